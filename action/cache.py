@@ -44,8 +44,8 @@ class Index(BaseModel):
 def index_of(home: Home, engine: Engine, session: str) -> Index | None:
     """What is worth keeping of a run. An image of the user's comes from their registry."""
     header = home.sessions.load(session).header
-    image, seed = header.options.get("image") or images.default_name(), header.state.get("seed")
-    entry = Cache(home, engine).read(home.owner(seed["owner"])) if seed else None
+    image, seed = header.options.get("image") or images.default_name(), header.state.seed
+    entry = Cache(home, engine).read(home.owner(seed.owner)) if seed else None
     setup = _Setup(name=entry.owner, entry=entry) if entry else None
     return Index(image=image, setup=setup) if setup or image == images.default_name() else None
 

@@ -10,22 +10,24 @@ from astra.messages import Extra, Message, Result
 def open_turn(task: Task, request: str | None, *, resumed: bool, direct: bool = False) -> None:
     """A `direct` request is only to be answered, so the repository is left for the first real task to describe."""
     session = task.bench.ground.session
-    state, seen = session.header.state, context(session.messages)
+    state, seen = session.state, context(session.messages)
     is_new = len(seen) < 2
     rules = briefing.ground_rules(task.bench, converses=task.converses)
     parts = [prompt("resumed")] if resumed and not is_new else []
-    parts += [prompt("removed")] if state.pop("removed", False) else []
-    parts += [prompt("undone")] if state.pop("undone", False) else []
-    parts += [state.pop("news", "")]
+    parts += [prompt("removed")] if state.removed else []
+    parts += [prompt("undone")] if state.undone else []
+    parts += [state.news]
+    state.removed, state.undone, state.news = False, False, ""
     parts += [prompt("answer", request=request) if direct else f"<task>\n{request}\n</task>"] if request else []
     if is_new or resumed:
         task.awareness.restore(message.content for message in seen if message.role == "user")
     if direct and is_new:
-        state["unbriefed"] = True
-    elif not direct and (state.pop("unbriefed", False) or is_new):
+        state.unbriefed = True
+    elif not direct and (state.unbriefed or is_new):
+        state.unbriefed = False
         parts.append(task.awareness.briefing(request or ""))
-    if is_new or state.get("rules") != rules:
-        state["rules"] = rules
+    if is_new or state.rules != rules:
+        state.rules = rules
         parts.append(rules)
     system = Message(role="system", content=briefing.system_message(task.bench.settings))
     before = _loose_end(seen) if session.messages else [system]

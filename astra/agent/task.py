@@ -17,6 +17,7 @@ from astra.messages import Ran, Result
 from astra.repo.awareness import Awareness
 from astra.routing.jev import Jev
 from astra.sandbox.output import Show, clipped
+from astra.sessions.state import TaskState
 from astra.text import listed
 from astra.verify.check import Check, is_check
 from astra.verify.discovery import custom, discover
@@ -38,8 +39,6 @@ class User(Protocol):
 
 @dataclass
 class Task:
-    """What it needs after a resume is in the session's state: the step it began after, and its checks."""
-
     bench: Workbench
     awareness: Awareness
     jev: Jev
@@ -54,14 +53,13 @@ class Task:
 
     def __post_init__(self) -> None:
         self._session, self._settings = self.bench.ground.session, self.bench.settings
-        self._state = self._session.header.state.setdefault("task", {"after_step": self._session.info.n_steps})
+        state = self._session.state
+        self._state = state.task = state.task or TaskState(after_step=self._session.info.n_steps)
         root, verify = self.bench.root, self._settings.verify
-        if "checks" not in self._state or self._state["verify"] != verify:
-            self._state |= {
-                "verify": verify,
-                "checks": [*map(asdict, [custom(root, verify)] if verify else discover(root))],
-            }
-        self.checks = [Check(**check) for check in self._state["checks"]]
+        if self._state.checks is None or self._state.verify != verify:
+            self._state.checks = [*map(asdict, [custom(root, verify)] if verify else discover(root))]
+            self._state.verify = verify
+        self.checks = [Check(**check) for check in self._state.checks]
         used = [] if self._settings.no_verify else self.checks
         self._verifier = Verifier(root, used, self.run_check, self._run_check_at_start, self.awareness.tests_for)
 
@@ -139,20 +137,20 @@ class Task:
 
     def standing(self) -> str:
         """What a compaction must not lose, besides the request."""
-        state, verdict = self._session.header.state, self._session.info.verification
+        state, verdict = self._session.state, self._session.info.verification
         paths = [change.path for change in self.bench.ground.timeline.changes(self._checkpoints())]
         lines = [f"Files that you have changed: {listed(paths, 60) or 'none'}"]
-        if state.get("rules", "") not in context(self._session.messages)[1].content:
-            lines.append(state["rules"])
-        if "plan" in state:
-            lines.append(f"The plan:\n{Plan.model_validate(state['plan'])}")
+        if state.rules not in context(self._session.messages)[1].content:
+            lines.append(state.rules)
+        if state.plan:
+            lines.append(f"The plan:\n{Plan.model_validate(state.plan)}")
         if verdict and verdict.check:
             lines.append(f"The last check, `{verdict.check}`, {verdict.state}.\n{(verdict.detail or '')[:1500]}")
         self.awareness.restore([context(self._session.messages)[1].content])
         return "\n".join(lines)
 
     def _checkpoints(self) -> list[Checkpoint]:
-        return [saved for saved in self.bench.ground.timeline.checkpoints if saved.step > self._state["after_step"]]
+        return [saved for saved in self.bench.ground.timeline.checkpoints if saved.step > self._state.after_step]
 
     def _review_plan(self, report: str) -> str | None:
         try:
@@ -162,7 +160,7 @@ class Task:
             if self._repairs > MAX_REPAIRS:
                 raise Stop(Status.REPEATED_FORMAT_ERROR, f"The model gave no valid plan. {error}") from None
             return str(error)
-        self._session.header.state["plan"] = plan.model_dump()
+        self._session.state.plan = plan.model_dump()
         info = self._session.info
         info.submission, info.verification, info.planned = str(plan), Verification(state="unchanged"), True
         return None

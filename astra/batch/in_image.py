@@ -24,7 +24,7 @@ from astra.sandbox.output import Show
 from astra.sandbox.shell import ROOT, ShellCallError
 from astra.verify.failures import read_outcome
 from astra.workbench.workbench import Workbench
-from astra.workspace.view import PRIVATE, SHELF, Mount
+from astra.workspace.view import PRIVATE, SHELF, Unmounted
 
 _STORE = f"{SHELF}/baseline"
 _VARIABLES = f"{PRIVATE}/run/variables"
@@ -39,6 +39,7 @@ class ImageBench(Workbench):
         can_open = plain.settings.allow_host or plain.settings.network == "public" or plain.may_install
         network = plain.network if can_open else _Closed((), False, spec.owner.folder / "network.jsonl")
         super().__init__(plain.sandbox.engine, spec, plain.ground, network, plain.settings, plain.ground.emit)
+        self.sandbox.view = Unmounted(self.root)
         self.notes.append(f"The project's own path is {repository}, and each action starts there.")
         self.recorder = Recorder(self.ground.timeline, self.root, spec.owner.folder, self.ground.emit)  # No shield.
         self._repository = repository
@@ -67,12 +68,6 @@ class ImageBench(Workbench):
     def report(self) -> SandboxInfo:
         changed = (b"\n" + (self._patch or b"")).count(b"\ndiff --git ")
         return super().report().model_copy(update={"changed_files": changed})
-
-    def mounts(self) -> list[Mount]:
-        return []
-
-    def is_intact(self) -> bool:
-        return True
 
     def close(self) -> None:
         self.wait_for_start()

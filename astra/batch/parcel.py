@@ -32,20 +32,13 @@ class Parcel:
 
 def pack(order: Order) -> Parcel:
     workspace = Path(order.task.workspace or "")
-    with Home() as home:
-        session = home.sessions.new(str(workspace))
+    with Home() as home, home.throwaway(str(workspace)) as session:
         session.header.options = order.settings.to_store()
-        with home.sessions.claim(session.id):
-            try:
-                ground = home.ground(session, lambda _: None)
-                ground.timeline.leave_out(order.leave_out)
-                ground.shield.look()
-                tree = session.header.state["applied"]
-                tar = b"".join(write_tar(home.trees, tree))
-            finally:
-                remove_tree(home.owner(session.id).folder)
-                home.trees.release(session.id)
-                home.sessions.delete(session.id)
+        ground = home.ground(session, lambda _: None)
+        ground.timeline.leave_out(order.leave_out)
+        ground.shield.look()
+        tree = session.state.applied
+        tar = b"".join(write_tar(home.trees, tree))
     head, objects = _last_commit(workspace)
     return Parcel(hashlib.sha256(os.fsencode(f"{workspace} {tree} {head}")).hexdigest()[:16], tar, head, objects)
 
@@ -78,11 +71,8 @@ def _last_commit(workspace: Path) -> tuple[str, bytes]:
 
 def _unpack(parcel: Parcel, folder: Path) -> Path:
     remove_tree(folder)
-    with Home() as home, home.sessions.claim(owner := f"parcel-{parcel.name}"):
-        try:
-            materialise(home.trees, read_tar(home.trees, owner, [parcel.tar], Limits()), folder)
-        finally:
-            home.trees.release(owner)
+    with Home() as home, home.throwaway() as owner:
+        materialise(home.trees, read_tar(home.trees, owner.id, [parcel.tar], Limits()), folder)
     if parcel.head:
         git = Git(folder / ".git", folder)
         git("init", "-q", "--template=", "-b", "main", f"--object-format=sha{256 if len(parcel.head) > 40 else 1}")

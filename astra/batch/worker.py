@@ -50,7 +50,7 @@ class Worker:
         home, began = self._home, time.monotonic()
         meter = Meter(order.task.id, ledger, cancel)
         session = home.sessions.new(order.unpacked or order.task.workspace)
-        session.header.state["scratch"] = True
+        session.state.scratch = True
         with home.sessions.claim(session.id):
             try:
                 result, patch = self._run(order, session, meter, cancel)
@@ -72,7 +72,7 @@ class Worker:
         sessions = self._home.sessions
         for session in sessions.updated(scratch=True).keys() - sessions.updated().keys():
             with suppress(AstraError), sessions.claim(session):
-                if (header := sessions.header(session)) and header.state.get("scratch"):
+                if (header := sessions.header(session)) and header.state.scratch:
                     remove_session(self._home, self._engine, session)
 
     def close(self) -> None:

@@ -68,7 +68,7 @@ def fresh_grader(settings: Mapping[str, Any], cancel: Cancel) -> Iterator[Grader
     """A container that no agent has touched."""
     with scratch() as place, open_sandbox(place.workspace, cancel=cancel, **settings) as sandbox:
         place.sessions.add(sandbox.session.id)
-        sandbox.session.header.state["scratch"] = True  # So that it is not worth a snapshot.
+        sandbox.session.state.scratch = True  # So that it is not worth a snapshot.
         yield Grader(sandbox, place.workspace, cancel)
 
 

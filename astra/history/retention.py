@@ -20,7 +20,6 @@ def thin(timeline: Timeline) -> None:
         steps[-1].patch = (
             patches.squash(trees, session.id, needed) if needed else last and last.model_copy(update={"lost": True})
         )
-    state = session.header.state
-    state["thinned_until"] = session.info.n_steps
+    session.state.thinned_until = session.info.n_steps
     timeline.replace(start + joined)
-    trees.keep_only(session.id, streams_and_trees(timeline.checkpoints) | {state.get("applied", "")})
+    trees.keep_only(session.id, streams_and_trees(timeline.checkpoints) | {session.state.applied})

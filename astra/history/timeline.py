@@ -51,24 +51,24 @@ class Timeline:
     @property
     def ever_left_out(self) -> set[str]:
         """That a tree lacks one of these does not mean that the workspace did."""
-        return set(self.session.header.state.get("leave_out", [".git"]))
+        return set(self.session.state.leave_out or [".git"])
 
     @property
     def rules(self) -> Rules:
-        state = self.session.header.state
-        left_out = self.ever_left_out.difference(state.get("in_view", ()))
-        return Rules(left_out, frozenset(state.get("tracked_caches", ())).__contains__)
+        state = self.session.state
+        left_out = self.ever_left_out.difference(state.in_view)
+        return Rules(left_out, frozenset(state.tracked_caches).__contains__)
 
     def leave_out(self, paths: Iterable[str]) -> None:
-        state, paths = self.session.header.state, set(paths)
-        state["leave_out"] = sorted({*state.get("leave_out", ()), *paths})
-        state["in_view"] = [path for path in state.get("in_view", ()) if path not in paths]
+        state, paths = self.session.state, set(paths)
+        state.leave_out = sorted({*state.leave_out, *paths})
+        state.in_view = [path for path in state.in_view if path not in paths]
 
     def cover(self, paths: Set[str]) -> None:
         """Leave out what the sandbox cannot change now, and take back in what it could not change before, but can."""
-        state = self.session.header.state
-        self._returned |= set(state.get("covered", ())) - paths
-        state |= {"covered": sorted(paths), "in_view": sorted({*state.get("in_view", ()), *self._returned})}
+        state = self.session.state
+        self._returned |= set(state.covered) - paths
+        state.covered, state.in_view = sorted(paths), sorted({*state.in_view, *self._returned})
         self.leave_out(paths)
 
     def take_returned(self) -> set[str]:
@@ -97,7 +97,7 @@ class Timeline:
             return self.checkpoints
         if not 0 <= step <= last:
             raise UsageError(f"Session {session} has steps 1 to {last}, and 0 is its start. There is no step {step}.")
-        if 0 < step < self.session.header.state.get("thinned_until", 0):
+        if 0 < step < self.session.state.thinned_until:
             raise UsageError(f"The middle checkpoints of {session} were dropped to save disk. Use step 0 or {last}.")
         kept = [checkpoint for checkpoint in self.checkpoints if checkpoint.step <= step] or self.checkpoints[:1]
         return without_final_undo(kept)

@@ -53,7 +53,7 @@ class Export:
         self._session = ground.session
         ground.timeline.until(None)
         self._settings = Settings.load(ground.workspace, {"env": variables}, self._session.header.options)
-        names, given = self._session.header.state.get("variables", []), self._settings.variables()
+        names, given = self._session.state.variables, self._settings.variables()
         passed = self._session.header.options.get("env", [])
         values = {name: os.environ[name] for name in passed if name in os.environ} | given
         self._unknown = [name for name in names if name not in values]
@@ -63,11 +63,9 @@ class Export:
         self._strike_out_secrets()
 
     def bundle(self, path: Path, with_image: bool, cancel: Cancel) -> Written:
-        output, home, owner = OutputFile(path, self.ground.workspace), self._home, self._home.sessions.new(None).id
+        output, home = OutputFile(path, self.ground.workspace), self._home
         with ExitStack() as stack:
-            stack.enter_context(home.sessions.claim(owner))
-            stack.callback(home.sessions.delete, owner)
-            stack.callback(home.trees.release, owner)
+            owner = stack.enter_context(home.throwaway()).id
             around = Surroundings(home, stack.enter_context(closing(Engine())), self._emit)
             origin = Origin(around, self.ground, self._settings, owner)
             environment = origin.describe(cancel)
@@ -111,7 +109,7 @@ class Export:
         header, shareable, plain = self._session.header, self._files, self._secrets.redactor(env_files=False)
         began = shareable.began or datetime.fromisoformat(header.created).timestamp()
         period = Period(began, self._home.sessions.updated().get(header.id, began))
-        if is_thinned := bool(header.state.get("thinned_until")):
+        if is_thinned := bool(header.state.thinned_until):
             self._emit(Notice("The session's middle checkpoints were dropped, so files are not compared.", "warning"))
         files = {f"start/{path}": entry for path, entry in (shareable.start | shareable.blanks()).items()}
         users = [*shareable.start.items()]
@@ -149,7 +147,7 @@ class Export:
             fetches = (environment.hosts or environment.public) and action and fetched.is_fetch(action.command)
             if _installed(chapter) or (fetches and not chapter.step.skipped):
                 patch = next((saved.patch for saved in chapter.checkpoints if saved.patch), Patch(base=""))
-                found[chapter.step.number] = None if self._session.header.state.get("thinned_until") else patch
+                found[chapter.step.number] = None if self._session.state.thinned_until else patch
         if lost := [str(number) for number, patch in found.items() if not patch or patch.lost]:
             self._emit(Notice(f"What step {listed(lost)} fetched is not on record, so it needs a network.", "warning"))
         return {number: patch for number, patch in found.items() if patch and not patch.lost}

@@ -18,6 +18,7 @@ from astra.history.timeline import Checkpoint, Patch
 from astra.runtime.replay_image import platform_of
 from astra.sandbox import images, transfer
 from astra.sandbox.engine import Engine
+from astra.sessions.state import SetupState
 from astra.settings import Settings
 from astra.trees.copies import filtered
 from astra.workbench.assemble import Surroundings
@@ -33,13 +34,13 @@ class Origin:
 
     def __init__(self, around: Surroundings, ground: Ground, settings: Settings, owner: str) -> None:
         self._around, self._ground, self._settings, self._owner = around, ground, settings, owner
-        self._state = ground.session.header.state
+        self._state = ground.session.state
         self._image = _first_image(around.engine, ground, settings)
         self._gone = "image" if not self._image else "" if ground.workspace.is_dir() else "workspace"
         """What its sandbox cannot be started without."""
 
     def describe(self, cancel: Cancel) -> Environment:
-        settings, found, setup = self._settings, self._image or {}, self._state.get("setup", {})
+        settings, found, setup = self._settings, self._image or {}, self._state.setup or SetupState()
         is_default = settings.image in (None, images.default_name())
         environment = Environment(
             image=Image(
@@ -49,12 +50,12 @@ class Origin:
                 recipe=images.recipe().decode() if is_default else None,
                 platform=platform_of(found) if found else "",
             ),
-            setup=setup.get("command") if "seed" in self._state else None,
-            setup_env=setup.get("env", {}),
+            setup=setup.command if self._state.seed else None,
+            setup_env=setup.env,
             hosts=sorted({*settings.allow_host, *self._approved_hosts()})[:200],
             public=settings.network == "public",
             services=settings.service,
-            variables=self._state.get("variables", []),
+            variables=self._state.variables,
             limits={"memory": settings.memory, "cpus": settings.cpus, "pids": settings.pids, "disk": settings.disk},
             max_output=settings.max_output,
             read_only=settings.plan,
@@ -112,8 +113,4 @@ def _first_image(engine: Engine, ground: Ground, settings: Settings) -> dict[str
     recorded = next((saved.patch.base for saved in ground.timeline.checkpoints if saved.patch), None)
     found = engine.image(recorded or settings.image or images.default_name())
     labels = (found and found["Config"].get("Labels")) or {}
-    return (
-        engine.image(labels["astra.base"])
-        if "seed" in ground.session.header.state and "astra.base" in labels
-        else found
-    )
+    return engine.image(labels["astra.base"]) if ground.session.state.seed and "astra.base" in labels else found

@@ -57,8 +57,8 @@ def chapters(timeline: Timeline, settings: Settings) -> list[Chapter]:
 
 
 def _told(timeline: Timeline, settings: Settings) -> Iterator[Chapter]:
-    messages = timeline.session.messages
-    checks = [Check(**check) for check in timeline.session.header.state.get("task", {}).get("checks", ())]
+    messages, task = timeline.session.messages, timeline.session.state.task
+    checks = [Check(**check) for check in task.checks or ()] if task else []
     replies = [at for at, message in enumerate(messages) if message.role == "assistant"]
     for number, (last, at, end) in enumerate(zip([0, *replies], replies, [*replies[1:], None], strict=False), 1):
         reply, before, after = messages[at], messages[last:at], messages[at + 1 : end]

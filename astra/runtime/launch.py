@@ -59,10 +59,8 @@ def launching(flags: Mapping[str, Any], folder: Path | None, resume: str | None,
                 parse_rule(rule)
             if header.options and settings.on_copy != header.options.get("on_copy", False):
                 raise UsageError(f"Session {identity} works in the workspace itself. For a copy, use `astra fork`.")
-            if (
-                resume and "setup" in flags
-            ):  # The stored option alone must not fetch what the agent has since asked for.
-                header.state["setup_given"] = True
+            # The stored option alone must not fetch what the agent has since asked for.
+            header.state.setup_given |= bool(resume) and "setup" in flags
             _note_lost_variables(session, settings, emit)
             yield Launch(home, session, workspace, settings, flags, emit)
 
@@ -74,7 +72,6 @@ def _implied(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def _note_lost_variables(session: Session, settings: Settings, emit: Emit) -> None:
     given = [entry.partition("=")[0] for entry in settings.env]
-    if lost := [name for name in session.header.state.get("variables", ()) if name not in given]:
+    if lost := [name for name in session.state.variables if name not in given]:
         emit(Notice(f"Values given to --env are never stored, so {', '.join(lost)} must be given again.", "warning"))
-    if given or lost:
-        session.header.state["variables"] = given + lost
+    session.state.variables = given + lost

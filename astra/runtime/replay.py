@@ -19,6 +19,7 @@ from astra.runtime.replay_consent import CLOSED, Consent
 from astra.runtime.replay_steps import Player
 from astra.sandbox.engine import Engine
 from astra.sessions.session import Session
+from astra.sessions.state import SetupState
 from astra.settings import Settings
 from astra.text import size
 from astra.workbench.home import Home
@@ -42,14 +43,14 @@ def replay(
         image_stack = stack.enter_context(ExitStack())  # An image can go only after the session that uses it.
         stack.callback(lambda: None if report.session else _throw_away(home, engine, session))
         workspace = home.folder / "replays" / session.id
-        session.header.workspace, session.header.state["scratch"] = str(workspace), True
+        session.header.workspace, session.state.scratch = str(workspace), True
         session.save()
         files = Files(bundle, home.trees, session.id)
         files.lay_out(workspace, settings.user)
         image = image_stack.enter_context(replay_image.obtained(engine, bundle, consent, emit, keep=keep))
         report.environment[:0] = replay_image.differences(environment.image, image, engine)
         if keep:
-            del session.header.state["scratch"]
+            session.state.scratch = False
 
         def take(outcome: Outcome) -> None:
             report.steps.append(outcome)
@@ -75,7 +76,7 @@ def _play(
     manifest, settings = bundle.manifest, launch.settings
     first = next((step for step in manifest.steps if not step.number), None)
     if restored := first if settings.setup == "none" and fetched.has(bundle, 0) else None:
-        launch.session.header.state["setup"] = {"env": manifest.environment.setup_env}
+        launch.session.state.setup = SetupState(env=manifest.environment.setup_env)
         launch = replace(launch, settings=settings.model_copy(update={"service": []}))
     cap = settings.timeout if "timeout" in consent.flags else settings.long_timeout
     online = bool(consent.hosts or settings.allow_host or settings.network == "public")
@@ -94,8 +95,8 @@ def _play(
 
 def _throw_away(home: Home, engine: Engine, session: Session) -> None:
     remove_session(home, engine, session.id)
-    if seed := session.header.state.get("seed"):  # It was cached for a workspace that is no more.
-        remove_session(home, engine, seed["owner"])
+    if seed := session.state.seed:  # It was cached for a workspace that is no more.
+        remove_session(home, engine, seed.owner)
 
 
 def _kept(home: Home, session: Session, settings: Settings) -> str:

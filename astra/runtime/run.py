@@ -197,7 +197,7 @@ class Run:
         if text:
             # Work that was never accepted still has to pass its check.
             if self.user or (info.exit_status in (Status.SUBMITTED, Status.ANSWERED) and not info.planned):
-                session.header.state.pop("task", None)
+                session.state.task = None
             info.task = session.redact(text)
             session.header.title = session.header.title or " ".join(info.task[:400].split())[:80]
         info.mode, info.model = "interactive" if self.user else "autonomous", self.model.name

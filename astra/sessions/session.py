@@ -6,11 +6,12 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_serializer
 
 from astra.info import Info
 from astra.messages import Message, Record
 from astra.sessions.database import Database
+from astra.sessions.state import State
 
 
 class Header(Record):
@@ -23,8 +24,11 @@ class Header(Record):
     workspace: str | None = None
     options: dict[str, Any] = {}
     """The settings to resume with. They hold no key and no value of `--env`."""
-    state: dict[str, Any] = {}
-    """What other parts of astra need to carry on, each under a name of its own."""
+    state: State = Field(default_factory=State)
+
+    @field_serializer("state")
+    def _without_defaults(self, state: State) -> dict[str, Any]:
+        return state.model_dump(exclude_defaults=True)
 
 
 def to_json(record: BaseModel) -> str:
@@ -48,6 +52,10 @@ class Session:
     @property
     def info(self) -> Info:
         return self.header.info
+
+    @property
+    def state(self) -> State:
+        return self.header.state
 
     def append(self, *messages: Message) -> None:
         """Add messages and save the header with them, all or nothing."""

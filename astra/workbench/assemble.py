@@ -47,16 +47,16 @@ def assemble(around: Surroundings, session: Session, settings: Settings) -> Work
         sidecar_image=sidecar_image,
         redact=around.redactor,
     )
-    seed = session.header.state.get("seed")
+    seed, setup = session.state.seed, session.state.setup
     spec = Spec(
         ground.owner,
         settings.image,
-        Seed(home.owner(seed["owner"]), seed["overlay"]) if seed else None,
+        Seed(home.owner(seed.owner), seed.overlay) if seed else None,
         resources_of(settings),
         settings.max_output,
         settings.user,
         settings.runtime,
-        network.env | session.header.state.get("setup", {}).get("env", {}) | settings.variables(),
+        network.env | (setup.env if setup else {}) | settings.variables(),
         around.redactor,
     )
     return Workbench(engine, spec, ground, network, settings, emit)

@@ -12,32 +12,25 @@ _QUICK_TO_RESTORE = 64 << 20
 
 
 class Continuity:
-    """The session's state says how the engine was left.
-
-    `container` is `open` from a start until its last patch is taken, and then `closed`; or `patched`, where a commit
-    would have taken longer than putting the patches back. It is `void` once a rewind or a fork has made the
-    checkpoints the only truth. `snapshot` says that the engine was left with an image.
-    """
-
     def __init__(self, ground: Ground, sandbox: Sandbox, emit: Emit) -> None:
         self._ground = ground
         self._sandbox = sandbox
         self._emit = emit
-        self._state = ground.session.header.state
+        self._state = ground.session.state
         self._snapshots = Snapshots(sandbox.engine, ground.owner)
         self._must_restore = False
-        self.patches = PatchTaker(sandbox, ground.timeline, in_step=self._state.get("container") != "open")
+        self.patches = PatchTaker(sandbox, ground.timeline, in_step=self._state.container != "open")
 
     def prepare(self) -> str | None:
         """Before a start. Returns the image to start from, if the files have to be rebuilt on it."""
-        left = self._state.get("container")
+        left = self._state.container
         if left == "void":
             self._snapshots.purge()
         elif left is None or self._is_whole(left):
             return None
-        if self._state.get("image", self._sandbox.spec.image) != self._sandbox.spec.image:
+        if self._state.had_another_image(self._sandbox.spec.image):
             return None  # The user has chosen another image, which the patches do not fit.
-        self._must_restore, self._state["removed"] = True, left == "open"
+        self._must_restore, self._state.removed = True, left == "open"
         needed = patches.surviving(self._ground.timeline.checkpoints)
         return needed[-1].base if needed and not self._sandbox.spec.seed else None
 
@@ -56,28 +49,29 @@ class Continuity:
                 self.patches.restored(on_another_seed=on_another_seed)
             self.patches.in_step &= not is_lossy
             self._must_restore = sandbox.was_removed = False
-        if self._state.get("image", sandbox.spec.image) != sandbox.spec.image:
+        if self._state.had_another_image(sandbox.spec.image):
             self._emit(Notice("With another image, the files outside the workspace start afresh.", "warning"))
-        self._state |= {"container": "open", "image": sandbox.spec.image}
+        self._state.container, self._state.image = "open", sandbox.spec.image
         ground.session.save()
 
     def stop(self) -> None:
         sandbox, in_step, was_running = self._sandbox, self.patches.in_step, self._sandbox.running
         needed = patches.needed(self._ground.timeline.checkpoints) if in_step else None
         is_light = needed is not None and sum(patch.size for patch in needed) < _QUICK_TO_RESTORE
-        commit = not (self._state.get("scratch") or (is_light and sandbox.engine.commits_slowly))
+        commit = not (self._state.scratch or (is_light and sandbox.engine.commits_slowly))
         changed = sandbox.stop(commit=commit)
-        if in_step and was_running and self._state.get("container") == "open":
+        if in_step and was_running and self._state.container == "open":
             latest = self._snapshots.latest()
             # A container that someone has just removed cannot have been committed.
             is_saved = commit and (
                 (latest and latest["Id"] != sandbox.provision.image["Id"]) or self._snapshots.containers()
             )
-            self._state |= {"container": "patched" if changed and not is_saved else "closed", "snapshot": bool(latest)}
+            self._state.snapshot = bool(latest)
+            self._state.container = "patched" if changed and not is_saved else "closed"
 
     def _is_whole(self, left: str) -> bool:
         """Whether the engine still has the session's newest files."""
         if left == "patched":
             return False
-        has_snapshot = left == "closed" and (not self._state.get("snapshot") or self._snapshots.latest())
+        has_snapshot = left == "closed" and (not self._state.snapshot or self._snapshots.latest())
         return bool(has_snapshot or self._snapshots.containers())

@@ -55,8 +55,8 @@ class Ground:
 
     def _take_stock(self) -> list[str]:
         """Settle what checkpoints leave out, and make the copy if there is to be one. Returns what is too large."""
-        state = self.session.header.state
-        caches = set(state.get("tracked_caches", ()))
+        state = self.session.state
+        caches = set(state.tracked_caches)
 
         def is_tracked(folder: str) -> bool:
             if self.shield.survey.tracked(folder):
@@ -64,13 +64,13 @@ class Ground:
             return folder in caches
 
         too_large = survey(self.workspace, Rules(self.shield.covered | {".git"}, is_tracked))
-        state["tracked_caches"] = sorted(caches)
+        state.tracked_caches = sorted(caches)
         # What has grown too large since the last checkpoint stays in view, so that its old self can be put back.
         last = self.timeline.checkpoints[-1].after if self.timeline.checkpoints else EMPTY
         unseen = {path for path in too_large if not self.trees.find(last, path)}
         self.timeline.cover({*self.shield.covered, *self.shield.survey.git_entries, *unseen, self.owner.mark})
-        state["irreplaceable"] = sorted(
-            {*state.get("irreplaceable", ()), *(os.lstat(self.workspace / path).st_ino for path in unseen)}
+        state.irreplaceable = sorted(
+            {*state.irreplaceable, *(os.lstat(self.workspace / path).st_ino for path in unseen)}
         )
         if too_large:
             paths = listed([f"{path} ({reason})" for path, reason in too_large.items()])
@@ -87,7 +87,7 @@ class Ground:
             hidden, last = self.timeline.rules.leave_out, self.timeline.checkpoints[-1].after
             tree = amended(self.trees, self.session.id, last, {path: None for path in hidden if not git_folder(path)})
         else:
-            tree = self.session.header.state["applied"] = self.timeline.record(self.workspace).tree
+            tree = self.session.state.applied = self.timeline.record(self.workspace).tree
         draft = self.root.with_name("copy-draft")
         remove_tree(draft)
         draft.mkdir(parents=True)

@@ -1,11 +1,13 @@
 """All that astra has stored for one user."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Self
 
 from astra import config
 from astra.events import Emit
+from astra.files import remove_tree
 from astra.sandbox.spec import Owner
 from astra.sessions.catalogue import InUseError
 from astra.sessions.session import Session
@@ -37,11 +39,28 @@ class Home:
     def owner(self, session: str = "") -> Owner:
         return Owner(self.folder, self.sessions.id, session)
 
+    def forget(self, session: str) -> None:
+        """Drop all that the host keeps for a session. The checkpoints' space comes back at the next collection."""
+        remove_tree(self.owner(session).folder)
+        self.trees.release(session)
+        self.sessions.delete(session)
+
+    @contextmanager
+    def throwaway(self, workspace: str | None = None) -> Iterator[Session]:
+        """A claimed session that lasts as long as the block."""
+        session = self.sessions.new(workspace)
+        session.state.scratch = True
+        with self.sessions.claim(session.id):
+            try:
+                yield session
+            finally:
+                self.forget(session.id)
+
     def recorded_ground(self, name: str, emit: Emit) -> Ground:
         """For reading a session's checkpoints, even while it runs. After a crash they are brought up to date first."""
         session = self.sessions.load(name)
         with suppress(InUseError), self.sessions.claim(session.id):
-            if session.header.state.get("container") == "open":
+            if session.state.container == "open":
                 self.ground(session, emit).recover()
         return self.ground(session, emit)
 

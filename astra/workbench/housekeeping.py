@@ -37,21 +37,19 @@ def put_away(home: Home, bench: Workbench) -> None:
             remove_session(home, engine, session.id)
         return
     session.info.sandbox = bench.report()
-    if session.header.state.get("scratch"):
+    if session.state.scratch:
         return
-    session.header.state["disk"] = bench.disk_used()
+    session.state.disk = bench.disk_used()
     session.save()
     home.sessions.write_file(session)
     tidy_up_daily(home, engine)
 
 
 def remove_session(home: Home, engine: Engine, session: str) -> None:
-    """The caller holds its claim. The checkpoints' space comes back at the next collection."""
+    """The caller holds its claim."""
     Snapshots(engine, home.owner(session)).purge()
-    remove_tree(home.owner(session).folder)
-    home.trees.release(session)
     header = home.sessions.header(session)
-    home.sessions.delete(session)
+    home.forget(session)
     workspace = Path((header and header.workspace) or "")
     others = (other.workspace for other in home.sessions.headers(scratch=True))
     if workspace.parent == home.folder / "replays" and str(workspace) not in others:  # A fork shares it.
@@ -73,7 +71,7 @@ def tidy_up(home: Home, engine: Engine, days: float) -> int:
     """Never drops a conversation, its last snapshot, or its first and last checkpoints. Returns the bytes freed on
     the host."""
     headers = {header.id: header for header in home.sessions.headers(scratch=True)}
-    seeds = {header.state["seed"]["owner"] for header in headers.values() if "seed" in header.state}
+    seeds = {header.state.seed.owner for header in headers.values() if header.state.seed}
     folders = {path.name for path in home.owner().folder.glob("*")}
     restless = owners(engine, home.owner(), volumes=False)
     for name in owners(engine, home.owner()) | folders | set(home.trees.usage()):
@@ -103,7 +101,7 @@ def _is_wanted(home: Home, name: str, seeds: set[str], days: float) -> bool:
     if name.startswith("setup-"):
         return name in seeds or _age(home.owner(name).folder) < days * _DAY
     header = home.sessions.header(name)  # Afresh: it may be younger than any list.
-    return bool(header and not header.state.get("scratch"))
+    return bool(header and not header.state.scratch)
 
 
 def _put_to_rest(snapshots: Snapshots) -> None:
@@ -119,7 +117,7 @@ def _thin_out(home: Home, newest_first: list[Header], days: float) -> None:
         total += usage.get(header.id, 0)
         is_old = time.time() - updated.get(header.id, time.time()) > days * _DAY
         is_spare = total > KEEP_BYTES and header is not newest_first[0]
-        if (is_old or is_spare) and header.id in usage and header.state.get("thinned_until") != header.info.n_steps:
+        if (is_old or is_spare) and header.id in usage and header.state.thinned_until != header.info.n_steps:
             with suppress(AstraError), home.sessions.claim(header.id):
                 session = home.sessions.load(header.id)
                 session.counts_as_use = False

@@ -44,7 +44,7 @@ def undo(ground: Ground) -> Operation:
     def carry_out() -> list[Step]:
         before = timeline.record(ground.root, planned.rules).tree
         failed = apply(ground.trees, planned)
-        session.header.state["undone"] = not is_redo
+        session.state.undone = not is_redo
         timeline.add(
             Checkpoint(
                 step=session.info.n_steps,
@@ -91,12 +91,12 @@ def rewind(
 
 def apply_changes(ground: Ground) -> Operation:
     """Bring over a copy's changes, or else the files that were held back."""
-    timeline, trees, state = ground.timeline, ground.trees, ground.session.header.state
+    timeline, trees, state = ground.timeline, ground.trees, ground.session.state
     timeline.until(None)
     ground.recover()
     held = ground.shield.held
     if ground.on_copy:
-        changes = _sure(ground, between(trees, state["applied"], timeline.record(ground.root).tree))
+        changes = _sure(ground, between(trees, state.applied, timeline.record(ground.root).tree))
     elif held.exists():
         changes = between(trees, EMPTY, timeline.record(held).tree)
         changes = [change for change in changes if not (change.is_folder and (ground.workspace / change.path).is_dir())]
@@ -113,7 +113,7 @@ def apply_changes(ground: Ground) -> Operation:
         left = {step.path for step in (*planned.clashes, *failed)}
         if ground.on_copy:
             done = {change.path: change.after for change in changes if change.path not in left}
-            state["applied"] = amended(trees, ground.session.id, state["applied"], done)
+            state.applied = amended(trees, ground.session.id, state.applied, done)
             ground.session.save()
         elif not left:
             remove_tree(held)
@@ -130,7 +130,7 @@ def _sure(ground: Ground, changes: list[Change]) -> list[Change]:
 
 def _plan(ground: Ground, folder: Path, changes: list[Change], leave_out: Set[str]) -> Plan:
     """A file that has grown too large to record is given back its old content, but none is ever deleted."""
-    irreplaceable = ground.session.header.state.get("irreplaceable", ())
+    irreplaceable = ground.session.state.irreplaceable
 
     def must_stay(change: Change) -> bool:
         path = folder / change.path

@@ -15,7 +15,7 @@ class Repositories:
         self._shield = ground.shield
         self._session = ground.session
         self._emit = emit
-        self._crashed = ground.session.header.state.get("container") == "open"
+        self._crashed = ground.session.state.container == "open"
         self._mode = "stay" if ground.on_copy else "follow"  # A copy's files do not follow the user's commits.
 
     def write_seeds(self) -> None:
@@ -34,10 +34,9 @@ class Repositories:
 
     def bring_back(self, instance: Instance) -> None:
         """Commits that cannot be brought back stay in the session, and the next stop tries again."""
-        known: dict[str, str] = self._session.header.state.setdefault("commits", {})
-        info = self._session.info
+        known, info = self._session.state.commits, self._session.info
         for private in self._shield.repositories:
-            if not private.checkout or self._shield.read_only or "scratch" in self._session.header.state:
+            if not private.checkout or self._shield.read_only or self._session.state.scratch:
                 continue
             try:
                 seed = f"{private.shelf}/seed/repository"

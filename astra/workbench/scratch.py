@@ -1,12 +1,13 @@
 """Throwaway copies of a session's sandbox."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from astra.history.timeline import Checkpoint, Timeline
+from astra.sandbox.snapshots import Snapshots
+from astra.sessions.state import State
 from astra.settings import Settings
 from astra.workbench.assemble import Surroundings, assemble
-from astra.workbench.housekeeping import remove_session
 from astra.workbench.workbench import Workbench
 
 
@@ -16,20 +17,13 @@ def scratch_bench(
 ) -> Iterator[Workbench]:
     """The container and workspace as of `checkpoints`, or with the workspace `tree`. Nothing done in it is kept."""
     header = source.session.header
-    session = around.home.sessions.new(header.workspace)
-    inherited = {
-        name: header.state[name]
-        for name in ("seed", "setup", "leave_out", "in_view", "tracked_caches")
-        if name in header.state
-    }
-    session.header.state = inherited | {"scratch": True, "container": "void"}
-    session.header.options = header.options | {"on_copy": True}
-    with around.home.sessions.claim(session.id):
-        try:
-            last = [Checkpoint(step=0, before=tree, after=tree)] if tree else []
-            Timeline(session, source.trees).replace([*checkpoints, *last])
-            with closing(assemble(around, session, settings)) as bench:
-                bench.start()
-                yield bench
-        finally:
-            remove_session(around.home, around.engine, session.id)
+    with around.home.throwaway(header.workspace) as session, ExitStack() as stack:
+        stack.callback(Snapshots(around.engine, around.home.owner(session.id)).purge)
+        inherited = header.state.model_dump(include={"seed", "setup", "leave_out", "in_view", "tracked_caches"})
+        session.header.state = State(**inherited, scratch=True, container="void")
+        session.header.options = header.options | {"on_copy": True}
+        last = [Checkpoint(step=0, before=tree, after=tree)] if tree else []
+        Timeline(session, source.trees).replace([*checkpoints, *last])
+        bench = stack.enter_context(closing(assemble(around, session, settings)))
+        bench.start()
+        yield bench

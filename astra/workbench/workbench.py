@@ -12,7 +12,7 @@ from astra.messages import Result
 from astra.sandbox import images, packages
 from astra.sandbox.disk import written_since
 from astra.sandbox.engine import Engine
-from astra.sandbox.instance import BlindEngineError, Instance, choose_user
+from astra.sandbox.instance import Instance
 from astra.sandbox.network.network import Network
 from astra.sandbox.output import Show
 from astra.sandbox.sandbox import Sandbox
@@ -23,34 +23,30 @@ from astra.settings import Settings
 from astra.text import listed
 from astra.threads import background, result
 from astra.trees.rules import git_folder
-from astra.workbench.carrier import Carrier
 from astra.workbench.continuity import Continuity
 from astra.workbench.ground import Ground
 from astra.workbench.head_start import head_start
-from astra.workbench.repositories import Repositories
-from astra.workspace.view import PRIVATE, Mount
+from astra.workbench.view import WorkspaceView
+from astra.workspace.view import PRIVATE
 
 _HELPERS = ("astra-edit", "astra-install")
 
 
 class Workbench:
-    """It is its sandbox's `View`."""
-
     def __init__(
         self, engine: Engine, spec: Spec, ground: Ground, network: Network, settings: Settings, emit: Emit
     ) -> None:
         self.ground, self.network, self.settings = ground, network, settings
         self.root = ground.root
-        self.sandbox = Sandbox(engine, spec, self, emit)
+        self._view = WorkspaceView(ground)
+        self.sandbox = Sandbox(engine, spec, self._view, emit)
         self.sandbox.on_start.append(self._furnish)
         self.may_install = settings.allow_install or settings.setup not in (None, "none")
         self.notes: list[str] = []
         """For the model, on what the sandbox has or lacks."""
         self._emit = emit
         self.recorder = ground.recorder
-        self._repositories = Repositories(ground, emit)
         self._continuity = Continuity(ground, self.sandbox, emit)
-        self._carrier: Carrier | None = None
         self._starting: Future[None] = background(lambda: None)
         self._is_disarmed = False
         self._step = ground.session.info.n_steps
@@ -70,14 +66,7 @@ class Workbench:
         self._ready("", cancel, to_act=False)
 
     def _start(self) -> None:
-        self.ground.shield.read_only = self.settings.plan
-        base = self._continuity.prepare()
-        try:
-            self.sandbox.start(base)
-        except BlindEngineError:
-            self._emit(Notice("The engine cannot see this machine's files, so they are copied in and written back."))
-            self._carrier, self.ground.shield.carried = Carrier(self.ground), True
-            self.sandbox.start(base)
+        self._view.start(self.sandbox, self._continuity.prepare(), read_only=self.settings.plan)
 
     def execute(
         self, command: str, timeout: float | None, cancel: Cancel, show: Show = len, max_output: int = 0
@@ -90,7 +79,7 @@ class Workbench:
                 outcome = self._install(names, cancel, show)
             else:
                 outcome = self.sandbox.execute(command, timeout, cancel, show, max_output)
-            outcome = outcome.noting(note, self._bring_back_files(), self._blocked_hosts())
+            outcome = outcome.noting(note, self._view.bring_back_files(), self._blocked_hosts())
             if names is None and self.sandbox.instance.is_idle:
                 self.recorder.clock_off()
         finally:
@@ -103,7 +92,7 @@ class Workbench:
         try:
             return attach(self.sandbox.instance)
         finally:
-            self._bring_back_files()
+            self._view.bring_back_files()
             self.acted()
 
     def rest(self) -> None:
@@ -111,7 +100,7 @@ class Workbench:
         self._starting.result()
         try:
             self.catch_up(Cancel())
-            self._repositories.bring_back(self.sandbox.instance)
+            self._view.repositories.bring_back(self.sandbox.instance)
         finally:
             if has_jobs := self._has_jobs():
                 self.network.ready(Cancel())  # Freezing an exec as it starts leaves the engine hanging for good.
@@ -127,12 +116,11 @@ class Workbench:
     def resume(self, cancel: Cancel) -> None:
         """Begin the next turn, with what the user has done to their files and repository meanwhile."""
         self.catch_up(cancel)
-        if self.ground.shield.read_only != self.settings.plan or (self._carrier and self._carrier.is_stale()):
+        if self.ground.shield.read_only != self.settings.plan or self._view.is_stale():
             self.ground.shield.read_only = self.settings.plan
             self.sandbox.restart("the workspace changed")
         else:
-            self._repositories.write_seeds()
-            self._repositories.sync(self.sandbox.instance)
+            self._view.sync_git(self.sandbox.instance)
 
     def close(self) -> None:
         """Stop, keep everything, and leave the workspace safe. Each part is done even if one before it fails."""
@@ -161,18 +149,6 @@ class Workbench:
         """By the snapshot, the volumes and the session's own folder, as of the stop."""
         return self.sandbox.kept_bytes + (written_since(self.ground.owner.folder, 0) or 0)
 
-    def mounts(self) -> list[Mount]:
-        mounts = self.ground.shield.mounts()
-        self.recorder.start()
-        if not self._carrier:
-            return mounts
-        self._repositories.write_seeds()
-        user = choose_user(self.sandbox.spec, self.root, rootless=self.sandbox.engine.has("rootless"))
-        return self._carrier.convert(mounts, user)
-
-    def is_intact(self) -> bool:
-        return bool(self._carrier) or self.ground.shield.is_intact()
-
     def put_network_files(self, instance: Instance) -> None:
         for path, data in self.network.files.items():
             instance.steward.call("put", path, data.decode())
@@ -184,9 +160,7 @@ class Workbench:
         self.put_network_files(instance)
         for name in _HELPERS:
             instance.steward.call("put", f"{PRIVATE}/bin/{name}", script(name), "755")
-        if not self._carrier:
-            self._repositories.write_seeds()
-        self._repositories.sync(instance)
+        self._view.sync_git(instance)
         self._start_services(instance)
         self.acted()
 
@@ -245,21 +219,15 @@ class Workbench:
         blocked = [str(host) for host in self.network.take_blocked()]
         return f"The network is closed to {listed(blocked)}. Only the user can allow a host." if blocked else ""
 
-    def _bring_back_files(self) -> str:
-        if not self._carrier:
-            return ""
-        self.sandbox.ready(Cancel())
-        return self._carrier.bring_back(self.sandbox)
-
     def _wind_down(self) -> None:
         try:
             self.sandbox.ready(Cancel())
             self.recorder.wait(Cancel())
             if self.sandbox.instance.end_jobs():
-                self._bring_back_files()
+                self._view.bring_back_files()
                 self.acted()
                 self.recorder.wait(Cancel())
-            self._repositories.bring_back(self.sandbox.instance)
+            self._view.repositories.bring_back(self.sandbox.instance)
         except (Stop, OSError) as error:
             self._continuity.patches.in_step = False  # So the engine has to keep the files.
             if not isinstance(error, SandboxError):

@@ -69,7 +69,7 @@ def clear(chat: "Chat") -> None:
     session = chat.seat.session
     if len(context(session.messages)) > 1:
         session.info.tokens.last_context = 0
-        session.header.state.pop("plan", None)
+        session.state.plan = None
         session.append(clear_mark())
     chat.emit(Opened(session.id, str(chat.seat.launch.workspace), [Notice("The model's context is empty.")]))
 

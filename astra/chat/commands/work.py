@@ -24,7 +24,7 @@ def plan(chat: "Chat") -> None:
 
 
 def build(chat: "Chat") -> None:
-    if not (latest := chat.seat.session.header.state.get("plan")):
+    if not (latest := chat.seat.session.state.plan):
         raise UsageError("There is no plan yet. Turn on /plan, then say what you want.")
     chat.seat.change(plan=False)
     chat.request(prompt("build-plan", plan=Plan.model_validate(latest)), "build")
@@ -34,8 +34,7 @@ def verify(chat: "Chat", command: str = "") -> None:
     seat = chat.seat
     with chat.task() as run:
         run.bench.settings = seat.settings.model_copy(update={"verify": command or seat.settings.verify})
-        for stale in ("task", "news"):
-            seat.session.header.state.pop(stale, None)
+        seat.session.state.task, seat.session.state.news = None, ""
         try:
             run.wake(chat.cancel)
             task = run.task()
@@ -59,8 +58,8 @@ def _run_check(chat: "Chat", task: "Task", check: "Check") -> bool | None:
         return None
     chat.cancel.check()
     session, seen = chat.seat.session, transcript.observation(check.command, result).content
-    if result.returncode or "news" not in session.header.state:
-        session.header.state["news"] = session.redact(prompt("user-ran", command=check.command, observation=seen))
+    if result.returncode or not session.state.news:
+        session.state.news = session.redact(prompt("user-ran", command=check.command, observation=seen))
     return result.returncode == 0
 
 

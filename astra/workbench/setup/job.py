@@ -19,7 +19,7 @@ from astra.text import listed
 from astra.workbench.home import Home
 from astra.workbench.setup.cache import Cache, Entry
 from astra.workbench.setup.offer import path_of, take_stock
-from astra.workbench.setup.sites import InWorkspace, among_manifests
+from astra.workbench.setup.sites import among_manifests, in_workspace
 from astra.workbench.setup.steps import Execute, SetupError, Steps
 from astra.workbench.workbench import Workbench
 from astra.workspace.view import WORKSPACE
@@ -82,10 +82,9 @@ class Job:
         timeline, unfinished = self._ground.timeline, list[str]()
         recorded = len(timeline.checkpoints)
         if self.recipe.offline or self.request.command:
-            site = InWorkspace(self._bench, self.user)
-            with site.open(spec):
-                unfinished = self.run_offline(site.execute)
-                self._run_command(site.sandbox, site.execute)
+            with in_workspace(self._bench, spec) as (sandbox, execute):
+                unfinished = self.run_offline(execute)
+                self._run_command(sandbox, execute)
         changes = timeline.changes(timeline.checkpoints[recorded:])
         made = [(change.path, change.after.size) for change in changes if change.after and not change.is_folder]
         entry = Entry(

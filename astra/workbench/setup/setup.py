@@ -1,7 +1,6 @@
 """Starting a workbench with its project's dependencies: deciding whether a setup is due, and where it runs.
 
-The session's state keeps `setup`, which says what was run, and `seed`, which names the cached sandbox that it
-started from. A setup never runs in a sandbox that the agent has used, which could have left anything there.
+A setup never runs in a sandbox that the agent has used, which could have left anything there.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,6 +11,7 @@ from astra.cancel import Cancel
 from astra.events import Notice
 from astra.sandbox.spec import Seed
 from astra.sandbox.volumes import Volumes
+from astra.sessions.state import SeedState, SetupState
 from astra.text import listed
 from astra.threads import background, result
 from astra.workbench.home import Home
@@ -26,14 +26,14 @@ class Setup:
     def __init__(self, home: Home, bench: Workbench, confirm: Callable[[str], bool] | None, cancel: Cancel) -> None:
         self._home, self._bench, self._confirm, self._cancel = home, bench, confirm, cancel
         self._ground, self._emit = bench.ground, bench.ground.emit
-        self._state = bench.ground.session.header.state
+        self._state = bench.ground.session.state
         self._cache = Cache(home, bench.sandbox.engine)
 
     def start(self, *, early: bool) -> None:
         bench, state = self._bench, self._state
-        asked, is_given = bench.settings.setup, state.pop("setup_given", False)
-        earlier, is_fresh = state.get("setup", {}).get("command"), "container" not in state
-        if state.get("image", bench.sandbox.spec.image) != bench.sandbox.spec.image:
+        asked, is_given, state.setup_given = bench.settings.setup, state.setup_given, False
+        earlier, is_fresh = state.setup.command if state.setup else None, not state.container
+        if state.had_another_image(bench.sandbox.spec.image):
             self._forget()
             is_fresh = True
         if asked == "none":
@@ -44,8 +44,8 @@ class Setup:
             self._start_seeded(text, early)
         else:
             self._resume(text, is_given, early)
-        bench.may_install |= asked != "none" and "setup" in state
-        bench.notes += state.get("setup_notes", [])
+        bench.may_install |= asked != "none" and bool(state.setup)
+        bench.notes += state.setup_notes
 
     def _offer(self, early: bool) -> None:
         bench, site = self._bench, self._ground.shield.site
@@ -72,7 +72,7 @@ class Setup:
             self._emit(
                 Notice(f"{lack} --setup auto fetches what it needs, and --setup none ends this warning.", "warning")
             )
-            self._state["setup_notes"] = [lack]
+            self._state.setup_notes = [lack]
 
     def _start_seeded(self, text: str, early: bool) -> None:
         bench, job = self._bench, Job(self._home, self._bench, text, self._cancel)
@@ -87,11 +87,11 @@ class Setup:
             else:
                 with self._cache.draft(key) as owner, self._naming_undo():
                     entry = job.build(self._cache, owner)
-        self._state["seed"] = {"owner": entry.owner, "overlay": entry.overlay}
+        self._state.seed = SeedState(owner=entry.owner, overlay=entry.overlay)
         self._record(job, entry.env, entry.unfinished)
         self._respecify(entry.env, Seed(self._home.owner(entry.owner), entry.overlay))
-        if "container" in self._state:  # What it has run in so far is rebuilt on the seed, from its checkpoints.
-            self._state["container"] = "void"
+        if self._state.container:  # What it has run in so far is rebuilt on the seed, from its checkpoints.
+            self._state.container = "void"
         must_redo = found and (entry.unfinished or not entry.is_in(job.files))
         bench.start(early=early and not must_redo)
         if must_redo:
@@ -107,10 +107,10 @@ class Setup:
 
     def _resume(self, text: str, is_given: bool, early: bool) -> None:
         """Manifests that the agent has edited get no network unless the user asks anew."""
-        bench, done = self._bench, self._state.get("setup", {})
-        is_due = done.get("command") != text or self._seed_is_gone()
+        bench, done = self._bench, self._state.setup or SetupState()
+        is_due = done.command != text or self._seed_is_gone()
         job = Job(self._home, bench, text, self._cancel) if is_due or is_given else None
-        if job and not job.is_empty and (is_due or job.fingerprint != done["fingerprint"]):
+        if job and not job.is_empty and (is_due or job.fingerprint != done.fingerprint):
             self._start_seeded(text, early)
         else:
             bench.start(early=early)
@@ -122,15 +122,9 @@ class Setup:
         return not ((entry := self._cache.read(seed.owner)) and self._cache.is_whole(entry))
 
     def _record(self, job: Job, env: dict[str, str], unfinished: list[str]) -> None:
-        self._state["setup"] = {
-            "command": job.text,
-            "system_packages": job.system_packages,
-            "steps": [step.title for step in (*job.recipe.fetch, *job.recipe.offline)],
-            "fingerprint": job.fingerprint,
-            "env": env,
-        }
+        self._state.setup = SetupState(command=job.text, fingerprint=job.fingerprint, env=env)
         has_run = ["The project's dependencies are installed."] if job.recipe.fetch else []
-        self._state["setup_notes"] = has_run + unfinished
+        self._state.setup_notes = has_run + unfinished
 
     def _respecify(self, env: dict[str, str], seed: Seed | None) -> None:
         sandbox = self._bench.sandbox
@@ -141,8 +135,7 @@ class Setup:
         sandbox = self._bench.sandbox
         if sandbox.spec.seed and (entry := self._cache.read(sandbox.spec.seed.owner)):
             Volumes(sandbox.engine, sandbox.spec).discard(entry.volumes)
-        for name in ("seed", "setup", "setup_notes"):
-            self._state.pop(name, None)
+        self._state.seed, self._state.setup, self._state.setup_notes = None, None, []
         self._respecify({}, None)
 
     @contextmanager

@@ -5,23 +5,22 @@ import re
 import tarfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.events import Notice
 from astra.messages import Result
-from astra.sandbox.instance import BlindEngineError, Instance
+from astra.sandbox.instance import Instance
 from astra.sandbox.output import Show
 from astra.sandbox.sandbox import Sandbox
 from astra.sandbox.spec import Spec
 from astra.sandbox.volumes import Volumes
 from astra.trees.rules import lineage
-from astra.workbench.carrier import Carrier
-from astra.workbench.repositories import Repositories
+from astra.workbench.setup.steps import Execute
+from astra.workbench.view import WorkspaceView
 from astra.workbench.workbench import Workbench
-from astra.workspace.view import WORKSPACE, Mount, View
+from astra.workspace.view import WORKSPACE, Unmounted, View
 
 _FOR_PACKAGE_MANAGERS = (
     r"(?i)(?:PIP|UV|POETRY|NPM_CONFIG|YARN|CARGO)_\w+|PATH"
@@ -29,26 +28,12 @@ _FOR_PACKAGE_MANAGERS = (
 )
 
 
-@dataclass
-class _Volumes:
-    """A view with nothing of the host's. `root` only decides the user."""
-
-    root: Path
-    targets: list[str]
-
-    def mounts(self) -> list[Mount]:
-        return [Mount(target) for target in self.targets]
-
-    def is_intact(self) -> bool:
-        return True
-
-
 @contextmanager
 def among_manifests(bench: Workbench, spec: Spec, files: Mapping[str, bytes], folders: list[str]) -> Iterator[Sandbox]:
     """What is fetched runs its own code with public network, so of `--env` it gets only what package managers read."""
     secret = {name for name in bench.settings.variables() if not re.fullmatch(_FOR_PACKAGE_MANAGERS, name)}
     spec = replace(spec, env=bench.network.env | {name: spec.env[name] for name in spec.env.keys() - secret})
-    view = _Volumes(bench.root, [WORKSPACE, *(f"{WORKSPACE}/{folder}" for folder in folders)])
+    view = Unmounted(bench.root, [WORKSPACE, *(f"{WORKSPACE}/{folder}" for folder in folders)])
     with _sandbox(bench, spec, view) as sandbox:
         sandbox.start()
         sandbox.ready(Cancel())
@@ -56,50 +41,28 @@ def among_manifests(bench: Workbench, spec: Spec, files: Mapping[str, bytes], fo
         yield sandbox
 
 
-class InWorkspace:
-    """The session's own view, with its shield and checkpoints, for a sandbox that is not the session's."""
+@contextmanager
+def in_workspace(bench: Workbench, spec: Spec) -> Iterator[tuple[Sandbox, Execute]]:
+    """A sandbox that is not the session's, but has its view, with its shield and checkpoints."""
+    ground, view = bench.ground, WorkspaceView(bench.ground)
 
-    sandbox: Sandbox
-
-    def __init__(self, bench: Workbench, user: str) -> None:
-        self.root = bench.root
-        self._bench, self._ground, self._user = bench, bench.ground, user
-        self._repositories = Repositories(bench.ground, bench.ground.emit)
-        self._carrier: Carrier | None = None
-
-    @contextmanager
-    def open(self, spec: Spec) -> Iterator[None]:
-        ground = self._ground
-        ground.shield.read_only = self._bench.settings.plan
-        try:
-            with _sandbox(self._bench, spec, self) as self.sandbox:
-                self.sandbox.on_start.append(self._repositories.sync)
-                try:
-                    self.sandbox.start()
-                except BlindEngineError:
-                    self._carrier, ground.shield.carried = Carrier(ground), True
-                    self.sandbox.start()
-                yield
-        finally:
-            ground.recorder.after(ground.session.info.n_steps, lambda: False, lambda: None)
-            ground.recorder.wait(Cancel())
-            ground.sweep()
-
-    def execute(self, script: str, timeout: float | None, cancel: Cancel, show: Show, max_output: int) -> Result:
-        self._ground.recorder.before(script, cancel)
-        result = self.sandbox.run(script, timeout, cancel, show, max_output)
-        if self._carrier and (refused := self._carrier.bring_back(self.sandbox)):
-            self._ground.emit(Notice(refused, "warning"))
-        self._ground.shield.acted(".env")
+    def execute(script: str, timeout: float | None, cancel: Cancel, show: Show, max_output: int) -> Result:
+        ground.recorder.before(script, cancel)
+        result = sandbox.run(script, timeout, cancel, show, max_output)
+        if refused := view.bring_back_files():
+            ground.emit(Notice(refused, "warning"))
+        ground.shield.acted(".env")
         return result
 
-    def mounts(self) -> list[Mount]:
-        mounts = self._bench.mounts()
-        self._repositories.write_seeds()
-        return self._carrier.convert(mounts, self._user) if self._carrier else mounts
-
-    def is_intact(self) -> bool:
-        return bool(self._carrier) or self._bench.is_intact()
+    try:
+        with _sandbox(bench, spec, view) as sandbox:
+            sandbox.on_start.append(view.sync_git)
+            view.start(sandbox, read_only=bench.settings.plan)
+            yield sandbox, execute
+    finally:
+        ground.recorder.after(ground.session.info.n_steps, lambda: False, lambda: None)
+        ground.recorder.wait(Cancel())
+        ground.sweep()
 
 
 @contextmanager

@@ -1,0 +1,87 @@
+"""What a session needs to carry on, besides its messages and checkpoints."""
+
+from typing import Any, Literal
+
+from astra.messages import Record
+
+
+class TaskState(Record):
+    """The request whose work has yet to be accepted."""
+
+    after_step: int
+    verify: str | None = None
+    """The `--verify` under which the checks were found."""
+    checks: list[dict[str, Any]] | None = None
+
+
+class SetupState(Record):
+    """The setup that was run."""
+
+    command: str | None = None
+    fingerprint: str = ""
+    env: dict[str, str] = {}
+
+
+class SeedState(Record):
+    """The cached setup that the sandbox stands on."""
+
+    owner: str
+    overlay: bool
+
+
+class State(Record):
+    scratch: bool = False
+    """The session is a throwaway: it is not listed, and is not worth a snapshot."""
+    variables: list[str] = []
+    """The names that were ever given to `--env`."""
+    disk: int = 0
+    """Bytes outside the checkpoint store, as of the last stop."""
+
+    # The conversation.
+    task: TaskState | None = None
+    plan: dict[str, Any] | None = None
+    rules: str = ""
+    """The ground rules, as the model last heard them."""
+    unbriefed: bool = False
+    """The model has not had the repository described yet."""
+    undone: bool = False
+    """The model has yet to hear of an undo."""
+    removed: bool = False
+    """The model has yet to hear that its container was removed."""
+    news: str = ""
+    """What else it has yet to hear."""
+
+    # The container.
+    container: Literal["open", "closed", "patched", "void"] | None = None
+    """`open` from a start until its last patch is taken, and then `closed`; or `patched`, where a commit would have
+    taken longer than putting the patches back. `void` once a rewind or a fork has made the checkpoints the only truth.
+    """
+    snapshot: bool = False
+    """The engine was left with an image."""
+    image: str | None = ""
+    """What it was started on. None is astra's own image, and "" is no start yet."""
+    setup: SetupState | None = None
+    setup_notes: list[str] = []
+    setup_given: bool = False
+    """`--setup` was given anew for the coming start."""
+    seed: SeedState | None = None
+    commits: dict[str, str] = {}
+    """By repository, the agent's last commit that was brought back."""
+
+    # The checkpoints.
+    leave_out: list[str] = []
+    """The paths that any checkpoint has left out."""
+    in_view: list[str] = []
+    """Those of them that are recorded again."""
+    covered: list[str] = []
+    """The paths that the sandbox could not change at its last start."""
+    tracked_caches: list[str] = []
+    irreplaceable: list[int] = []
+    """The inodes of what was too large to record."""
+    applied: str = ""
+    """For a copy, the tree that the real workspace has already been given."""
+    thinned_until: int = 0
+    """The checkpoints between the start and this step were dropped."""
+
+    def had_another_image(self, image: str | None) -> bool:
+        return self.image not in ("", image)
