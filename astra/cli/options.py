@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import fields, is_dataclass
 from functools import wraps
 from typing import Annotated, Any
 
@@ -58,7 +59,10 @@ SANDBOX: _Table = {
 
 
 def with_flags(*tables: _Table) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command these options. It gets those that were used as one argument, `flags`."""
+    """Give a command these options. It gets those that were used as one argument, `flags`.
+
+    A parameter that is a dataclass stands for its fields, so that commands can share other options too.
+    """
     options = [
         inspect.Parameter(
             name,
@@ -71,14 +75,25 @@ def with_flags(*tables: _Table) -> Callable[[Callable[..., None]], Callable[...,
     ]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        own = [parameter for parameter in _parameters(command) if parameter.name != "flags"]
+        groups: dict[str, Any] = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
+
         @wraps(command)
         def call(**given: Any) -> None:
             flags = {option.name: given.pop(option.name) for option in options}
+            for name, group in groups.items():
+                given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
             command(flags={name: value for name, value in flags.items() if value not in (None, [])}, **given)
 
-        own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "flags"]
-        call.__signature__ = inspect.Signature([*own, *options])  # type: ignore[attr-defined]
-        call.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *options)}
+        shown = []
+        for parameter in (*own, *options):
+            shown += _parameters(parameter.annotation) if parameter.name in groups else [parameter]
+        call.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+        call.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
         return call
 
     return decorate
+
+
+def _parameters(function: Callable[..., object]) -> list[inspect.Parameter]:
+    return list(inspect.signature(function).parameters.values())

@@ -3,6 +3,8 @@
 import json
 import signal
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,6 +39,31 @@ Quiet = Annotated[bool, typer.Option("-q", "--quiet", help="Print only warnings,
 Events = Annotated[bool, typer.Option("--json", help="Print events as JSON Lines on standard output.")]
 
 
+@dataclass
+class RunOptions:
+    """What an unattended run takes besides its settings."""
+
+    task: TaskText = None
+    task_file: TaskFile = None
+    cwd: Workspace = None
+    output: Output = None
+    patch: PatchFile = None
+    summary: Summary = None
+    junit: JUnit = None
+    quiet: Quiet = False
+    as_json: Events = False
+
+    @property
+    def suit_a_chat(self) -> bool:
+        return not any(value for name, value in vars(self).items() if name != "cwd")
+
+    def run(self, flags: Flags, task: Callable[[], str | None], session: str | None) -> None:
+        from astra.cli.unattended import Job, deliverables
+
+        files = deliverables(self.output, self.patch, self.summary, self.junit)
+        Job(flags, task, self.cwd, files, self.quiet, self.as_json).run(session)
+
+
 class _Unattended(TyperCommand):
     """A command that leaves the files it was asked for at every exit, even one for a flag that does not parse."""
 
@@ -64,59 +91,32 @@ def _is_bundle(word: str) -> bool:
 
 
 @with_flags(MODEL, LOOP, SANDBOX)
-def sandbox(
-    flags: Flags,
-    task: TaskText = None,
-    task_file: TaskFile = None,
-    cwd: Workspace = None,
-    output: Output = None,
-    patch: PatchFile = None,
-    summary: Summary = None,
-    junit: JUnit = None,
-    quiet: Quiet = False,
-    as_json: Events = False,
-) -> None:
+def sandbox(flags: Flags, options: RunOptions) -> None:
     """Carry out a task in a sandbox, unattended. `astra -t TASK` is the same."""
-    from astra.cli.unattended import Job, deliverables
 
     def needed_task() -> str:
-        if (text := read_task(task, task_file)) is None:
+        if (text := read_task(options.task, options.task_file)) is None:
             raise UsageError('There is no task. Give one with -t "TASK" or -f FILE.')
         return text
 
-    Job(flags, needed_task, cwd, deliverables(output, patch, summary, junit), quiet, as_json).run(None)
+    options.run(flags, needed_task, None)
 
 
 @with_flags(MODEL, LOOP, SANDBOX)
-def resume(
-    flags: Flags,
-    session: Id,
-    task: TaskText = None,
-    task_file: TaskFile = None,
-    cwd: Workspace = None,
-    output: Output = None,
-    patch: PatchFile = None,
-    summary: Summary = None,
-    junit: JUnit = None,
-    quiet: Quiet = False,
-    as_json: Events = False,
-    plain: Plain = False,
-) -> None:
+def resume(flags: Flags, session: Id, options: RunOptions, plain: Plain = False) -> None:
     """Go on with a session, keeping its options unless given new ones. Without a task, a chat goes on as a chat."""
-    from astra.cli.unattended import Job, deliverables
     from astra.sessions.listing import is_interactive
 
-    if not any((task, task_file, output, patch, summary, junit, quiet, as_json)) and (plain or is_interactive(session)):
+    if options.suit_a_chat and (plain or is_interactive(session)):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGINT, signal.SIGTERM))
-        converse(flags, cwd, session, plain=plain)
+        converse(flags, options.cwd, session, plain=plain)
 
     def given_task() -> str | None:
         if plain:
             raise UsageError("--plain is for a chat. Leave it out, or leave out the task and the options for output.")
-        return read_task(task, task_file)
+        return read_task(options.task, options.task_file)
 
-    files = deliverables(output, patch, summary, junit)
-    Job(flags, given_task, cwd, files, quiet, as_json).run(session)
+    options.run(flags, given_task, session)
 
 
 @with_flags(MODEL, LOOP, SANDBOX)
