@@ -9,6 +9,9 @@ from astra import __version__
 
 
 def main() -> None:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # The caller closed it, and so wants none of its output.
+            setattr(sys, name, open(os.devnull, "w", errors="backslashreplace"))  # noqa: SIM115
     if sys.argv[1:] == ["--version"]:
         sys.stdout.write(f"astra {__version__}\n")
         return

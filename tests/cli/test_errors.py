@@ -154,6 +154,14 @@ def test_closed_standard_input(astra, words, message):
     assert (refused.code, message in refused.err) == (2, True)
 
 
+@pytest.mark.parametrize(("closing", "out"), [(">&-", ""), ("2>&-", "All done.\n")])
+def test_a_closed_output_changes_no_exit_code(astra, closing, out):
+    astra.COMMAND = ("sh", "-c", f'exec "$@" {closing}', "sh", *astra.COMMAND)
+    run = astra.run()
+    assert (run.code, run.out) == (0, out)
+    assert astra("diff", "unknown").code == 2
+
+
 def test_logout_with_closed_standard_input(monkeypatch, capsys):
     monkeypatch.setattr(keys, "place", lambda _: "the config file")
     monkeypatch.setattr(sys, "stdin", None)
