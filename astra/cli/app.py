@@ -1,5 +1,7 @@
 """The table of commands."""
 
+import re
+
 import typer
 
 from astra.cli import auth, batch, bundles, chat, evals, history, maintenance, models, sandbox, sessions
@@ -57,7 +59,7 @@ def expand(words: list[str]) -> list[str]:
             if _names_a_folder(words):
                 return ["chat", *words]
             return ["resume", *words[:at], *filter(None, [word.partition("=")[2]]), *words[at + 1 :]]
-    has_task = any(word.startswith(("-t", "-f", "--task")) for word in words)
+    has_task = any(re.match("-[qy]*[tf]|--task", word) for word in words)
     return ["sandbox" if has_task else "chat", *words]
 
 
@@ -65,11 +67,12 @@ def _names_a_folder(words: list[str]) -> bool:
     """Whether some word is neither an option nor an option's value."""
     rows = (MODEL | LOOP | SANDBOX).values()
     switches = {name for kind, names, *_ in rows if kind is bool for name in names.replace("/", " ").split()}
-    switches |= {"--plain", "--json", "--quiet", "-q"}
+    switches |= {"--plain", "--json", "--quiet"}
     rest = iter(words)
     for word in rest:
         if not word.startswith("-"):
             return True
-        if word not in switches and "=" not in word and (word.startswith("--") or word[:-1] in ("-", "-q")):
+        # -q and -y are the only short switches, and may be run together with another short option.
+        if word not in switches and re.fullmatch("--[^=]*|-[qy]*[^qy]", word):
             next(rest, None)
     return False

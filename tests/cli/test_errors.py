@@ -86,6 +86,10 @@ def test_task_file_as_people_save_it(astra):
     ("words", "meaning"),
     [
         ("-t x", "sandbox -t x"),
+        ("-qt x", "sandbox -qt x"),
+        ("-yqf task", "sandbox -yqf task"),
+        ("-qy --resume ab", "resume -qy ab"),
+        ("-ym y --resume ab -t x", "resume -ym y ab -t x"),
         ("-m y --resume=ab -t x", "resume -m y ab -t x"),
         ("--sessions --json", "sessions list --json"),
         ("folder --plain", "chat folder --plain"),
