@@ -23,7 +23,7 @@ class CopyRun(Run):
     @cached_property
     def awareness(self) -> Awareness:
         """Its profile goes with the copy, which no later run will see."""
-        awareness = Awareness(self.bench.root, self.bench.ground.owner.folder / "profile")
+        awareness = Awareness(self.bench.root, self.bench.ground.owner.folder / "profile", self.emit)
         self._exit.callback(awareness.close)
         return awareness
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from astra.config import home
+from astra.events import Emit
 from astra.repo import briefing, links, roles
 from astra.repo.indexer import Indexer
 from astra.repo.instructions import Instructions
@@ -20,12 +21,12 @@ _MAP_FILES, _FILES_WITH_TESTS, _LIKELY_FILES = 12, 3, 40
 class Awareness:
     """Starts reading the workspace in the background at once. No method raises for anything that it finds there."""
 
-    def __init__(self, workspace: Path, cache_folder: Path) -> None:
+    def __init__(self, workspace: Path, cache_folder: Path, emit: Emit = lambda _: None) -> None:
         self._workspace = workspace = workspace.resolve()
         own = (home(), cache_folder.resolve())
         hidden = tuple(f"{folder.relative_to(workspace)}/" for folder in own if folder.is_relative_to(workspace))
         self.index = Indexer(workspace, cache_folder, hidden)
-        self._instructions = Instructions(workspace, hidden)
+        self._instructions = Instructions(workspace, hidden, emit)
 
     def briefing(self, task: str) -> str:
         """Facts, a ranked map, and the root instructions that were not given yet. The first two are as far as known."""

@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
+from astra.events import Emit, Notice
 from astra.repo import roles
 from astra.repo.briefing import prompt
 from astra.repo.inventory import walk
@@ -27,8 +28,9 @@ _PROSE = (".md", ".mdc", ".markdown", ".txt", ".rst", "rules")
 
 
 class Instructions:
-    def __init__(self, workspace: Path, hidden: tuple[str, ...]) -> None:
-        self._workspace, self._hidden = workspace, hidden
+    def __init__(self, workspace: Path, hidden: tuple[str, ...], emit: Emit = lambda _: None) -> None:
+        self._workspace, self._hidden, self._emit = workspace, hidden, emit
+        self._warned_of: set[str] = set()
         self._given: dict[str, str] = {}
         self._visited: set[str] = set()
         self._spent = 0
@@ -92,13 +94,23 @@ class Instructions:
             if path.startswith(self._hidden) or roles.is_private(path) or "/.git/" in f"/{path.lower()}":
                 break
             data = paths.read(self._workspace, path, 2 * MAX_EACH + 8)
+            if data and b"\0" in data:
+                self._warn_of_nul(path)
+                break
             if data is not None:
                 text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip()
-                return "" if "\0" in text else text.replace(_CLOSE, r"<\/instructions>")
+                return text.replace(_CLOSE, r"<\/instructions>")
             path = self._link_target(path)
             if not path.lower().endswith(_PROSE):
                 break
         return ""
+
+    def _warn_of_nul(self, path: str) -> None:
+        """A picture or a .DS_Store among Cursor's rules was never meant to be read."""
+        if path.lower().endswith(_PROSE) and path not in self._warned_of:
+            self._warned_of.add(path)
+            cause = "it holds NUL bytes, as UTF-16 text does. Save it as UTF-8."
+            self._emit(Notice(f"The model is not given {path}: {cause}", "warning"))
 
     def _link_target(self, path: str) -> str:
         """Worked out as text. `paths.read` then refuses whatever leads out."""

@@ -1,9 +1,11 @@
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from astra.repo.awareness import Awareness
 from astra.repo.instructions import MAX_EACH, MAX_TOTAL, Instructions
 from astra.repo.shell import simple_commands
 from tests.repo.projects import write
@@ -49,6 +51,20 @@ def test_odd_files_are_passed_over(workspace, rules):
     write(workspace, {".cursor/rules/.env": "private", ".cursor/rules/binary": b"\0\1", "CLAUDE.md/a": "x"})
     os.mkfifo(workspace / "AGENTS.md")
     assert rules.at_root() == ""
+
+
+@pytest.mark.parametrize("data", ["use tabs".encode("utf-16"), "use tabs".encode("utf-16-le"), b"use tabs\0"])
+def test_a_file_with_nul_bytes_is_warned_of_once(workspace, tmp_path, data):
+    write(workspace, dict.fromkeys(["AGENTS.md", "api/CLAUDE.md", ".cursor/rules/picture"], data))
+    heard = []
+    with closing(Awareness(workspace, tmp_path / "cache", heard.append)) as awareness:
+        for _ in range(2):
+            assert "<instructions" not in awareness.briefing("") + awareness.instructions_for("ls api", [])
+            awareness.restore([])
+    assert [(notice.level, notice.text) for notice in heard] == [
+        ("warning", f"The model is not given {path}: it holds NUL bytes, as UTF-16 text does. Save it as UTF-8.")
+        for path in ("AGENTS.md", "api/CLAUDE.md")
+    ]
 
 
 @pytest.mark.parametrize(
