@@ -20,9 +20,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from docker.errors import DockerException
-
-from astra.errors import AstraError
 from astra.sandbox import images
 from astra.sandbox.engine import Engine
 from astra.scripted.server import Line, Request, Response, ScriptedServer, say
@@ -175,14 +172,8 @@ def main() -> int:
     options = parser.parse_args()
     if min(options.tasks, options.steps, options.jobs, options.repeats) < 1:
         parser.error("each number must be 1 or more")
-    try:
+    with trial.exiting_on_failure(parser):
         return int(report(race(options)))
-    except trial.TrialError as error:
-        parser.exit(2, f"That run does not count: {error}\n")
-    except (AstraError, DockerException, subprocess.CalledProcessError, FileNotFoundError) as error:
-        parser.exit(2, f"The benchmark could not run: {error}\n")
-    except KeyboardInterrupt:
-        return 130
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ Exits with 1 if astra misses a goal, and with 2 if an agent could not be measure
 """
 
 import argparse
-import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -14,9 +13,6 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import mean, median
 
-from docker.errors import DockerException
-
-from astra.errors import AstraError
 from astra.events import Event, Notice
 from astra.sandbox import images
 from astra.sandbox.engine import Engine
@@ -125,14 +121,8 @@ def main() -> int:
     options = parser.parse_args()
     if options.repeats < 1:
         parser.error("--repeats must be 1 or more")
-    try:
+    with trial.exiting_on_failure(parser):
         samples = race([name for name in NAMES if name in options.agents], options.repeats, options.image)
-    except trial.TrialError as error:
-        parser.exit(2, f"That run does not count: {error}\n")
-    except (AstraError, DockerException, subprocess.CalledProcessError, FileNotFoundError) as error:
-        parser.exit(2, f"The benchmark could not run: {error}\n")
-    except KeyboardInterrupt:
-        return 130
     return int(report(samples))
 
 

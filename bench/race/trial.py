@@ -1,5 +1,6 @@
 """One run of one agent: measured from outside, checked, and cleared away before the next."""
 
+import argparse
 import os
 import subprocess
 import tempfile
@@ -12,8 +13,9 @@ from pathlib import Path
 from statistics import mean
 
 import psutil
-from docker.errors import APIError
+from docker.errors import APIError, DockerException
 
+from astra.errors import AstraError
 from astra.sandbox.engine import Engine
 from astra.scripted.server import Line, Request, ScriptedServer
 from bench.race import work
@@ -26,6 +28,19 @@ PATIENCE = 180
 
 class TrialError(Exception):
     """The run proves nothing about speed."""
+
+
+@contextmanager
+def exiting_on_failure(parser: argparse.ArgumentParser) -> Iterator[None]:
+    """Exit code 1 is kept for a goal that was missed."""
+    try:
+        yield
+    except TrialError as error:
+        parser.exit(2, f"That run does not count: {error}\n")
+    except (AstraError, DockerException, subprocess.CalledProcessError, FileNotFoundError) as error:
+        parser.exit(2, f"The benchmark could not run: {error}\n")
+    except KeyboardInterrupt:
+        parser.exit(130)
 
 
 @dataclass(frozen=True)
