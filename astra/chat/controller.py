@@ -162,7 +162,10 @@ class Chat:
             if len(line) > _MAX_LINE:
                 raise UsageError("That is over a million characters. Put it in a file in the workspace.")
             self.emit(Requested(line))
-            table.run(self, line) if table.is_command(line) else self.request(line)
+            if table.is_command(line):
+                table.run(self, line)
+            else:
+                self.request(line)
 
     def _take_messages(self) -> list[str]:
         """Those that came during a step. One behind a queued command waits for that."""

@@ -75,10 +75,8 @@ class Repl:
                     event.answer(None)
             case Takeover():
                 event.run(sys.stdout.write)
-            case Opened(session, workspace, history):
-                self._write(f"astra session {session} in {workspace}. /help lists the commands.")
-                for past in history[-_REPLAYED:]:
-                    self._write(past.text, "> ") if isinstance(past, events.Requested) else self._show(past)
+            case Opened():
+                self._replay(event)
             case events.Requested(text):
                 if not self._is_typed:
                     self._write(text, "> ")
@@ -86,6 +84,14 @@ class Repl:
                 self._tell(event)
             case _ if not isinstance(event, events.StepStarted | events.StepFinished):
                 self._progress(event)
+
+    def _replay(self, opened: Opened) -> None:
+        self._write(f"astra session {opened.session} in {opened.workspace}. /help lists the commands.")
+        for past in opened.history[-_REPLAYED:]:
+            if isinstance(past, events.Requested):
+                self._write(past.text, "> ")
+            else:
+                self._show(past)
 
     def _tell(self, event: events.Event) -> None:
         match event:
@@ -98,8 +104,8 @@ class Repl:
                 for file in files:
                     self._write(f"{file.path} +{file.added} -{file.removed} {file.remark}".rstrip(), "± ")
                     shown = file.lines[:_DIFF_LINES] if by_action else file.lines
-                    if shown:
-                        self._write("\n".join([*shown, *["… more in /changes"] * (shown != file.lines)]), "  ")
+                    for line in shown if shown == file.lines else [*shown, "… more in /changes"]:
+                        self._write(line, "  ")
             case Declined(command):
                 self._write(command.split("\n")[0], "Declined: ")
             case Returned(text):
@@ -114,8 +120,8 @@ class Repl:
         return self._choose(question) if isinstance(question, Menu) else self._approve(question)
 
     def _approve(self, card: Card) -> Answer:
-        for text in filter(None, [card.body]):
-            self._write(text, "    ")
+        if card.body:
+            self._write(card.body, "    ")
         for note in [*card.notes, *([f"Jev rates the risk {card.risk}."] if card.risk else [])]:
             self._write(note, "  ")
         choices = ["y = yes", *([f"a = {card.always}"] if card.always else []), "n = no"]
@@ -124,7 +130,7 @@ class Repl:
         if line is None or word.lower() in ("n", "no"):
             return Answer(False, reason=reason.strip())
         # In a pipe, an empty line may be there by chance.
-        if line.strip().lower() in ("y", "yes", *[""] * self._is_typed):
+        if line.strip().lower() in ("y", "yes") or (self._is_typed and not line.strip()):
             return Answer(True)
         if card.always and line.strip().lower() in ("a", "always"):
             return Answer(True, always=True)

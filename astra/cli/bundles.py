@@ -45,7 +45,8 @@ def record(
         with by_hand(launch, " ".join(script[:400].split())[:80], cancel) as manual:
             result = manual.run(script, launch.settings.long_timeout, shown=_SHOWN_OUTPUT)
         ending = f"The command exited with status {result.returncode}." if result.returncode != -1 else ""
-        say("\n" * (result.output[-1:] not in "\n") + " ".join(filter(None, (ending, result.exception))))
+        gap = "\n" if result.output and not result.output.endswith("\n") else ""
+        say(gap + " ".join(filter(None, (ending, result.exception))))
         say(f"Recorded as session {launch.session.id}. Share it with `astra export {launch.session.id} -o bug.astra`.")
     raise typer.Exit(cancel.reason.exit_code if cancel.reason else int(result.returncode != 0))
 
@@ -106,7 +107,10 @@ def replay(
     consent = Consent(flags, _ask if has_terminal() else None, pull, allow_setup)
     with interruptible() as cancel:
         report = play(bundle, consent, keep, print_notice, (lambda _: None) if as_json else _show_outcome, cancel)
-    sys.stdout.write(json.dumps(report.to_json(), indent=2) + "\n") if as_json else show("\n".join(report.ending()))
+    if as_json:
+        show(json.dumps(report.to_json(), indent=2))
+    else:
+        show("\n".join(report.ending()))
     raise typer.Exit(0 if report.same else 1)
 
 

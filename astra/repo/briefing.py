@@ -60,7 +60,9 @@ def _git(git: GitState, workspace: Path) -> list[str]:
 
 def _list(names: Sequence[str], most: int) -> str:
     kept = _fitting([shown(name) for name in names[:most]], _MAX_LIST)
-    return ", ".join(kept + [f"{len(names) - len(kept)} more"] * (len(kept) < len(names)))
+    if more := len(names) - len(kept):
+        kept.append(f"{more} more")
+    return ", ".join(kept)
 
 
 def _fitting(texts: Sequence[str], room: int) -> list[str]:

@@ -127,7 +127,10 @@ class Sandbox:
             changed, spare = self._take_stock()
         self.running = False
         self.instance.close()
-        self._commit() if changed and commit else self.instance.container.remove()
+        if changed and commit:
+            self._commit()
+        else:
+            self.instance.container.remove()
         Volumes(self.engine, self.spec).discard(spare)
         volumes = (layer for root, layer in self.layers.items() if root not in ("/", *spare))
         self.kept_bytes = sum(layer.size(everything=not self.spec.seed) for layer in volumes)
@@ -182,7 +185,10 @@ class Sandbox:
                 self.instance.check_mount(root.source, writable=not root.read_only)
         except BaseException:
             self.instance.close()
-            container.stop() if self.provision.reused else container.remove()
+            if self.provision.reused:
+                container.stop()
+            else:
+                container.remove()
             raise
         self.running = True
         self._warm = background(self._warm_up, is_new)

@@ -37,7 +37,10 @@ class Volumes:
             and not self._find(name)
             and (seed := self._find(_name(self._spec.seed.owner, mount.target)))
         ):
-            self._overlay(name, seed) if self._spec.seed.overlay else self._copy(name, seed["Name"], image)
+            if self._spec.seed.overlay:
+                self._overlay(name, seed)
+            else:
+                self._copy(name, seed["Name"], image)
         return self._volume(name, mount.target, from_image=from_image) | {"ReadOnly": mount.read_only}
 
     def upper(self, mount: dict[str, Any]) -> Path:

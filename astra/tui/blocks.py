@@ -134,16 +134,16 @@ class Action(Block):
     def mark(self) -> Text:
         if self.declined is not None:
             return Text("⊘", "yellow")
-        return (
-            Text("○", "cyan") if self.returncode is None else Text(*("✗", "red") if self.returncode else ("✓", "green"))
-        )
+        if self.returncode is None:
+            return Text("○", "cyan")
+        return Text("✗", "red") if self.returncode else Text("✓", "green")
 
     @property
     def outcome(self) -> Text:
         took = f"{self.seconds:.1f} s" if self.seconds is not None and self.seconds >= 0.05 else ""
         parts = [
-            "declined" * (self.declined is not None),
-            f"exit {self.returncode}" * ((self.returncode or 0) > 0),
+            "declined" if self.declined is not None else "",
+            f"exit {self.returncode}" if (self.returncode or 0) > 0 else "",
             took,
         ]
         return Text(" · ".join(filter(None, parts)), "dim")
@@ -184,7 +184,8 @@ def _diff(files: Sequence[FileChange], width: int, most: int | None) -> Iterator
     """`most` lines of hunks in all. Every file is named."""
     room = 3000 if most is None else most
     for file in files:
-        counts = [(f" +{file.added}" * bool(file.added), "green"), (f" -{file.removed}" * bool(file.removed), "red")]
+        added, removed = f" +{file.added}" if file.added else "", f" -{file.removed}" if file.removed else ""
+        counts = [(added, "green"), (removed, "red")]
         yield row(Text.assemble("  ", one_line(file.path, "bold"), *counts, (f"  {file.remark}", "dim")), width)
         shown, number = file.lines[:room], 0
         for at, line in enumerate(shown):

@@ -67,7 +67,7 @@ class CardDialog(Dialog):
         elif self._explains:
             self._edit(key)
             if name in ("enter", "escape"):
-                self.asked.answer(Answer(False, reason=self.typed.strip() * (name == "enter")))
+                self.asked.answer(Answer(False, reason=self.typed.strip() if name == "enter" else ""))
         elif key.time < self.armed_at or (drafting and name == "enter") or not self._answer(name):
             self._drafting = drafting or key.is_printable
             if self.armed_at < math.inf:
@@ -103,14 +103,14 @@ class CardDialog(Dialog):
         )
         lines += body[self._first : self._first + self._room]
         below = len(body) - self._first - self._room
-        more = (
-            f"↓ {counted(below, 'more line')}: scroll to read it all" if below > 0 else "↑ the end" * bool(self._first)
-        )
+        more = "↑ the end" if self._first else ""
+        if below > 0:
+            more = f"↓ {counted(below, 'more line')}: scroll to read it all"
         lines += [line for note in card.notes for line in paint(plain(note, "dim"), width)]
         lines.append(row(Text(more, "bold yellow"), width) if more else BLANK)
         if self._explains:
             return [*lines, self._field("What should it do instead? ", self.typed, width)]
-        offers = [("y", "yes"), ("a", card.always), ("n", "no"), ("r", "no, and say why" * card.is_command)]
+        offers = [("y", "yes"), ("a", card.always), ("n", "no"), ("r", "no, and say why" if card.is_command else "")]
         is_armed = time.monotonic() >= self.armed_at
         return lines + paint(keys(*(offer for offer in offers if offer[1]), live=is_armed), width)
 

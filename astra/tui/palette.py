@@ -47,7 +47,7 @@ class Palette(Canvas):
         name = self._rows[self._chosen][0]
         if self.word.startswith("/") and (command := table.find(name)):
             waits = command.needs_argument if eager else command.takes_argument
-            return command.name + " " * waits, not waits
+            return (f"{command.name} ", False) if waits else (command.name, True)
         return f'@"{name}" ' if " " in name else f"@{name} ", False
 
     def draw(self, width: int) -> list[Strip]:

@@ -93,5 +93,8 @@ class Prompt(TextArea):
         self._draft = self._draft if self._back else self.text
         self._back += 1 if is_up else -1
         self.clear()
-        self.put(self.earlier[-self._back]) if self._back else self.insert(self._draft)
+        if self._back:
+            self.put(self.earlier[-self._back])
+        else:
+            self.insert(self._draft)
         return True

@@ -29,10 +29,10 @@ _SWITCHES = {
 def choose(chat: "Chat", name: str = "") -> None:
     seat = chat.seat
     if endpoint := _named(seat.endpoint, name) if name else _pick(chat):
-        was_auto = seat.settings.auto
+        remark = " Auto is off." if seat.settings.auto else ""
         seat.change(auto=False)
         seat.reconnect(endpoint)
-        chat.emit(Notice(f"The model is now {endpoint.name}, at {endpoint.title}.{' Auto is off.' * was_auto}"))
+        chat.emit(Notice(f"The model is now {endpoint.name}, at {endpoint.title}.{remark}"))
 
 
 def auto(chat: "Chat") -> None:
