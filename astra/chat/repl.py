@@ -142,9 +142,12 @@ class Repl:
     def _choose(self, menu: Menu) -> int | None:
         for number, (name, remark) in enumerate(menu.rows, 1):
             self._write(f"{name}  {remark}".rstrip(), f"{f'[{number}]':>6} ")
-        line = (self._read_answer("The number in brackets, or Enter for none") or "").strip()
-        if line in map(str, range(1, len(menu.rows) + 1)):
-            return int(line) - 1
+        while True:
+            line = (self._read_answer("The number in brackets, or Enter for none") or "").strip()
+            if line in map(str, range(1, len(menu.rows) + 1)):
+                return int(line) - 1
+            if not (self._is_typed and line.isdecimal()):  # A mistyped number is not the next request.
+                break
         self._unread.append(line)
         return None
 

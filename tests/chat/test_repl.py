@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from astra.scripted.server import ScriptedServer, act
@@ -67,6 +69,19 @@ def test_plain_on_a_terminal(astra):
         assert terminal.wait() == 0
     assert "was interrupted" in server.requests[1].body.decode()
     assert not any(astra.workspace.iterdir())
+
+
+def test_a_mistyped_number_is_not_sent_to_the_model(astra):
+    with ScriptedServer(["Sent."]) as server, Terminal(["--plain", *flags(astra, server)], astra.workspace) as terminal:
+        terminal.expect("\n> ")
+        terminal.type("/jev\r")
+        terminal.expect("Enter for none")
+        terminal.forget()
+        terminal.type("9\r")
+        terminal.expect(re.compile(rb"Enter for none|Sent\."))
+        assert server.requests == []
+        terminal.type("\r")
+        terminal.expect("Jev is off")
 
 
 def test_a_bug_sets_the_exit_code_of_a_pipe(astra):
