@@ -96,7 +96,8 @@ class Origin:
         """The workspace's folders are enough to mount the dependency folders on."""
         ground, quiet = self._ground, replace(self._around, emit=lambda _: None)
         folders = filtered(ground.trees, self._owner, checkpoints[-1].after, lambda _, entry: entry.is_folder)
-        return scratch_bench(quiet, ground.timeline, checkpoints, self._settings.model_copy(update=_IDLE), folders)
+        settings = self._settings.model_copy(update=_IDLE | {"image": self._image and self._image["Id"]})
+        return scratch_bench(quiet, ground.timeline, checkpoints, settings, folders)
 
     def _approved_hosts(self) -> set[str]:
         """In a conversation, the user allows hosts as they are asked for."""
@@ -110,7 +111,8 @@ class Origin:
 
 def _first_image(engine: Engine, ground: Ground, settings: Settings) -> dict[str, Any] | None:
     """The one that the session started from, beneath what setup made of it."""
-    recorded = next((saved.patch.base for saved in ground.timeline.checkpoints if saved.patch), None)
+    bases = (saved.patch.base for saved in ground.timeline.checkpoints if saved.patch)
+    recorded = next(bases, ground.session.state.base)
     found = engine.image(recorded or settings.image or images.default_name())
     labels = (found and found["Config"].get("Labels")) or {}
     return engine.image(labels["astra.base"]) if ground.session.state.seed and "astra.base" in labels else found

@@ -60,6 +60,8 @@ class State(Record):
     """The engine was left with an image."""
     image: str | None = ""
     """What it was started on. None is astra's own image, and "" is no start yet."""
+    base: str | None = None
+    """That image's id, as its name may since have passed to another."""
     setup: SetupState | None = None
     setup_notes: list[str] = []
     setup_given: bool = False

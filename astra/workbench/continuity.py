@@ -52,6 +52,7 @@ class Continuity:
         if self._state.had_another_image(sandbox.spec.image):
             self._emit(Notice("With another image, the files outside the workspace start afresh.", "warning"))
         self._state.container, self._state.image = "open", sandbox.spec.image
+        self._state.base = sandbox.provision.base
         ground.session.save()
 
     def stop(self) -> None:
