@@ -47,7 +47,7 @@ def replay(
         session.save()
         files = Files(bundle, home.trees, session.id)
         files.lay_out(workspace, settings.user)
-        image = image_stack.enter_context(replay_image.obtained(engine, bundle, consent, emit, keep=keep))
+        image = image_stack.enter_context(replay_image.obtained(engine, bundle, consent, emit, cancel, keep=keep))
         report.environment[:0] = replay_image.differences(environment.image, image, engine)
         if keep:
             session.state.scratch = False

@@ -1,28 +1,37 @@
 """Getting the image that a bundle was recorded on, without letting the bundle name, tag or build one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from astra.bundles import image
 from astra.bundles.archive import Bundle
 from astra.bundles.manifest import BadBundleError, Image
+from astra.cancel import Cancel
 from astra.errors import UsageError
 from astra.events import Emit, Notice
 from astra.runtime.replay_consent import Consent
 from astra.sandbox import images, transfer
 from astra.sandbox.engine import Engine
+from astra.threads import background, result
 
 _Found = dict[str, Any]
+_Ensure = Callable[[str | None], _Found]
 _REMEDY = "Name an image with --image, or ask for a bundle made with --with-image."
 
 
 @contextmanager
-def obtained(engine: Engine, bundle: Bundle, consent: Consent, emit: Emit, *, keep: bool) -> Iterator[_Found]:
+def obtained(
+    engine: Engine, bundle: Bundle, consent: Consent, emit: Emit, cancel: Cancel, *, keep: bool
+) -> Iterator[_Found]:
     """The engine's description of the image. One that is loaded from the bundle goes again, unless it is kept."""
+
+    def ensure(name: str | None) -> _Found:
+        return result(background(images.ensure, engine, name, emit), cancel)
+
     wanted, before = bundle.manifest.environment.image, transfer.known(engine)
     if name := consent.flags.get("image"):
-        yield images.ensure(engine, name, emit)
+        yield ensure(name)
     elif found := _present(engine, wanted):
         yield found
     elif wanted.included:
@@ -32,8 +41,15 @@ def obtained(engine: Engine, bundle: Bundle, consent: Consent, emit: Emit, *, ke
         finally:
             if not keep and found["Id"] not in before:
                 transfer.discard(engine, found["Id"])
+    elif wanted.name is None and (found := engine.image(images.default_name())):
+        yield found
     else:
-        yield _fetch(engine, wanted, consent, emit, before)
+        found = _fetch(wanted, consent, ensure)
+        if labels := image.astra_labels(found.get("Config")):
+            if found["Id"] not in before:
+                transfer.discard(engine, found["Id"])
+            raise BadBundleError(f"its image carries {labels[0][:100]}, a label that only astra may set", _REMEDY)
+        yield found
 
 
 def differences(wanted: Image, found: _Found, engine: Engine) -> Iterator[str]:
@@ -73,20 +89,24 @@ def _load(engine: Engine, bundle: Bundle, emit: Emit) -> _Found:
     return found
 
 
-def _fetch(engine: Engine, wanted: Image, consent: Consent, emit: Emit, before: set[str]) -> _Found:
-    if wanted.name is None and (default := engine.image(images.default_name())):
-        return default
-    if wanted.name is not None and not wanted.digests:
+def _fetch(wanted: Image, consent: Consent, ensure: _Ensure) -> _Found:
+    def insist(deed: str) -> None:
+        if not (consent.pull or consent.agrees(f"The bundle's image is not here. Use the network to {deed}?")):
+            raise UsageError(f"The bundle's image is not here. Pass --pull to {deed}. {_REMEDY}")
+
+    if wanted.name is None:
+        insist("build astra's own image")
+        return ensure(None)
+    if not wanted.digests:
         raise UsageError(
             f"The bundle was recorded on {wanted.name[:200]!r}, which is neither here nor in a registry. {_REMEDY}"
         )
-    name = wanted.digests[0] if wanted.name is not None else None
-    deed = f"pull {name}" if name else "build astra's own image"
-    if not (consent.pull or consent.agrees(f"The bundle's image is not here. Use the network to {deed}?")):
-        raise UsageError(f"The bundle's image is not here. Pass --pull to {deed}. {_REMEDY}")
-    found = images.ensure(engine, name, emit)
-    if labels := image.astra_labels(found.get("Config")):
-        if found["Id"] not in before:
-            transfer.discard(engine, found["Id"])
-        raise BadBundleError(f"its image carries {labels[0][:100]}, a label that only astra may set", _REMEDY)
-    return found
+    # An image has a digest for each place that it was pulled from or pushed to, and some may be out of reach.
+    named, causes = images.repository(wanted.name), []
+    for digest in sorted(wanted.digests, key=lambda digest: images.repository(digest) != named):
+        insist(f"pull {digest}")
+        try:
+            return ensure(digest)
+        except images.PullError as error:
+            causes.append(error.cause)
+    raise UsageError("\n".join([*causes, f"If the registry is up, it may need `docker login`. {_REMEDY}"]))

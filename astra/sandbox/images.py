@@ -6,10 +6,16 @@ import os
 import shutil
 import subprocess
 import tempfile
+import warnings
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from docker.credentials import StoreError
+from docker.errors import DockerException
+from docker.utils import parse_repository_tag
 
 from astra import config
 from astra.errors import SandboxError, UsageError
@@ -26,6 +32,14 @@ class NoBaseError(SandboxError):
     """The default image's base can be neither pulled nor made."""
 
 
+class PullError(UsageError):
+    """`cause` is the message without its remedy, which suits only an image that the user named."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause}\nCheck the name given to --image, or build or load that image first.")
+        self.cause = cause
+
+
 def recipe() -> bytes:
     package = Path(__file__).parents[1]
     in_wheel, in_checkout = package / "images/Dockerfile", package.parent / "images/Dockerfile"
@@ -35,6 +49,11 @@ def recipe() -> bytes:
 def default_name() -> str:
     """The tag follows the recipe, so an upgrade that changes it builds a new image."""
     return f"astra-sandbox:{hashlib.sha256(recipe()).hexdigest()[:12]}"
+
+
+def repository(name: str) -> str:
+    """The name without its tag and digest."""
+    return str(parse_repository_tag(name.partition("@")[0])[0])
 
 
 def ensure(engine: Engine, name: str | None, emit: Emit) -> dict[str, Any]:
@@ -56,12 +75,12 @@ def _get(engine: Engine, name: str, emit: Emit) -> None:
     try:
         _pull(engine, name, emit)
     except SandboxError as error:
-        raise UsageError(f"{error}\nCheck the name given to --image, or build or load that image first.") from error
+        raise PullError(str(error)) from error
 
 
 def _pull(engine: Engine, name: str, emit: Emit) -> None:
     emit(Notice(f"Pulling {name}"))
-    with asking(f"pull {name}"):
+    with _with_credentials(f"pull {name}"):
         _follow(engine.patient_api.pull(name, stream=True, decode=True), f"pull {name}", emit)
 
 
@@ -95,7 +114,7 @@ def _bootstrap(engine: Engine, emit: Emit) -> None:
 
 def _build(engine: Engine, name: str, base: str, emit: Emit) -> None:
     proxies = {variable: os.environ[variable] for variable in _PROXY_VARIABLES if variable in os.environ}
-    with asking("build the sandbox image"):
+    with _with_credentials("build the sandbox image"):
         progress = engine.patient_api.build(
             fileobj=io.BytesIO(recipe()),
             tag=name,
@@ -105,6 +124,23 @@ def _build(engine: Engine, name: str, base: str, emit: Emit) -> None:
             decode=True,
         )
         _follow(progress, "build the sandbox image", emit)
+
+
+@contextmanager
+def _with_credentials(purpose: str) -> Iterator[None]:
+    """As `asking`, for the calls that first run the user's credential helper."""
+    warnings.filterwarnings("ignore", module="docker.credentials.store")  # The error says the same.
+    with asking(purpose):
+        try:
+            yield
+        except (DockerException, StoreError) as error:
+            cause = error if isinstance(error, StoreError) else error.__cause__
+            if not isinstance(cause, StoreError):
+                raise
+            raise SandboxError(
+                f"Cannot {purpose}, as Docker's credential helper failed: {cause}\n"
+                "Repair it, or take `credsStore` or `credHelpers` out of Docker's config.json."
+            ) from error
 
 
 def _follow(progress: Iterable[dict[str, Any]], purpose: str, emit: Emit) -> None:
