@@ -44,7 +44,7 @@ class Astra:
     def __init__(self, engine, home, workspace, image):
         self.engine, self.home, self.workspace, self.image = engine, home, workspace, image
         self.env = {"ASTRA_GATEWAY_API_KEY": KEY}
-        self.process = None
+        self.process, self.patience = None, 300
 
     def __call__(self, *words, stdin=None):
         """Run any command. Unless `stdin` is given, standard input is an open and silent pipe."""
@@ -63,7 +63,7 @@ class Astra:
         ):
             self.process = process
             try:
-                out, err = process.communicate(stdin, timeout=300)
+                out, err = process.communicate(stdin, timeout=self.patience)
             finally:
                 process.kill()
         assert b"Traceback (most recent call last)" not in err.replace("│ Traceback".encode(), b""), err.decode()
