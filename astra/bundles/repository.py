@@ -33,7 +33,7 @@ _BATCH = 500
 class Captured:
     repository: Repository
     tracked: set[str]
-    """Paths in the workspace."""
+    """Paths in the workspace, those of submodules too."""
     files: dict[str, bytes]
     """`index`, and `KIND/ID` for each object that is not simply a file of the starting workspace."""
 
@@ -81,7 +81,8 @@ def capture(
                     repository.withheld.setdefault(path, []).append(id)
             else:
                 files[f"{kind}/{id}"] = data
-    return Captured(repository, {inside + path for path, _ in staged}, files)
+    tracked = {inside + os.fsdecode(row.partition(b"\t")[2]) for row in index.split(b"\0")[:-1]}
+    return Captured(repository, tracked, files)
 
 
 def rebuild(

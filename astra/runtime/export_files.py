@@ -4,7 +4,7 @@ import io
 import posixpath
 import stat
 import tarfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from astra.bundles import selection
@@ -32,12 +32,12 @@ class Shareable:
         tree = ground.timeline.checkpoints[0].before
         self._start = dict(self._store.walk(tree))
         self._git_dirs, self.began = self._first_git_dirs()
-        self.repositories = list(filter(None, map(self._capture, self._git_dirs)))
-        self._tracked = {path for captured in self.repositories for path in captured.tracked}
         edits = [(path, entry) for chapter in chapters for path, entry in chapter.edits.items() if entry]
         made = [(c.path, entry) for chapter in chapters for c in chapter.changes if (entry := c.after or c.before)]
         excludes = {folder: files.get("info/exclude", b"") for folder, files in self._git_dirs.items()}
         rules = selection.rules_of(self._store, tree, excludes)
+        self.repositories = list(self._capture_all(rules))
+        self._tracked = {path for captured in self.repositories for path in captured.tracked}
         # As git sees it, no rule covers a tracked file, or a folder that holds one.
         kept = {part for path in self._tracked for part in lineage(path)}
         others = ((path, entry) for path, entry in (*self._start.items(), *edits, *made) if path not in kept)
@@ -131,6 +131,16 @@ class Shareable:
 
     def _private(self, folder: str, behind_file: bool = False) -> PrivateGit:
         return PrivateGit(folder, None, self._ground.workspace, self._ground.owner.folder, behind_file)
+
+    def _capture_all(self, rules: Mapping[str, bytes]) -> Iterator[Captured]:
+        """A clone in an ignored folder is as private as the rest of that folder, unless it is a submodule."""
+        nested = [(folder, self._start[folder]) for folder in self._git_dirs if folder in self._start]
+        ignored = selection.ignored(nested, rules, self._ground.workspace) if nested else set()
+        shown = {"", *(folder for folder, _ in nested if folder not in ignored)}
+        for folder in self._git_dirs:  # Each comes before those that it holds.
+            if folder in shown and not selection.is_private(folder) and (captured := self._capture(folder)):
+                shown |= captured.tracked
+                yield captured
 
     def _capture(self, folder: str) -> Captured | None:
         def content(path: str) -> bytes | None:
