@@ -41,7 +41,8 @@ class Origin:
 
     def describe(self, cancel: Cancel) -> Environment:
         settings, found, setup = self._settings, self._image or {}, self._state.setup or SetupState()
-        is_default = settings.image in (None, images.default_name())
+        # A replay that was kept names its image by id.
+        is_default = not settings.image or images.default_name() in (settings.image, *(found.get("RepoTags") or ()))
         environment = Environment(
             image=Image(
                 name=None if is_default else settings.image,
