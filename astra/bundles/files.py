@@ -1,13 +1,13 @@
 """The files in a bundle, as a replay may use them."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from astra.bundles import repository, selection
 from astra.bundles.archive import Bundle
-from astra.bundles.manifest import Step
+from astra.bundles.manifest import Repository, Step
 from astra.trees import objects
 from astra.trees.copies import filtered, materialise
 from astra.trees.objects import Entry
@@ -30,8 +30,7 @@ class Files:
             os.chown(workspace, int(user.partition(":")[0]), int(user.rpartition(":")[2]))
         materialise(self._store, self._start, workspace)
         start = dict(self._store.walk(self._start))
-        for position, described in enumerate(self._manifest.repositories):
-            parts = dict(self._store.walk(self._folder("git", str(position))))
+        for described, parts in self._repositories():
             repository.rebuild(self._store, described, parts, start, workspace)
 
     def edits(self, step: Step) -> dict[str, Entry | None]:
@@ -45,7 +44,12 @@ class Files:
 
     @cached_property
     def _rules(self) -> dict[str, bytes]:
-        return selection.rules_of(self._store, self._start, {})
+        excludes = {found.folder: repository.excluded(self._store, parts) for found, parts in self._repositories()}
+        return selection.rules_of(self._store, self._start, excludes)
+
+    def _repositories(self) -> Iterator[tuple[Repository, dict[str, Entry]]]:
+        for position, described in enumerate(self._manifest.repositories):
+            yield described, dict(self._store.walk(self._folder("git", str(position))))
 
     def _changes(self, tree: str, deleted: Iterable[str]) -> dict[str, Entry | None]:
         changes = {

@@ -35,7 +35,7 @@ class Captured:
     tracked: set[str]
     """Paths in the workspace, those of submodules too."""
     files: dict[str, bytes]
-    """`index`, and `KIND/ID` for each object that is not simply a file of the starting workspace."""
+    """`index`, `exclude`, and `KIND/ID` for each object that is not simply a file of the starting workspace."""
 
 
 def capture(
@@ -74,7 +74,9 @@ def capture(
             if (data := content(inside + path)) is not None:
                 wanted.pop(_identify(repository, "blob", data), None)
         roots = [commit, git("rev-parse", f"{commit}^{{tree}}").decode().strip()] if commit else []
-        files = {"index": index}
+        rules = git_dir.get("info/exclude", b"").splitlines(keepends=True)
+        exclude = b"".join(rule for rule in rules if not (rule.startswith(b"#") or is_secret(rule)))
+        files = {"index": index, "exclude": exclude}
         for id, kind, data in _read(git, [*roots, *wanted]):
             if kind == "blob" and (all(map(is_env_path, (inside + path for path in wanted[id]))) or is_secret(data)):
                 for path in wanted[id]:
@@ -97,6 +99,8 @@ def rebuild(
         git("init", "-q", "--template=", f"--object-format={'sha256' if repository.sha256 else 'sha1'}")
         git("config", "core.filemode", str(not repository.ignores_modes).lower())
         git("config", "core.autocrlf", repository.autocrlf)
+        (git.git_dir / "info").mkdir()
+        (git.git_dir / "info/exclude").write_bytes(excluded(store, parts))
         index = store.read(parts["index"].id)
         staged = [path for path, _ in _rows(index, 1)]
         own = (start.pop(f"{repository.folder}/{path}".lstrip("/"), None) for path in staged)
@@ -108,6 +112,12 @@ def rebuild(
         _point_head(git, repository)
     except (OSError, ValueError, KeyError, IndexError, GitError) as error:
         raise BadBundleError(f"its repository cannot be rebuilt ({str(error)[-300:]})") from error
+
+
+def excluded(store: Store, parts: Mapping[str, Entry]) -> bytes:
+    """The sandbox's `info/exclude`, which for a subfolder stands in for the rules above it. A bundle may have none."""
+    entry = parts.get("exclude")
+    return store.read(entry.id) if entry and entry.is_file and entry.id else b""
 
 
 def _rows(listing: bytes, column: int) -> Iterator[tuple[str, str]]:

@@ -64,7 +64,7 @@ def test_git_replays_and_no_secret_travels(astra, bundle, image, tmp_path):
     git(astra.workspace, "add", "-f", "b.txt", "forced.log")
     astra.write({"a.txt": "edited\n", "b.txt": "edited\n", "notes.txt": "n\n", "run.sh": f"export KEY={KEY}\n"})
     astra.write({".env": "SECRET-env", "x.log": "SECRET-log", "out/x": "SECRET-out", "private": "SECRET-excluded"})
-    astra.write({".git/info/exclude": "private\n"})
+    astra.write({".git/info/exclude": "# SECRET-comment\nprivate\n"})
     looks = "git status -uno; git diff; git diff --cached; git log -1; cat forced.log .env .env.shared >/dev/null"
     steps = [looks, ": >.gitignore; echo $TOKEN >token.txt; echo x >>x.log", "git commit -qam Fix; git log -1"]
     astra.run(*map(act, [*steps, "cat .env.shared"]), image=image, flags=["--env", "TOKEN=SECRET-variable"])
@@ -83,10 +83,19 @@ def test_git_replays_and_no_secret_travels(astra, bundle, image, tmp_path):
 def test_a_subfolder_takes_nothing_from_above_it(astra, bundle, image):
     astra.commit({"top.txt": "SECRET-top\n", ".gitignore": "*.log\n", "app/a.txt": "a\n"})
     astra.write({"app/a.txt": "b\n", "app/x.log": "SECRET-log"})
-    astra("record", "-C", "app", "--image", image, "--", "git status; git diff; git log -1")
+    script = "test -e x.log || : >x.log; git status; git diff; git log -1"  # The rule from above still holds.
+    astra("record", "-C", "app", "--image", image, "--", script)
     exported(astra, bundle)
     assert b"SECRET" not in b"".join(forge.members_of(bundle).values())
     assert verdicts(replayed(astra, bundle)) == [(1, "action", "same")]
+
+
+def test_a_kept_replay_is_exported_as_a_run_on_the_default_image(astra, bundle, image):
+    bundle.write_bytes(forge.bundle(steps=[forge.step(1, "true")]))
+    replayed(astra, bundle, "--keep")
+    exported(astra, bundle)
+    described = json.loads(forge.members_of(bundle)["manifest.json"])["environment"]["image"]
+    assert (described["name"], "FROM" in described["recipe"]) == (None, True)
 
 
 def test_the_page_keeps_text_as_text(astra, tmp_path):
