@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -10,11 +11,12 @@ import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 from docker.credentials import StoreError
-from docker.errors import DockerException
+from docker.errors import APIError, DockerException
 from docker.utils import parse_repository_tag
 
 from astra import config
@@ -25,6 +27,7 @@ from astra.sandbox.engine import Engine, asking
 
 _BASE = "debian:trixie-slim"
 _BOOTSTRAPPED_BASE = "astra-base:trixie"
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 
 
@@ -59,8 +62,13 @@ def repository(name: str) -> str:
 def ensure(engine: Engine, name: str | None, emit: Emit) -> dict[str, Any]:
     """The engine's description of the image `name`, or of the default one, once it has it."""
     name = name or default_name()
-    if found := engine.image(name):
-        return found
+    try:
+        if found := engine.image(name):
+            return found
+    except SandboxError as error:
+        if isinstance(error.__cause__, APIError) and error.__cause__.status_code == HTTPStatus.BAD_REQUEST:
+            raise PullError(str(error)) from error
+        raise
     with locked(config.home() / "locks/images"):
         if not engine.image(name):
             _get(engine, name, emit)
@@ -123,7 +131,8 @@ def _build(engine: Engine, name: str, base: str, emit: Emit) -> None:
             forcerm=True,
             decode=True,
         )
-        _follow(progress, "build the sandbox image", emit)
+        remedy = "Check that the engine can reach Debian's packages, or name an image with --image."
+        _follow(progress, "build the sandbox image", emit, remedy)
 
 
 @contextmanager
@@ -143,11 +152,18 @@ def _with_credentials(purpose: str) -> Iterator[None]:
             ) from error
 
 
-def _follow(progress: Iterable[dict[str, Any]], purpose: str, emit: Emit) -> None:
+def _follow(progress: Iterable[dict[str, Any]], purpose: str, emit: Emit, remedy: str = "") -> None:
     recent: deque[str] = deque(maxlen=8)
+    told, unfinished = set(), ""
     for update in progress:
         if "error" in update:
-            raise SandboxError("\n".join([f"Docker could not {purpose}:", *recent, update["error"]]))
-        for line in filter(str.strip, (update.get("stream") or update.get("status") or "").splitlines()):
+            parts = [f"Docker could not {purpose}:", *recent, unfinished, update["error"], remedy]
+            raise SandboxError("\n".join(filter(None, parts)))
+        # A build's output comes in coloured scraps, and a pull repeats a layer's status for each part of it.
+        *lines, unfinished = (unfinished + _COLOUR.sub("", update.get("stream", ""))).split("\n")
+        if "status" in update and (status := ": ".join(filter(None, (update.get("id"), update["status"])))) not in told:
+            told.add(status)
+            lines.append(status)
+        for line in filter(str.strip, "\n".join(lines).splitlines()):
             recent.append(line)
             emit(Notice(line, "progress"))

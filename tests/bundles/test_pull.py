@@ -102,6 +102,7 @@ def test_an_image_is_pulled_from_the_place_that_the_run_named(site, astra, bundl
     forge_on(bundle, f"{(name := site.new_name())}:latest", elsewhere, digest := site.publish(name, "first"))
     done = astra("replay", bundle, "--pull")
     assert (done.code, digest in done.err, elsewhere in done.err) == (0, True, False), done.err
+    assert len(lines := done.err.splitlines()) == len(set(lines))
 
 
 def test_an_image_that_was_renamed_is_pulled_from_any_place_that_has_it(site, astra, bundle):
@@ -144,6 +145,20 @@ def test_a_credential_helper_that_fails_is_named(site, astra, bundle, tmp_path):
     for done in (pulling, building):
         assert "credential helper failed: docker-credential-absent" in done.err
         assert "Warning" not in done.err
+
+
+def test_a_build_that_fails_is_readable_and_names_a_remedy(site, astra, bundle):
+    bundle.write_bytes(forge.bundle())
+    site.make("debian:trixie-slim", "It has no apt.")
+    done = astra("replay", bundle, "--pull")
+    assert (done.code, astra.sessions()) == (3, [])
+    assert "\n/bin/sh: can't create /etc/dpkg" in done.err.partition("could not build")[2], done.err
+    assert ("x1b" in done.err, "--image" in done.err) == (False, True)
+
+
+def test_a_malformed_name_is_bad_usage(astra):
+    done = astra.run(image="Bad Name")
+    assert (done.code, "given to --image" in done.err) == (2, True), done.err
 
 
 @pytest.mark.parametrize("command", ["replay", "record"])
