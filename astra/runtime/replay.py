@@ -17,13 +17,14 @@ from astra.runtime.launch import Launch
 from astra.runtime.manual import by_hand
 from astra.runtime.replay_consent import CLOSED, Consent
 from astra.runtime.replay_steps import Player
+from astra.sandbox import transfer
 from astra.sandbox.engine import Engine
 from astra.sessions.session import Session
 from astra.sessions.state import SetupState
 from astra.settings import Settings
 from astra.text import size
 from astra.workbench.home import Home
-from astra.workbench.housekeeping import remove_session
+from astra.workbench.housekeeping import loaded_images, remove_session
 from astra.workbench.setup.steps import SetupError
 
 
@@ -47,10 +48,13 @@ def replay(
         session.save()
         files = Files(bundle, home.trees, session.id)
         files.lay_out(workspace, settings.user)
+        theirs = transfer.known(engine) - loaded_images(home) if keep else set()
         image = image_stack.enter_context(replay_image.obtained(engine, bundle, consent, emit, cancel, keep=keep))
         report.environment[:0] = replay_image.differences(environment.image, image, engine)
         if keep:
             session.state.scratch = False
+            if image["Id"] not in theirs and environment.image.included and "image" not in consent.flags:
+                session.header.state["loaded_image"] = image["Id"]
 
         def take(outcome: Outcome) -> None:
             report.steps.append(outcome)

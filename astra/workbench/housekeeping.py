@@ -10,6 +10,7 @@ from astra.events import Emit, Notice
 from astra.files import remove_tree
 from astra.history.retention import thin
 from astra.history.timeline import Timeline
+from astra.sandbox import transfer
 from astra.sandbox.engine import Engine
 from astra.sandbox.inventory import owners, prune_image_notes
 from astra.sandbox.snapshots import Snapshots
@@ -54,6 +55,14 @@ def remove_session(home: Home, engine: Engine, session: str) -> None:
     others = (other.workspace for other in home.sessions.headers(scratch=True))
     if workspace.parent == home.folder / "replays" and str(workspace) not in others:  # A fork shares it.
         remove_tree(workspace)
+    if (loaded := header and header.state.get("loaded_image")) and loaded not in loaded_images(home):
+        transfer.discard(engine, loaded)
+
+
+def loaded_images(home: Home) -> set[str]:
+    """Those that came out of bundles, and stay for as long as a kept replay or a fork of one does."""
+    states = (header.state for header in home.sessions.headers(scratch=True))
+    return {state["loaded_image"] for state in states if "loaded_image" in state}
 
 
 def tidy_up_daily(home: Home, engine: Engine) -> None:

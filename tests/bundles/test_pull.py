@@ -96,6 +96,25 @@ def test_a_run_pulls_its_image_and_a_replay_gets_that_one_wherever_the_tag_has_g
     assert replayed(astra, bundle)["same"]  # It is here now, so there is nothing to consent to.
 
 
+def test_an_image_from_a_bundle_goes_with_the_last_session_that_uses_it(site, astra, bundle):
+    def remove_newest():
+        assert astra("sessions", "rm", "last", "--yes").code == 0
+
+    made = site.make(site.new_name(), "first")
+    astra("record", "--image", made, "--", "cat /edition")
+    exported(astra, bundle, "--with-image")
+    remove_newest()
+    replayed(astra, bundle, "--keep")
+    remove_newest()
+    site.api.remove_image(made)  # The user's own has stayed.
+
+    first, _ = (replayed(astra, bundle, "--keep")["session"] for _ in range(2))
+    assert astra("sessions", "rm", first, "--yes").code == 0
+    assert made in site.ids()
+    remove_newest()
+    assert made not in site.ids()
+
+
 def test_an_image_is_pulled_from_the_place_that_the_run_named(site, astra, bundle):
     with site.second.registry() as other:
         elsewhere = site.publish(f"{other}/app", "first")
