@@ -63,7 +63,7 @@ def by_hand(
     session.redact = redactor = Redactor(settings.variables())
     session.header.options = settings.to_store()
     with closing(Engine()) as engine:
-        if "container" not in session.header.state:  # A pull or a build can take minutes, and must heed Ctrl-C.
+        if not session.state.container:  # A pull or a build can take minutes, and must heed Ctrl-C.
             wait_for(background(images.ensure, engine, settings.image, launch.emit), cancel)
         around = assemble.Surroundings(launch.home, engine, launch.emit, redactor, allows_host)
         bench = assemble.assemble(around, session, settings)

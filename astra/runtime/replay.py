@@ -54,7 +54,7 @@ def replay(
         if keep:
             session.state.scratch = False
             if image["Id"] not in theirs and environment.image.included and "image" not in consent.flags:
-                session.header.state["loaded_image"] = image["Id"]
+                session.state.loaded_image = image["Id"]
 
         def take(outcome: Outcome) -> None:
             report.steps.append(outcome)

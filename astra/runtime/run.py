@@ -172,7 +172,7 @@ class Run:
 
     @cached_property
     def awareness(self) -> Awareness:
-        awareness = Awareness(self.bench.root, self.home.folder / "cache/profiles")
+        awareness = Awareness(self.bench.root, self.home.folder / "cache/profiles", self.emit)
         self._exit.callback(awareness.close)
         return awareness
 

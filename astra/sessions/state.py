@@ -62,6 +62,8 @@ class State(Record):
     """What it was started on. None is astra's own image, and "" is no start yet."""
     base: str | None = None
     """That image's id, as its name may since have passed to another."""
+    loaded_image: str | None = None
+    """The image that a replay loaded from its bundle, which goes with the last session that uses it."""
     setup: SetupState | None = None
     setup_notes: list[str] = []
     setup_given: bool = False

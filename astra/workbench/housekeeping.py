@@ -55,14 +55,14 @@ def remove_session(home: Home, engine: Engine, session: str) -> None:
     others = (other.workspace for other in home.sessions.headers(scratch=True))
     if workspace.parent == home.folder / "replays" and str(workspace) not in others:  # A fork shares it.
         remove_tree(workspace)
-    if (loaded := header and header.state.get("loaded_image")) and loaded not in loaded_images(home):
+    if (loaded := header and header.state.loaded_image) and loaded not in loaded_images(home):
         transfer.discard(engine, loaded)
 
 
 def loaded_images(home: Home) -> set[str]:
     """Those that came out of bundles, and stay for as long as a kept replay or a fork of one does."""
     states = (header.state for header in home.sessions.headers(scratch=True))
-    return {state["loaded_image"] for state in states if "loaded_image" in state}
+    return {state.loaded_image for state in states if state.loaded_image}
 
 
 def tidy_up_daily(home: Home, engine: Engine) -> None:
