@@ -21,6 +21,7 @@ from astra.console.progress import Progress
 from astra.errors import Status
 from astra.questions import Answer, Card, Menu, Secret
 from astra.text import visible
+from astra.threads import wake_for_signals
 
 _REPLAYED, _DIFF_LINES = 40, 60
 _TO_NOTICE = 0.35
@@ -38,6 +39,7 @@ class Repl:
         self._unread: deque[str] = deque()
 
     def run(self) -> int:
+        wake_for_signals()
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, _terminate)

@@ -59,7 +59,10 @@ def insist(question: str, yes: bool) -> None:
 @contextmanager
 def interruptible() -> Iterator[Cancel]:
     """The first signal asks for an orderly stop. A second Ctrl-C ends astra at once, which it can resume from."""
+    from astra.threads import wake_for_signals
+
     cancel = Cancel()
+    wake_for_signals()
 
     def handle(number: int, _: object) -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
