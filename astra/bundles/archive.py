@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from astra.bundles import manifest
 from astra.bundles.manifest import BadBundleError
@@ -29,7 +29,8 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSErro
 def write(file: IO[bytes], members: Iterable[tuple[str, Iterable[bytes]]]) -> None:
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, pieces in members:
-            with archive.open(name, "w", force_zip64=True) as member:
+            # A tar of small files comes in small pieces, and zipfile is slow to take each.
+            with io.BufferedWriter(cast(io.RawIOBase, archive.open(name, "w", force_zip64=True)), _PIECE) as member:
                 member.writelines(pieces)
         if fault := _excess(archive.infolist(), file.tell()):
             raise UsageError(f"No replay would take this bundle: {fault}. Record a smaller run.")

@@ -45,7 +45,7 @@ class Files:
     @cached_property
     def _rules(self) -> dict[str, bytes]:
         excludes = {found.folder: repository.excluded(self._store, parts) for found, parts in self._repositories()}
-        return selection.rules_of(self._store, self._start, excludes)
+        return selection.rules_of(self._store, self._store.walk(self._start), excludes)
 
     def _repositories(self) -> Iterator[tuple[Repository, dict[str, Entry]]]:
         for position, described in enumerate(self._manifest.repositories):

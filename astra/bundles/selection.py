@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from astra.guard.names import is_env
 from astra.trees.objects import Entry
 from astra.trees.rules import git_folder, lineage
 from astra.trees.scratch import scratch_git
@@ -19,17 +18,17 @@ _PROBE = "astra-probe"
 
 
 def is_env_path(path: str) -> bool:
-    return any(map(is_env, path.split("/")))
+    return "/.env" in f"/{path}".lower()
 
 
 def is_private(path: str) -> bool:
     return is_env_path(path) or bool(git_folder(path))
 
 
-def rules_of(store: Store, tree: str, excludes: Mapping[str, bytes]) -> dict[str, bytes]:
+def rules_of(store: Store, files: Iterable[tuple[str, Entry]], excludes: Mapping[str, bytes]) -> dict[str, bytes]:
     """By folder. `excludes` has each repository's `info/exclude`, which its `.gitignore` files override."""
     rules = dict(excludes)
-    for path, entry in store.walk(tree):
+    for path, entry in files:
         folder, _, name = path.rpartition("/")
         if name == ".gitignore" and entry.is_file and entry.id and not git_folder(path):
             rules[folder] = rules.get(folder, b"") + b"\n" + store.read(entry.id).removeprefix(codecs.BOM_UTF8)

@@ -152,6 +152,10 @@ class Shield:
     def held(self) -> Path:
         return self.state / "held"
 
+    @property
+    def is_armed(self) -> bool:
+        return (self.state / "armed.json").exists()
+
     def disarm(self) -> None:
         """Call after the last sweep: whatever appears from now on is the user's."""
         (self.state / "armed.json").unlink(missing_ok=True)
@@ -205,7 +209,10 @@ class Shield:
     def _blank(self, kind: str) -> Path:
         blank = self.state / f"empty-{kind}"
         self.state.mkdir(parents=True, exist_ok=True)
-        blank.mkdir(exist_ok=True) if kind == "folder" else blank.touch()
+        if kind == "folder":
+            blank.mkdir(exist_ok=True)
+        else:
+            blank.touch()
         blank.chmod(0o755 if kind == "folder" else 0o644)
         return blank
 

@@ -45,7 +45,7 @@ class Sweep:
             self._again = False
             for folder in walk(self.workspace, skip):
                 with self._noting_failure(folder.path):
-                    self._open_up(folder) if folder.closed else self._visit(folder)
+                    (self._open_up if folder.closed else self._visit)(folder)
 
     @contextmanager
     def _noting_failure(self, path: str) -> Iterator[None]:
@@ -83,7 +83,7 @@ class Sweep:
                     if self._is_agents(folder, name):
                         self._move(folder, name, self.held)
                         self.moved.append(path)
-            elif not is_folder:
+            elif not (is_folder or _is_harmless(entry)):
                 with self._noting_failure(path):
                     self._disarm(folder, name, entry.stat(follow_symlinks=False))
 
@@ -145,6 +145,14 @@ class Sweep:
         os.rename(name, stopover, src_dir_fd=folder.descriptor)
         open_up(stopover)
         shutil.move(stopover, _vacate(area, path if len(path) < 900 else stopover.name), copy_function=_copy)
+
+
+def _is_harmless(entry: os.DirEntry[str]) -> bool:
+    try:
+        mode = entry.stat(follow_symlinks=False).st_mode
+    except OSError:
+        return False
+    return stat.S_ISREG(mode) and not mode & _SET_ID
 
 
 def _make_writable(folder: int) -> None:

@@ -19,8 +19,9 @@ from astra.threads import background, result
 from astra.trees.changes import between
 from astra.trees.copies import amended
 from astra.trees.rules import lineage
+from astra.trees.survey import Surveyed
 
-_FREE, _CHEAP = 0.001, 0.008
+_FREE, _CHEAP, _DEAR = 0.001, 0.008, 0.25
 """Seconds for a look at the whole workspace."""
 _ONLY_READS = re.compile(r"(ls|cat|head|tail|wc|grep|rg|git (status|diff|log|show)) [^\n;&|>`$(]*")
 _PULSE = 0.5
@@ -40,7 +41,9 @@ class Recorder:
         self._emit = emit
         self._covered = covered
         self._shift = Shift(state / "shift")
-        self._tree = timeline.checkpoints[-1].after if timeline.checkpoints else ""
+        self.tree = timeline.checkpoints[-1].after if timeline.checkpoints else ""
+        """The workspace as it was last seen."""
+        self._surveyed: Surveyed | None = None
         self._changed: list[str] = []
         self._reported: set[str] = set()
         self._scanned_at = self._scan_took = 0.0
@@ -50,12 +53,21 @@ class Recorder:
         self._idle_scan = Cancel()
         self._closed, self._needed = threading.Event(), threading.Event()
 
+    @property
+    def is_up_to_date(self) -> bool:
+        """Whether all that the sandbox has done is on record."""
+        return self._shift.is_recorded
+
+    def take_up(self, surveyed: Surveyed) -> None:
+        """The first look can start from what a survey saw."""
+        self._surveyed = None if self._scanned_at else surveyed
+
     def catch_up(self) -> None:
         """Record how things stand with no sandbox running: at the start, after a crash, or at the end."""
         with self._turn:
             self._checkpoint(self.timeline.session.info.n_steps, None)
             self._shift.end()
-            self._shift.recorded()
+            self._shift.recorded(self._scanned_at)
 
     def start(self) -> None:
         """Begin with a first checkpoint, then keep an eye on the workspace. Later calls do nothing."""
@@ -128,14 +140,16 @@ class Recorder:
         self, step: int, take_patch: Callable[[], Patch | None] | None, cancel: Cancel | None = None
     ) -> None:
         trees, owner = self.timeline.trees, self.timeline.session.id
-        is_during_run, after = bool(self._scanned_at), self._scan(cancel)
-        before = after
-        if self._tree and (changes := between(trees, self._tree, after)):
+        is_during_run = bool(self._scanned_at)
+        # When the container has only been started, a second look at a large workspace would hold up the first action.
+        is_known = take_patch and self._scan_took > _DEAR and self.is_up_to_date
+        before = after = self.tree if is_known else self._scan(cancel)
+        if self.tree and (changes := between(trees, self.tree, after)):
             users = self._shift.users(self._root, changes)
             if back := self.timeline.take_returned():  # They were there all along.
                 users = list({*users, *(change for change in changes if not back.isdisjoint(lineage(change.path)))})
             if len(users) < len(changes):
-                before = amended(trees, owner, self._tree, {change.path: change.after for change in users})
+                before = amended(trees, owner, self.tree, {change.path: change.after for change in users})
             if is_during_run:
                 self.users.update(change.path for change in users if not change.is_folder)
             self._changed += [change.path for change in changes]
@@ -144,16 +158,17 @@ class Recorder:
         # The user's own edits need a checkpoint only as part of the state after a step.
         if before != after or patch or not saved or (take_patch and after != saved[-1].after):
             self.timeline.add(Checkpoint(step=step, before=before, after=after, patch=patch))
-        self._tree = after
-        self._shift.recorded()
+        self.tree = after
+        self._shift.recorded(self._scanned_at)
 
     def _scan(self, cancel: Cancel | None) -> str:
-        began, started = time.time(), time.perf_counter()
+        surveyed, self._surveyed = self._surveyed if self.is_up_to_date else None, None
+        began = surveyed.began if surveyed else time.time()
         self.timeline.leave_out(self._covered())
-        recording = self.timeline.record(self._root, cancel=cancel)
+        recording = self.timeline.record(self._root, cancel, surveyed)
         if not self._covered() <= self.timeline.rules.leave_out:  # A background job moved something meanwhile.
             return self._scan(cancel)
-        self._scanned_at, self._scan_took = began, time.perf_counter() - started
+        self._scanned_at, self._scan_took = began, time.time() - began
         if news := recording.skipped.keys() - self._reported:
             self._reported |= news
             paths = listed([f"{path} ({recording.skipped[path]})" for path in sorted(news)])

@@ -45,9 +45,10 @@ class Shift:
     def last_active(self) -> float:
         return (_time(self._pulse) + (_UNSEEN_AFTER_A_CRASH if self.is_open else 0)) / _SECOND
 
-    def recorded(self) -> None:
-        """All that has happened so far is in a checkpoint."""
+    def recorded(self, looked: float) -> None:
+        """All that happened before that moment is in a checkpoint. What came later, the look may have missed."""
         self._looked.touch()
+        os.utime(self._looked, (looked, looked))
         if not self.is_open:
             self.forget()
 
@@ -59,7 +60,8 @@ class Shift:
         """The changes that were made while nothing ran in the sandbox."""
         if not (began := _time(self._began)):
             return list(changes)
-        ended, looked = _time(self._ended) or _time(self._pulse) + _UNSEEN_AFTER_A_CRASH, _time(self._looked)
+        ended = _time(self._ended) or _time(self._pulse) + _UNSEEN_AFTER_A_CRASH
+        looked = self._looked.stat().st_mtime_ns if self._looked.exists() else 0
 
         def is_users(path: str) -> bool:
             # A path that is gone, or came along with a renamed folder, shows its time on a folder above it.

@@ -13,6 +13,7 @@ from astra.trees.changes import Change
 from astra.trees.record import Recording, record
 from astra.trees.rules import Rules
 from astra.trees.store import Store
+from astra.trees.survey import Surveyed
 
 
 class Patch(Record):
@@ -75,8 +76,8 @@ class Timeline:
         returned, self._returned = self._returned, set()
         return returned
 
-    def record(self, folder: Path, rules: Rules | None = None, cancel: Cancel | None = None) -> Recording:
-        return record(self.trees, self.session.id, folder, rules or self.rules, cancel)
+    def record(self, folder: Path, cancel: Cancel | None = None, surveyed: Surveyed | None = None) -> Recording:
+        return record(self.trees, self.session.id, folder, self.rules, cancel, surveyed.listed if surveyed else None)
 
     def add(self, checkpoint: Checkpoint) -> None:
         self.session.write("checkpoint", len(self.checkpoints), checkpoint)

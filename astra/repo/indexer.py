@@ -158,7 +158,7 @@ class Indexer:
 
     def _plan(self) -> None:
         entries = self.profile.entries
-        unread = [path for path, entry in entries.items() if entry.stage < PARSED and _read_limit(path, entry)]
+        unread = [path for path, entry in entries.items() if entry.stage < PARSED and entry.role in _READ_ORDER]
         unread.sort(key=lambda path: (_READ_ORDER[entries[path].role], path))
         read = [entry.size for entry in entries.values() if entry.stage == PARSED and entry.words] if unread else []
         files, room = MAX_READ_FILES - len(read), MAX_READ_BYTES - sum(read)

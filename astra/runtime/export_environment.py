@@ -21,6 +21,7 @@ from astra.sandbox.engine import Engine
 from astra.sessions.state import SetupState
 from astra.settings import Settings
 from astra.trees.copies import filtered
+from astra.trees.rules import lineage
 from astra.workbench.assemble import Surroundings
 from astra.workbench.ground import Ground
 from astra.workbench.scratch import scratch_bench
@@ -94,9 +95,10 @@ class Origin:
             return patch
 
     def _bench(self, checkpoints: list[Checkpoint]) -> AbstractContextManager[Workbench]:
-        """The workspace's folders are enough to mount the dependency folders on."""
+        """Of the workspace, it needs only the folders that the dependency folders are mounted in."""
         ground, quiet = self._ground, replace(self._around, emit=lambda _: None)
-        folders = filtered(ground.trees, self._owner, checkpoints[-1].after, lambda _, entry: entry.is_folder)
+        above = {folder for path in ground.timeline.ever_left_out for folder in lineage(path)[:-1]}
+        folders = filtered(ground.trees, self._owner, checkpoints[-1].after, lambda path, _: path in above)
         settings = self._settings.model_copy(update=_IDLE | {"image": self._image and self._image["Id"]})
         return scratch_bench(quiet, ground.timeline, checkpoints, settings, folders)
 

@@ -29,17 +29,17 @@ _BLANK = Entry(stat.S_IFREG | 0o644, 0, objects.identify(objects.BYTES, b""))
 class Shareable:
     def __init__(self, ground: Ground, chapters: list[Chapter], secrets: Secrets) -> None:
         self._ground, self._store, self._secrets = ground, ground.trees, secrets
-        tree = ground.timeline.checkpoints[0].before
-        self._start = dict(self._store.walk(tree))
+        self._start = dict(self._store.walk(ground.timeline.checkpoints[0].before))
         self._git_dirs, self.began = self._first_git_dirs()
         edits = [(path, entry) for chapter in chapters for path, entry in chapter.edits.items() if entry]
         made = [(c.path, entry) for chapter in chapters for c in chapter.changes if (entry := c.after or c.before)]
         excludes = {folder: files.get("info/exclude", b"") for folder, files in self._git_dirs.items()}
-        rules = selection.rules_of(self._store, tree, excludes)
+        rules = selection.rules_of(self._store, self._start.items(), excludes)
         self.repositories = list(self._capture_all(rules))
         self._tracked = {path for captured in self.repositories for path in captured.tracked}
         # As git sees it, no rule covers a tracked file, or a folder that holds one.
-        kept = {part for path in self._tracked for part in lineage(path)}
+        folders = {path.rpartition("/")[0] for path in self._tracked}
+        kept = self._tracked.union(*map(lineage, folders))
         others = ((path, entry) for path, entry in (*self._start.items(), *edits, *made) if path not in kept)
         self.ignored = selection.ignored(others, rules, ground.workspace)
         self.holding_secrets: dict[str, str] = {}

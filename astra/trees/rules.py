@@ -54,7 +54,7 @@ class Rules(NamedTuple):
 
 def git_folder(path: str) -> str:
     """The outermost `.git` that `path` is or lies in, or "". Some filesystems ignore letter case."""
-    names = path.split("/")
+    names = path.split("/") if ".git" in path.lower() else []
     return next(("/".join(names[: depth + 1]) for depth, name in enumerate(names) if name.lower() == ".git"), "")
 
 

@@ -19,7 +19,7 @@ from astra.trees.live import owner_of
 from astra.trees.objects import EMPTY
 from astra.trees.rules import Rules, git_folder
 from astra.trees.store import Store
-from astra.trees.survey import survey
+from astra.trees.survey import Surveyed, survey
 
 
 class Ground:
@@ -44,6 +44,12 @@ class Ground:
         """Hold back what the host could run. Nothing may be running."""
         self.recorder.for_the_agent(self.shield.sweep)
 
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether the last run ended in good order, so that there is nothing to recover."""
+        is_there = self.workspace.is_dir() and self.root.is_dir()
+        return is_there and self.recorder.is_up_to_date and not self.shield.is_armed
+
     def recover(self) -> None:
         """With no sandbox running: record the files as they are, and finish what a crash left undone."""
         if not self.workspace.is_dir():
@@ -63,7 +69,8 @@ class Ground:
                 caches.add(folder)
             return folder in caches
 
-        too_large = survey(self.workspace, Rules(self.shield.covered | {".git"}, is_tracked))
+        surveyed = survey(self.workspace, Rules(self.shield.covered | {".git"}, is_tracked))
+        too_large = surveyed.unfit
         state.tracked_caches = sorted(caches)
         # What has grown too large since the last checkpoint stays in view, so that its old self can be put back.
         last = self.timeline.checkpoints[-1].after if self.timeline.checkpoints else EMPTY
@@ -77,17 +84,19 @@ class Ground:
             self.emit(
                 Notice(f"{'Not copied' if self.on_copy else 'Read-only'}, as no checkpoint could hold it: {paths}")
             )
-        if self.on_copy and not self.root.exists():
-            self.make_copy()
+        if not self.on_copy:
+            self.recorder.take_up(surveyed)
+        elif not self.root.exists():
+            self._make_copy(surveyed)
         return list(too_large)
 
-    def make_copy(self) -> None:
+    def _make_copy(self, surveyed: Surveyed) -> None:
         if self.timeline.checkpoints:
             # A secret that the user made during a run can be in a checkpoint from before it was hidden.
             hidden, last = self.timeline.rules.leave_out, self.timeline.checkpoints[-1].after
             tree = amended(self.trees, self.session.id, last, {path: None for path in hidden if not git_folder(path)})
         else:
-            tree = self.session.state.applied = self.timeline.record(self.workspace).tree
+            tree = self.session.state.applied = self.timeline.record(self.workspace, surveyed=surveyed).tree
         draft = self.root.with_name("copy-draft")
         remove_tree(draft)
         draft.mkdir(parents=True)

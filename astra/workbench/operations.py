@@ -17,6 +17,7 @@ from astra.trees.changes import Change, between, reverse
 from astra.trees.copies import amended
 from astra.trees.objects import EMPTY
 from astra.trees.plan import Plan, Step, plan
+from astra.trees.record import refreshed
 from astra.trees.rules import lineage
 from astra.workbench.ground import Ground
 
@@ -31,9 +32,10 @@ class Operation:
 
 def undo(ground: Ground) -> Operation:
     """Take back the agent's changes, or if the last thing done was an undo, that."""
-    timeline, session = ground.timeline, ground.session
+    timeline, trees, session = ground.timeline, ground.trees, ground.session
     checkpoints = timeline.until(None)
-    ground.recover()
+    if not ground.is_at_rest:
+        ground.recover()
     undos = checkpoints[len(without_final_undo(checkpoints)) :]
     is_redo = len(undos) % 2 == 1
     changes = reverse(timeline.changes(undos[-1:] if is_redo else checkpoints))
@@ -42,17 +44,17 @@ def undo(ground: Ground) -> Operation:
     planned = _plan(ground, ground.root, changes, timeline.rules.leave_out - made)
 
     def carry_out() -> list[Step]:
-        before = timeline.record(ground.root, planned.rules).tree
-        failed = apply(ground.trees, planned)
+        steps = [step for step in planned.steps if step.action not in ("keep", "clear")]
+
+        def looked_at(tree: str) -> str:
+            return refreshed(trees, session.id, tree, ground.root, (step.path for step in steps), planned.rules.limits)
+
+        # A folder that is to go holds what the plan names, whatever it held when it was last seen.
+        emptied = dict.fromkeys(step.path for step in steps if step.removes_folder)
+        before = looked_at(amended(trees, session.id, ground.recorder.tree, emptied))
+        failed = apply(trees, planned)
         session.state.undone = not is_redo
-        timeline.add(
-            Checkpoint(
-                step=session.info.n_steps,
-                before=before,
-                after=timeline.record(ground.root, planned.rules).tree,
-                kind="undo",
-            )
-        )
+        timeline.add(Checkpoint(step=session.info.n_steps, before=before, after=looked_at(before), kind="undo"))
         return failed
 
     where = f" in its copy (`astra apply {session.id}` then brings that over)" if ground.on_copy else ""
@@ -68,7 +70,7 @@ def rewind(
     timeline, session = ground.timeline, ground.session
     target = timeline.until(step)[-1].after
     ground.recover()
-    now = timeline.record(ground.root).tree
+    now = ground.recorder.tree
     planned = _plan(ground, ground.root, _sure(ground, between(ground.trees, now, target)), timeline.rules.leave_out)
 
     def carry_out() -> list[Step]:
@@ -96,7 +98,7 @@ def apply_changes(ground: Ground) -> Operation:
     ground.recover()
     held = ground.shield.held
     if ground.on_copy:
-        changes = _sure(ground, between(trees, state.applied, timeline.record(ground.root).tree))
+        changes = _sure(ground, between(trees, state.applied, ground.recorder.tree))
     elif held.exists():
         changes = between(trees, EMPTY, timeline.record(held).tree)
         changes = [change for change in changes if not (change.is_folder and (ground.workspace / change.path).is_dir())]

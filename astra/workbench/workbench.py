@@ -106,8 +106,10 @@ class Workbench:
                 self.network.ready(Cancel())  # Freezing an exec as it starts leaves the engine hanging for good.
             with ExitStack() as stack:
                 with suppress(SandboxError):  # Then nothing is running.
-                    instance = self.sandbox.instance
-                    stack.enter_context(instance.warden.frozen()) if has_jobs else instance.kill_everyone()
+                    if has_jobs:
+                        stack.enter_context(self.sandbox.instance.warden.frozen())
+                    else:
+                        self.sandbox.instance.kill_everyone()
                 self.ground.sweep()
         if not has_jobs:  # So whatever appears until the next turn is the user's.
             self.ground.shield.disarm()

@@ -119,7 +119,9 @@ def test_deep_nesting_and_far_off_dates(store, work, tmp_path):
     assert contents(tmp_path / "copy") == contents(work)
     assert len(net(store, [(EMPTY, tree)])) == MAX_DEPTH + 1
     (folder / "d").mkdir()
-    assert list(record(store, "a", work, Rules()).skipped) == list(survey(work, Rules())) == ["d/" * MAX_DEPTH + "d"]
+    assert (
+        list(record(store, "a", work, Rules()).skipped) == list(survey(work, Rules()).unfit) == ["d/" * MAX_DEPTH + "d"]
+    )
 
 
 def test_unreadable_is_not_deleted(open_folder):
@@ -131,7 +133,7 @@ def test_unreadable_is_not_deleted(open_folder):
             for path, mode in ("file", 0), ("shut", 0), ("listable", 0o444):
                 (work / path).chmod(mode)
             second, skipped = record(store, "a", work, Rules())
-            assert skipped.keys() == survey(work, Rules()).keys() == {"file", "shut", "listable"}
+            assert skipped.keys() == survey(work, Rules()).unfit.keys() == {"file", "shut", "listable"}
             assert [bool(change.after) for change in between(store, first, second)] == [True] * 3
             for path, entry in store.entries(first).items():
                 (work / path).chmod(entry.permissions)
@@ -180,7 +182,7 @@ def test_the_survey_names_few_paths_and_the_rest_fits(store, work):
     rules = Rules(limits=Limits(file_bytes=4000, total_bytes=10_000))
     write(work, {f"data/raw/{number}": bytes(1000) for number in range(20)})
     write(work, {"data/notes": "x", "data/raw/huge": bytes(5000), "video": bytes(5000), "target/huge": bytes(5000)})
-    found = survey(work, rules)
+    found = survey(work, rules).unfit
     assert list(found) == ["data/raw", "video"]
     assert record(store, "a", work, rules._replace(leave_out=found.keys())).skipped == {}
 

@@ -36,10 +36,11 @@ class Setup:
         if state.had_another_image(bench.sandbox.spec.image):
             self._forget()
             is_fresh = True
-        if asked == "none":
+        text = asked or earlier
+        if asked == "none" or not (text or is_fresh):
             bench.start(early=early)
-        elif not (text := asked or earlier):
-            self._offer(early) if is_fresh else bench.start(early=early)
+        elif not text:
+            self._offer(early)
         elif is_fresh:
             self._start_seeded(text, early)
         else:

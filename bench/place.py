@@ -1,0 +1,135 @@
+"""A generated workspace with a home of its own, in which commands are timed."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from astra.agent.actions import SENTINEL
+from astra.scripted.server import Line, Request, ScriptedServer, act, say
+from astra.workbench.home import Home
+from tests.chat.terminal import Terminal
+
+THINKING = 0.25
+
+
+class Place:
+    """A home, and a git repository of `files` small Python files."""
+
+    def __init__(self, folder: Path, files: int) -> None:
+        self.folder, self.workspace = folder, folder / "workspace"
+        os.environ["ASTRA_HOME"] = str(folder / "home")
+        for n in range(files):
+            path = self.workspace / source(n)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(f"LIMIT = {n}\n\n\ndef scale_{n}(value):\n    return min(value, LIMIT)\n")
+        git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.org", "-c", "gc.auto=0"]
+        for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
+            subprocess.run([*git, *words], cwd=self.workspace, check=True)
+
+    def time(self, *words: str) -> float:
+        began = time.monotonic()
+        done = subprocess.run([sys.executable, "-Pm", "astra", *words], cwd=self.workspace, capture_output=True)
+        if done.returncode:
+            sys.exit(f"astra {' '.join(words)} failed:\n{done.stderr.decode()[-2000:]}")
+        return time.monotonic() - began
+
+    def run(self, commands: list[str], *words: str, thinking: float = THINKING) -> tuple[float, list[Request]]:
+        """Seconds without the thinking, and the requests."""
+
+        def thought(command: str) -> Line:
+            def reply(request: Request) -> Line:
+                time.sleep(thinking)
+                return say(act(command), prompt_tokens=len(request.body) // 4)
+
+            return reply
+
+        with ScriptedServer(map(thought, [*commands, f"echo {SENTINEL}"])) as server:
+            seconds = self.time(*(words or ["sandbox"]), "-t", "Edit.", "-m", "x", "--base-url", server.url, "-s", "0")
+        return seconds - thinking * len(server.requests), server.requests
+
+    def stored(self) -> int:
+        return sum(path.stat().st_size for path in (self.folder / "home").rglob("*") if path.is_file())
+
+    def history_commands(self) -> dict[str, float]:
+        session, bundle = ids()[0], str(self.folder / "bundle")
+        figures = {
+            "sessions show": self.time("sessions", "show", session),
+            "diff": self.time("diff", session),
+            "export": self.time("export", session, "-o", bundle),
+            "export --html": self.time("export", session, "--html", "-o", str(self.folder / "page.html")),
+            "replay": self.time("replay", bundle),
+            "shell": self.shell(session),
+            "fork": self.time("fork", session),
+        }
+        fork = ids()[0]
+        return figures | {
+            "a fork's first run": self.run(edits(1), "resume", fork)[0],
+            "undo": self.time("undo", session, "--yes"),
+            "rewind": self.time("rewind", session, "--step", "1", "--yes"),
+            "apply": self.time("apply", fork, "--yes"),
+            "sessions rm": self.time("sessions", "rm", "--yes", fork),
+            "gc": self.time("gc"),
+        }
+
+    def shell(self, session: str) -> float:
+        """To the answer of a first command."""
+        began = time.monotonic()
+        with Terminal(["shell", session], self.workspace) as terminal:
+            terminal.expect("/workspace")
+            terminal.type("echo ready$((1+1))\r")
+            terminal.expect("ready2")
+            seconds = time.monotonic() - began
+            terminal.type("exit\r")
+            terminal.wait()
+        return seconds
+
+    def app(self, *words: str) -> dict[str, float]:
+        """Two requests of one action each, the first typed at once, with a model that answers at once."""
+        script = [line for n in (1, 2) for line in (act(f"ls src/part0/unit{n}"), f"Answer{n}")]
+        with ScriptedServer(script) as server:
+            options = ["-y", "-m", "x", "--base-url", server.url, *words]
+            with Terminal(["chat", *options], self.workspace, size=(40, 120)) as terminal:
+
+                def until(text: str, typed: str) -> float:
+                    terminal.forget()
+                    began = time.monotonic()
+                    terminal.type(typed)
+                    terminal.expect(text)
+                    return time.monotonic() - began
+
+                figures = {"app: first key": until("Ā", "Ā"), "app: first request": until("Answer1", "\r")}
+                terminal.read(5)
+                figures["app: next request"] = until("Answer2", "Go on\r")
+                terminal.read(5)
+                figures["app: first `@` completion"] = until("module77.py", "@unit3/module77")
+                terminal.process.terminate()
+                terminal.wait()
+        return figures
+
+
+@contextmanager
+def place(files: int) -> Iterator[Place]:
+    with tempfile.TemporaryDirectory(prefix="astra-scale-") as folder:
+        here = Place(Path(folder), files)
+        try:
+            yield here
+        finally:
+            here.time("sessions", "rm", "--yes", *ids())
+
+
+def source(n: int) -> str:
+    return f"src/part{n // 1000}/unit{n // 25}/module{n}.py"
+
+
+def edits(count: int) -> list[str]:
+    return [f"echo '# {n}' >>{source(n % 20)}; seq {n} {n + 150}" for n in range(count)]
+
+
+def ids() -> list[str]:
+    with Home() as home:
+        return list(home.sessions.updated())
