@@ -91,7 +91,7 @@ def _jev_approves(command: str, task: Task, cancel: Cancel) -> bool:
     check = _check_in(command, task)
     if not check or check.kind == "custom" or edits(task.bench.root, check):
         return False
-    return bool(task.jev.approves(_request(task), check.label, [check.label], cancel))
+    return bool(task.jev.approves(_request(task), check.label, cancel))
 
 
 def _without_links(root: Path, path: str | None) -> str | None:

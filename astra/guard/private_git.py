@@ -81,6 +81,7 @@ class PrivateGit:
                 files |= (
                     self._subfolder(git, draft, files["config"]) if self.prefix else self._whole(git, self.checkout)
                 )
+        files["config"] += b"[submodule]\n\tactive = .\n"  # The host's config says which are, and stays hidden.
         inside = f"{self.folder}/".lstrip("/")
         files["info/exclude"] += _patterns(path.removeprefix(inside) for path in ignored if path.startswith(inside))
         files["objects/info/alternates"] = f"{self.shelf}/objects\n".encode()

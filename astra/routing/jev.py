@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cache
 from importlib.resources import files
@@ -71,10 +71,9 @@ class Jev:
         """A label for the approval prompt. It decides nothing."""
         return self._risk(task, command, cancel) if self.switches.safety else None
 
-    def approves(self, task: str, command: str, checks: Collection[str], cancel: Cancel) -> Literal[True] | None:
-        """True if the prompt may be skipped: the command is exactly one of the discovered checks, and of low risk."""
-        eligible = self.switches.autonomy and any(command.strip() == check for check in checks)
-        return True if eligible and self._risk(task, command, cancel) == "low" else None
+    def approves(self, task: str, check: str, cancel: Cancel) -> Literal[True] | None:
+        """True if a discovered check may run without a prompt, as its risk is low."""
+        return True if self.switches.autonomy and self._risk(task, check, cancel) == "low" else None
 
     def recovery(self, check: str, changed: Sequence[str], failing: Sequence[str], cancel: Cancel) -> Recovery | None:
         """What to do about a failed check, from the paths that changed and those that its failures name."""

@@ -12,11 +12,8 @@ from astra.events import ActionFinished, ActionOutput, ActionStarted, StepStarte
 from astra.messages import Extra, Message, Result
 from astra.redact import Redactor
 from astra.runtime.launch import Launch
-from astra.sandbox import images
 from astra.sandbox.engine import Engine
 from astra.sandbox.output import clipped
-from astra.threads import background
-from astra.threads import result as wait_for
 from astra.workbench import assemble
 from astra.workbench.housekeeping import put_away
 from astra.workbench.workbench import Workbench
@@ -63,8 +60,6 @@ def by_hand(
     session.redact = redactor = Redactor(settings.variables())
     session.header.options = settings.to_store()
     with closing(Engine()) as engine:
-        if not session.state.container:  # A pull or a build can take minutes, and must heed Ctrl-C.
-            wait_for(background(images.ensure, engine, settings.image, launch.emit), cancel)
         around = assemble.Surroundings(launch.home, engine, launch.emit, redactor, allows_host)
         bench = assemble.assemble(around, session, settings)
         try:

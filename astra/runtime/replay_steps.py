@@ -60,7 +60,7 @@ class Player:
         for check in step.checks:
             result = self._bench.execute(check.command, self._limit(check), self._cancel)
             outcomes.append(self._judged(Outcome(step.number, "check", check.command, "same"), check, result))
-        after = self._look()
+        after = self._look(is_recorded=bool(outcomes) and not step.skipped)
         if outcomes and outcomes[0].verdict in ("same", "different") and (lines := self._unlike(step, before, after)):
             outcomes[0] = replace(outcomes[0], verdict="different", details=[*outcomes[0].details, *lines])
         yield from outcomes
@@ -139,10 +139,12 @@ class Player:
         self._bench.resume(self._cancel)
         self._look()
 
-    def _look(self) -> str:
+    def _look(self, *, is_recorded: bool = False) -> str:
+        """After an action, its checkpoint has looked already."""
+        recorder = self._bench.ground.recorder
         self._bench.sandbox.ready(self._cancel)
-        self._bench.ground.recorder.wait(self._cancel)
-        self._tree = self._timeline.record(self._bench.root).tree
+        recorder.wait(self._cancel)
+        self._tree = recorder.tree if is_recorded else self._timeline.record(self._bench.root).tree
         return self._tree
 
     def _commits_among(self, hashes: Set[str]) -> set[str]:

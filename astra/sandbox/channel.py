@@ -52,7 +52,9 @@ class Channel:
     def is_silent(self) -> bool:
         """Whether it is open, with nothing to read."""
         with suppress(OSError, ValueError):
-            return not (self._unread or self._frames or select.select([self._socket], [], [], 0)[0])
+            poll = select.poll()  # `select` fails for the high descriptors of a large batch.
+            poll.register(self._socket, select.POLLIN)
+            return not (self._unread or self._frames or poll.poll(0))
         return False
 
     def read_until(self, marker: bytes, sink: Sink) -> bytes:

@@ -13,6 +13,7 @@ from astra.sandbox.network.policy import parse_rule
 from astra.sandbox.spec import Resources, Seed, Spec
 from astra.sessions.session import Session
 from astra.settings import Settings
+from astra.threads import background, result
 from astra.workbench.home import Home
 from astra.workbench.setup.setup import Setup
 from astra.workbench.workbench import Workbench
@@ -64,6 +65,8 @@ def assemble(around: Surroundings, session: Session, settings: Settings) -> Work
 
 def start(around: Surroundings, bench: Workbench, cancel: Cancel, *, early: bool = False) -> None:
     """With its dependencies. `early` is as for `Workbench.start`, and never lets a setup overlap the model."""
+    if not bench.ground.session.state.container:  # A pull or a build can take minutes, and must heed Ctrl-C.
+        result(background(images.ensure, around.engine, bench.settings.image, around.emit), cancel)
     Setup(around.home, bench, around.confirm, cancel).start(early=early)
 
 

@@ -180,7 +180,7 @@ def test_a_malformed_name_is_bad_usage(astra):
     assert (done.code, "given to --image" in done.err) == (2, True), done.err
 
 
-@pytest.mark.parametrize("command", ["replay", "record"])
+@pytest.mark.parametrize("command", ["replay", "record", "sandbox"])
 def test_a_pull_that_hangs_can_be_interrupted(site, astra, bundle, command):
     with site.second.listen() as silent:
         forge_on(bundle, "app", name := f"127.0.0.1:{silent.getsockname()[1]}/app@{forge.digest(b'')}")
@@ -191,6 +191,7 @@ def test_a_pull_that_hangs_can_be_interrupted(site, astra, bundle, command):
             return connection
 
         held = background(interrupt)
-        done = astra(command, *{"replay": [bundle, "--pull"], "record": ["--image", name, "true"]}[command])
+        words = {"replay": [bundle, "--pull"], "record": ["--image", name, "true"]}
+        done = astra(command, *words[command]) if command in words else astra.run(image=name)
         with held.result():
-            assert (done.code, astra.sessions()) == (130, []), done.err
+            assert (done.code, astra.sessions(), list(astra.workspace.iterdir())) == (130, [], []), done.err

@@ -69,7 +69,7 @@ def test_other_checkouts(astra, origin, tmp_path, kind):
         git(astra.workspace, "-c", "protocol.file.allow=always", "submodule", "add", "-q", origin, "lib")
         git(astra.workspace, "commit", "-qm", "Add")
         run = astra.run(act("git status --porcelain; git -C lib log --format=%s; git submodule status"))
-        assert "<output>\nTwo\nOne\n" in run.seen(1)
+        assert f"<output>\nTwo\nOne\n {git(origin, 'rev-parse', 'HEAD').strip()} lib" in run.seen(1)
         astra.workspace /= "lib"
     assert f"Agent\nTwo\n{'' if kind == 'shallow' else 'One' + chr(10)}ok" in astra.run(COMMIT).seen(1)
     assert git(astra.workspace, "log", "-1", "--format=%s", branch(astra)) == "Agent\n"

@@ -2,7 +2,10 @@ import os
 import subprocess
 import time
 
+from astra.history.shift import Shift
 from astra.scripted.server import act
+from astra.trees.changes import Change
+from astra.trees.objects import Entry
 from tests.driver import SUBMIT, git
 
 LINES = "".join(f"{n}\n" for n in range(20))
@@ -137,3 +140,31 @@ def test_what_the_user_deletes_after_a_run_stays_deleted(astra):
     (astra.workspace / "mine.txt").unlink()
     assert astra("undo", "last", "--yes").code == 0
     assert os.listdir(astra.workspace) == []
+
+
+def test_an_edit_that_a_look_has_missed_is_the_users(tmp_path):
+    shift, began = Shift(tmp_path / "shift"), time.time()
+    time.sleep(0.02)
+    (tmp_path / "edited").touch()
+    time.sleep(0.02)
+    shift.recorded(began)
+    shift.begin()
+    (tmp_path / "made").touch()
+    shift.end()
+    edited, made = (Change(name, None, Entry(0o100644)) for name in ("edited", "made"))
+    assert shift.users(tmp_path, [edited, made]) == [edited]
+
+
+def test_taking_back_an_undo_revives_nothing_that_the_user_deleted(astra):
+    def user_adds(_):
+        time.sleep(0.5)
+        astra.write({"new/mine": "user\n"})
+        return act("true")
+
+    astra.run(act("mkdir new; touch new/made"), user_adds)
+    (astra.workspace / "new/mine").unlink()
+    astra.write({"since": "user\n"})
+    assert astra("undo", "last", "--yes").code == 0
+    assert os.listdir(astra.workspace) == ["since"]
+    assert astra("undo", "last", "--yes").code == 0
+    assert sorted(map(str, snapshot(astra.workspace))) == ["new", "new/made", "since"]

@@ -1,17 +1,20 @@
 import json
 import threading
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from astra.agent.approval import _jev_approves
 from astra.config import update_config
 from astra.errors import Status, Stop, UsageError
 from astra.events import Notice
 from astra.routing import redact
 from astra.routing.jev import Jev, Switches
 from astra.scripted.server import Response, whole
+from astra.verify.check import Check
 from tests.models.support import KEY
 from tests.routing.support import decides
 
@@ -29,7 +32,7 @@ def consult(jev, cancel):
         "routing": jev.route("Look into it", cancel),
         "safety": jev.risk("task", "make test", cancel),
         "recovery": jev.recovery("make test", ["a.py"], ["test_a.py"], cancel),
-        "autonomy": jev.approves("task", "make test", ["make test"], cancel),
+        "autonomy": jev.approves("task", "make test", cancel),
     }
 
 
@@ -85,13 +88,15 @@ def test_only_a_known_and_confident_answer_counts(world, response, risk):
     assert jev(world, response).risk("task", "ls", world.cancel) == risk
 
 
-def test_autonomy_is_only_for_a_discovered_check_of_low_risk(world):
+def test_autonomy_is_only_for_a_discovered_check_of_low_risk(world, tmp_path):
     advisor = jev(world, decides(action_risk="medium"), EVERYTHING)
+    checks = [Check("make", "make test", "make test", ""), Check("pytest", "pytest", "pytest", "")]
+    task = Mock(jev=advisor, checks=checks, **{"bench.root": tmp_path, "bench.ground.session.info.task": "task"})
     for command in ("make test; rm -r x", "make test > a.py", "make", "ls"):
-        assert advisor.approves("task", command, ["make test"], world.cancel) is None
+        assert not _jev_approves(command, task, world.cancel)
     assert not world.sent
-    assert advisor.approves("task", "make test", ["make test"], world.cancel) is None
-    assert advisor.approves("task", "pytest", ["pytest"], world.cancel) is True
+    assert not _jev_approves("make test", task, world.cancel)
+    assert _jev_approves("pytest", task, world.cancel)
     assert advisor.risk("task", "pytest", world.cancel) == "low"
     assert len(world.sent) == 2
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from astra.errors import StorageError
-from astra.trees import live
+from astra.trees import live, stamps
 from astra.trees import record as recording
 from astra.trees.changes import between, net
 from astra.trees.copies import filtered, materialise
@@ -61,7 +61,7 @@ def test_two_writes_in_one_clock_tick_are_both_seen(store, work, snap, monkeypat
     write(work, {"a": "1"})
     now = (work / "a").stat().st_ctime_ns
     monkeypatch.setattr(recording, "time", SimpleNamespace(time_ns=lambda: now))
-    monkeypatch.setattr(recording, "_stamp", lambda *_: b"alike")
+    monkeypatch.setattr(stamps, "_STAMP", SimpleNamespace(pack=lambda *_: b"alike"))
     snap()
     write(work, {"a": "2"})
     assert store.read(store.entries(snap())["a"].id) == b"2"
@@ -191,3 +191,11 @@ def test_filtering_drops_files_and_whole_folders(store, work, snap):
     write(work, {"a/.env": "x", "a/b": "x", "logs/c": "x"})
     tree = filtered(store, "a", snap(), lambda path, _: path not in ("a/.env", "logs"))
     assert [path for path, _ in store.walk(tree)] == ["a", "a/b"]
+
+
+def test_a_recording_that_starts_from_a_survey_is_the_same(store, work, snap):
+    write(work, {"a/b": "x", "a/c/d": "x", "gone": "x", "hidden/e": "x", "target/f": "x"})
+    surveyed = survey(work, Rules({"hidden"}))
+    (work / "gone").unlink()
+    rules = Rules({"a/b"})
+    assert record(store, "a", work, rules, listed=surveyed.listed).tree == snap(leave_out={"a/b"})
