@@ -18,6 +18,7 @@ git_is_plain() {
     command -v git >/dev/null || return 0
     plain='core\.(repositoryformatversion|bare|filemode|ignorecase|precomposeunicode|autocrlf|logallrefupdates)'
     plain="$plain|extensions\.(objectformat|refstorage)|user\.(name|email)|safe\.directory|init\.defaultbranch"
+    plain="$plain|submodule\.active"
     settings=$(git config --list --name-only) || return
     ! echo "$settings" | grep -qvxE "$plain|" || return
     hook=$(git rev-parse --git-path hooks/post-index-change 2>/dev/null) || return 0 # There is no repository.
