@@ -102,14 +102,15 @@ def _since_whole(checkpoints: Iterable[Checkpoint]) -> list[Patch]:
 
 def restore(sandbox: Sandbox, trees: Store, patches: list[Patch], moved: Mapping[str, str | None]) -> None:
     """Apply patches to a sandbox that is fresh from their image. `moved` maps paths to new places, or to None."""
-    with merged(trees, patches, moved) as (tar, deleted):
-        sandbox.touched_by_root()
+    with merged(trees, patches, moved) as (tar, written, deleted):
+        if root := sandbox.layers.get("/"):
+            root.expect(sandbox.instance.steward, [*written, *deleted])
         sandbox.instance.steward.call("remove", *deleted, timeout=900)
         sandbox.instance.container.unpack(tar, "/")
 
 
 def squash(trees: Store, owner: str, patches: list[Patch]) -> Patch:
-    with merged(trees, patches, {}) as (tar, deleted):
+    with merged(trees, patches, {}) as (tar, _, deleted):
         gone = trees.put_stream(owner, [b"\0".join(map(os.fsencode, deleted))]) if deleted else None
         return patches[-1].model_copy(
             update={"written": trees.put_stream(owner, tar), "deleted": gone, "size": tar.tell(), "whole": True}
@@ -119,8 +120,8 @@ def squash(trees: Store, owner: str, patches: list[Patch]) -> Patch:
 @contextmanager
 def merged(
     trees: Store, patches: list[Patch], moved: Mapping[str, str | None]
-) -> Iterator[tuple[IO[bytes], list[str]]]:
-    """One tar with the newest version of each path that is still there, and the paths to delete before it."""
+) -> Iterator[tuple[IO[bytes], set[str], list[str]]]:
+    """One tar with the newest version of each path that is still there, those paths, and the ones to delete first."""
 
     def place(name: str) -> str:
         path = posixpath.normpath(f"/{name.lstrip('/')}")
@@ -143,7 +144,7 @@ def merged(
                 if patch.deleted:
                     deleted |= {place(os.fsdecode(path)) for path in trees.read(patch.deleted).split(b"\0")} - {""}
         spool.seek(0)
-        yield spool, sorted(path for path in deleted if deleted.isdisjoint(lineage(path)[:-1]))
+        yield spool, seen, sorted(path for path in deleted if deleted.isdisjoint(lineage(path)[:-1]))
 
 
 def _members(trees: Store, patch: Patch) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:

@@ -119,7 +119,7 @@ class Shareable:
             if name == ".git"
         }
         found: dict[str, dict[str, bytes]] = {}
-        with patches.merged(self._store, first, {}) as (spool, _), tarfile.open(fileobj=spool) as tar:
+        with patches.merged(self._store, first, {}) as (spool, *_), tarfile.open(fileobj=spool) as tar:
             for member in filter(tarfile.TarInfo.isreg, tar):
                 for place in (place for place in places if member.name.startswith(place)):
                     data = tar.extractfile(member)

@@ -7,9 +7,9 @@ import hashlib
 import json
 import os
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +44,9 @@ class Layer:
         self._since = since
         self._baseline = baseline
         self._listing: Listing = {}
-        self._reach: Callable[[], list[str]] = lambda: [root]
         self._user = ""
+        self._reach: list[str] | None = None
+        self._reach_note: Path | None = None
         self._root_has_been = False
         self._listed: set[str] = set()
         self._hints = self._peek()
@@ -55,25 +56,33 @@ class Layer:
 
     def touched_by_root(self) -> None:
         """Anything may have changed, and so may what actions can write to."""
-        self._root_has_been = True
+        self._root_has_been, self._reach, self._reach_note = True, None, None
 
-    def limit_to(self, user: str, reach: Callable[[], list[str]]) -> None:
-        """Actions run as `user`, who can change only the parts that `reach` names. That saves looking at the rest."""
-        self._user, self._reach = user, cache(reach)
+    def expect(self, steward: Shell, paths: Iterable[str]) -> None:
+        """Root is about to write these. Where actions can write too, a scan looks anyway."""
+        if self._user and self._hints is None and not self._root_has_been:
+            usual = tuple(f"{place.rstrip('/')}/" for place in (*self._skip, *self._writable(steward)))
+            if all(f"{path}/".startswith(usual) for path in paths):
+                return
+        self.touched_by_root()
+
+    def limit_to(self, user: str, note: Path | None) -> None:
+        """Actions run as `user`, so what they cannot write needs no look. `note` keeps the rest for the next start."""
+        self._user, self._reach_note = user, note
 
     def scan(self, steward: Shell) -> Delta:
         """What has changed since the last scan."""
         hints = self._peek()
         delta = Delta()
-        if roots := self._suspects(hints):
-            before, after = self._known(roots), self.look(steward, roots)
+        if roots := self._suspects(steward, hints):
+            after = self.look(steward, roots)
+            self._adopt_untouched(roots, after)
+            before = self._known(roots)
             for path in before.keys() - after.keys():
                 del self._listing[path]
             self._listing |= after
             delta = listing.compare(before, after, self._since)
-        if self._root_has_been and self._user and roots == [self.root]:
-            self._reach, self._root_has_been = listing.writable(self._listing, self._user).copy, False
-        self._hints = hints
+        self._hints, self._root_has_been = hints, False
         self.changed |= bool(delta)
         return delta
 
@@ -83,6 +92,14 @@ class Layer:
         since = b"" if everything else self._since
         return sum(int(entry.split()[2]) for entry in files.values() if listing.change_time(entry) > since)
 
+    def _adopt_untouched(self, roots: list[str], now: Listing) -> None:
+        """A part in which nothing is new is its own baseline, which saves starting a container to list it."""
+        for root in set(roots) - self._listed if self.root not in self._listed else ():
+            part = listing.within(now, [root])
+            if part and max(map(listing.change_time, part.values())) <= self._since:
+                self._listing |= part
+                self._listed.add(root)
+
     def _known(self, roots: list[str]) -> Listing:
         if self.root not in self._listed and (unlisted := [root for root in roots if root not in self._listed]):
             pristine = self._baseline(unlisted)
@@ -91,15 +108,26 @@ class Layer:
             self._listed.update(unlisted)
         return listing.within(self._listing, roots)
 
-    def _suspects(self, hints: dict[str, int] | None) -> list[str]:
+    def _suspects(self, steward: Shell, hints: dict[str, int] | None) -> list[str]:
         """Where to look. A view of the upper folder narrows that down, most often to nowhere."""
         if hints is None or self._hints is None:
-            return [self.root] if self._root_has_been or len(self._reach()) > _MOST_SUSPECTS else self._reach()
+            reach = self._writable(steward) if self._user and not self._root_has_been else [self.root]
+            return [self.root] if len(reach) > _MOST_SUSPECTS else reach
         # Some drivers mark a deleted name with this prefix.
         names = {name.removeprefix(".wh.") for name, _ in hints.items() ^ self._hints.items()}
         if len(names) > _MOST_SUSPECTS:
             return [self.root]
         return sorted({posixpath.join(self.root, name) for name in names} - set(self._skip))
+
+    def _writable(self, steward: Shell) -> list[str]:
+        if self._reach is None:
+            if (note := self._reach_note) and note.exists():
+                self._reach = list(json.loads(note.read_bytes()))
+            else:
+                self._reach = listing.writable(steward, self._skip, self._user)
+                if note:
+                    write_atomically(note, json.dumps(self._reach).encode())
+        return self._reach
 
     def _peek(self) -> dict[str, int] | None:
         """A fingerprint of each top-level entry of the upper folder. Only root and rootless users can read it."""
@@ -125,10 +153,8 @@ def image_listing(engine: Engine, spec: Spec, image: dict[str, Any], roots: list
     return listing.parse(b"".join(place(root).read_bytes() for root in roots))
 
 
-def writable_in_image(engine: Engine, spec: Spec, image: dict[str, Any], user: str, home: str) -> list[str]:
-    if not (saved := _note(spec, image, user)).exists():
-        write_atomically(saved, json.dumps(listing.writable(image_listing(engine, spec, image, ["/"]), user)).encode())
-    return listing.outermost([*json.loads(saved.read_bytes()), home, "/tmp"])  # These two are made if need be.
+def writable_note(spec: Spec, image: dict[str, Any], user: str) -> Path:
+    return _note(spec, image, f"writable by {user}")
 
 
 def _note(spec: Spec, image: dict[str, Any], topic: str) -> Path:

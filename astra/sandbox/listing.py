@@ -27,10 +27,10 @@ class Delta:
         return Delta(self.written + other.written, self.deleted + other.deleted, self.size + other.size)
 
 
-def list_files(steward: Shell, roots: Iterable[str], skip: Iterable[str]) -> bytes:
+def list_files(steward: Shell, roots: Iterable[str], skip: Iterable[str], *tests: str) -> bytes:
     """Raises ShellCallError if the image has no `find`, or none that can print change times."""
     pruning = [word for path in skip for word in ("-path", re.sub(r"[][*?\\]", r"\\\g<0>", path), "-prune", "-o")]
-    return steward.call("list", *roots, *pruning, timeout=600)
+    return steward.call("list", *roots, *pruning, *tests, timeout=600)
 
 
 def parse(listed: bytes) -> Listing:
@@ -66,28 +66,11 @@ def within(listing: Listing, roots: Iterable[str]) -> Listing:
     return {path: entry for path, entry in listing.items() if path.startswith(prefixes) or path in tops}
 
 
-def writable(listing: Listing, user: str) -> list[str]:
+def writable(steward: Shell, skip: Iterable[str], user: str) -> list[str]:
     """The outermost paths that `user`, as UID:GID and with no other group, can change."""
-    uid, gid = user.encode().split(b":")
-
-    def is_open(attributes: bytes) -> bool:
-        mode, owner, group = attributes.split(b":")
-        return mode[:1] != b"l" and (owner == uid or mode[8:9] == b"w" or (group == gid and mode[5:6] == b"w"))
-
-    kinds = {
-        attributes: is_open(attributes)
-        for attributes in {entry.rpartition(b" ")[2] for entry in listing.values()}
-        if attributes.count(b":") == 2
-    }
-    return outermost(os.fsdecode(path) for path, entry in listing.items() if kinds.get(entry.rpartition(b" ")[2]))
-
-
-def outermost(paths: Iterable[str]) -> list[str]:
-    kept: list[str] = []
-    for path in sorted(set(paths), key=lambda path: path.rstrip("/").split("/")):
-        if not (kept and path.startswith(kept[-1].rstrip("/") + "/")):
-            kept.append(path)
-    return kept
+    uid, gid = user.split(":")
+    tests = f"! -type l ( -user {uid} -o -perm -002 -o -group {gid} -perm -020 ) -prune".split()
+    return sorted(map(os.fsdecode, parse(list_files(steward, ["/"], skip, *tests))))
 
 
 def _delta(before: Listing, after: Listing, differing: Iterable[bytes], deleted: Iterable[bytes]) -> Delta:

@@ -199,7 +199,7 @@ class Sandbox:
             self.layers = {}
             carried = {mount.target for mount in self.mounts if mount.carried and mount.read_only}
             with suppress(ShellCallError):
-                self.layers = track(self.instance, self.spec, self.provision.image, carried)
+                self.layers = track(self.instance, self.spec, self.provision, carried)
         for hook in self.on_start:
             hook(self.instance)
 

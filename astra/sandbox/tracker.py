@@ -4,20 +4,20 @@ import time
 from collections.abc import Callable, Set
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from astra.sandbox import listing
 from astra.sandbox.instance import Instance
-from astra.sandbox.layer import NOT_ITS_OWN, Layer, image_listing, writable_in_image
+from astra.sandbox.layer import NOT_ITS_OWN, Layer, image_listing, writable_note
+from astra.sandbox.provision import Provision
 from astra.sandbox.spec import Spec
 from astra.sandbox.volumes import Volumes
 
 _CLOCK_TICK = 0.011
 
 
-def track(instance: Instance, spec: Spec, image: dict[str, Any], skip: Set[str]) -> dict[str, Layer]:
+def track(instance: Instance, spec: Spec, provision: Provision, skip: Set[str]) -> dict[str, Layer]:
     """Start following changes, by root. Raises ShellCallError if the image lacks the tools to list its files."""
-    container, steward = instance.container, instance.steward
+    container, steward, image = instance.container, instance.steward, provision.image
     engine, volumes = container.engine, Volumes(container.engine, spec)
     details = container.inspect() or {}
     mounts = details.get("Mounts") or []
@@ -33,7 +33,7 @@ def track(instance: Instance, spec: Spec, image: dict[str, Any], skip: Set[str])
         Layer("/", [*NOT_ITS_OWN, *beneath("/")], Path(upper) if upper and engine.is_local else None, since, baseline)
     ]
     if not instance.user.startswith("0:"):
-        layers[0].limit_to(instance.user, partial(writable_in_image, engine, spec, image, instance.user, instance.home))
+        layers[0].limit_to(instance.user, None if provision.reused else writable_note(spec, image, instance.user))
     for volume in (mount for mount in mounts if mount["Type"] == "volume" and mount["Destination"] not in skip):
         root = volume["Destination"]
         later = volumes.untouched(volume, image["Id"]) if engine.is_local else None

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import secrets
 from contextlib import contextmanager
 
@@ -116,10 +117,36 @@ def test_without_a_view_of_the_engines_folders_only_writable_places_are_scanned(
     with running(engine, tmp_path, busybox_image) as box:
         box("touch /tmp/a ~/b")
         layer, steward = box.sandbox.layers["/"], box.sandbox.instance.steward
-        steward.call("mkdir", "-m", "777", "/by-root")
         assert [path.rpartition(b"/")[2] for path in layer.scan(steward).written][-2:] == [b"b", b"a"]
-        box.sandbox.touched_by_root()
+        layer.expect(steward, ["/tmp/by-root", "/workspace/.git/HEAD"])
+        steward.call("mkdir", "-m", "777", "/by-root", "/tmp/by-root")
+        assert layer.scan(steward).written == [b"/tmp/by-root"]
+        layer.expect(steward, ["/tmp/by-root", "/by-root"])
         assert b"/by-root" in layer.scan(steward).written
         box("touch /by-root/c; rm /tmp/a")
         delta = layer.scan(steward)
         assert (delta.written, delta.deleted) == ([b"/by-root/c"], [b"/tmp/a"])
+
+
+def test_writable_places_deep_in_an_image_are_followed(engine, tmp_path, busybox_image, monkeypatch):
+    monkeypatch.setattr(Engine, "is_local", False)
+    recipe = (
+        "mkdir -p /srv/all /srv/own /srv/shut; cd /srv; touch all/old own/old group; chmod 777 all; "
+        f"chown {STRANGER} own; chgrp {os.getgid()} group; chmod 664 group"
+    )
+    builder = engine.api.create_container(busybox_image, ["sh", "-ec", recipe], network_disabled=True)
+    engine.api.start(builder)
+    assert engine.api.wait(builder)["StatusCode"] == 0
+    image = engine.api.commit(builder)["Id"]
+    engine.api.remove_container(builder)
+    try:
+        for name, looks_first in (("one", True), ("two", False)):  # The second has the first one's note.
+            with running(engine, tmp_path, image, name=name) as box:
+                box("true")
+                layer, steward = box.sandbox.layers["/"], box.sandbox.instance.steward
+                assert not (looks_first and layer.scan(steward))
+                assert box("set -e; cd /srv; rm -f all/old own/old; echo more >>group").returncode == 0
+                delta = layer.scan(steward)
+                assert (delta.written, delta.deleted) == ([b"/srv/group"], [b"/srv/all/old", b"/srv/own/old"])
+    finally:
+        engine.api.remove_image(image)
