@@ -9,7 +9,7 @@ from functools import partial
 
 from astra.bundles.archive import Bundle
 from astra.bundles.manifest import BadBundleError
-from astra.bundles.selection import is_env_path
+from astra.guard.names import is_env_path
 from astra.history import patches
 from astra.history.timeline import Patch
 from astra.repo.shell import simple_commands

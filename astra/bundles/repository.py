@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Literal
 
 from astra.bundles.manifest import BadBundleError, Repository
-from astra.bundles.selection import is_env_path
+from astra.guard.names import is_env_path
 from astra.trees.objects import Entry
 from astra.trees.scratch import scratch_git
 from astra.trees.store import Store

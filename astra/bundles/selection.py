@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from astra.guard.names import is_env_path
 from astra.trees.objects import Entry
 from astra.trees.rules import git_folder, lineage
 from astra.trees.scratch import scratch_git
@@ -15,10 +16,6 @@ from astra.workspace.checkout import find_checkout, git_config_entries
 
 _PROBE = "astra-probe"
 """git reports it as a failure if no path is ignored, so this one always is."""
-
-
-def is_env_path(path: str) -> bool:
-    return "/.env" in f"/{path}".lower()
 
 
 def is_private(path: str) -> bool:

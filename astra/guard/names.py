@@ -32,6 +32,11 @@ def is_env(name: str) -> bool:
     return name[:4].lower() == ".env"
 
 
+def is_env_path(path: str) -> bool:
+    """Whether any name in it is."""
+    return "/.env" in f"/{path}".lower()
+
+
 def is_git_directory(names: Set[str]) -> bool:
     """git takes any folder with these for a repository, whatever its name, and obeys the config in it."""
     if not any(len(name) == 4 and name.upper() == "HEAD" for name in names):

@@ -93,7 +93,7 @@ class Survey:
                 self.auto_run[folder.path] = key_of(self.workspace, folder.path)
                 return entries.clear()
             self.auto_run |= {name: folder.key(name) for name in entries.keys() & names.OBEYED_BY_GIT}
-        in_env_folder = "/.env" in f"/{prefix}".lower()
+        in_env_folder = names.is_env_path(prefix)
         for name, entry in list(entries.items()):
             if entry.is_dir(follow_symlinks=False):
                 self._visit_subfolder(folder, name)

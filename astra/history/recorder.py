@@ -44,6 +44,7 @@ class Recorder:
         self.tree = timeline.checkpoints[-1].after if timeline.checkpoints else ""
         """The workspace as it was last seen."""
         self._surveyed: Surveyed | None = None
+        self._rests_on_survey = False
         self._changed: list[str] = []
         self._reported: set[str] = set()
         self._scanned_at = self._scan_took = 0.0
@@ -60,7 +61,7 @@ class Recorder:
 
     def take_up(self, surveyed: Surveyed) -> None:
         """The first look can start from what a survey saw."""
-        self._surveyed = None if self._scanned_at else surveyed
+        self._surveyed, self._rests_on_survey = None if self._scanned_at else surveyed, False
 
     def catch_up(self) -> None:
         """Record how things stand with no sandbox running: at the start, after a crash, or at the end."""
@@ -142,7 +143,7 @@ class Recorder:
         trees, owner = self.timeline.trees, self.timeline.session.id
         is_during_run = bool(self._scanned_at)
         # When the container has only been started, a second look at a large workspace would hold up the first action.
-        is_known = take_patch and self._scan_took > _DEAR and self.is_up_to_date
+        is_known = take_patch and self._rests_on_survey and self._scan_took > _DEAR and self.is_up_to_date
         before = after = self.tree if is_known else self._scan(cancel)
         if self.tree and (changes := between(trees, self.tree, after)):
             users = self._shift.users(self._root, changes)
@@ -168,7 +169,8 @@ class Recorder:
         recording = self.timeline.record(self._root, cancel, surveyed)
         if not self._covered() <= self.timeline.rules.leave_out:  # A background job moved something meanwhile.
             return self._scan(cancel)
-        self._scanned_at, self._scan_took = began, time.time() - began
+        self._scanned_at, self._scan_took = began, surveyed.took if surveyed else time.time() - began
+        self._rests_on_survey = bool(surveyed)
         if news := recording.skipped.keys() - self._reported:
             self._reported |= news
             paths = listed([f"{path} ({recording.skipped[path]})" for path in sorted(news)])

@@ -13,7 +13,7 @@ _UNSEEN_AFTER_A_CRASH = 2 * _SECOND
 
 
 class Shift:
-    """Kept as the times of a few empty files. They are on the same clock as the workspace's, and outlive a crash."""
+    """Kept as the times of a few empty files. They compare with the workspace's, and outlive a crash."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -61,12 +61,13 @@ class Shift:
         if not (began := _time(self._began)):
             return list(changes)
         ended = _time(self._ended) or _time(self._pulse) + _UNSEEN_AFTER_A_CRASH
-        looked = self._looked.stat().st_mtime_ns if self._looked.exists() else 0
+        look_began, look_ended = self._looked.stat().st_mtime_ns if self._looked.exists() else 0, _time(self._looked)
 
         def is_users(path: str) -> bool:
             # A path that is gone, or came along with a renamed folder, shows its time on a folder above it.
-            times = (_time(root / part) for part in reversed(["", *lineage(path)]))
-            moment = next((moment for moment in times if moment >= looked), began)
+            if (moment := _time(root / path)) < look_began or not moment:
+                above = (_time(root / part) for part in reversed(["", *lineage(path)[:-1]]))
+                moment = next((moment for moment in above if moment >= look_ended), began)
             slack = 0 if moment % _SECOND else 2 * _SECOND  # Some filesystems count in whole seconds.
             # A folder's later time may hide an earlier change of the agent's, as when astra makes a mount point in it.
             return moment + slack < began or _time(root / path) > ended

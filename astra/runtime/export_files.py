@@ -11,6 +11,7 @@ from astra.bundles import selection
 from astra.bundles.repository import Captured, capture
 from astra.bundles.secrets import Secrets
 from astra.events import Notice
+from astra.guard.names import is_env_path
 from astra.guard.private_git import PrivateGit
 from astra.history import patches
 from astra.runtime.export_steps import Chapter
@@ -44,7 +45,7 @@ class Shareable:
         self.ignored = selection.ignored(others, rules, ground.workspace)
         self.holding_secrets: dict[str, str] = {}
         for path, entry in (*self._start.items(), *edits):
-            if entry.is_file and entry.id and selection.is_env_path(path) and entry.size < objects.CHUNK_SIZE:
+            if entry.is_file and entry.id and is_env_path(path) and entry.size < objects.CHUNK_SIZE:
                 secrets.learn(self._store.read(entry.id))
 
     def shows(self, path: str) -> bool:
@@ -67,7 +68,7 @@ class Shareable:
         return {
             path: _BLANK
             for path in (*hidden, *seen)
-            if selection.is_env_path(posixpath.basename(path)) and posixpath.dirname(path) in self._folders
+            if is_env_path(posixpath.basename(path)) and posixpath.dirname(path) in self._folders
         }
 
     @cached_property

@@ -23,6 +23,7 @@ class Surveyed(NamedTuple):
     listed: dict[str, bytes]
     """What it saw, for a recording that follows at once."""
     began: float
+    took: float
 
 
 class _Load(NamedTuple):
@@ -40,7 +41,7 @@ def survey(folder: Path, rules: Rules) -> Surveyed:
         raise UsageError(f"Cannot read {folder}: {error.strerror}. Check the path and its permissions.") from error
     found = walk.found | dict.fromkeys(_shed(load, load.weight - rules.limits.total_bytes), rules.limits.over_total)
     unfit = {path: found[path] for path in sorted(found) if found.keys().isdisjoint(lineage(path)[:-1])}
-    return Surveyed(unfit, walk.listed, began)
+    return Surveyed(unfit, walk.listed, began, time.time() - began)
 
 
 def _shed(load: _Load, excess: int) -> list[str]:

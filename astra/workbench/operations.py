@@ -34,7 +34,8 @@ def undo(ground: Ground) -> Operation:
     """Take back the agent's changes, or if the last thing done was an undo, that."""
     timeline, trees, session = ground.timeline, ground.trees, ground.session
     checkpoints = timeline.until(None)
-    if not ground.is_at_rest:
+    is_at_rest = ground.is_at_rest
+    if not is_at_rest:
         ground.recover()
     undos = checkpoints[len(without_final_undo(checkpoints)) :]
     is_redo = len(undos) % 2 == 1
@@ -42,6 +43,10 @@ def undo(ground: Ground) -> Operation:
     # What the agent made can go, even where it would be left out by now, as a repository would.
     made = {change.path for change in changes if change.before and not change.after}
     planned = _plan(ground, ground.root, changes, timeline.rules.leave_out - made)
+    if is_at_rest and any(step.clash or step.action == "clear" for step in planned.steps):
+        # What is a mere cache, and what is protected, may have changed since the run. Only a full look tells.
+        ground.recover()
+        planned = _plan(ground, ground.root, changes, timeline.rules.leave_out - made)
 
     def carry_out() -> list[Step]:
         steps = [step for step in planned.steps if step.action not in ("keep", "clear")]

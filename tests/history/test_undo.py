@@ -2,10 +2,13 @@ import os
 import subprocess
 import time
 
+from astra.cancel import Cancel
+from astra.history import recorder
 from astra.history.shift import Shift
 from astra.scripted.server import act
 from astra.trees.changes import Change
 from astra.trees.objects import Entry
+from astra.workbench.home import Home
 from tests.driver import SUBMIT, git
 
 LINES = "".join(f"{n}\n" for n in range(20))
@@ -168,3 +171,34 @@ def test_taking_back_an_undo_revives_nothing_that_the_user_deleted(astra):
     assert os.listdir(astra.workspace) == ["since"]
     assert astra("undo", "last", "--yes").code == 0
     assert sorted(map(str, snapshot(astra.workspace))) == ["new", "new/made", "since"]
+
+
+def test_undo_keeps_what_the_user_has_since_installed_in_the_agents_folder(astra):
+    astra.run(act("mkdir pkg; echo {} >pkg/package.json"))
+    astra.write({"pkg/node_modules/mine/index.js": "user\n"})
+    assert astra("undo", "last", "--yes").code == 1
+    assert (astra.workspace / "pkg/node_modules/mine/index.js").read_text() == "user\n"
+
+
+def test_taking_back_an_undo_restores_the_agents_repository(astra, image):
+    astra.run(act("git init -q sub; git -C sub commit -qm One --allow-empty"), image=image)
+    astra.resume(flags=["-t", "More."])
+    assert [astra("undo", "last", "--yes").code for _ in range(2)] == [0, 0]
+    assert git(astra.workspace / "sub", "log", "--format=%s") == "One\n"
+
+
+def test_a_slow_workspace_is_looked_at_again_once_other_paths_are_hidden(astra, monkeypatch):
+    monkeypatch.setattr(recorder, "_DEAR", 0)
+    astra.write({"d/e/.env": "SECRET=1\n"})
+    with Home() as home, home.throwaway(str(astra.workspace)) as session:
+        session.header.options = {"expose": ["d"]}
+        ground = home.ground(session, lambda _: None)
+        ground.recover()
+        ground.shield._expose.clear()
+        ground.shield.look()
+        for step in (0, 1):  # A restart, and then an action that changes nothing.
+            if step:
+                ground.recorder._shift.begin()
+            ground.recorder.after(step, lambda: False, lambda: None)
+            ground.recorder.wait(Cancel())
+        assert ground.timeline.changes(ground.timeline.checkpoints) == []
