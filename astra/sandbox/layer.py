@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from astra.errors import SandboxError
 from astra.files import write_atomically
 from astra.sandbox import listing
 from astra.sandbox.engine import Engine
@@ -142,14 +143,18 @@ class Layer:
 
 def image_listing(engine: Engine, spec: Spec, image: dict[str, Any], roots: list[str]) -> Listing:
     """What every container of `image` starts with under `roots`. Listing that once for each image is enough."""
+    place, skip = partial(_note, spec, image), [*NOT_ITS_OWN, *declared_volumes(image)]
 
-    place = partial(_note, spec, image)
-    if missing := [root for root in roots if not place(root).exists()]:
-        with scratch_steward(engine, spec, image["Id"]) as steward:
-            for root in missing:
-                write_atomically(
-                    place(root), listing.list_files(steward, [root], [*NOT_ITS_OWN, *declared_volumes(image)])
-                )
+    def list_what_is_missing() -> None:
+        if missing := [root for root in roots if not place(root).exists()]:
+            with scratch_steward(engine, spec, image["Id"]) as steward:
+                for root in missing:
+                    write_atomically(place(root), listing.list_files(steward, [root], skip))
+
+    try:
+        list_what_is_missing()
+    except SandboxError:  # Someone may have removed that container, and giving up would leave a step unrecorded.
+        list_what_is_missing()
     return listing.parse(b"".join(place(root).read_bytes() for root in roots))
 
 

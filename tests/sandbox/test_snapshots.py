@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from astra.sandbox import layer as layers
 from astra.sandbox import snapshots
 from astra.sandbox.engine import Engine
 from astra.sandbox.snapshots import Snapshots
@@ -150,3 +151,22 @@ def test_writable_places_deep_in_an_image_are_followed(engine, tmp_path, busybox
                 assert (delta.written, delta.deleted) == ([b"/srv/group"], [b"/srv/all/old", b"/srv/own/old"])
     finally:
         engine.api.remove_image(image)
+
+
+def test_a_change_is_found_though_the_container_that_lists_the_image_is_removed(
+    engine, tmp_path, busybox_image, monkeypatch
+):
+    real, removed = layers.scratch_steward, []
+
+    @contextmanager
+    def removed_once(*arguments):
+        with real(*arguments) as steward:
+            if not removed:
+                removed.append(steward._container.remove())
+            yield steward
+
+    with running(engine, tmp_path, busybox_image) as box:
+        box("touch /tmp/a")
+        monkeypatch.setattr(layers, "scratch_steward", removed_once)
+        assert box.sandbox.layers["/"].scan(box.sandbox.instance.steward).written == [b"/tmp/a"]
+        assert removed
