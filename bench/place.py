@@ -68,7 +68,7 @@ class Place:
         }
         fork = ids()[0]
         return figures | {
-            "a fork's first run": self.run(edits(1), "resume", fork)[0],
+            "a fork's first run": self.run(["echo 1 >forked.py"], "resume", fork)[0],
             "undo": self.time("undo", session, "--yes"),
             "rewind": self.time("rewind", session, "--step", "1", "--yes"),
             "apply": self.time("apply", fork, "--yes"),

@@ -11,7 +11,8 @@ from astra.errors import AstraError
 from astra.events import ActionFinished, ActionStarted, CheckStarted, Emit, Event, Replied
 from astra.history.timeline import Checkpoint, Timeline
 from astra.threads import background
-from astra.trees.patch import patch
+from astra.trees.changes import Change
+from astra.trees.patch import patch_each
 from astra.trees.rules import git_folder
 from astra.workbench.ground import Ground
 
@@ -50,13 +51,13 @@ class Watcher:
 
 def describe(timeline: Timeline, checkpoints: Sequence[Checkpoint]) -> list[FileChange]:
     changes = [change for change in timeline.changes(checkpoints) if not (change.is_folder or git_folder(change.path))]
-    files = []
-    for change in changes[:_MAX_FILES]:
-        size = sum(entry.size for entry in (change.before, change.after) if entry)
-        if not change.recorded or size > _MAX_BYTES:
+    files, shown = [], changes[:_MAX_FILES]
+    patches = patch_each(timeline.trees, [[change] if _fits(change) else [] for change in shown])
+    for change, patch in zip(shown, patches, strict=True):
+        if not _fits(change):
             files.append(FileChange(change.path, 0, 0, (), "too large to show"))
             continue
-        text = b"".join(patch(timeline.trees, [change])).decode(errors="replace")
+        text = patch.decode(errors="replace")
         hunks = re.search(r"(?ms)^@@ .*", text)
         lines = hunks[0].replace("\r\n", "\n").split("\n")[:-1] if hunks else []
         added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
@@ -65,3 +66,7 @@ def describe(timeline: Timeline, checkpoints: Sequence[Checkpoint]) -> list[File
     if more := len(changes) - len(files):
         files.append(FileChange(f"and {more:,} more", 0, 0, (), f"astra diff {timeline.session.id}"))
     return files
+
+
+def _fits(change: Change) -> bool:
+    return change.recorded and change.size <= _MAX_BYTES

@@ -27,8 +27,9 @@ from astra.sandbox.engine import Engine
 from astra.sandbox.packages import requested
 from astra.settings import Settings
 from astra.text import listed
+from astra.trees.changes import Change
 from astra.trees.objects import Entry
-from astra.trees.patch import patch as as_patch
+from astra.trees.patch import patch_each
 from astra.trees.tar import write_tar
 from astra.workbench.assemble import Surroundings
 from astra.workbench.home import Home
@@ -97,8 +98,8 @@ class Export:
     def page(self, path: Path) -> None:
         redact, info = self._secrets.redactor(), self._session.info
         sections = [
-            page.Section(chapter.step, [*map(redact, chapter.requests)], redact(chapter.prose), self._diff(chapter))
-            for chapter in self._chapters
+            page.Section(chapter.step, [*map(redact, chapter.requests)], redact(chapter.prose), redact(diff))
+            for chapter, diff in zip(self._chapters, self._diffs(), strict=True)
         ]
         shown = info.model_copy(update={"submission": redact(info.submission or "")})
         text = page.render(redact(self._session.header.title or ""), self._session.header.created, shown, sections)
@@ -159,12 +160,13 @@ class Export:
             for action in filter(None, (step.action, *step.checks)):
                 action.command, action.output = plain(action.command), redact(action.output)
 
-    def _diff(self, chapter: Chapter) -> str:
-        shown = [change for change in chapter.changes if self._files.shows(change.path)]
-        large = [c for c in shown if any(entry and entry.size > _DIFF_BYTES for entry in (c.before, c.after))]
-        text = b"".join(as_patch(self._home.trees, (c for c in shown if c not in large))).decode(errors="replace")
-        notes = "".join(f"diff --git a/{change.path} b/{change.path}\nToo large to show.\n" for change in large)
-        return self._secrets.redactor()(text + notes)
+    def _diffs(self) -> Iterator[str]:
+        """By chapter."""
+        shown = [[change for change in chapter.changes if self._files.shows(change.path)] for chapter in self._chapters]
+        small = [[change for change in changes if not _is_large(change)] for changes in shown]
+        for changes, patch in zip(shown, patch_each(self._home.trees, small), strict=True):
+            notes = (f"diff --git a/{c.path} b/{c.path}\nToo large to show.\n" for c in changes if _is_large(c))
+            yield patch.decode(errors="replace") + "".join(notes)
 
     def _warn_of_unknown_values(self, place: str) -> None:
         if self._unknown:
@@ -175,6 +177,10 @@ class Export:
                     "warning",
                 )
             )
+
+
+def _is_large(change: Change) -> bool:
+    return any(entry and entry.size > _DIFF_BYTES for entry in (change.before, change.after))
 
 
 def _installed(chapter: Chapter) -> bool:

@@ -21,6 +21,11 @@ class Change(NamedTuple):
         return all(entry.is_folder for entry in (self.before, self.after) if entry)
 
     @property
+    def size(self) -> int:
+        """Of both sides together."""
+        return sum(entry.size for entry in (self.before, self.after) if entry)
+
+    @property
     def recorded(self) -> bool:
         """False if either side was too large or unreadable. Nothing is then claimed about the paths beneath it."""
         return all(entry.id for entry in (self.before, self.after) if entry)

@@ -1,7 +1,7 @@
 """Changes as git shows them. git has no word for empty folders, or for modes other than the executable bit."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from astra.trees.changes import Change
@@ -11,6 +11,7 @@ from astra.trees.scratch import scratch_git
 from astra.trees.store import Store
 
 _BATCH_BYTES = 16 << 20
+_PATCH = ("--patch", "--binary")
 
 
 class LineCount(NamedTuple):
@@ -22,14 +23,32 @@ class LineCount(NamedTuple):
 
 def patch(store: Store, changes: Iterable[Change]) -> Iterator[bytes]:
     """A patch for `git apply`, in pieces. It leaves out what lies in any `.git`, and what was not recorded."""
-    return (_diff(store, batch, "--patch", "--binary") for batch in _batches(changes))
+    return (_diff(store, [batch], *_PATCH)[0] for batch in _batches(changes))
+
+
+def patch_each(store: Store, groups: Sequence[Iterable[Change]]) -> list[bytes]:
+    """A patch for each group. git is slow to start, so it gets many at once."""
+    rounds: list[list[tuple[int, list[Change]]]] = []
+    size = _BATCH_BYTES
+    for number, group in enumerate(groups):
+        for batch in _batches(group):
+            if size >= _BATCH_BYTES:
+                rounds.append([])
+                size = 0
+            rounds[-1].append((number, batch))
+            size += sum(change.size for change in batch)
+    patches = [b""] * len(groups)
+    for numbered in rounds:
+        for (number, _), text in zip(numbered, _diff(store, [batch for _, batch in numbered], *_PATCH), strict=True):
+            patches[number] += text
+    return patches
 
 
 def line_counts(store: Store, changes: Iterable[Change]) -> list[LineCount]:
     """One count for each file in the patch."""
     counts: dict[str, LineCount] = {}
     for batch in _batches(changes):
-        for row in _diff(store, batch, "--numstat", "-z").split(b"\0")[:-1]:
+        for row in _diff(store, [batch], "--numstat", "-z")[0].split(b"\0")[:-1]:
             added, removed, path = os.fsdecode(row).split("\t", 2)
             count = counts.get(path, LineCount(path, 0, 0, False))
             if added == "-":
@@ -51,22 +70,28 @@ def _batches(changes: Iterable[Change]) -> Iterator[list[Change]]:
             yield list(batch.values())
             batch, size = {}, 0
         batch[change.path] = Change(change.path, before, after)
-        size += sum(entry.size for entry in (before, after) if entry)
+        size += batch[change.path].size
     if batch:
         yield list(batch.values())
 
 
-def _diff(store: Store, batch: list[Change], *options: str) -> bytes:
-    before = _commit(store, b"before", ((change.path, change.before) for change in batch))
-    after = _commit(store, b"after", ((change.path, change.after) for change in batch))
+def _diff(store: Store, batches: list[list[Change]], *options: str) -> list[bytes]:
+    script: list[bytes] = []
+    for batch in batches:
+        script += _commit(store, ((change.path, change.before) for change in batch))
+        script += _commit(store, ((change.path, change.after) for change in batch))
+        script.append(b"\nget-mark :1\n")
+    end = b"end-%s\n" % os.urandom(16).hex().encode()  # git repeats a line that names no commit.
     with scratch_git() as git:
-        git("fast-import", "--quiet", "--depth=0", stdin=b"".join([*before, *after]))
-        return git("diff-tree", "-r", *options, "before", "after", timeout=300)
+        commits = git("fast-import", "--quiet", "--depth=0", stdin=b"".join(script)).splitlines(keepends=True)
+        question = b"".join(commit + end for commit in commits)
+        answer = git("diff-tree", "--stdin", "--no-commit-id", "-r", *options, stdin=question, timeout=300)
+    return answer.split(end)[:-1]
 
 
-def _commit(store: Store, branch: bytes, files: Iterable[tuple[str, Entry | None]]) -> Iterator[bytes]:
-    """One commit in the language of git fast-import."""
-    yield b"commit refs/heads/%s\ncommitter astra <> 0 +0000\ndata 0\n" % branch
+def _commit(store: Store, files: Iterable[tuple[str, Entry | None]]) -> Iterator[bytes]:
+    """The next commit, with only these files, in the language of git fast-import."""
+    yield b"commit refs/heads/all\nmark :1\ncommitter astra <> 0 +0000\ndata 0\ndeleteall\n"
     for path, entry in files:
         if entry:
             mode = b"120000" if entry.is_link else b"100755" if entry.mode & 0o100 else b"100644"

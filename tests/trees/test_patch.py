@@ -1,7 +1,11 @@
+from itertools import pairwise
+
+import pytest
+
 from astra.trees import patch as patching
 from astra.trees.changes import between, net
 from astra.trees.copies import materialise
-from astra.trees.patch import line_counts, patch
+from astra.trees.patch import line_counts, patch, patch_each
 from tests.trees.folders import contents, git, lines, write
 
 
@@ -39,3 +43,16 @@ def test_a_patch_made_in_batches_applies(store, work, snap, tmp_path, monkeypatc
     materialise(store, before, tmp_path / "copy")
     git(tmp_path / "copy", "apply", stdin=b"".join(pieces))
     assert contents(tmp_path / "copy") == contents(work)
+
+
+@pytest.mark.parametrize("room", [1, 1 << 20])
+def test_many_patches_at_once_are_those_made_one_by_one(store, work, snap, monkeypatch, room):
+    monkeypatch.setattr("astra.trees.patch._BATCH_BYTES", room)
+    trees = [snap()]
+    for files in ({"a": "1\n", "b/c": "no end"}, {}, {"a": "2\n", "d": b"\0"}, {"a": "1\n", "b/c": ""}):
+        write(work, files)
+        trees.append(snap())
+    groups = [between(store, *pair) for pair in pairwise(trees)]
+    patches = patch_each(store, groups)
+    assert patches == [b"".join(patch(store, group)) for group in groups]
+    assert [text.count(b"diff --git") for text in patches] == [2, 0, 2, 2]
