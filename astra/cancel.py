@@ -1,11 +1,10 @@
 """Stopping blocked work from a signal handler, a timer or another thread."""
 
-import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 
-from astra.errors import Status, Stop
+from astra.errors import Stop
 
 
 class Cancel:
@@ -42,9 +41,3 @@ class Cancel:
         with self.waking(lambda: woken.put(None)), suppress(Empty):
             woken.get(timeout=seconds)
         self.check()
-
-
-def stop_for(number: int) -> Stop:
-    """What a signal means."""
-    status = Status.INTERRUPTED if number == signal.SIGINT else Status.TERMINATED
-    return Stop(status, f"Stopped by {signal.Signals(number).name}.")

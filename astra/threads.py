@@ -1,12 +1,9 @@
 """Work that overlaps other work."""
 
-import os
-import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
@@ -44,19 +41,3 @@ def result(future: Future[T], cancel: Cancel) -> T:
     if not finishes(future, cancel):
         cancel.check()
     return future.result()
-
-
-@cache
-def wake_for_signals() -> None:
-    """Only the main thread runs handlers, and it sleeps on if the kernel gives the signal to another. So nudge it."""
-    reader, writer = os.pipe()
-    os.set_blocking(writer, False)
-    signal.signal(signal.SIGURG, lambda *_: None)
-    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-
-    def nudge(main: int) -> None:
-        while numbers := os.read(reader, 64):
-            if set(numbers) != {signal.SIGURG}:
-                signal.pthread_kill(main, signal.SIGURG)
-
-    background(nudge, threading.get_ident())

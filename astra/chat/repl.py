@@ -2,7 +2,6 @@
 
 import getpass
 import select
-import signal
 import sys
 import termios
 import time
@@ -13,7 +12,6 @@ from queue import Empty
 from rich.console import Console
 
 from astra import events
-from astra.cancel import stop_for
 from astra.chat.commands import table
 from astra.chat.controller import Chat
 from astra.chat.events import Asked, Changed, Declined, Opened, Quit, Report, Returned, Takeover
@@ -21,7 +19,6 @@ from astra.console.progress import Progress
 from astra.errors import Status
 from astra.questions import Answer, Card, Menu, Secret
 from astra.text import visible
-from astra.threads import wake_for_signals
 
 _REPLAYED, _DIFF_LINES = 40, 60
 _TO_NOTICE = 0.35
@@ -39,10 +36,6 @@ class Repl:
         self._unread: deque[str] = deque()
 
     def run(self) -> int:
-        wake_for_signals()
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, _terminate)
         if self._is_typed:
             _use_readline()
         self._chat.begin()
@@ -180,11 +173,6 @@ class Repl:
     def _write(self, text: str, margin: str = "") -> None:
         sys.stdout.write("".join(f"{margin}{line}\n" for line in visible(text).split("\n")))
         sys.stdout.flush()
-
-
-def _terminate(number: int, _: object) -> None:
-    signal.signal(number, signal.SIG_IGN)
-    raise stop_for(number)
 
 
 def _use_readline() -> None:

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from astra.cli.common import interruptible, print_notice, show
+from astra.cli.common import print_notice, show
 from astra.cli.options import LOOP, MODEL, SANDBOX, Flags, with_flags
+from astra.signals import interruptible
 
 _SETTINGS = {name: row for name, row in (MODEL | LOOP | SANDBOX).items() if name not in ("auto", "plan", "copy")} | {
     "wall": (float, "-w --wall", "SECONDS", "The most time for one task."),

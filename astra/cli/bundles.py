@@ -2,16 +2,18 @@
 
 import json
 import shlex
-import signal
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from astra.cli.common import AsJson, Id, ask, has_terminal, interruptible, print_notice, say, show
+from astra.cancel import Cancel
+from astra.cli.common import AsJson, Id, ask, has_terminal, print_notice, say, show
 from astra.cli.options import LOOP, SANDBOX, Flags, with_flags
 from astra.errors import Status, Stop, UsageError
+from astra.signals import abruptly, interruptible
 from astra.text import counted, listed, size, visible
 
 if TYPE_CHECKING:
@@ -104,8 +106,8 @@ def replay(
     from astra.runtime.replay import replay as play
     from astra.runtime.replay_consent import Consent
 
-    consent = Consent(flags, _ask if has_terminal() else None, pull, allow_setup)
     with interruptible() as cancel:
+        consent = Consent(flags, partial(_ask, cancel) if has_terminal() else None, pull, allow_setup)
         report = play(bundle, consent, keep, print_notice, (lambda _: None) if as_json else _show_outcome, cancel)
     if as_json:
         show(json.dumps(report.to_json(), indent=2))
@@ -114,15 +116,11 @@ def replay(
     raise typer.Exit(0 if report.same else 1)
 
 
-def _ask(question: str) -> bool:
-    """Ctrl-C must end the question at once."""
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+def _ask(cancel: Cancel, question: str) -> bool:
     try:
-        return ask(question)
-    except typer.Abort:
-        raise Stop(Status.INTERRUPTED, "Nothing was replayed.") from None
-    finally:
-        signal.signal(signal.SIGINT, handler)
+        return abruptly(partial(ask, question), cancel)
+    except (typer.Abort, Stop) as end:
+        raise Stop(end.status if isinstance(end, Stop) else Status.INTERRUPTED, "Nothing was replayed.") from None
 
 
 def _show_outcome(outcome: "Outcome") -> None:

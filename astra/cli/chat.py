@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from astra.cli.common import has_terminal, interruptible, say
+from astra.cli.common import has_terminal, say
 from astra.cli.options import LOOP, MODEL, SANDBOX, Flags, with_flags
 from astra.errors import UsageError
+from astra.signals import abruptly, interruptible
 
 Folder = Annotated[
     Path | None, typer.Argument(metavar="[WORKSPACE]", help="[default: this folder]", show_default=False)
@@ -35,19 +36,20 @@ def converse(flags: Flags, workspace: Path | None, resume: str | None, *, plain:
     if sys.stdin is None:
         raise UsageError('Standard input is closed. For an unattended run, give a task with -t "TASK".')
     conversation = Chat(flags, workspace, resume, choose_endpoint, is_piped=not sys.stdin.isatty())
-    try:
-        if plain or not (has_terminal() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
-            from astra.chat.repl import Repl
+    is_plain = plain or not (has_terminal() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb"
+    with interruptible(ctrl_c=not is_plain) as stop:
+        try:
+            if is_plain:
+                from astra.chat.repl import Repl
 
-            code = Repl(conversation).run()
-        else:
-            from astra.tui.app import run_app
+                code = abruptly(Repl(conversation).run, stop)
+            else:
+                from astra.tui.app import run_app
 
-            with interruptible() as stop:
                 code = run_app(conversation, stop)
-    finally:
-        with interruptible():
-            leave(conversation, say)
+        finally:
+            with interruptible():
+                leave(conversation, say)
     raise typer.Exit(code)
 
 

@@ -1,14 +1,11 @@
-"""What the commands share: talking to the user, and being interrupted."""
+"""What the commands share: talking to the user."""
 
-import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from astra.cancel import Cancel, stop_for
 from astra.errors import UsageError
 from astra.text import visible
 
@@ -54,25 +51,3 @@ def insist(question: str, yes: bool) -> None:
         raise UsageError("Nothing was changed. There is no terminal to ask on, so pass --yes.")
     if not ask(question):
         raise typer.Abort
-
-
-@contextmanager
-def interruptible() -> Iterator[Cancel]:
-    """The first signal asks for an orderly stop. A second Ctrl-C ends astra at once, which it can resume from."""
-    from astra.threads import wake_for_signals
-
-    cancel = Cancel()
-    wake_for_signals()
-
-    def handle(number: int, _: object) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        cancel.request(stop_for(number))
-
-    heeded = [signal.SIGINT, signal.SIGTERM]
-    heeded += [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # As under nohup.
-    before = {number: signal.signal(number, handle) for number in heeded}
-    try:
-        yield cancel
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from astra.cli.common import AsJson, interruptible, say, show
+from astra.cli.common import AsJson, say, show
 from astra.cli.options import LOOP, MODEL, SANDBOX, Flags, with_flags
 from astra.errors import UsageError
+from astra.signals import interruptible
 
 if TYPE_CHECKING:
     from astra.cancel import Cancel

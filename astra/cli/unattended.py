@@ -1,15 +1,13 @@
 """An unattended run, from its flags to its exit code."""
 
-import signal
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import typer
 
-from astra.cancel import stop_for
-from astra.cli.common import ask, has_terminal, interruptible, show
+from astra.cli.common import ask, has_terminal, show
 from astra.cli.options import Flags
 from astra.console.jsonl import print_event
 from astra.events import Event
@@ -17,6 +15,7 @@ from astra.models.endpoint import Endpoint, NoKeyError, NoModelError
 from astra.runtime.deliverables import Deliverables, Report
 from astra.runtime.launch import Launch, launching
 from astra.runtime.unattended import Unattended
+from astra.signals import abruptly, interruptible
 
 
 def deliverables(
@@ -55,40 +54,26 @@ class Job:
             progress.rest()
             return ask(question, default=True)
 
-        with ExitStack() as stack:
+        def prepare() -> tuple[Unattended, Endpoint | None]:
+            """This may wait for the task or for a key, and there is no run yet to stop in good order."""
+            task = self.task()
+            launch = stack.enter_context(launching(self.flags, self.workspace, resume, emit))
+            run = Unattended(launch, task, self.files)
+            return run, choose_endpoint(launch) if run.has_work else None
+
+        with interruptible() as cancel, ExitStack() as stack:
             stack.callback(progress.rest)
             try:
-                stack.enter_context(_signals_raise())
-                task = self.task()
-                launch = stack.enter_context(launching(self.flags, self.workspace, resume, emit))
-                run = Unattended(launch, task, self.files)
-                endpoint = choose_endpoint(launch) if run.has_work else None
-                end = run.finish(endpoint, stack.enter_context(interruptible()), confirm if has_terminal() else None)
+                run, endpoint = abruptly(prepare, cancel)
+                end = run.finish(endpoint, cancel, confirm if has_terminal() else None)
             except Exception as error:
-                with interruptible():
-                    end = self.files.write_failure(error, self.workspace)
+                end = self.files.write_failure(error, self.workspace)
                 if self.as_json:
                     print_event(end)
                 raise
         if end.info.submission and not self.as_json:
             show(end.info.submission.strip())
         raise typer.Exit(end.exit_code)
-
-
-@contextmanager
-def _signals_raise() -> Iterator[None]:
-    """Until there is a run to stop in good order, as while astra waits for the task or for a key."""
-
-    def stop(number: int, _: object) -> None:
-        raise stop_for(number)
-
-    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, before)  # The command held them back while this module loaded.
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def choose_endpoint(launch: Launch) -> Endpoint:

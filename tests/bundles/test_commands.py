@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 from astra.scripted.server import act
 from tests.bundles import forge
 from tests.bundles.commands import exported, replayed, verdicts
+from tests.chat.terminal import Terminal
 from tests.driver import KEY, git
 from tests.images import tar_of
 
@@ -139,6 +141,18 @@ def test_a_bundle_gets_no_tag_no_build_no_pull_and_no_variable(astra, bundle, en
     bundle.write_bytes(forge.bundle(environment={"image": absent}))
     done = astra("replay", bundle)
     assert (done.code, "Pass --pull" in done.err, astra.sessions()) == (2, True, [])
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_ends_the_question_for_consent(astra, bundle, number, code):
+    image = {"name": "app", "digests": [f"127.0.0.1:9/app@{forge.digest(b'')}"]}
+    bundle.write_bytes(forge.bundle(environment={"image": image}))
+    with Terminal(["replay", bundle], astra.workspace) as terminal:
+        terminal.expect("[y/N]")
+        terminal.process.send_signal(number)
+        terminal.expect("Nothing was replayed.")
+        assert terminal.wait() == code
+    assert astra.sessions() == []
 
 
 def test_a_setup_that_fails_is_a_difference(astra, bundle):

@@ -1,4 +1,5 @@
 import re
+import signal
 
 import pytest
 
@@ -69,6 +70,22 @@ def test_plain_on_a_terminal(astra):
         assert terminal.wait() == 0
     assert "was interrupted" in server.requests[1].body.decode()
     assert not any(astra.workspace.iterdir())
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_at_the_prompt_ends_the_chat(astra, number):
+    with (
+        ScriptedServer(["Hello."]) as server,
+        Terminal(["--plain", *flags(astra, server)], astra.workspace) as terminal,
+    ):
+        terminal.expect("\n> ")
+        terminal.forget()
+        terminal.type("Hi\r")
+        terminal.expect("\n> ")
+        terminal.process.send_signal(number)
+        assert (terminal.wait(), terminal.is_restored) == (143, True)
+        assert terminal.shows("astra resume")
+    assert not astra.containers()
 
 
 def test_a_mistyped_number_is_not_sent_to_the_model(astra):

@@ -123,10 +123,11 @@ def test_sigterm_in_an_action_keeps_the_work_and_the_session(astra):
     assert left_behind(astra, "Submitted")[0] == patch
 
 
-def test_sigterm_while_waiting_for_the_task(astra, tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_while_waiting_for_the_task(astra, tmp_path, number):
     def terminate():
         with open(tmp_path / "pipe", "w"):  # This returns once astra has opened the other end.
-            astra.process.send_signal(signal.SIGTERM)
+            astra.process.send_signal(number)
             astra.process.wait()
 
     os.mkfifo(tmp_path / "pipe")
