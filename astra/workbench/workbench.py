@@ -102,8 +102,8 @@ class Workbench:
             self.catch_up(Cancel())
             self._view.repositories.bring_back(self.sandbox.instance)
         finally:
-            if has_jobs := self._has_jobs():
-                self.network.ready(Cancel())  # Freezing an exec as it starts leaves the engine hanging for good.
+            self.network.settle()  # Freezing an exec as it starts leaves the engine hanging for good.
+            has_jobs = self._has_jobs()
             with ExitStack() as stack:
                 with suppress(SandboxError):  # Then nothing is running.
                     if has_jobs:

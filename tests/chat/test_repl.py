@@ -107,3 +107,23 @@ def test_a_bug_sets_the_exit_code_of_a_pipe(astra):
     with ScriptedServer([]) as server:
         finished = astra(*flags(astra, server), stdin=b"Go\n")
     assert (finished.code, "astra has a bug" in finished.out) == (3, True)
+
+
+WITH_A_SLOW_RELAY = """
+import time
+from astra.cli import main
+from astra.sandbox.network import launch
+from astra.sandbox.warden import Warden
+
+run, freeze = launch._run, Warden.frozen
+launch._run = lambda *words: (time.sleep(3), run(*words), print("@relay", flush=True))[1]
+Warden.frozen = lambda self: print("@freeze", flush=True) or freeze(self)
+main()
+"""
+
+
+def test_a_quick_turn_lets_the_relay_start_before_it_freezes_the_sandbox(astra, image):
+    astra.COMMAND, astra.image = (*astra.COMMAND[:2], "-c", WITH_A_SLOW_RELAY), image
+    with ScriptedServer(["Hello."]) as server:
+        finished = astra(*flags(astra, server), stdin=b"Hi\n")
+    assert re.findall(r"@\w+", finished.out)[:2] == ["@relay", "@freeze"]
