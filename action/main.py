@@ -14,11 +14,12 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # Python runs isolated, so t
 
 from action import cache
 from astra.cli.app import run
-from astra.cli.common import interruptible, say
+from astra.cli.common import say
 from astra.cli.unattended import deliverables
 from astra.console.inert import make_output_inert
 from astra.errors import Status, Stop
 from astra.sandbox.engine import Engine
+from astra.signals import interruptible
 from astra.threads import background, result
 from astra.workbench.home import Home
 
