@@ -15,7 +15,7 @@ from astra.errors import Status, Stop
 
 T = TypeVar("T")
 
-_BETWEEN_NUDGES = 0.02
+_BEFORE_A_NUDGE = 0.02
 
 
 @contextmanager
@@ -49,6 +49,9 @@ def abruptly(work: Callable[[], T], cancel: Cancel) -> T:
             nudger.abrupt = cancel
             cancel.check()
             outcome = work()
+        except Exception:
+            cancel.check()  # On its way out, the stop may have been turned into another error.
+            raise
         finally:
             nudger.abrupt, sys.unraisablehook = None, report
     cancel.check()
@@ -76,9 +79,8 @@ class _Nudger:
 
     def _nudge(self, main: int) -> None:
         while numbers := os.read(self._reader, 64):
-            if set(numbers) == {signal.SIGURG}:  # The echo of the last nudge.
-                time.sleep(_BETWEEN_NUDGES)
-            else:
+            time.sleep(_BEFORE_A_NUDGE)
+            if set(numbers) != {signal.SIGURG}:  # Each nudge comes back here, and so prompts the next.
                 self._is_heard = False
             if not self._is_heard or self._owed():
                 signal.pthread_kill(main, signal.SIGURG)

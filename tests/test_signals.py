@@ -33,6 +33,12 @@ def in_code_that_catches_everything():
         terminate()
     block()
 
+def in_code_that_wraps_errors():
+    try:
+        terminate()
+    except Exception as error:
+        raise RuntimeError from error
+
 def with_a_slow_clean_up():
     try:
         terminate()
@@ -62,7 +68,14 @@ def test_a_signal_that_lands_on_another_thread_stops_the_wait():
 
 
 @pytest.mark.parametrize(
-    "moment", ["on_another_thread", "just_before_a_read", "in_a_finalizer", "in_code_that_catches_everything"]
+    "moment",
+    [
+        "on_another_thread",
+        "just_before_a_read",
+        "in_a_finalizer",
+        "in_code_that_catches_everything",
+        "in_code_that_wraps_errors",
+    ],
 )
 def test_a_signal_stops_blocked_work_wherever_it_lands(moment):
     assert printed(f"abruptly({moment}, cancel)") == "Stopped by SIGTERM.\n"

@@ -163,7 +163,10 @@ class Repl:
 
     def _read(self, prompt: str) -> str:
         if self._is_typed:
-            return input(prompt)
+            try:
+                return input(prompt)
+            except SystemError as error:  # This is what `input` makes of Ctrl-C if another signal follows at once.
+                raise error.__cause__ or error from None
         if prompt:
             self._write(prompt)
         if not (line := sys.stdin.buffer.readline()):

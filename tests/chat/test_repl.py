@@ -1,3 +1,4 @@
+import os
 import re
 import signal
 
@@ -86,6 +87,22 @@ def test_a_signal_at_the_prompt_ends_the_chat(astra, number):
         assert (terminal.wait(), terminal.is_restored) == (143, True)
         assert terminal.shows("astra resume")
     assert not astra.containers()
+
+
+def test_ctrl_c_at_the_prompt_with_another_signal_on_its_heels(astra):
+    with ScriptedServer([]) as server, Terminal(["--plain", *flags(astra, server)], astra.workspace) as terminal:
+        terminal.expect("\n> ")
+        for _ in range(10):
+            terminal.read(0.05)
+            terminal.forget()
+            terminal.process.send_signal(signal.SIGSTOP)  # So that both are there when it wakes.
+            os.waitid(os.P_PID, terminal.process.pid, os.WSTOPPED)
+            for number in (signal.SIGINT, signal.SIGURG, signal.SIGCONT):
+                terminal.process.send_signal(number)
+            terminal.expect(re.compile(rb"\n> |bug in astra"))
+            assert not terminal.shows("bug in astra")
+        terminal.type("/exit\r")
+        assert terminal.wait() == 0
 
 
 def test_a_mistyped_number_is_not_sent_to_the_model(astra):
