@@ -67,7 +67,8 @@ class Job:
                 run, endpoint = abruptly(prepare, cancel)
                 end = run.finish(endpoint, cancel, confirm if has_terminal() else None)
             except Exception as error:
-                end = self.files.write_failure(error, self.workspace)
+                with interruptible():  # So that a second Ctrl-C does not cost the files.
+                    end = self.files.write_failure(error, self.workspace)
                 if self.as_json:
                     print_event(end)
                 raise

@@ -23,4 +23,5 @@ def open_shell(launch: Launch, step: int | None) -> int:
             timeline = Timeline(session, home.trees)
             bench = stack.enter_context(scratch_bench(around, timeline, timeline.until(step), launch.settings))
             launch.emit(Notice(f"This is a copy of {session.id} after step {step}. It is thrown away when you exit."))
-        return bench.terminal(Cancel())
+        with bench.terminal(Cancel()) as attach:
+            return attach()

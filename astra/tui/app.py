@@ -15,7 +15,9 @@ from astra.cancel import Cancel
 from astra.chat.controller import Chat
 from astra.chat.events import Asked, Opened, Quit, Returned, StatusChanged, Takeover
 from astra.chat.recall import earlier_requests, files_of
+from astra.errors import Stop
 from astra.events import Event
+from astra.signals import abruptly
 from astra.threads import background
 from astra.tui.bars import Activity, Footer
 from astra.tui.dialogs import Dialog, dialog_for
@@ -132,8 +134,8 @@ class Astra(App[int], inherit_bindings=False):
 
     def _hand_over(self, takeover: Takeover) -> None:
         try:
-            with self.suspend():
-                takeover.run(sys.stdout.write)
+            with self.suspend(), suppress(Stop):  # The next tick answers it.
+                abruptly(lambda: takeover.run(sys.stdout.write), self._stop)
         except SuspendNotSupported as error:
             takeover.future.set_exception(error)
 

@@ -1,8 +1,10 @@
 """Running actions with everything around them that keeps the promises."""
 
 import shlex
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 from astra.cancel import Cancel
 from astra.errors import SandboxError, Stop
@@ -86,11 +88,12 @@ class Workbench:
             self.acted(command)
         return outcome
 
-    def terminal(self, cancel: Cancel) -> int:
-        """Hand the user's terminal to a shell in the sandbox. What it changes is recorded like an action's work."""
+    @contextmanager
+    def terminal(self, cancel: Cancel) -> Iterator[Callable[[], int]]:
+        """Gives the call that hands the user's terminal to a shell. What that changes is recorded like an action."""
         self._ready("", cancel)
         try:
-            return attach(self.sandbox.instance)
+            yield partial(attach, self.sandbox.instance)
         finally:
             self._view.bring_back_files()
             self.acted()

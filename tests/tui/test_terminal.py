@@ -1,6 +1,8 @@
 import re
 import signal
 
+import pytest
+
 from astra.scripted.server import ScriptedServer, act, whole
 from tests.chat.terminal import Terminal
 
@@ -58,6 +60,31 @@ def test_first_run_without_colour_and_ended_by_a_signal(astra):
     codes = {int(code) for found in re.findall(rb"\x1b\[([\d;]+)m", terminal.raw) for code in found.split(b";")}
     assert codes <= {0, 1, 2, 3, 7, 39, 49}
     assert b"astra resume" in terminal.raw.rpartition(b"\x1b[?1049l")[2]
+    assert not astra.containers()
+
+
+@pytest.mark.parametrize("front", [[], ["--plain"]], ids=["app", "plain"])
+@pytest.mark.parametrize("hangs_up", [False, True], ids=["SIGTERM", "window closed"])
+def test_a_stop_during_the_shell_keeps_what_was_done_there(astra, front, hangs_up):
+    flags = [*front, "-m", "scripted", "--image", astra.image]
+    with (
+        ScriptedServer(["Hello."]) as server,
+        Terminal([*flags, "--base-url", server.url], astra.workspace) as terminal,
+    ):
+        terminal.expect("\n> " if front else "Ask a question")
+        terminal.type("Hi\r")
+        terminal.expect("Hello.")
+        terminal.type("/shell\r")
+        terminal.expect(re.compile(rb"/workspace ?[$#] "))
+        terminal.type("touch mine; echo made$((1+1))\r")
+        terminal.expect("made2")
+        if hangs_up:
+            terminal.hang_up()
+            terminal.process.wait(60)
+        else:
+            terminal.process.terminate()
+            assert (terminal.wait(), terminal.is_restored) == (143, True)
+    assert "mine" in astra("diff", "last", "--stat").out
     assert not astra.containers()
 
 

@@ -64,8 +64,9 @@ def shell(chat: "Chat") -> None:
         try:
             run.wake(chat.cancel)
             greeting = "This is the sandbox. `exit` takes you back to astra."
-            chat.emit(takeover := Takeover(greeting, lambda: run.bench.terminal(chat.cancel)))
-            code = result(takeover.future, chat.cancel)
+            with run.bench.terminal(chat.cancel) as attach:  # On this thread, no signal cuts the recording short.
+                chat.emit(takeover := Takeover(greeting, attach))
+                code = result(takeover.future, chat.cancel)
         finally:
             run.rest()
     chat.emit(Notice(f"The shell exited with {code}. What you changed there counts as part of the last step."))
