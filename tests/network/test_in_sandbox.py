@@ -286,6 +286,24 @@ def test_settling_does_not_wait_for_a_sidecars_image(box, busybox_image):
         built.set()
 
 
+def test_closing_takes_a_sidecar_that_is_just_starting(box, engine, image, busybox_image, home, monkeypatch):
+    start, created = Container.start, threading.Event()
+
+    def slow_start(container):
+        if threading.current_thread() is not threading.main_thread():
+            created.set()
+            time.sleep(1)
+        start(container)
+
+    monkeypatch.setattr(Container, "start", slow_start)
+    network = box("a.test", image=busybox_image, sidecar_image=lambda _: image).network
+    assert created.wait(60)
+    network.close()
+    assert not engine.api.containers(
+        filters={"label": [f"astra.home={home}", "astra.role=relay"], "status": ["created", "running"]}
+    )
+
+
 def test_the_sidecar_goes_when_astra_dies(box, engine, image, busybox_image, home):
     container = box(image=busybox_image).container
     code = f"""

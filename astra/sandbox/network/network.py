@@ -64,7 +64,7 @@ class Network:
         self._container: Container | None = None
         self._relay: Future[Relay] | None = None
         self._tried = threading.Event()
-        self._needed = False
+        self._needed = self._is_building = False
         self._build_failure: AstraError | None = None
 
     def attach(self, container: Container) -> None:
@@ -115,9 +115,10 @@ class Network:
         return self._journal.blocked()
 
     def close(self) -> None:
-        """Cut every connection and end the relay. One that is still starting is ended as soon as it has."""
+        """Cut every connection and end the relay. A sidecar's image is not waited for, and will not be used."""
         self._container = None
         if self._relay:
+            finishes(self._relay, Cancel(), timeout=0 if self._is_building else 10)
             self._relay.add_done_callback(_close)
 
     def _start(
@@ -137,11 +138,15 @@ class Network:
     def _image(self, needed: bool) -> str | None:
         if self._build_failure:  # Trying again before each action could take minutes each time.
             raise self._build_failure
+        self._is_building = True
         try:
-            return self._sidecar_image(needed) if self._container else None
+            image = self._sidecar_image(needed) if self._container else None
         except AstraError as error:
             self._build_failure = error
             raise
+        finally:
+            self._is_building = False
+        return image if self._container else None
 
     def _serves(self, started: Future[Relay]) -> bool:
         if started.exception():
