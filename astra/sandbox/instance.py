@@ -109,7 +109,10 @@ class Instance:
             exception = f"The action {cause}, and all that it started was killed."
         elif ended := job.ended.result():
             self.is_idle = ended.pids <= self._own_pids
-            self.runner.release()
+            if self.is_idle:
+                self.runner.release_soon()
+            else:
+                self.runner.release()
             limit = size(self._spec.resources.memory)
             exception = f"Out of memory: a process was killed at the limit of {limit}." if ended.out_of_memory else ""
             return Result(output.finish(), ended.status, exception)

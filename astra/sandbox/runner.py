@@ -1,6 +1,7 @@
 """Running one action through the resident runner."""
 
 import shlex
+import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
@@ -15,6 +16,7 @@ from astra.threads import background
 from astra.workspace.view import PRIVATE
 
 _TICKS_A_SECOND = 100
+_FOR_THE_MODEL_CALL = 0.012
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,17 @@ class Job:
 
 class Runner:
     def __init__(self, container: Container, user: str, env: Mapping[str, str]) -> None:
-        self.shell = Shell(container, user, "runner", env)
+        self._shell = Shell(container, user, "runner", env)
         self.profile = ""
         self._serving: Channel | None = None
         self._marker = new_marker()
+        self._needed = threading.Event()
+        self._releasing: Future[None] | None = None
+
+    @property
+    def shell(self) -> Shell:
+        self._hurry()
+        return self._shell
 
     def log_in(self, name: str, home: str) -> None:
         """The exec opens before its user has an entry in /etc/passwd, so the engine could not set these."""
@@ -64,6 +73,7 @@ class Runner:
 
     def ready(self, *, undisturbed: bool = False) -> None:
         """Make sure that a shell is waiting for the next action. If no job can have meddled, silence is proof."""
+        self._hurry()
         if self._serving and undisturbed and self._serving.is_silent():
             return
         if self._serving:
@@ -98,11 +108,28 @@ class Runner:
 
     def release(self) -> None:
         """Have the next action's shell started. Not during a kill, which would take it too."""
-        if self._serving:
+        if channel := self._serving:
             with suppress(ChannelClosedError):
-                self._serving.send(f"\n{script('kills')}{script('action')}".encode())
+                channel.send(f"\n{script('kills')}{script('action')}".encode())
+
+    def release_soon(self) -> None:
+        """Let the next model call have the processor first. Not if a job is left, as its output must be cut off."""
+
+        def later(needed: threading.Event) -> None:
+            needed.wait(_FOR_THE_MODEL_CALL)
+            self.release()
+
+        self._needed = threading.Event()
+        self._releasing = background(later, self._needed)
+
+    def _hurry(self) -> None:
+        """Nothing may be sent ahead of a release that is still due."""
+        if self._releasing:
+            self._needed.set()
+            self._releasing.result()
 
     def _channel(self) -> Channel:
+        self._hurry()
         if not self._serving:
             raise ShellLostError("The sandbox's shell is closed.")
         return self._serving

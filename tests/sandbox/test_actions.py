@@ -149,6 +149,15 @@ def test_a_job_that_kills_the_waiting_shell_costs_no_action(box):
     assert box("echo once >>count; cat count").output == "once\n"
 
 
+def test_nothing_waits_for_the_next_shell_to_be_started_in_its_own_time(box, monkeypatch):
+    monkeypatch.setattr("astra.sandbox.runner._FOR_THE_MODEL_CALL", 3600)
+    instance = box.sandbox.instance
+    assert not instance.has_jobs()
+    assert (box("echo one").output, instance.is_idle) == ("one\n", True)
+    assert box("echo two").output == "two\n"
+    assert instance.runner.ask("echo three") == "three\n"
+
+
 def test_container_that_dies_is_restarted_with_its_files(box):
     box("echo kept >/tmp/note")
     kill = lambda _: box.engine.api.kill(box.sandbox.instance.container.id)  # noqa: E731
