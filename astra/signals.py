@@ -72,6 +72,7 @@ class _Nudger:
         os.set_blocking(self._writer, False)
         signal.signal(signal.SIGURG, self._hear)
         signal.set_wakeup_fd(self._writer, warn_on_full_buffer=False)
+        # Not `threads.background`: every command loads this module, and that one is slow to import.
         threading.Thread(target=self._nudge, args=[threading.get_ident()], daemon=True).start()
 
     def wake(self) -> None:
