@@ -33,11 +33,11 @@ def take(folder: int, name: str, status: os.stat_result, put: Put) -> Entry:
         target = os.fsencode(os.readlink(name, dir_fd=folder))
         return Entry(objects.LINK_MODE, len(target), put(objects.BYTES, target))
     with paths.open_file(folder, name) as file:
-        # An editor may have saved a new file over it since. Cut to the old size, that would be neither version.
-        size = os.fstat(file.fileno()).st_size
-        if size > status.st_size + objects.CHUNK_SIZE:
+        # Another file may have taken the name since, even from a folder. Mode, size and bytes must all be that one's.
+        opened = os.fstat(file.fileno())
+        if opened.st_size > status.st_size + objects.CHUNK_SIZE:
             raise OSError(0, "It grew while it was being read")
-        return Entry(objects.kept_mode(status.st_mode), *objects.put_content(put, file.read, size))
+        return Entry(objects.kept_mode(opened.st_mode), *objects.put_content(put, file.read, opened.st_size))
 
 
 def look(folder: int, name: str, limits: Limits, put: Put = objects.identify) -> Entry | None:

@@ -2,6 +2,7 @@ import os
 import random
 import threading
 import time
+from itertools import product
 from types import SimpleNamespace
 
 import pytest
@@ -20,6 +21,14 @@ from astra.trees.survey import survey
 from tests.trees.folders import contents, unprivileged, write
 
 MB = 1 << 20
+KINDS = {
+    "file": lambda path: path.write_text("x"),
+    "program": lambda path: (path.write_text("exit"), path.chmod(0o755)),
+    "link": lambda path: path.symlink_to("elsewhere"),
+    "folder": os.mkdir,
+    "pipe": os.mkfifo,
+    "nothing": lambda path: None,
+}
 
 
 @pytest.fixture
@@ -176,6 +185,30 @@ def test_links_and_pipes_swapped_in_during_the_walk(store, work, tmp_path, snap)
         thread.join()
     files = {entry.id for tree in trees for _, entry in store.walk(tree) if entry.is_file and entry.id}
     assert {store.read(id) for id in files} == {b"x"}
+
+
+def test_an_entry_is_never_half_one_thing_and_half_another(store, work, snap, monkeypatch):
+    def put(kind):
+        for old in work.iterdir():
+            old.rmdir() if old.is_dir() else old.unlink()
+        KINDS[kind](work / "spot")
+
+    def at_rest(kind):
+        put(kind)
+        return store.find(snap(), "spot")
+
+    def while_swapped(listed, examined, opened):
+        put(listed)
+        listing, take = survey(work, Rules()).listed, live.take
+        put(examined)
+        with monkeypatch.context() as patch:
+            patch.setattr(live, "take", lambda *args: put(opened) or take(*args))
+            return store.find(record(store, "session", work, Rules(), listed=listing).tree, "spot")
+
+    whole = {kind: at_rest(kind) for kind in KINDS}
+    seen = {kinds: while_swapped(*kinds) for kinds in product(KINDS, repeat=3)}
+    assert [kinds for kinds, entry in seen.items() if entry and entry.id and entry not in whole.values()] == []
+    assert seen["file", "folder", "program"] == whole["program"]
 
 
 def test_the_survey_names_few_paths_and_the_rest_fits(store, work):
