@@ -27,6 +27,22 @@ def background(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Futur
     return future
 
 
+class Deferred:
+    """Background work that lets other work go first: it starts after `delay` seconds, or once it is hurried."""
+
+    def __init__(self, delay: float, work: Callable[[], None]) -> None:
+        self._due = threading.Event()
+        self.future = background(self._run, delay, work)
+
+    def hurry(self) -> Future[None]:
+        self._due.set()
+        return self.future
+
+    def _run(self, delay: float, work: Callable[[], None]) -> None:
+        self._due.wait(delay)
+        work()
+
+
 def finishes(future: Future[Any], cancel: Cancel, timeout: float | None = None) -> bool:
     """Wait for the work, a cancellation or the timeout, and say whether the work is done."""
     woken: SimpleQueue[object] = SimpleQueue()

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Set
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from astra.cancel import Cancel
@@ -15,7 +16,7 @@ from astra.events import Emit, Notice
 from astra.history.shift import Shift
 from astra.history.timeline import Checkpoint, Patch, Timeline
 from astra.text import listed
-from astra.threads import background, result
+from astra.threads import Deferred, background, result
 from astra.trees.changes import between
 from astra.trees.copies import amended
 from astra.trees.rules import lineage
@@ -48,11 +49,11 @@ class Recorder:
         self._changed: list[str] = []
         self._reported: set[str] = set()
         self._scanned_at = self._scan_took = 0.0
-        self._pending: Future[None] = background(lambda: None)
+        self._pending = Deferred(0, lambda: None)
         self._watcher: Future[None] | None = None
         self._turn = threading.Lock()
         self._idle_scan = Cancel()
-        self._closed, self._needed = threading.Event(), threading.Event()
+        self._closed = threading.Event()
 
     @property
     def is_up_to_date(self) -> bool:
@@ -73,7 +74,7 @@ class Recorder:
     def start(self) -> None:
         """Begin with a first checkpoint, then keep an eye on the workspace. Later calls do nothing."""
         if not self._watcher:
-            self._pending, self._watcher = background(self.catch_up), background(self._watch)
+            self._pending, self._watcher = Deferred(0, self.catch_up), background(self._watch)
 
     def for_the_agent(self, work: Callable[[], bool]) -> None:
         """Count what astra itself does in `work` as the agent's. It says whether it changed anything."""
@@ -110,21 +111,18 @@ class Recorder:
     def after(self, step: int, has_jobs: Callable[[], bool], take_patch: Callable[[], Patch | None]) -> None:
         """Record what a step changed, in the background. `take_patch` gives the container's part, if it has one."""
 
-        def take(earlier: Future[None], needed: threading.Event) -> None:
+        def take(earlier: Future[None]) -> None:
             earlier.result()
-            needed.wait(_HEAD_START)  # Sharing the interpreter with a scan would hold up the next model call.
             with self._turn:
                 if self._shift.is_open and not has_jobs():
                     self._shift.end()
                 self._checkpoint(step, take_patch)
 
-        self._needed.set()
-        self._needed = threading.Event()
-        self._pending = background(take, self._pending, self._needed)
+        # Sharing the interpreter with a scan would hold up the next model call.
+        self._pending = Deferred(_HEAD_START, partial(take, self._pending.hurry()))
 
     def wait(self, cancel: Cancel) -> None:
-        self._needed.set()
-        result(self._pending, cancel)
+        result(self._pending.hurry(), cancel)
 
     def take_changed(self) -> list[str]:
         """The paths that are known to have changed since the last call."""
@@ -133,7 +131,7 @@ class Recorder:
 
     def close(self) -> None:
         self._closed.set()
-        self._pending.exception()
+        self._pending.hurry().exception()
         with self._turn:  # Let an idle scan finish before the stores are closed.
             pass
 
@@ -192,7 +190,7 @@ class Recorder:
             with suppress(AstraError, OSError):  # The next checkpoint reports it.
                 if self._shift.is_open:
                     self._shift.pulse()
-                elif time.time() > self._scanned_at + max(1, 10 * self._scan_took) and self._pending.done():
+                elif time.time() > self._scanned_at + max(1, 10 * self._scan_took) and self._pending.future.done():
                     self._idle_scan = cancel = Cancel()
                     with self._turn:
                         if not (self._shift.is_open or self._closed.is_set()):

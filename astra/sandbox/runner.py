@@ -1,7 +1,6 @@
 """Running one action through the resident runner."""
 
 import shlex
-import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
@@ -12,7 +11,7 @@ from astra.sandbox.container import Container
 from astra.sandbox.processes import Beginning, Process
 from astra.sandbox.scripts import script
 from astra.sandbox.shell import Shell, ShellLostError, new_marker
-from astra.threads import background
+from astra.threads import Deferred, background
 from astra.workspace.view import PRIVATE
 
 _TICKS_A_SECOND = 100
@@ -58,8 +57,7 @@ class Runner:
         self.profile = ""
         self._serving: Channel | None = None
         self._marker = new_marker()
-        self._needed = threading.Event()
-        self._releasing: Future[None] | None = None
+        self._releasing: Deferred | None = None
 
     @property
     def shell(self) -> Shell:
@@ -114,19 +112,12 @@ class Runner:
 
     def release_soon(self) -> None:
         """Let the next model call have the processor first. Not if a job is left, as its output must be cut off."""
-
-        def later(needed: threading.Event) -> None:
-            needed.wait(_FOR_THE_MODEL_CALL)
-            self.release()
-
-        self._needed = threading.Event()
-        self._releasing = background(later, self._needed)
+        self._releasing = Deferred(_FOR_THE_MODEL_CALL, self.release)
 
     def _hurry(self) -> None:
         """Nothing may be sent ahead of a release that is still due."""
         if self._releasing:
-            self._needed.set()
-            self._releasing.result()
+            self._releasing.hurry().result()
 
     def _channel(self) -> Channel:
         self._hurry()
