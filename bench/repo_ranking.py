@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from astra.repo.awareness import Awareness
+from bench import arguments
 from bench.repo_sources import source
 from bench.repo_tasks import TASKS
 
@@ -39,4 +40,4 @@ def main(parts: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(PARTS))
+    main(arguments.parts(__doc__, PARTS))

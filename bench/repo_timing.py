@@ -9,7 +9,6 @@ import random
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -18,6 +17,7 @@ from pathlib import Path
 
 from astra.repo.awareness import Awareness
 from astra.verify.discovery import discover
+from bench import arguments
 from bench.repo_sources import PROJECTS, source
 
 TASK = "After rolling back to a savepoint, commit callbacks that were registered inside it should be discarded"
@@ -89,6 +89,6 @@ def measure(folder: Path, count: int) -> None:
 
 
 if __name__ == "__main__":
-    for size in map(int, sys.argv[1:] or (500, 20_000)):
+    for size in arguments.sizes(__doc__, 500, 20_000):
         with tempfile.TemporaryDirectory() as temporary:
             measure(Path(temporary), size)

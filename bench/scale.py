@@ -6,7 +6,6 @@ python -m bench.scale [files] [steps] [sessions] [checkpoints]
 import itertools
 import json
 import statistics
-import sys
 import time
 
 from astra import api
@@ -14,6 +13,7 @@ from astra.history.fork import duplicate
 from astra.history.timeline import Timeline
 from astra.scripted.server import Request
 from astra.workbench.home import Home
+from bench import arguments
 from bench.place import THINKING, edits, place
 
 
@@ -70,13 +70,13 @@ def checkpoints() -> None:
         )
 
 
-def main(parts: list[str]) -> None:
+def main() -> None:
     sizes = {
         "files": (by_files, (500, 20_000, 200_000)),
         "steps": (by_steps, (100, 1000)),
         "sessions": (by_sessions, (100, 1000)),
     }
-    for part in parts or [*sizes, "checkpoints"]:
+    for part in arguments.parts(__doc__, [*sizes, "checkpoints"]):
         if part == "checkpoints":
             checkpoints()
             continue
@@ -88,4 +88,4 @@ def main(parts: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

@@ -1,4 +1,4 @@
-"""Times recording, comparing and restoring folders: `python bench/trees.py [FILES ...]`."""
+"""Times recording, comparing and restoring folders: `python -m bench.trees [FILES ...]`."""
 
 import multiprocessing
 import os
@@ -25,6 +25,7 @@ from astra.trees.rules import Limits, Rules
 from astra.trees.store import Store
 from astra.trees.survey import survey
 from astra.trees.tar import read_tar, write_tar
+from bench import arguments
 
 RULES = Rules()
 
@@ -123,7 +124,7 @@ def measure_store() -> None:
 
 
 if __name__ == "__main__":
-    for count in map(int, sys.argv[1:] or (500, 20_000, 200_000)):
+    for count in arguments.sizes(__doc__, 500, 20_000, 200_000):
         # A process for each size, so that peak memory is its own.
         process = multiprocessing.Process(target=measure, args=[count])
         process.start()
