@@ -129,10 +129,10 @@ class Task:
         run = partial(self.bench.execute, check.command, timeout, cancel, max_output=_CHECK_OUTPUT)
         if (result := self.show_check(check, cancel, run)) is None:
             return None
-        output, last = clipped(result.output, self._settings.max_output), self._session.messages.pop()
+        output, last = clipped(result.output, self._settings.max_output), self._session.messages[-1]
         ran = Ran(command=check.command, returncode=result.returncode, output=output)
         extra = last.extra.model_copy(update={"checks": [*(last.extra.checks or ()), ran]})
-        self._session.append(last.model_copy(update={"extra": extra}))  # For a replay. No model sees an `extra`.
+        self._session.replace_last(last.model_copy(update={"extra": extra}))  # For a replay. No model sees an `extra`.
         return result
 
     def standing(self) -> str:

@@ -1,6 +1,7 @@
 """One conversation, saved as it grows."""
 
 import json
+import sqlite3
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -37,6 +38,8 @@ def to_json(record: BaseModel) -> str:
 
 
 class Session:
+    """Each kind of entry has one writer at a time. Any thread may `save`."""
+
     def __init__(self, database: Database, header: Header) -> None:
         self.header = header
         self.redact: Callable[[str], str] = str
@@ -63,8 +66,15 @@ class Session:
         self.write("message", len(self.messages), *added)
         self.messages += added
 
+    def replace_last(self, message: Message) -> None:
+        message = self._redacted(message)
+        self.write("message", len(self.messages) - 1, message)
+        self.messages[-1] = message
+
     def save(self) -> None:
-        self.append()
+        """Save the header alone."""
+        with self._database.transaction() as connection:
+            self._save_header(connection)
 
     def truncate(self, length: int) -> None:
         self.write("message", length)
@@ -80,16 +90,25 @@ class Session:
         query = "SELECT body FROM entries WHERE session = ? AND kind = ? ORDER BY position"
         return [json.loads(body) for (body,) in self._database.rows(query, self.id, kind)]
 
-    def write(self, kind: str, position: int, *records: BaseModel) -> None:
-        """Make `records` the entries of one kind from `position` on."""
-        rows = [(self.id, kind, at, to_json(record)) for at, record in enumerate(records, position)]
+    def write(self, kind: str, keep: int, *records: BaseModel) -> None:
+        """Keep that many entries of one kind, and put `records` after them. Stored positions may have gaps."""
+        bodies = [to_json(record) for record in records]
         with self._database.transaction() as connection:
+            self._save_header(connection)
+            (start,) = connection.execute(
+                "SELECT coalesce(max(position) + 1, 0) FROM "
+                "(SELECT position FROM entries WHERE session = ? AND kind = ? ORDER BY position LIMIT ?)",
+                (self.id, kind, keep),
+            ).fetchone()
             connection.execute(
-                "INSERT INTO sessions VALUES (?, ?, ?) "
-                "ON CONFLICT (id) DO UPDATE SET updated = max(updated, excluded.updated), header = excluded.header",
-                (self.id, time.time() if self.counts_as_use else 0, to_json(self.header)),
+                "DELETE FROM entries WHERE session = ? AND kind = ? AND position >= ?", (self.id, kind, start)
             )
-            connection.execute(
-                "DELETE FROM entries WHERE session = ? AND kind = ? AND position >= ?", (self.id, kind, position)
-            )
+            rows = [(self.id, kind, at, body) for at, body in enumerate(bodies, start)]
             connection.executemany("INSERT INTO entries VALUES (?, ?, ?, ?)", rows)
+
+    def _save_header(self, connection: sqlite3.Connection) -> None:
+        connection.execute(
+            "INSERT INTO sessions VALUES (?, ?, ?) "
+            "ON CONFLICT (id) DO UPDATE SET updated = max(updated, excluded.updated), header = excluded.header",
+            (self.id, time.time() if self.counts_as_use else 0, to_json(self.header)),
+        )
