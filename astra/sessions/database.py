@@ -53,7 +53,8 @@ class Database:
             connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
-        self._connection.close()
+        with self._turn:  # Closing under another thread's query crashes the interpreter.
+            self._connection.close()
 
     def _version(self) -> int:
         return int(self._connection.execute("PRAGMA user_version").fetchone()[0])

@@ -3,13 +3,14 @@ import pytest
 from astra.errors import StorageError
 from astra.messages import Message
 from astra.sessions.store import SessionStore
+from astra.threads import background
 
 
 @pytest.fixture
 def store(home):
     store = SessionStore(home)
     yield store
-    store.database.close()
+    store.close()
 
 
 def said(*texts):
@@ -52,3 +53,12 @@ def test_the_last_message_stays_if_it_cannot_be_replaced(store):
     session.append(*said("exit"))
     session.replace_last(*said("end"))
     assert session.messages == store.load(session.id).messages == said("task", "result", "end")
+
+
+def test_closing_waits_for_another_threads_query(store):
+    with store.database.transaction() as connection:
+        closing = background(store.close)
+        with pytest.raises(TimeoutError):
+            closing.result(0.1)
+        assert connection.execute("SELECT count(*) FROM store").fetchone() == (1,)
+    closing.result(60)
