@@ -104,7 +104,9 @@ class Sandbox:
                 raise Stop(Status.LIMITS_EXCEEDED, "The sandbox keeps passing its disk limit. Raise it with --disk.")
         elif state and not state["State"]["Running"] and state["State"]["OOMKilled"]:
             reason = "it ran out of memory"
-        if self._boot():
+        was_removed = self._boot()
+        self._warm.exception()  # A checkpoint must not see a container whose files are yet to come back.
+        if was_removed:
             return f"The sandbox was removed and rebuilt. The very last changes outside {WORKSPACE} may be lost."
         return f"The sandbox was restarted because {reason}. Files are kept, but background jobs have ended."
 

@@ -4,7 +4,10 @@ import time
 
 import pytest
 
+from astra import api
+from astra.history import patches
 from astra.scripted.server import act
+from astra.threads import background
 from tests.driver import SUBMIT, clean_up
 
 WORK = act("echo kept >/tmp/a; echo once >>count; touch begun; sleep 300")
@@ -36,6 +39,27 @@ def test_files_come_back_from_the_checkpoints_when_the_engine_has_lost_them(astr
     assert "kept" in run.seen(3)
     clean_up(astra.engine, astra.home)
     assert "kept" in astra.resume(act("cat /tmp/a"), flags=["-t", "More."]).seen(1)
+
+
+def test_a_container_removed_mid_action_is_restored_before_its_checkpoint(astra, monkeypatch):
+    def remove_container():
+        while not (astra.workspace / "begun").exists():
+            time.sleep(0.02)
+        astra.engine.api.remove_container(astra.containers()[0], force=True)
+
+    def slow_restore(*args):
+        time.sleep(2)
+        restore(*args)
+
+    restore, take = patches.restore, patches.PatchTaker.take
+    monkeypatch.setattr(patches, "restore", slow_restore)
+    monkeypatch.setattr(patches.PatchTaker, "take", lambda self: time.sleep(0.5) or take(self))
+    with api.open_sandbox(astra.workspace, image=astra.image) as sandbox:
+        sandbox.run("echo kept >/tmp/a")
+        background(remove_container)
+        assert "removed and rebuilt" in sandbox.run("touch begun; sleep 300").exception
+    fork = astra.scripted(["fork", "last", "-t", "Look.", "-m", "scripted"], [act("cat /tmp/a")])
+    assert "kept" in fork.seen(1)
 
 
 def test_a_running_session_is_locked_and_safe_from_clean_up(astra, tmp_path):
