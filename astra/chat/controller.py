@@ -56,7 +56,7 @@ class Chat:
         self._working, self._closed = True, False
         self._watcher: Watcher | None = None
         self._worker: Future[None] | None = None
-        self.seat.take(flags, folder, resume, choose)
+        self.seat.take(flags, folder, resume, choose, self.cancel)
 
     @property
     def busy(self) -> bool:

@@ -77,7 +77,7 @@ class Run:
             # An image build is not worth waiting for. Whatever has been started stops when this process does.
             if not (self._has_begun or self.user):  # Options that did not even start are not kept.
                 self.session.header.options = self._stored_options or self.session.header.options
-            if not self._starting or finishes(self._starting, Cancel(), timeout=5):
+            if self.start_ends(Cancel(), timeout=5):
                 housekeeping.put_away(self.home, self.bench)
 
     def emit(self, event: Event) -> None:
@@ -94,6 +94,10 @@ class Run:
         if not self._starting or (self._starting.done() and self._starting.exception()):
             self._starting = background(self._start, cancel)
         return self._starting
+
+    def start_ends(self, cancel: Cancel, timeout: float | None = None) -> bool:
+        """Wait until the sandbox is no longer starting, however that ends, and say whether it is so."""
+        return not self._starting or finishes(self._starting, cancel, timeout)
 
     def request(
         self, text: str | None, cancel: Cancel, route: Route | None = None, inbox: Callable[[], Iterable[str]] = tuple

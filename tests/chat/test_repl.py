@@ -144,3 +144,23 @@ def test_a_quick_turn_lets_the_relay_start_before_it_freezes_the_sandbox(astra, 
     with ScriptedServer(["Hello."]) as server:
         finished = astra(*flags(astra, server), stdin=b"Hi\n")
     assert re.findall(r"@\w+", finished.out)[:2] == ["@relay", "@freeze"]
+
+
+WITH_A_SLOW_FIRST_START = """
+import time
+from astra.cli import main
+from astra.workbench.workbench import Workbench
+
+start, close, delays = Workbench._start, Workbench.close, iter([7])
+Workbench._start = lambda self: (print("@start", flush=True), time.sleep(next(delays, 0)), start(self))
+Workbench.close = lambda self: (print("@close", flush=True), close(self))
+main()
+"""
+
+
+def test_a_slow_start_does_not_go_on_behind_the_next_one(astra):
+    astra.COMMAND = (*astra.COMMAND[:2], "-c", WITH_A_SLOW_FIRST_START)
+    astra.run(act("touch made"))
+    with ScriptedServer(["Hello."]) as server:
+        finished = astra("chat", "--resume", "last", "--base-url", server.url, stdin=b"/undo\ny\nHi\n")
+    assert re.findall(r"@\w+", finished.out) == ["@start", "@close", "@start", "@close"]

@@ -78,7 +78,7 @@ def _stopped(chat: "Chat") -> Iterator["Ground"]:
     _require_steps(chat)
     seat = chat.seat
     chat.emit(Notice("Stopping the sandbox", "progress"))
-    seat.stop()
+    seat.stop(chat.cancel)
     try:
         yield seat.launch.home.ground(seat.session, chat.emit)
     finally:

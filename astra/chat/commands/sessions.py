@@ -22,7 +22,8 @@ _MAX_LISTED = 20
 def new(chat: "Chat") -> None:
     """It has the command line's options, and the model that is in use."""
     seat = chat.seat
-    seat.take({**chat.flags, "auto": seat.settings.auto}, seat.launch.workspace, None, lambda _: seat.endpoint)
+    flags = {**chat.flags, "auto": seat.settings.auto}
+    seat.take(flags, seat.launch.workspace, None, lambda _: seat.endpoint, chat.cancel)
     chat.show_session()
     chat.warm_up()
 
@@ -53,7 +54,7 @@ def switch_to(chat: "Chat", name: str, flags: dict[str, Any] | None = None) -> N
             endpoint = error.endpoint
         return replace(endpoint, key=current.key) if current.key and endpoint.base_url == current.base_url else endpoint
 
-    chat.seat.take(flags or {}, None, name, choose)
+    chat.seat.take(flags or {}, None, name, choose, chat.cancel)
     chat.show_session()
     chat.warm_up()
 
