@@ -4,9 +4,9 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from astra.history.shift import Shift
 from astra.history.timeline import Checkpoint, Patch, Timeline
 from astra.text import listed
 from astra.threads import Deferred, background, result
-from astra.trees.changes import between
+from astra.trees.changes import Change, between
 from astra.trees.copies import amended
 from astra.trees.rules import lineage
 from astra.trees.survey import Surveyed
@@ -78,23 +78,23 @@ class Recorder:
 
     def for_the_agent(self, work: Callable[[], bool]) -> None:
         """Count what astra itself does in `work` as the agent's. It says whether it changed anything."""
-        was_open, was_recorded = self._shift.is_open, self._shift.is_recorded
-        self._shift.begin()
-        try:
-            changed = work()
-        finally:
-            if not was_open:
-                self._shift.end()
+        with self._ahead_of_idle_scans():
+            was_open, was_recorded = self._shift.is_open, self._shift.is_recorded
+            self._shift.begin()
+            try:
+                changed = work()
+            finally:
+                if not was_open:
+                    self._shift.end()
+            if was_recorded and not changed:
+                self._shift.forget()
         if changed:
             self.catch_up()
-        elif was_recorded:
-            self._shift.forget()
 
     def before(self, command: str, cancel: Cancel) -> None:
         """Get the user's latest edits on record before an action can overwrite them."""
         self.wait(cancel)
-        self._idle_scan.request(Stop(Status.INTERRUPTED, "An action is due."))
-        with self._turn:
+        with self._ahead_of_idle_scans():
             # Looking at everything again would keep the action waiting in a large workspace.
             affordable = _FREE if _ONLY_READS.fullmatch(command) else _CHEAP
             if not self._shift.is_open and (self._scan_took < affordable or self._names_an_edited_file(command)):
@@ -135,6 +135,10 @@ class Recorder:
         with self._turn:  # Let an idle scan finish before the stores are closed.
             pass
 
+    def _ahead_of_idle_scans(self) -> AbstractContextManager[bool]:
+        self._idle_scan.request(Stop(Status.INTERRUPTED, "Other work is due."))
+        return self._turn
+
     def _checkpoint(
         self, step: int, take_patch: Callable[[], Patch | None] | None, cancel: Cancel | None = None
     ) -> None:
@@ -144,9 +148,7 @@ class Recorder:
         is_known = take_patch and self._rests_on_survey and self._scan_took > _DEAR and self.is_up_to_date
         before = after = self.tree if is_known else self._scan(cancel)
         if self.tree and (changes := between(trees, self.tree, after)):
-            users = self._shift.users(self._root, changes)
-            if back := self.timeline.take_returned():  # They were there all along.
-                users = list({*users, *(change for change in changes if not back.isdisjoint(lineage(change.path)))})
+            users = {*self._shift.users(self._root, changes), *self._only_apparent(changes)}
             if len(users) < len(changes):
                 before = amended(trees, owner, self.tree, {change.path: change.after for change in users})
             if is_during_run:
@@ -159,6 +161,16 @@ class Recorder:
             self.timeline.add(Checkpoint(step=step, before=before, after=after, patch=patch))
         self.tree = after
         self._shift.recorded(self._scanned_at)
+
+    def _only_apparent(self, changes: list[Change]) -> Iterator[Change]:
+        """Paths that were there all along, and have only come into view or gone out of it, as a secret does."""
+        back, left_out = self.timeline.take_returned(), self.timeline.rules.leave_out
+        for change in changes:
+            places = lineage(change.path)
+            if not back.isdisjoint(places) or (
+                not left_out.isdisjoint(places) and self._shift.left_alone(self._root / change.path)
+            ):
+                yield change
 
     def _scan(self, cancel: Cancel | None) -> str:
         surveyed, self._surveyed = self._surveyed if self.is_up_to_date else None, None
@@ -193,5 +205,6 @@ class Recorder:
                 elif time.time() > self._scanned_at + max(1, 10 * self._scan_took) and self._pending.future.done():
                     self._idle_scan = cancel = Cancel()
                     with self._turn:
-                        if not (self._shift.is_open or self._closed.is_set()):
+                        # What an action that has just ended did belongs to its step, whose checkpoint is coming.
+                        if self.is_up_to_date and not self._closed.is_set():
                             self._checkpoint(0, None, cancel)

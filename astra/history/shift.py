@@ -56,6 +56,10 @@ class Shift:
         self._began.unlink(missing_ok=True)
         self._ended.unlink(missing_ok=True)
 
+    def left_alone(self, path: Path) -> bool:
+        """Whether it is there, and as it was before the shift began."""
+        return 0 < _time(path) < _time(self._began)
+
     def users(self, root: Path, changes: Iterable[Change]) -> list[Change]:
         """The changes that were made while nothing ran in the sandbox."""
         if not (began := _time(self._began)):

@@ -206,9 +206,15 @@ def test_what_the_user_makes_after_a_crash_is_left_alone(astra):
 
 def test_a_secret_made_during_a_run_reaches_neither_the_next_action_nor_a_fork(astra):
     def user_saves(_):
+        time.sleep(0.5)  # No person saves a file in the same instant as an action ends.
         astra.write({"a/.env": SECRET})
-        background(lambda: time.sleep(0.2) or astra.write({".env": SECRET}))
-        return act("until [ -s .e?v ]; do sleep 0.05; done")
+        background(during_the_action)
+        return act("touch begun; until [ -s .e?v ]; do sleep 0.05; done")
+
+    def during_the_action():
+        while not (astra.workspace / "begun").exists():
+            time.sleep(0.02)
+        astra.write({".env": SECRET})
 
     astra.write({"a/f": ""})
     run = astra.run(act("true"), user_saves, act("cat .env"))

@@ -1,0 +1,73 @@
+"""Which step a change is filed under, and whether it is the agent's."""
+
+import os
+import threading
+import time
+from contextlib import closing
+
+import pytest
+
+from astra.cancel import Cancel
+from astra.history import recorder
+from astra.workbench.home import Home
+from tests.trees.folders import write
+
+
+@pytest.fixture
+def ground(tmp_path, monkeypatch):
+    monkeypatch.setattr(recorder, "_PULSE", 0.01)
+    with closing(Home()) as home:
+        ground = home.ground(home.sessions.new(str(tmp_path)), lambda _: None)
+        ground.shield.mounts()
+        with closing(ground.recorder):
+            ground.recorder.start()
+            ground.recorder.wait(Cancel())
+            yield ground
+        ground.shield.leave()
+
+
+def take_a_step(ground, files, lull=0):
+    ground.session.info.n_steps += 1
+    ground.recorder.before("edit", Cancel())
+    write(ground.root, files)
+    ground.recorder.clock_off()
+    time.sleep(lull)
+    ground.recorder.after(ground.session.info.n_steps, lambda: False, lambda: None)
+    ground.recorder.wait(Cancel())
+
+
+def changed(ground, step):
+    timeline = ground.timeline
+    return [change.path for change in timeline.changes(saved for saved in timeline.checkpoints if saved.step == step)]
+
+
+def test_an_idle_look_leaves_an_actions_changes_to_its_step(ground):
+    take_a_step(ground, {"a.py": "edited"}, lull=1.5)
+    assert (changed(ground, 0), changed(ground, 1)) == ([], ["a.py"])
+
+
+def test_holding_a_file_back_during_an_idle_look_is_not_the_users_doing(ground, monkeypatch):
+    def slow_record(*args):
+        recording = record(*args)
+        has_looked.set()
+        time.sleep(0.5)
+        return recording
+
+    take_a_step(ground, {".mcp.json": "planted"})
+    assert changed(ground, 1) == [".mcp.json"]
+    record, has_looked = ground.timeline.record, threading.Event()
+    monkeypatch.setattr(ground.timeline, "record", slow_record)
+    assert has_looked.wait(60)
+    ground.sweep()
+    assert (changed(ground, 1), ground.recorder.users) == ([], set())
+
+
+def test_a_secret_that_is_hidden_mid_step_is_not_the_agents_deletion(ground):
+    write(ground.root, {"deep/.env": "secret", "deep/replaced": "text"})
+    time.sleep(0.05)
+    ground.recorder.catch_up()
+    ground.recorder.before("edit", Cancel())
+    (ground.root / "deep/replaced").unlink()
+    os.mkfifo(ground.root / "deep/replaced")  # That is hidden too, but the agent did remove a file.
+    take_a_step(ground, {".env": "Has astra look for secrets again."})
+    assert changed(ground, 1) == ["deep/replaced"]
