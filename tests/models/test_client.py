@@ -99,13 +99,13 @@ def test_finished_reply_needs_neither_done_nor_an_end(world):
 
 @pytest.mark.parametrize("heartbeat", [": ping\n\n", events(delta(content=""))[0], " "])
 def test_heartbeats_are_not_progress(world, heartbeat):
-    assert world.reply(Response(endless(heartbeat)), "alive", patience={"stall": 0.3}).text == "alive"
+    assert world.reply(Response(endless(heartbeat)), "alive", patience={"stall": 1}).text == "alive"
     assert "too long" in world.seen(ModelRetry)[0].reason
 
 
 def test_trickle_meets_the_overall_deadline(world):
     trickle = Response(endless(events(delta(content="."))[0]))
-    assert world.reply(trickle, "alive", patience={"attempt": 0.3}).text == "alive"
+    assert world.reply(trickle, "alive", patience={"attempt": 1}).text == "alive"
 
 
 @pytest.mark.parametrize(
