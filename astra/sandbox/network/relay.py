@@ -131,13 +131,17 @@ class Relay:
             # At the limit, new clients wait in the listener's queue.
             for number in self.listeners:
                 self.poll.register(number, select.POLLIN if len(self.clients) < MAX_CONNECTIONS else 0)
-            for number, events in self.poll.poll():
-                if number == 0:
-                    self._hear()
-                elif number in self.listeners:
-                    self._accept(*self.listeners[number])
-                elif number in self.clients:
-                    self._move(self.clients[number], events)
+            self.handle(dict(self.poll.poll()))
+
+    def handle(self, ready: "dict[int, int]") -> None:
+        """Clients come first: once one is closed, its number can pass to a socket that its events are not about."""
+        for number in sorted(ready, key=lambda number: number not in self.clients):
+            if number == 0:
+                self._hear()
+            elif number in self.listeners:
+                self._accept(*self.listeners[number])
+            else:
+                self._move(self.clients[number], ready[number])
 
     def _listen(self, host: str, port: int, label: bytes) -> None:
         try:
