@@ -48,8 +48,7 @@ class DiskWatch:
         ceiling, at_most, next_look = self.limit, 0, time.monotonic() + 2
         while not self._closed.wait(_TICK):
             with suppress(SandboxError, OSError):  # The container is restarting. The next tick tries again.
-                before, self._free = self._free, self._read_free()
-                at_most += sum(max(0, old - new) for old, new in zip(before, self._free, strict=True))
+                at_most += self._newly_taken()
                 began = time.monotonic()
                 if at_most <= ceiling and not (self._blind and began > next_look):
                     continue
@@ -58,7 +57,8 @@ class DiskWatch:
                 if at_most > ceiling and not self._closed.is_set():
                     self.trips += 1
                     self._trip()
-                    at_most = self._measured(at_most)
+                    # A stopped container's volumes cannot be measured, so the figure may only go up.
+                    at_most = max(at_most + self._newly_taken(), self._measured(at_most))
                     ceiling = at_most + _SLACK  # Leaves room to run the commands that tidy up.
                 elif at_most <= self.limit:
                     ceiling = self.limit
@@ -67,6 +67,10 @@ class DiskWatch:
         """Where the sandbox has put files out of sight, all the space that has gone counts as its own."""
         measured = self._measure()
         return at_most if measured is None else measured
+
+    def _newly_taken(self) -> int:
+        before, self._free = self._free, self._read_free()
+        return sum(max(0, old - new) for old, new in zip(before, self._free, strict=True))
 
     def _read_free(self) -> list[int]:
         return [shutil.disk_usage(path).free for path in self._disks]
