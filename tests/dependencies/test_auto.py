@@ -120,3 +120,25 @@ def test_a_blocked_check_is_mended_by_resuming_with_setup(astra, registry, image
     assert "have 1" in third.seen(1)
     assert "have 2" not in third.seen(1)
     assert "have 2" in astra.resume(probe, flags=["-t", "More.", *AUTO]).seen(1)
+
+
+EDITING_DURING_THE_FETCH = """
+from pathlib import Path
+from astra.cli import main
+from astra.workbench.setup.job import Job
+
+fetch = Job._fetch
+Job._fetch = lambda *args: (fetch(*args), Path("requirements.txt").write_text("prices\\nfixtures\\n"))
+main()
+"""
+
+
+def test_a_dependency_added_during_the_fetch_is_fetched_next_time(astra, registry, image):
+    registry.wheel("prices")
+    registry.wheel("fixtures")
+    astra.write({"requirements.txt": "prices\n"})
+    give_away(astra.workspace)
+    astra.COMMAND = (*astra.COMMAND[:2], "-c", EDITING_DURING_THE_FETCH)
+    check = act("python -c 'import prices, fixtures' && echo both")
+    assert "No module named 'fixtures'" in astra.run(check, flags=AUTO, image=image).seen(1)
+    assert "both" in astra.run(check, flags=AUTO, image=image).seen(1)

@@ -30,7 +30,7 @@ class Entry(Record):
 
     owner: str
     fingerprints: list[str]
-    """From before and after, as a command may write a lock file."""
+    """From before and after, as a command may write a lock file. None fits if a manifest changed during the fetch."""
     env: dict[str, str]
     overlay: bool
     snapshot: bool

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from astra.cancel import Cancel
@@ -80,7 +81,7 @@ class Job:
             with among_manifests(self._bench, spec, files, sorted(wanted)) as sandbox:
                 self._fetch(sandbox)
         timeline, unfinished = self._ground.timeline, list[str]()
-        recorded = len(timeline.checkpoints)
+        recorded, was_edited = len(timeline.checkpoints), self._fingerprint_now(self.files) != self.fingerprint
         if self.recipe.offline or self.request.command:
             with in_workspace(self._bench, spec) as (sandbox, execute):
                 unfinished = self.run_offline(execute)
@@ -89,7 +90,7 @@ class Job:
         made = [(change.path, change.after.size) for change in changes if change.after and not change.is_folder]
         entry = Entry(
             owner=owner.session,
-            fingerprints=[self.fingerprint, discovery.fingerprint(self._bench.root, self.request, self._derive())],
+            fingerprints=[] if was_edited else [self.fingerprint, self._fingerprint_now(self._bench.root)],
             env=self.env,
             overlay=overlay,
             snapshot=bool(Snapshots(self._engine, owner).latest()),
@@ -112,6 +113,9 @@ class Job:
         if command := self.request.command:
             title = self._bench.sandbox.spec.redactor(" ".join(command.split()))[:200]
             self._steps.online(sandbox, execute, Step(f"Running `{title}`", f"set -e\n{command}"))
+
+    def _fingerprint_now(self, folder: Path) -> str:
+        return discovery.fingerprint(folder, self.request, self._derive())
 
     def _derive(self) -> Recipe:
         recipe = discovery.derive(self.files) if self.request.auto else Recipe()
