@@ -73,13 +73,15 @@ class Asked(Event):
 
 @dataclass(frozen=True)
 class Takeover(Event):
-    """The front end lets go of the terminal, and calls `run` on the main thread."""
+    """The front end lets go of the terminal, and calls `run` on the main thread. Cancel `future` to withdraw it."""
 
     greeting: str
     work: Callable[[], object]
     future: Future[object] = field(default_factory=Future)
 
     def run(self, write: Callable[[str], object]) -> None:
+        if not self.future.set_running_or_notify_cancel():
+            return
         write(f"\n{self.greeting}\n")
         try:
             self.future.set_result(self.work())

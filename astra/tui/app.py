@@ -1,5 +1,6 @@
 """The app: it lays out the widgets, and passes events one way and keys the other."""
 
+import asyncio
 import sys
 import time
 from collections.abc import Callable
@@ -69,7 +70,8 @@ class Astra(App[int], inherit_bindings=False):
         self.chat.on_event = lambda: None
 
     def on_news(self) -> None:
-        self.set_timer(_FRAME, self._catch_up)
+        # Textual's own timer is skipped if it starts late, and then no more news would ever be announced.
+        asyncio.get_running_loop().call_later(_FRAME, self.call_next, self._catch_up)
 
     def _announce(self, *_: object) -> None:
         if not self._has_news:

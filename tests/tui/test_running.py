@@ -103,3 +103,26 @@ async def test_typing_with_no_engine(astra, monkeypatch, tmp_path):
         await screen.until(lambda: screen.app.transcript.follows and "sandbox" in screen.shown.split("\n")[11])
         await screen.press("ctrl+c")
         await screen.until("again to leave")
+
+
+@piloted
+async def test_news_is_shown_even_if_its_frame_is_already_overdue(astra, monkeypatch):
+    monkeypatch.setattr("astra.tui.app._FRAME", 1e-9)
+    async with opened(astra, "Still here.") as screen:
+        await screen.send("Hi")
+        await screen.until("Still here.")
+
+
+@piloted
+async def test_a_shell_that_is_cancelled_before_it_opens_stays_shut(astra, monkeypatch):
+    waiting, written = [], []
+    monkeypatch.setattr("astra.tui.app.Astra._hand_over", lambda _, takeover: waiting.append(takeover))
+    monkeypatch.setattr("astra.chat.commands.history._has_terminal", lambda: True)
+    monkeypatch.setattr("astra.workbench.workbench.attach", lambda _: written.append("shell"))
+    async with opened(astra) as screen:
+        await screen.send("/shell")
+        await screen.until(lambda: waiting)
+        await screen.press("escape")
+        await screen.until("Cancelled.")
+        waiting[0].run(written.append)
+    assert written == []

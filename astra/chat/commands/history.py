@@ -66,7 +66,10 @@ def shell(chat: "Chat") -> None:
             greeting = "This is the sandbox. `exit` takes you back to astra."
             with run.bench.terminal(chat.cancel) as attach:  # On this thread, no signal cuts the recording short.
                 chat.emit(takeover := Takeover(greeting, attach))
-                code = result(takeover.future, chat.cancel)
+                try:
+                    code = result(takeover.future, chat.cancel)
+                finally:
+                    takeover.future.cancel()
         finally:
             run.rest()
     chat.emit(Notice(f"The shell exited with {code}. What you changed there counts as part of the last step."))
