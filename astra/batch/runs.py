@@ -10,7 +10,11 @@ from astra.runtime.run import Run
 from astra.trees.patch import patch as as_patch
 
 
-class CopyRun(Run):
+class _BatchRun(Run):
+    START_PATIENCE = None  # The batch goes on, and would have one sandbox more than it was allowed.
+
+
+class CopyRun(_BatchRun):
     """On a private copy of a folder."""
 
     def carry_out(self, request: str, cancel: Cancel) -> bytes:
@@ -28,7 +32,7 @@ class CopyRun(Run):
         return awareness
 
 
-class ImageRun(Run):
+class ImageRun(_BatchRun):
     """In the image's own repository."""
 
     bench: ImageBench

@@ -40,6 +40,9 @@ class Run:
     An `engine` that is given is shared, and stays open.
     """
 
+    START_PATIENCE: float | None = 5
+    """How many seconds its end waits for a sandbox that is still starting."""
+
     def __init__(
         self,
         home: Home,
@@ -77,7 +80,7 @@ class Run:
             # An image build is not worth waiting for. Whatever has been started stops when this process does.
             if not (self._has_begun or self.user):  # Options that did not even start are not kept.
                 self.session.header.options = self._stored_options or self.session.header.options
-            if self.start_ends(Cancel(), timeout=5):
+            if self.start_ends(Cancel(), self.START_PATIENCE):
                 housekeeping.put_away(self.home, self.bench)
 
     def emit(self, event: Event) -> None:

@@ -149,3 +149,22 @@ def test_two_hundred_tasks_sixteen_at_a_time(astra, batch, testbed):
         assert batch.patch(f"task-{n + 1}").endswith(f"@@ -0,0 +1,2 @@\n+{n}\n+{n}\n")
     assert set(Counter(script_of(request)[0] for request in batch.model.requests).values()) == {3}
     assert not astra.leftovers()
+
+
+WITH_A_SLOW_START = """
+import sys, time
+from astra.cli import main
+from astra.workbench.workbench import Workbench
+
+start, close = Workbench._start, Workbench.close
+Workbench._start = lambda self: (time.sleep(8), start(self))
+Workbench.close = lambda self: (close(self), print("@closed", file=sys.stderr))
+main()
+"""
+
+
+def test_a_task_that_runs_out_of_time_as_it_starts_takes_its_sandbox_along(astra, batch):
+    astra.COMMAND = (*astra.COMMAND[:2], "-c", WITH_A_SLOW_START)
+    done = batch([{"id": "slow", "task": "[[true]]"}], "-w", 1)
+    assert (batch.results["slow"]["status"], "@closed" in done.err) == ("TimeExceeded", True)
+    assert not astra.leftovers()
