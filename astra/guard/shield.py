@@ -41,8 +41,8 @@ class Shield:
         self.repositories: list[PrivateGit] = []
         self.surveyed: Callable[[], Iterable[str]] = tuple
         """Called after each survey. Returns the paths that no checkpoint could hold, which are then read-only."""
-        self.last_active: Callable[[], float] = time.time
-        """The last moment at which anything can have run in the sandbox."""
+        self.sweep_leftovers: Callable[[], object] = self.sweep
+        """Called before each survey. What a crash or a restart left must not pass for the user's own."""
         self._unrecordable: list[str] = []
         self._emit = emit
         self._expose = set(expose)
@@ -61,7 +61,7 @@ class Shield:
         return self.covered if self.is_intact() else self.covered | self._survey().covered
 
     def look(self) -> None:
-        self.sweep(until=self.last_active())  # What a crash or a restart left must not pass for the user's own.
+        self.sweep_leftovers()
         self.survey = found = self._survey()
         self.site.remember("hidden", list(found.hidden.values()))
         self.repositories = [

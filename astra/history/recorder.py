@@ -4,22 +4,22 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Set
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 
 from astra.cancel import Cancel
-from astra.errors import AstraError, Status, Stop
+from astra.errors import AstraError, Status, Stop, StorageError
 from astra.events import Emit, Notice
+from astra.history.blame import not_the_agents
 from astra.history.shift import Shift
 from astra.history.timeline import Checkpoint, Patch, Timeline
 from astra.text import listed
 from astra.threads import Deferred, background, result
-from astra.trees.changes import Change, between
+from astra.trees.changes import between
 from astra.trees.copies import amended
-from astra.trees.rules import lineage
 from astra.trees.survey import Surveyed
 
 _FREE, _CHEAP, _DEAR = 0.001, 0.008, 0.25
@@ -38,6 +38,10 @@ class Recorder:
         self.timeline = timeline
         self.users: set[str] = set()
         """What has changed since the first look, and was not the agent's doing."""
+        self.left_jobs = False
+        """Jobs outlived the last step's checkpoint, which therefore may lack their files outside the workspace."""
+        self._jobs: tuple[int, Callable[[], bool]] | None = None
+        """While only jobs keep the shift open: their step, and how to tell whether they still run."""
         self._root = root
         self._emit = emit
         self._covered = covered
@@ -59,6 +63,10 @@ class Recorder:
     def is_up_to_date(self) -> bool:
         """Whether all that the sandbox has done is on record."""
         return self._shift.is_recorded
+
+    @property
+    def has_started(self) -> bool:
+        return bool(self._watcher)
 
     def take_up(self, surveyed: Surveyed) -> None:
         """The first look can start from what a survey saw."""
@@ -86,10 +94,10 @@ class Recorder:
             finally:
                 if not was_open:
                     self._shift.end()
-            if was_recorded and not changed:
+            if changed:
+                self._checkpoint(self.timeline.session.info.n_steps, None)
+            elif was_recorded:
                 self._shift.forget()
-        if changed:
-            self.catch_up()
 
     def before(self, command: str, cancel: Cancel) -> None:
         """Get the user's latest edits on record before an action can overwrite them."""
@@ -99,6 +107,7 @@ class Recorder:
             affordable = _FREE if _ONLY_READS.fullmatch(command) else _CHEAP
             if not self._shift.is_open and (self._scan_took < affordable or self._names_an_edited_file(command)):
                 self._checkpoint(0, None, cancel)
+            self._jobs = None
             self._shift.begin()
 
     def last_active(self) -> float:
@@ -114,7 +123,9 @@ class Recorder:
         def take(earlier: Future[None]) -> None:
             earlier.result()
             with self._turn:
-                if self._shift.is_open and not has_jobs():
+                self.left_jobs = self._shift.is_open and has_jobs()
+                self._jobs = (step, has_jobs) if self.left_jobs else None
+                if not self.left_jobs:
                     self._shift.end()
                 self._checkpoint(step, take_patch)
 
@@ -123,6 +134,12 @@ class Recorder:
 
     def wait(self, cancel: Cancel) -> None:
         result(self._pending.hurry(), cancel)
+
+    def take_failure(self) -> bool:
+        """Whether the last checkpoint could not be stored, as on a full disk. If so, the caller takes it again."""
+        if has_failed := self._pending.future.done() and isinstance(self._pending.future.exception(), StorageError):
+            self._pending = Deferred(0, lambda: None)
+        return has_failed
 
     def take_changed(self) -> list[str]:
         """The paths that are known to have changed since the last call."""
@@ -148,7 +165,7 @@ class Recorder:
         is_known = take_patch and self._rests_on_survey and self._scan_took > _DEAR and self.is_up_to_date
         before = after = self.tree if is_known else self._scan(cancel)
         if self.tree and (changes := between(trees, self.tree, after)):
-            users = {*self._shift.users(self._root, changes), *self._only_apparent(changes)}
+            users = not_the_agents(changes, self._root, self._shift, self.timeline)
             if len(users) < len(changes):
                 before = amended(trees, owner, self.tree, {change.path: change.after for change in users})
             if is_during_run:
@@ -161,16 +178,6 @@ class Recorder:
             self.timeline.add(Checkpoint(step=step, before=before, after=after, patch=patch))
         self.tree = after
         self._shift.recorded(self._scanned_at)
-
-    def _only_apparent(self, changes: list[Change]) -> Iterator[Change]:
-        """Paths that were there all along, and have only come into view or gone out of it, as a secret does."""
-        back, left_out = self.timeline.take_returned(), self.timeline.rules.leave_out
-        for change in changes:
-            places = lineage(change.path)
-            if not back.isdisjoint(places) or (
-                not left_out.isdisjoint(places) and self._shift.left_alone(self._root / change.path)
-            ):
-                yield change
 
     def _scan(self, cancel: Cancel | None) -> str:
         surveyed, self._surveyed = self._surveyed if self.is_up_to_date else None, None
@@ -202,9 +209,24 @@ class Recorder:
             with suppress(AstraError, OSError):  # The next checkpoint reports it.
                 if self._shift.is_open:
                     self._shift.pulse()
+                    self._see_whether_jobs_have_ended()
                 elif time.time() > self._scanned_at + max(1, 10 * self._scan_took) and self._pending.future.done():
                     self._idle_scan = cancel = Cancel()
                     with self._turn:
                         # What an action that has just ended did belongs to its step, whose checkpoint is coming.
                         if self.is_up_to_date and not self._closed.is_set():
                             self._checkpoint(0, None, cancel)
+
+    def _see_whether_jobs_have_ended(self) -> None:
+        """From then on, changes are the user's again."""
+        if not self._turn.acquire(blocking=False):  # The pulse must go on during a long checkpoint.
+            return
+        try:
+            if self._jobs and not self._closed.is_set():
+                step, has_jobs = self._jobs
+                if not has_jobs():
+                    self._jobs = None
+                    self._shift.end()
+                    self._checkpoint(step, None)
+        finally:
+            self._turn.release()

@@ -160,6 +160,7 @@ class Instance:
         self.runner.close()
 
     def close(self) -> None:
+        self.broken = True
         for shell in (self.runner, self.warden.shell, self.steward):
             shell.close()
 

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+from functools import partial
 from pathlib import Path
 
 from astra.errors import UsageError
@@ -37,7 +38,7 @@ class Ground:
         self.shield.surveyed = self._take_stock
         self.root = self.shield.root
         self.recorder = Recorder(self.timeline, self.root, owner.folder, emit, self.shield.covered_now)
-        self.shield.last_active = self.recorder.last_active
+        self.shield.sweep_leftovers = self._sweep_leftovers
         self.emit = emit
 
     def sweep(self) -> None:
@@ -58,6 +59,13 @@ class Ground:
         self.recorder.catch_up()
         self.shield.disarm()
         self.shield.leave()
+
+    def _sweep_leftovers(self) -> None:
+        sweep = partial(self.shield.sweep, until=self.recorder.last_active())
+        if self.recorder.has_started:
+            self.recorder.for_the_agent(sweep)
+        else:
+            sweep()
 
     def _take_stock(self) -> list[str]:
         """Settle what checkpoints leave out, and make the copy if there is to be one. Returns what is too large."""

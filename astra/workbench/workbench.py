@@ -181,6 +181,9 @@ class Workbench:
         result(self._starting, cancel)
         with suppress(SandboxError):  # The sandbox may have died while it was being recorded.
             self.sandbox.ready(cancel)
+        if self.recorder.take_failure():
+            self._continuity.patches.in_step = False  # The container's part went with it.
+            self.acted()
         self.recorder.wait(cancel)
         if self._is_disarmed and not self.ground.shield.rearm():
             self.sandbox.restart("the workspace changed")
@@ -190,6 +193,8 @@ class Workbench:
             if problem := self.network.ready(cancel):
                 self._emit(Notice(problem, "warning"))
             self.recorder.before(command, cancel)
+        else:
+            self.recorder.wait(cancel)  # A restart is followed by a checkpoint of its own.
         return note
 
     def acted(self, command: str = "") -> None:
@@ -198,8 +203,9 @@ class Workbench:
         self.recorder.after(self._step, self._has_jobs, self._continuity.patches.take)
 
     def _has_jobs(self) -> bool:
+        """If in doubt, as during a restart, it has."""
         with suppress(SandboxError):
-            return self.sandbox.instance.has_jobs()
+            return not self.sandbox.running or self.sandbox.instance.broken or self.sandbox.instance.has_jobs()
         return True
 
     def _install(self, names: list[str], cancel: Cancel, show: Show) -> Result:
@@ -228,7 +234,8 @@ class Workbench:
         try:
             self.sandbox.ready(Cancel())
             self.recorder.wait(Cancel())
-            if self.sandbox.instance.end_jobs():
+            if self.sandbox.instance.end_jobs() or self.recorder.left_jobs:
+                self.recorder.before("", Cancel())
                 self._view.bring_back_files()
                 self.acted()
                 self.recorder.wait(Cancel())

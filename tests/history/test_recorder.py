@@ -71,3 +71,29 @@ def test_a_secret_that_is_hidden_mid_step_is_not_the_agents_deletion(ground):
     os.mkfifo(ground.root / "deep/replaced")  # That is hidden too, but the agent did remove a file.
     take_a_step(ground, {".env": "Has astra look for secrets again."})
     assert changed(ground, 1) == ["deep/replaced"]
+
+
+def test_a_secret_saved_during_an_action_leaves_the_diff_once_it_is_hidden(ground):
+    take_a_step(ground, {"deep/.env": "secret"})
+    time.sleep(0.05)
+    take_a_step(ground, {".env": "Has astra look for secrets again."})
+    assert [change.path for change in ground.timeline.changes(ground.timeline.checkpoints)] == ["deep"]
+
+
+def test_holding_a_file_back_does_not_end_a_running_jobs_shift(ground):
+    ground.recorder.before("serve &", Cancel())
+    write(ground.root, {".mcp.json": "planted"})
+    ground.recorder.after(0, lambda: True, lambda: None)
+    ground.recorder.wait(Cancel())
+    ground.sweep()
+    time.sleep(0.05)
+    write(ground.root, {"job.log": "", ".mcp.json": "planted again"})
+    ground.shield.mounts()
+    assert (changed(ground, 0), os.path.exists(ground.root / ".mcp.json")) == (["job.log"], False)
+
+
+def test_what_a_restart_holds_back_leaves_the_diff(ground):
+    take_a_step(ground, {".mcp.json": "planted"})
+    ground.shield.mounts()
+    ground.recorder.catch_up()
+    assert (changed(ground, 1), ground.recorder.users) == ([], set())
