@@ -52,7 +52,9 @@ class Chat:
         self.person: Person = Person(self.emit, lambda: self.seat)
         self.seat = Seat(self._hear, self.person, None if is_piped else self.person.confirm)
         self._lines: deque[str] = deque()
-        self._changed = threading.Condition()
+        self._turn = threading.RLock()
+        """Taken directly. `with` on a Condition runs Python code, in which Ctrl-C could leave the lock held."""
+        self._changed = threading.Condition(self._turn)
         self._working, self._closed = True, False
         self._watcher: Watcher | None = None
         self._worker: Future[None] | None = None
@@ -60,12 +62,12 @@ class Chat:
 
     @property
     def busy(self) -> bool:
-        with self._changed:
+        with self._turn:
             return self._working or bool(self._lines)
 
     @property
     def queued(self) -> list[str]:
-        with self._changed:
+        with self._turn:
             return list(self._lines)
 
     def begin(self) -> None:
@@ -78,14 +80,14 @@ class Chat:
         if (command := table.find(line)) and command.at_once:
             self._do(line)
             return
-        with self._changed:
+        with self._turn:
             self._lines.append(line)
             self._changed.notify()
         self.emit(StatusChanged())
 
     def interrupt(self) -> None:
         """Cancel what is being done. What was queued behind it goes back to the user."""
-        with self._changed:
+        with self._turn:
             lines, self._lines = self._lines, deque()
             self.cancel.request(Stop(Status.INTERRUPTED, "Cancelled."))
         if lines:
@@ -93,7 +95,7 @@ class Chat:
 
     def close(self) -> None:
         """Stop the sandbox, save the session and give it up."""
-        with self._changed:
+        with self._turn:
             self._closed = True
             self.interrupt()
             self._changed.notify()
@@ -150,7 +152,7 @@ class Chat:
             self._do(line)
 
     def _next(self) -> str | None:
-        with self._changed:
+        with self._turn:
             self._working = False
             self.emit(StatusChanged())
             self._changed.wait_for(lambda: self._lines or self._closed)
@@ -170,7 +172,7 @@ class Chat:
     def _take_messages(self) -> list[str]:
         """Those that came during a step. One behind a queued command waits for that."""
         taken = []
-        with self._changed:
+        with self._turn:
             while self._lines and not table.is_command(self._lines[0]) and len(self._lines[0]) <= _MAX_LINE:
                 self.emit(Requested(self._lines[0]))
                 taken.append(self._lines.popleft())
