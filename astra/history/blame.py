@@ -13,8 +13,5 @@ def not_the_agents(changes: list[Change], root: Path, shift: Shift, timeline: Ti
     back, left_out = timeline.take_returned(), timeline.rules.leave_out
     returned = {change for change in changes if not back.isdisjoint(lineage(change.path))}
     hidden = {change for change in changes if not left_out.isdisjoint(lineage(change.path))}
-    if hidden := {change for change in hidden if shift.left_alone(root / change.path)}:
-        # A secret that the user saved during an action passed for the agent's. Its going has to cancel that.
-        made = {change.path for change in timeline.changes(timeline.checkpoints) if not change.before}
-        hidden = {change for change in hidden if change.path not in made}
-    return {*shift.users(root, changes), *returned, *hidden}
+    untouched = {change for change in hidden if shift.left_alone(root / change.path)}
+    return {*shift.users(root, changes), *returned, *untouched}

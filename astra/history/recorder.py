@@ -87,13 +87,9 @@ class Recorder:
     def for_the_agent(self, work: Callable[[], bool]) -> None:
         """Count what astra itself does in `work` as the agent's. It says whether it changed anything."""
         with self._ahead_of_idle_scans():
-            was_open, was_recorded = self._shift.is_open, self._shift.is_recorded
-            self._shift.begin()
-            try:
+            was_recorded = self._shift.is_recorded
+            with self._shift.reopened():
                 changed = work()
-            finally:
-                if not was_open:
-                    self._shift.end()
             if changed:
                 self._checkpoint(self.timeline.session.info.n_steps, None)
             elif was_recorded:
@@ -205,11 +201,13 @@ class Recorder:
         return False
 
     def _watch(self) -> None:
+        asking: Future[None] | None = None
         while not self._closed.wait(_PULSE):
             with suppress(AstraError, OSError):  # The next checkpoint reports it.
                 if self._shift.is_open:
                     self._shift.pulse()
-                    self._see_whether_jobs_have_ended()
+                    if self._jobs and (not asking or asking.done()):  # A slow answer must not stop the pulse.
+                        asking = background(self._see_whether_jobs_have_ended)
                 elif time.time() > self._scanned_at + max(1, 10 * self._scan_took) and self._pending.future.done():
                     self._idle_scan = cancel = Cancel()
                     with self._turn:
@@ -219,14 +217,10 @@ class Recorder:
 
     def _see_whether_jobs_have_ended(self) -> None:
         """From then on, changes are the user's again."""
-        if not self._turn.acquire(blocking=False):  # The pulse must go on during a long checkpoint.
-            return
-        try:
+        with self._turn:
             if self._jobs and not self._closed.is_set():
                 step, has_jobs = self._jobs
                 if not has_jobs():
                     self._jobs = None
                     self._shift.end()
                     self._checkpoint(step, None)
-        finally:
-            self._turn.release()

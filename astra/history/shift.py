@@ -1,8 +1,8 @@
 """When the sandbox was at work, which tells the agent's changes from the user's."""
 
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from astra.trees.changes import Change
@@ -19,6 +19,7 @@ class Shift:
         folder.mkdir(parents=True, exist_ok=True)
         self._began, self._ended, self._looked = folder / "began", folder / "ended", folder / "looked"
         self._pulse = folder / "pulse"
+        self._only_astra_works = False
 
     @property
     def is_open(self) -> bool:
@@ -34,8 +35,21 @@ class Shift:
         self._ended.unlink(missing_ok=True)
         self.pulse()
 
+    @contextmanager
+    def reopened(self) -> Iterator[None]:
+        """For astra's own work on the agent's files, which does not move the sandbox's `last_active`."""
+        self._only_astra_works = was_closed = not self.is_open
+        try:
+            self.begin()
+            yield
+        finally:
+            if was_closed:
+                self.end()
+            self._only_astra_works = False
+
     def pulse(self) -> None:
-        self._pulse.touch()
+        if not self._only_astra_works:
+            self._pulse.touch()
 
     def end(self) -> None:
         if self.is_open:

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from contextlib import closing
+from queue import SimpleQueue
 
 import pytest
 
@@ -73,11 +74,11 @@ def test_a_secret_that_is_hidden_mid_step_is_not_the_agents_deletion(ground):
     assert changed(ground, 1) == ["deep/replaced"]
 
 
-def test_a_secret_saved_during_an_action_leaves_the_diff_once_it_is_hidden(ground):
-    take_a_step(ground, {"deep/.env": "secret"})
+def test_what_the_agent_made_stays_in_the_diff_once_it_is_hidden(ground):
+    take_a_step(ground, {"deep/.env": "made"})
     time.sleep(0.05)
     take_a_step(ground, {".env": "Has astra look for secrets again."})
-    assert [change.path for change in ground.timeline.changes(ground.timeline.checkpoints)] == ["deep"]
+    assert (changed(ground, 1), changed(ground, 2)) == (["deep", "deep/.env"], [])
 
 
 def test_holding_a_file_back_does_not_end_a_running_jobs_shift(ground):
@@ -97,3 +98,26 @@ def test_what_a_restart_holds_back_leaves_the_diff(ground):
     ground.shield.mounts()
     ground.recorder.catch_up()
     assert (changed(ground, 1), ground.recorder.users) == ([], set())
+
+
+def test_a_job_counts_as_active_while_its_sandbox_does_not_answer(ground):
+    answers, asked = SimpleQueue(), threading.Semaphore(0)
+    ground.recorder.before("serve &", Cancel())
+    answers.put(True)
+    ground.recorder.after(1, lambda: asked.release() or answers.get(timeout=60), lambda: None)
+    assert all(asked.acquire(timeout=60) for _ in range(2))
+    stalled_at, deadline = ground.recorder.last_active(), time.monotonic() + 10
+    while ground.recorder.last_active() == stalled_at and time.monotonic() < deadline:
+        time.sleep(0.01)
+    moved_on = ground.recorder.last_active() > stalled_at
+    answers.put(False)
+    assert moved_on
+
+
+def test_no_number_of_restarts_holds_back_what_the_user_made_after_the_last_action(ground):
+    take_a_step(ground, {"a.py": ""})
+    time.sleep(0.05)
+    write(ground.root, {".mcp.json": "mine"})
+    ground.shield.look()
+    ground.shield.mounts()
+    assert (ground.root / ".mcp.json").read_text() == "mine"
