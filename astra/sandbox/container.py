@@ -96,6 +96,9 @@ class Container:
             with suppress(APIError):  # It may have stopped already.
                 self.engine.api.kill(self.id)
             self.engine.api.wait(self.id, timeout=60)
+            # `docker rm -f` kills first. Until it is done, the container is listed but cannot be started or committed.
+            if self.engine.api.inspect_container(self.id)["State"]["Status"] == "removing":
+                self.engine.api.wait(self.id, timeout=60, condition="removed")
         self._let_go()
 
     def remove(self) -> None:

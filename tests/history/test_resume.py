@@ -55,7 +55,7 @@ def test_a_container_removed_mid_action_is_restored_before_its_checkpoint(astra,
     monkeypatch.setattr(patches, "restore", slow_restore)
     monkeypatch.setattr(patches.PatchTaker, "take", lambda self: time.sleep(0.5) or take(self))
     with api.open_sandbox(astra.workspace, image=astra.image) as sandbox:
-        sandbox.run("echo kept >/tmp/a")
+        sandbox.run("echo kept >/tmp/a; mkdir /tmp/many; cd /tmp/many; mkdir $(seq 3000)")  # Removal takes a while.
         background(remove_container)
         assert "removed and rebuilt" in sandbox.run("touch begun; sleep 300").exception
     fork = astra.scripted(["fork", "last", "-t", "Look.", "-m", "scripted"], [act("cat /tmp/a")])
