@@ -1,30 +1,161 @@
-"""Work that overlaps other work."""
+"""Work that overlaps other work. A thread is either awaited by its caller, or belongs to a scope that joins it."""
 
+import logging
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, Self, TypeVar
 
 from astra.cancel import Cancel
+from astra.errors import AstraError
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_log = logging.getLogger(__name__)
+_GRACE = 0.02
+
+
+class _Outcome(Future[T]):
+    """A future that knows whether anyone has been given its result or its exception."""
+
+    is_retrieved = False
+
+    def result(self, timeout: float | None = None) -> T:
+        self.exception(timeout)
+        return super().result()
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        error = super().exception(timeout)
+        self.is_retrieved = True
+        return error
+
+
+class Scope:
+    """Owns threads, and passes on their exceptions. It cannot stop a thread: tell the work to end before joining."""
+
+    def __init__(self, on_failure: Callable[[BaseException], object] | None = None) -> None:
+        """`on_failure` is called on the failing thread, before its future is done. `join` still raises the error."""
+        self._on_failure = on_failure
+        self._lock = threading.Lock()
+        self._running: set[threading.Thread] = set()
+        self._failed: list[_Outcome[Any]] = []
+
+    def start(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        """Start `work` on a daemon thread: unlike an executor's, it cannot keep the process from exiting."""
+        future: _Outcome[T] = _Outcome()
+        future.set_running_or_notify_cancel()
+
+        def run() -> None:
+            try:
+                value = work(*args, **kwargs)
+            except BaseException as error:
+                self._fail(future, error)
+            else:
+                future.set_result(value)
+            finally:
+                with self._lock:
+                    self._running.discard(thread)
+
+        name = getattr(getattr(work, "func", work), "__qualname__", type(work).__name__)
+        thread = threading.Thread(target=run, name=name, daemon=True)
+        with self._lock:
+            thread.start()
+            self._running.add(thread)
+        return future
+
+    def join(self, timeout: float | None = None) -> None:
+        """Wait for the threads, and raise the first exception that nobody has retrieved.
+
+        Threads that start meanwhile are waited for too. Those that outlast `timeout` are left running.
+        """
+        self._wait(timeout)
+        with self._lock:
+            unseen = [future for future in self._failed if future.done() and not future.is_retrieved]
+        if unseen:
+            unseen[0].result()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error is None:
+            self.join()
+        else:
+            self._wait(None)
+
+    def _wait(self, timeout: float | None) -> None:
+        began = time.monotonic()
+        while True:
+            with self._lock:
+                others = self._running - {threading.current_thread()}
+            left = None if timeout is None else timeout - (time.monotonic() - began)
+            if not others or (left is not None and left <= 0):
+                return
+            others.pop().join(left)
+
+    def _fail(self, future: _Outcome[Any], error: BaseException) -> None:
+        _log.debug("The thread failed.", exc_info=error)
+        with self._lock:
+            self._failed = [*(earlier for earlier in self._failed if not earlier.is_retrieved), future]
+        try:
+            if self._on_failure:
+                self._on_failure(error)
+        except BaseException:
+            _log.debug("The report of that failure failed too.", exc_info=True)
+        future.set_exception(error)
+
+
+class WarningScope(Scope):
+    """A scope for work that a run can go on without. Each kind of failure becomes one warning, at once."""
+
+    def __init__(self, title: str, warn: Callable[[str], object], expected: tuple[type[Exception], ...] = ()) -> None:
+        """`expected` errors get no warning, because whoever awaits the work explains them."""
+        super().__init__()
+        self._title, self._warn, self._expected = title, warn, expected
+        self._warned: set[type[BaseException]] = set()
+        self._is_closed = False
+
+    def close(self) -> None:
+        """Give the threads a moment to end. One that fails later has lost its owner, and is only logged."""
+        self._wait(_GRACE)
+        self._is_closed = True
+
+    def _fail(self, future: _Outcome[Any], error: BaseException) -> None:
+        future.is_retrieved = True
+        try:
+            if not (self._is_closed or isinstance(error, self._expected) or type(error) in self._warned):
+                self._warned.add(type(error))
+                # The message of an error that astra did not word may quote a secret.
+                cause = error if isinstance(error, AstraError) else f"{type(error).__name__}. --debug logs where."
+                self._warn(f"{self._title} failed: {cause}")
+        finally:
+            super()._fail(future, error)
+
 
 def background(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-    """Start `work` on a daemon thread: unlike an executor's, it cannot keep the process from exiting."""
-    future: Future[T] = Future()
+    """Start work whose result the caller awaits. Any other work belongs in a `Scope`."""
+    return Scope().start(work, *args, **kwargs)
 
-    def run() -> None:
+
+@contextmanager
+def after(seconds: float, work: Callable[[], object]) -> Iterator[None]:
+    """Do `work` on another thread if the block lasts that long."""
+    ended = threading.Event()
+
+    def alarm() -> None:
+        if not ended.wait(seconds):
+            work()
+
+    with Scope() as scope:
         try:
-            future.set_result(work(*args, **kwargs))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
+            scope.start(alarm)
+            yield
+        finally:
+            ended.set()
 
 
 class Deferred:
