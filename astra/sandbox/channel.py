@@ -3,8 +3,9 @@
 import select
 import socket
 import struct
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 _HEADER = struct.Struct(">BxxxL")
@@ -14,7 +15,7 @@ Sink = Callable[[bytes], object]
 
 
 class ChannelClosedError(Exception):
-    """The process ended, or the connection to the engine did."""
+    """The process ended, the connection to the engine did, or a deadline passed."""
 
 
 class Channel:
@@ -26,11 +27,24 @@ class Channel:
         self._socket.settimeout(None)
         self._frames = bytearray()
         self._unread = b""
+        self._deadline: float | None = None
         self.complaint = b""
         """The end of what the process wrote to its standard error."""
 
+    @contextmanager
+    def within(self, seconds: float | None) -> Iterator[None]:
+        """Limit all the sending and receiving in the block together. No other thread may do either meanwhile."""
+        self._deadline = None if seconds is None else time.monotonic() + seconds
+        try:
+            yield
+        finally:
+            self._deadline = None
+            with suppress(OSError):
+                self._socket.settimeout(None)
+
     def send(self, data: bytes) -> None:
         try:
+            self._apply_deadline()
             self._socket.sendall(data)
         except OSError as error:
             raise ChannelClosedError from error
@@ -40,6 +54,7 @@ class Channel:
         data, self._unread = self._unread, b""
         while not data:
             try:
+                self._apply_deadline()
                 received = self._socket.recv(1 << 18)
             except OSError as error:
                 raise ChannelClosedError from error
@@ -78,6 +93,12 @@ class Channel:
             self._socket.shutdown(socket.SHUT_RDWR)
         self._attached._response.close()
         self._socket.close()
+
+    def _apply_deadline(self) -> None:
+        if self._deadline is not None:
+            if (left := self._deadline - time.monotonic()) <= 0:
+                raise TimeoutError
+            self._socket.settimeout(left)
 
     def _take_frames(self) -> bytes:
         output, start = [], 0

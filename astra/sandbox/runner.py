@@ -32,6 +32,7 @@ class Job:
     def __init__(self, channel: Channel, text: str, end_marker: str, sink: Sink) -> None:
         self.begun: Future[Beginning | None] = Future()
         self.ended = background(self._follow, channel, text, end_marker.encode(), sink)
+        self.ended.add_done_callback(self._give_up_beginning)
 
     def _follow(self, channel: Channel, text: str, end_marker: bytes, sink: Sink) -> Exit | None:
         marker, file = new_marker(), f"{PRIVATE}/run/action"
@@ -46,9 +47,11 @@ class Job:
             kills, status, relay, *folders = channel.read_until(end_marker, sink).split()
             pids = {int(folder.removeprefix(b"/proc/")) for folder in folders} - {int(relay)}
             return Exit(int(status), kills != kills_before, pids)
+        return None
+
+    def _give_up_beginning(self, _: object) -> None:
         if not self.begun.done():
             self.begun.set_result(None)
-        return None
 
 
 class Runner:

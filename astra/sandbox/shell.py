@@ -14,7 +14,6 @@ from astra.sandbox.container import Container
 from astra.sandbox.engine import Engine
 from astra.sandbox.scripts import script
 from astra.sandbox.spec import Spec
-from astra.threads import background
 from astra.workspace.view import PRIVATE
 
 ROOT = "0:0"
@@ -92,16 +91,13 @@ class Shell:
     ) -> bytes:
         """Run `text` and return its status; or, if it never returns, wait for the marker that it `answers_with`."""
         marker, channel.complaint = answers_with or new_marker(), b""
-
-        def talk() -> bytes:
-            channel.send(os.fsencode(f"{text}\n" if answers_with else f'{text}\necho "{marker}$?"\n'))
-            return channel.read_until(marker.encode(), sink)
-
         try:
-            return background(talk).result(timeout)
+            with channel.within(timeout):
+                channel.send(os.fsencode(f"{text}\n" if answers_with else f'{text}\necho "{marker}$?"\n'))
+                return channel.read_until(marker.encode(), sink)
         except BaseException as error:
             self.close()
-            if isinstance(error, ChannelClosedError | TimeoutError):
+            if isinstance(error, ChannelClosedError):
                 raise ShellLostError(f"The sandbox's shell stopped answering. {_complaint(channel)}".strip()) from error
             raise
 
