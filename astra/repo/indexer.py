@@ -8,13 +8,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 
+from astra.events import Emit, Notice
 from astra.repo import roles
 from astra.repo.facts import Facts, GitState
 from astra.repo.profile import EXCLUDED, LISTED, PARSED, SCANNED, Entry, Profile
 from astra.repo.worker import Worker, WorkerError
+from astra.threads import WarningScope
 
 MAX_READ_FILES, MAX_READ_BYTES = 50_000, 128 << 20
 _READ_ORDER = {"source": 0, "manifest": 1, "build": 1, "ci": 1, "test": 2, "docs": 3, "config": 4}
@@ -24,7 +25,9 @@ _MAX_CRASHES = 8
 
 
 class Indexer:
-    def __init__(self, workspace: Path, cache_folder: Path, hidden: tuple[str, ...]) -> None:
+    def __init__(
+        self, workspace: Path, cache_folder: Path, hidden: tuple[str, ...], emit: Emit = lambda _: None
+    ) -> None:
         self.profile = Profile(workspace, cache_folder)
         self.warm = self.profile.file.is_file()
         self.git: GitState | None = None
@@ -41,9 +44,9 @@ class Indexer:
         self._progress = threading.Condition()
         # `git status` can be slow, and must not hold up the listing.
         self._worker, self._git_worker = Worker(workspace, hidden), Worker(workspace, hidden)
-        self._threads = [threading.Thread(target=target, daemon=True) for target in (self._run, self._ask_git)]
-        for thread in self._threads:
-            thread.start()
+        self._scope = WarningScope("Indexing the repository", lambda text: emit(Notice(text, "warning")))
+        self._scope.start(self._run)
+        self._scope.start(self._ask_git)
 
     def wait(self, done: Callable[[], object], deadline: float) -> None:
         with self._progress:
@@ -73,8 +76,7 @@ class Indexer:
 
     def close(self) -> None:
         self._stop()
-        for thread in self._threads:
-            thread.join(0.02)
+        self._scope.close()
 
     def _stop(self) -> None:
         with self._progress:
@@ -84,13 +86,17 @@ class Indexer:
         self._git_worker.close()
 
     def _ask_git(self) -> None:
-        with suppress(WorkerError):
+        try:
             (state,) = self._git_worker.ask("git")
             self.git = state and GitState(*state)
-        with self._progress:
-            self.asked_git = True
-            self._progress.notify_all()
-        self._git_worker.close()
+        except WorkerError:
+            if not self._stopped:
+                raise
+        finally:
+            with self._progress:
+                self.asked_git = True
+                self._progress.notify_all()
+            self._git_worker.close()
 
     def _run(self) -> None:
         try:
@@ -104,7 +110,8 @@ class Indexer:
                     self._progress.wait_for(lambda: self._stopped or self._next_job())
                     self._doing = self._next_job()
         except WorkerError:
-            pass  # The run goes on with what is known.
+            if not self._stopped:
+                raise  # The run goes on with what is known.
         finally:
             self._stop()
 

@@ -59,12 +59,16 @@ class Jobs:
 
 
 def _listen(deliver: Callable[[Any], None]) -> None:
-    """The pipe closes when astra dies, however it dies. This process leads a group that holds only it and its git."""
-    with suppress(EOFError):
+    """The pipe closes when astra dies, however it dies. This process leads a group that holds only it and its git.
+
+    Any other failure here ends the process too, or astra would wait for an answer that never comes.
+    """
+    try:
         while True:
             deliver(frames.unpack(sys.stdin.buffer))
-    shutil.rmtree(os.environ["ASTRA_SCRATCH"], ignore_errors=True)
-    os.killpg(os.getpid(), signal.SIGKILL)
+    finally:
+        shutil.rmtree(os.environ["ASTRA_SCRATCH"], ignore_errors=True)
+        os.killpg(os.getpid(), signal.SIGKILL)
 
 
 def serve(workspace: str, *hidden: str) -> None:

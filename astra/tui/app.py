@@ -17,9 +17,9 @@ from astra.chat.controller import Chat
 from astra.chat.events import Asked, Opened, Quit, Returned, StatusChanged, Takeover
 from astra.chat.recall import earlier_requests, files_of
 from astra.errors import Stop
-from astra.events import Event
+from astra.events import Event, Notice
 from astra.signals import abruptly
-from astra.threads import background
+from astra.threads import WarningScope
 from astra.tui.bars import Activity, Footer
 from astra.tui.dialogs import Dialog, dialog_for
 from astra.tui.driver import Driver
@@ -50,6 +50,7 @@ class Astra(App[int], inherit_bindings=False):
         self.prompt = Prompt(self.palette, self._intercept, self._send)
         self.dialog: Dialog | None = None
         self._stop = stop
+        self._scope = WarningScope("Loading the prompt's suggestions", lambda text: chat.emit(Notice(text, "warning")))
         self._questions: list[Asked] = []
         self._has_news = self._knows_files = False
         self._exit_until = 0.0
@@ -68,6 +69,7 @@ class Astra(App[int], inherit_bindings=False):
 
     def on_unmount(self) -> None:
         self.chat.on_event = lambda: None
+        self._scope.close()
 
     def on_news(self) -> None:
         # Textual's own timer is skipped if it starts late, and then no more news would ever be announced.
@@ -101,7 +103,7 @@ class Astra(App[int], inherit_bindings=False):
                 self._questions.append(event)
                 event.future.add_done_callback(self._announce)
             case Opened():
-                background(self._recall)
+                self._scope.start(self._recall)
             case StatusChanged() if not self.feed.began:
                 self.feed.doing = ""
             case Returned(text):
@@ -116,7 +118,7 @@ class Astra(App[int], inherit_bindings=False):
             self.exit(self._stop.reason.exit_code)
         if self.palette.word.startswith("@") and not self._knows_files:
             self._knows_files = True
-            background(self._list_files)
+            self._scope.start(self._list_files)
         self.activity.hint = "Press ctrl+c again to leave." if time.monotonic() < self._exit_until else ""
         busy = "Type to add to the task" if self.feed.began else "Ask a question, or describe a change"
         self.prompt.placeholder = "" if self.dialog else busy

@@ -171,3 +171,10 @@ async def test_jev_auto_models_and_logout(astra):
             assert [call.json["model"] for call in calls] == ["small", "large", "other"]
             assert "authorization" not in calls[-1].headers
             assert keys.load(screen.server.url) is None
+
+
+@piloted
+async def test_a_failure_to_load_suggestions_is_shown(astra, monkeypatch):
+    monkeypatch.setattr("astra.tui.app.earlier_requests", lambda _: {}["bug"])
+    async with opened(astra) as screen:
+        await screen.until("suggestions failed: KeyError")
