@@ -1,13 +1,12 @@
 """When a run has gone on long enough."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from astra.cancel import Cancel
 from astra.errors import Status, Stop
 from astra.info import Info
+from astra.threads import after
 
 MAX_FORMAT_ERRORS = 3
 NUDGE_AT_REPEAT = 4
@@ -28,17 +27,10 @@ class Limits:
         if self.cost and (now.cost.usd or 0) - (start.cost.usd or 0) >= self.cost:
             raise Stop(Status.COST_EXCEEDED, f"Reached the cost limit (${self.cost:g}). Change it with --max-cost.")
 
-    @contextmanager
-    def clock(self, cancel: Cancel) -> Iterator[None]:
+    def clock(self, cancel: Cancel) -> AbstractContextManager[None]:
         """Interrupt whatever is going on when the time is up."""
         reason = Stop(Status.TIME_EXCEEDED, f"Reached the time limit ({self.wall:g} s). Change it with -w.")
-        timer = threading.Timer(self.wall, cancel.request, [reason])
-        if self.wall:
-            timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
+        return after(self.wall, lambda: cancel.request(reason)) if self.wall else nullcontext()
 
 
 class Streak:

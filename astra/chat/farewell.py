@@ -1,21 +1,17 @@
 """Closing a conversation, and what is left on the terminal after it."""
 
-import threading
 from collections.abc import Callable, Iterator
 
 from astra.chat.controller import Chat
 from astra.console.summary import totals
 from astra.events import Notice
 from astra.text import counted, listed
+from astra.threads import after
 
 
 def leave(chat: Chat, say: Callable[[str], object]) -> None:
-    if_slow = threading.Timer(1, say, ["Saving the session…"])
-    if_slow.start()
-    try:
+    with after(1, lambda: say("Saving the session…")):
         chat.close()
-    finally:
-        if_slow.cancel()
     for line in _last_words(chat):
         say(line)
 

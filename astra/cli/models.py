@@ -22,12 +22,11 @@ def models(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON array.")] = False,
 ) -> None:
     """List the models that your keys can reach, with price and context window."""
-    from concurrent.futures import ThreadPoolExecutor
-
     from astra.models import accounts, catalog
     from astra.models.endpoint import Endpoint, NoKeyError
     from astra.models.prices import read_prices
     from astra.models.providers import JEV
+    from astra.threads import background
 
     prices = read_prices()
     services = [accounts.find(name)] if name else [found for found in accounts.in_use() if found.provider is not JEV]
@@ -41,13 +40,12 @@ def models(
 
     listings: list[Listing] = []
     exit_code = 0
-    with ThreadPoolExecutor() as pool:
-        for answer in [pool.submit(ask, service) for service in services]:
-            try:
-                listings += answer.result()
-            except AstraError as error:  # One service that is down must not hide the others.
-                say(str(error))
-                exit_code = error.exit_code
+    for answer in [background(ask, service) for service in services]:
+        try:
+            listings += answer.result()
+        except AstraError as error:  # One service that is down must not hide the others.
+            say(str(error))
+            exit_code = error.exit_code
     if as_json:
         show(json.dumps([asdict(listing) for listing in listings], indent=2))
     elif listings:

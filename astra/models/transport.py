@@ -6,7 +6,6 @@ httpx cannot be woken while it waits, so each request runs on a thread of its ow
 import io
 import socket
 import ssl
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +20,7 @@ from astra.errors import ModelError, ServerError
 from astra.models.addresses import is_loopback
 from astra.models.endpoint import Endpoint
 from astra.models.failures import Refusal, Unreachable, quote
+from astra.threads import background
 
 MAX_BYTES = 64 << 20
 """A streamed token takes about 300 bytes, so this is well past the longest reply that any model can give."""
@@ -42,7 +42,8 @@ class Transport:
         except IndexError:
             connection = _Connection(self.endpoint)
         response = Response(self.endpoint, cancel, time.monotonic() + timeout)
-        threading.Thread(target=connection.run, args=(url, body, response.inbox.put, on_sent), daemon=True).start()
+        running = background(connection.run, url, body, response.inbox.put, on_sent)
+        running.add_done_callback(lambda ended: response.inbox.put(ended.exception() or b""))
         try:
             with cancel.waking(lambda: response.inbox.put(b"")):
                 response.status, response.headers = response.take()
@@ -89,7 +90,7 @@ class Response(io.RawIOBase):
         except Empty:
             raise ServerError(f"{self._endpoint.title} took too long to answer.") from None
         self._cancel.check()
-        if isinstance(item, Exception):
+        if isinstance(item, BaseException):
             raise item
         return item
 
@@ -130,7 +131,7 @@ class _Connection:
             ) from error
 
     def run(self, url: str, body: bytes | None, put: Callable[[object], None], on_sent: Callable[[], None]) -> None:
-        """Put the status and headers, each piece of the body, and then either no bytes or an error."""
+        """Put the status and headers, and then each piece of the body."""
 
         def trace(event: str, info: dict[str, Any]) -> None:
             if event.endswith(("connect_tcp.complete", "start_tls.complete")):
@@ -140,7 +141,6 @@ class _Connection:
             elif event.endswith("receive_response_headers.started"):
                 on_sent()
 
-        last: object = b""
         self._running = True
         try:
             method = "GET" if body is None else "POST"
@@ -151,12 +151,14 @@ class _Connection:
                     if (size := size + len(piece)) > MAX_BYTES:
                         raise ModelError(f"{self._endpoint.title} sent over {MAX_BYTES >> 20} MB. Check the base URL.")
                     put(piece)
-        except Exception as error:  # Whatever it is, the caller is waiting to hear of it.
-            last = self._translate(error)
-        self._running = False
-        if self._abandoned:
-            self.client.close()
-        put(last)
+        except ModelError:
+            raise
+        except Exception as error:
+            raise self._translate(error) from error
+        finally:
+            self._running = False
+            if self._abandoned:
+                self.client.close()
 
     def hang_up(self) -> None:
         """Closing the connection is what tells a server to stop generating, and billing."""
@@ -171,8 +173,6 @@ class _Connection:
                 socket.socket.shutdown(self._socket, socket.SHUT_RDWR)  # Beneath TLS, which is not thread-safe.
 
     def _translate(self, error: Exception) -> ModelError:
-        if isinstance(error, ModelError):
-            return error
         cause = quote(str(error) or type(error).__name__, self._endpoint)
         if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError | httpx.InvalidURL):
             return Unreachable(f"Cannot reach {self._endpoint.base_url}: {cause} Check the address and the server.")

@@ -1,12 +1,13 @@
 """An OpenAI-compatible server that plays a script. The demo, the tests and the benchmark share it."""
 
 import json
-import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
+
+from astra.threads import Scope
 
 
 @dataclass(frozen=True)
@@ -68,14 +69,16 @@ class ScriptedServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests: list[Request] = []
         self._script = iter(script)
+        self._scope = Scope()
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        self._scope.start(self.serve_forever, 0.02)
         return self
 
     def __exit__(self, *_: object) -> None:
         self.shutdown()
         self.server_close()
+        self._scope.join()
 
     def answer(self, request: Request) -> Response:
         self.requests.append(request)

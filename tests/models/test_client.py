@@ -283,3 +283,9 @@ assert connect(endpoint).complete([], print, Cancel()).text == "hi"
 assert not {"genai_prices", "keyring"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_bug_on_the_requests_thread_reaches_the_caller(world, monkeypatch):
+    monkeypatch.setattr("astra.models.transport._Connection.run", lambda *_: {}["bug"])
+    with pytest.raises(KeyError):
+        world.reply("Hello.")
