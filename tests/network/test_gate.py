@@ -3,6 +3,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from astra.errors import Status, Stop
 from astra.sandbox.network.gate import MAX_QUESTIONS, BlockedError, Gate
 from astra.sandbox.network.policy import Policy, Rule, Target
 from astra.threads import background
@@ -44,7 +45,7 @@ def test_a_refusal_is_remembered_until_a_rule_overrides_it():
 
 
 def test_an_interrupted_question_blocks_and_is_asked_again():
-    subject = gate(Mock(side_effect=[EOFError, True]))
+    subject = gate(Mock(side_effect=[Stop(Status.INTERRUPTED, "Cancelled."), True]))
     with pytest.raises(BlockedError):
         subject.admit(OTHER, connection())
     subject.admit(OTHER, connection())

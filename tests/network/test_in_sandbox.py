@@ -15,6 +15,7 @@ import pytest
 
 from astra.cancel import Cancel
 from astra.errors import SandboxError
+from astra.events import Notice
 from astra.sandbox.container import Container
 from astra.sandbox.network.network import Network
 from astra.sandbox.network.policy import parse_rule
@@ -322,3 +323,15 @@ input()
         assert sidecars(engine, home)
         astra.kill()
     eventually(lambda: not sidecars(engine, home))
+
+
+@pytest.mark.parametrize("broken", ["proxy.Conversation._tunnel", "link.Stream.hear", "gate.Gate._ask"])
+def test_a_bug_in_the_proxy_is_a_warning_and_the_client_is_cut_off(box, monkeypatch, broken):
+    events = []
+    sandbox = box(approve=lambda *_: False, emit=events.append)
+    with monkeypatch.context() as patch:
+        patch.setattr(f"astra.sandbox.network.{broken}", Mock(side_effect=KeyError))
+        sandbox.python("try: tunnel('files.test:443')\nexcept (AssertionError, OSError): pass")
+        eventually(lambda: events)
+    assert events == [Notice("The sandbox's proxy failed: KeyError. --debug logs where.", "warning")]
+    assert sandbox.network.ready(Cancel()) is None

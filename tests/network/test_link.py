@@ -7,6 +7,7 @@ import pytest
 from astra.sandbox.channel import ChannelClosedError
 from astra.sandbox.network.link import Link
 from astra.sandbox.network.relay import CHUNK, DATA, MAX_CONNECTIONS, OPEN, WINDOW, frame
+from astra.threads import Scope
 
 
 class ScriptedChannel:
@@ -31,7 +32,7 @@ class ScriptedChannel:
 
 def outcome(pieces):
     channel, release = ScriptedChannel(pieces), SimpleQueue()
-    link = Link(channel, lambda stream, label: release.put(release.get()))
+    link = Link(channel, lambda stream, label: release.put(release.get()), Scope())
     try:
         return channel.outcome.get(timeout=10)
     finally:

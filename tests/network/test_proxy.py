@@ -15,7 +15,7 @@ from astra.sandbox.network.link import Stream
 from astra.sandbox.network.policy import Policy, Target, parse_rule
 from astra.sandbox.network.proxy import Conversation
 from astra.sandbox.network.relay import DATA, END
-from tests.network.servers import raw
+from tests.network.servers import raw, serving
 
 SECRET = "Hunter2Hunter2"
 
@@ -31,8 +31,10 @@ class Proxy:
         stream.hear(DATA, bytearray(request.encode()))
         stream.hear(END, bytearray())
         gate = Gate(Policy(tuple(map(parse_rule, rules)), public), approve)
-        Conversation(stream, gate, self.journal, environ).serve(forwarded)
-        stream.pair(None)
+        try:
+            Conversation(stream, gate, self.journal, environ).serve(forwarded)
+        finally:
+            stream.pair(None)
         return answer.decode()
 
     def entries(self):
@@ -223,3 +225,14 @@ def test_a_proxy_that_cannot_be_used_is_not_bypassed(proxy, serve):
 def test_no_proxy(no_proxy, host, direct):
     environ = {"HTTPS_PROXY": "proxy.test:3128", "NO_PROXY": no_proxy}
     assert (route.upstream_for(Target(host, 443), "https", environ) is None) == direct
+
+
+def test_a_bug_in_an_upload_ends_the_tunnel_and_is_passed_on(proxy, monkeypatch):
+    monkeypatch.setattr(Stream, "recv", lambda _: {}["bug"])
+    with serving() as server, pytest.raises(KeyError):
+        proxy("", server.address, forwarded=server.address)
+
+
+def test_a_bug_in_asking_the_user_is_not_taken_for_a_refusal(proxy):
+    with pytest.raises(KeyError):
+        proxy(request("http://files.test/"), approve=lambda *_: {}["bug"])

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Protocol
 from weakref import WeakSet
 
+from astra.errors import AstraError
 from astra.sandbox.network.policy import Policy, Rule, Target
 
 Approve = Callable[[str, int], bool]
@@ -83,7 +84,7 @@ class Gate:
         self._changed.release()
         try:
             answer = approve(target.host, target.port)
-        except Exception as error:
+        except AstraError as error:
             # An interrupted question is no answer, so it may be asked again.
             raise BlockedError(UNLISTED) from error
         finally:

@@ -12,6 +12,7 @@ from astra.sandbox.engine import asking
 from astra.sandbox.network import relay
 from astra.sandbox.network.link import Link, Serve
 from astra.sandbox.network.policy import Target
+from astra.threads import Scope
 
 # No action runs as this user or holds CAP_KILL, so none can signal the relay.
 _USER = "65532:65532"
@@ -25,18 +26,20 @@ class _NoPythonError(SandboxError):
 class Relay:
     """A relay that listens. If the sandbox cannot run one and `sidecar_image` gives None, `link` is None."""
 
-    def __init__(self, container: Container, serve: Serve, sidecar_image: Callable[[], str | None]) -> None:
+    def __init__(
+        self, container: Container, serve: Serve, scope: Scope, sidecar_image: Callable[[], str | None]
+    ) -> None:
         self.link: Link | None = None
         self._forwarded: set[Target] = set()
         with ExitStack() as held:
             try:
-                self.link = _run(container, serve, held)
+                self.link = _run(container, serve, scope, held)
             except _NoPythonError:
                 details = container.inspect()
                 if not (details and details["State"]["Running"]):
                     raise SandboxError("The sandbox has stopped, so it has no network.") from None
                 if image := sidecar_image():
-                    self.link = _run(_sidecar(container, details, image, held), serve, held)
+                    self.link = _run(_sidecar(container, details, image, held), serve, scope, held)
             self._held = held.pop_all()
 
     def forward(self, targets: Iterable[Target]) -> None:
@@ -52,12 +55,12 @@ class Relay:
         self._held.close()
 
 
-def _run(container: Container, serve: Serve, held: ExitStack) -> Link:
+def _run(container: Container, serve: Serve, scope: Scope, held: ExitStack) -> Link:
     source = Path(relay.__file__).read_bytes()
     # -I and -S keep the working folder, PYTHON* variables and every site folder off the import path. The shell waits
     # for a line first, so that a complaint about a missing Python is not lost.
     start = f"read -r _; exec python3 -I -S -c 'import sys; exec(sys.stdin.buffer.read({len(source)}))'"
-    link = Link(container.open(["/bin/sh", "-c", start], _USER), serve)
+    link = Link(container.open(["/bin/sh", "-c", start], _USER), serve, scope)
     held.callback(link.close)
     try:
         problem = link.ask(b"\n" + source)

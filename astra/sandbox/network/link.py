@@ -1,5 +1,6 @@
 """The host's end of the relay: many connections over one channel, each with a bounded buffer."""
 
+import logging
 import socket
 import threading
 from collections.abc import Callable
@@ -8,8 +9,9 @@ from contextlib import suppress
 from astra.sandbox.channel import Channel, ChannelClosedError
 from astra.sandbox.network import relay
 from astra.sandbox.network.relay import CHUNK, CLOSE, CREDIT, DATA, END, LISTEN, MAX_CONNECTIONS, OPEN, WINDOW
-from astra.threads import background
+from astra.threads import Scope
 
+_log = logging.getLogger(__name__)
 _PATIENCE = 20
 
 
@@ -99,20 +101,22 @@ Serve = Callable[[Stream, str], None]
 class Link:
     """Serves each connection on a thread of its own. A relay that breaks the protocol or a limit is dropped."""
 
-    def __init__(self, channel: Channel, serve: Serve) -> None:
+    def __init__(self, channel: Channel, serve: Serve, scope: Scope) -> None:
+        """The threads belong to `scope`, which hears of their failures."""
         self._channel = channel
         self._serve = serve
+        self._scope = scope
         self._streams: dict[int, Stream] = {}
         self._sending = threading.Lock()
         self._closing = threading.Lock()
         self._answered = threading.Event()
         self._answer = ""
         self.alive = True
-        self._reader = background(self._read)
+        self._reader = scope.start(self._read)
 
     def ask(self, request: bytes) -> str:
         """Send the relay's source or a LISTEN frame. Returns why the relay cannot listen, or nothing if it does."""
-        background(self._send, request)
+        self._scope.start(self._request, request)
         if not (self.alive and self._answered.wait(_PATIENCE) and self.alive):
             self.close()
             raise ChannelClosedError(self._channel.complaint.decode(errors="replace").strip())
@@ -127,15 +131,27 @@ class Link:
         with self._closing:
             self._channel.close()
 
+    def _request(self, request: bytes) -> None:
+        try:
+            self._send(request)
+        except ClientGoneError:
+            pass  # The reader finds that out too, once it has read the relay's complaint.
+        except BaseException:
+            self._hang_up()
+            raise
+
     def _read(self) -> None:
         """Never sends, so the relay's output is always drained and neither side can wait on the other."""
         unread = bytearray()
         try:
-            with suppress(ChannelClosedError, ValueError):
-                while True:
-                    unread += self._channel.receive()
-                    for kind, number, payload in relay.take_frames(unread):
-                        self._hear(kind, number, payload)
+            while True:
+                unread += self._channel.receive()
+                for kind, number, payload in relay.take_frames(unread):
+                    self._hear(kind, number, payload)
+        except ChannelClosedError:
+            _log.debug("The relay has ended.")
+        except ValueError:
+            _log.debug("The relay broke the protocol, and is dropped.", exc_info=True)
         finally:
             self.alive = False
             self._answered.set()
@@ -151,7 +167,7 @@ class Link:
             if number in self._streams or len(self._streams) >= MAX_CONNECTIONS:
                 raise ValueError("too many connections")
             stream = self._streams[number] = Stream(lambda kind, data: self._send(relay.frame(kind, number, data)))
-            background(self._attend, number, stream, payload[:300].decode(errors="replace"))
+            self._scope.start(self._attend, number, stream, payload[:300].decode(errors="replace"))
         elif known := self._streams.get(number):
             known.hear(kind, payload)
 

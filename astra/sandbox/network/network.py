@@ -9,6 +9,7 @@ from pathlib import Path
 
 from astra.cancel import Cancel
 from astra.errors import AstraError
+from astra.events import Emit, Notice
 from astra.sandbox.container import Container
 from astra.sandbox.network.gate import Approve, Gate
 from astra.sandbox.network.habits import BUNDLES, read_habits
@@ -17,7 +18,7 @@ from astra.sandbox.network.launch import Relay
 from astra.sandbox.network.link import Stream
 from astra.sandbox.network.policy import Policy, Rule
 from astra.sandbox.network.relay import PORT
-from astra.threads import background, finishes
+from astra.threads import WarningScope, finishes
 from astra.workspace.view import PRIVATE
 
 _PROXY = f"http://127.0.0.1:{PORT}"
@@ -45,6 +46,7 @@ class Network:
         sidecar_image: Callable[[bool], str | None] = lambda needed: None,
         redact: Callable[[str], str] = str,
         environ: Mapping[str, str] = os.environ,
+        emit: Emit = lambda _: None,
     ) -> None:
         """`sidecar_image` names an image with Python, for a sandbox that has none. It is told whether any host could
         be allowed. If none could, a relay would only report blocked hosts, which is not worth building an image for.
@@ -61,6 +63,7 @@ class Network:
         self._gate = Gate(Policy(tuple(rules), public, habits.mirrors), approve)
         self._journal = Journal(log, redact)
         self._sidecar_image = sidecar_image
+        self._scope = WarningScope("The sandbox's proxy", lambda text: emit(Notice(text, "warning")), (AstraError,))
         self._container: Container | None = None
         self._relay: Future[Relay] | None = None
         self._tried = threading.Event()
@@ -71,7 +74,7 @@ class Network:
         """Start a relay for a container that has just been started or restarted. Returns at once."""
         self._container, self._needed = container, self._gate.can_open
         self._tried = threading.Event()
-        self._relay = background(self._start, container, self._relay, self._needed, self._tried)
+        self._relay = self._scope.start(self._start, container, self._relay, self._needed, self._tried)
 
     def settle(self) -> None:
         """Wait until no relay is starting in the sandbox itself. Unlike `ready`, this does not wait for its sidecar."""
@@ -120,6 +123,7 @@ class Network:
         if self._relay:
             finishes(self._relay, Cancel(), timeout=0 if self._is_building else 10)
             self._relay.add_done_callback(_close)
+        self._scope.close()
 
     def _start(
         self, container: Container, previous: Future[Relay] | None, needed: bool, tried: threading.Event
@@ -131,7 +135,7 @@ class Network:
         try:
             if previous:
                 _close(previous)
-            return Relay(container, self._serve, sidecar_image)
+            return Relay(container, self._serve, self._scope, sidecar_image)
         finally:
             tried.set()
 

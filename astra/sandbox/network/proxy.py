@@ -14,7 +14,7 @@ from astra.sandbox.network.journal import Journal
 from astra.sandbox.network.link import ClientGoneError, Stream
 from astra.sandbox.network.policy import Target
 from astra.sandbox.network.relay import CHUNK
-from astra.threads import background
+from astra.threads import Scope
 
 _MAX_HEAD = 64 << 10
 _URL = re.compile(r"(?i:http)://(?:[^/?#]*@)?(?P<authority>[^/?#]*)/?(?P<rest>[^#]*)")
@@ -163,19 +163,21 @@ class Conversation:
 
     def _splice(self, connection: socket.socket, early: bytes) -> None:
         def upload() -> None:
-            connection.sendall(early)
-            while data := self._stream.recv():
-                connection.sendall(data)
-            connection.shutdown(socket.SHUT_WR)
+            with suppress(OSError, ClientGoneError):  # A server that has stopped reading may still be answering.
+                connection.sendall(early)
+                while data := self._stream.recv():
+                    connection.sendall(data)
+                connection.shutdown(socket.SHUT_WR)
 
-        uploading = background(upload)
-        try:
-            while data := connection.recv(CHUNK):
-                self._stream.sendall(data)
-            self._stream.end()
-        except (OSError, ClientGoneError):
-            self._stream.cut()
-        uploading.exception()
+        with Scope(on_failure=lambda _: self._stream.cut()) as scope, suppress(OSError, ClientGoneError):
+            scope.start(upload)
+            try:
+                while data := connection.recv(CHUNK):
+                    self._stream.sendall(data)
+                self._stream.end()
+            except BaseException:
+                self._stream.cut()
+                raise
 
     def _refuse(self, status: HTTPStatus, why: str) -> None:
         """In the middle of a response h11 raises instead, and the client sees that the body is cut short."""
