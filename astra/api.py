@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
+from astra import debug, redact
 from astra.cancel import Cancel
 from astra.errors import UsageError
 from astra.events import Emit, RunFinished
@@ -32,7 +33,7 @@ def run_task(
     """Carry out a task unattended. However the run ends, that is returned; only a failure to start is raised."""
     if not (resume or (task and task.strip())):
         raise UsageError("The task is empty. Say what astra should do.")
-    with launching(_known(settings), _path(workspace), resume, on_event) as launch:
+    with _logged("run_task", settings), launching(_known(settings), _path(workspace), resume, on_event) as launch:
         run = Unattended(launch, task, Deliverables(_path(output), _path(patch)))
         return run.finish(launch.endpoint() if run.has_work else None, cancel or Cancel())
 
@@ -48,10 +49,16 @@ def open_sandbox(
 ) -> Iterator[Manual]:
     """A sandbox with no model, and with all the protections of a run. It is stored as a session."""
     with (
+        _logged("open_sandbox", settings),
         launching(_known(settings), _path(workspace), resume, on_event) as launch,
         by_hand(launch, "Commands from the Python API", cancel or Cancel()) as sandbox,
     ):
         yield sandbox
+
+
+def _logged(function: str, settings: dict[str, Any]) -> AbstractContextManager[None]:
+    redact.remember(str(settings.get("api_key") or ""))
+    return debug.logged(f"{function}({', '.join(_known(settings))})")
 
 
 def _known(settings: dict[str, Any]) -> dict[str, Any]:

@@ -7,10 +7,22 @@ from collections.abc import Callable, Mapping
 _SHORTEST = 8
 """Shorter values, such as `1` or `true`, would be struck from ordinary text."""
 
+_remembered: set[str] = set()
+
+
+def remember(*secrets: str) -> None:
+    """Keep these out of the debug log, for the rest of the process."""
+    _remembered.update(secrets)
+
+
+def remembered() -> frozenset[str]:
+    return frozenset(_remembered)
+
 
 class Redactor:
     def __init__(self, secrets: Mapping[str, str] | None = None) -> None:
         """Each value of `secrets` is replaced by a mention of its name."""
+        remember(*(secrets or {}).values())
         named = {value: name for name, value in (secrets or {}).items() if len(value) >= _SHORTEST}
         self._mentions = {os.fsencode(value): f"[redacted {name}]".encode() for value, name in named.items()}
         longest_first = sorted(self._mentions, key=len, reverse=True)

@@ -14,6 +14,9 @@ INTRODUCTION = """# Commands
 `make docs` writes this page from the commands' own help. `-h` works everywhere, and `--version` prints the version.
 An ID is a session's id, a unique prefix of it, or `last`.
 
+Every command takes `--debug`, before or after its name. It writes a log without secrets under `$ASTRA_HOME/logs/`,
+and says where on standard error. `ASTRA_DEBUG=1` does the same.
+
 | Short form | Stands for |
 |---|---|
 | `astra -t TASK` | `astra sandbox -t TASK` |

@@ -12,7 +12,7 @@ def main() -> None:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # The caller closed it, and so wants none of its output.
             setattr(sys, name, open(os.devnull, "w", errors="backslashreplace"))  # noqa: SIM115
-    if sys.argv[1:] == ["--version"]:
+    if [word for word in sys.argv[1:] if word != "--debug"] == ["--version"]:
         sys.stdout.write(f"astra {__version__}\n")
         return
     if isinstance(sys.stdout, io.TextIOWrapper):  # A result must not be lost to a terminal that cannot show all of it.

@@ -6,6 +6,7 @@ import typer
 
 from astra.cli import auth, batch, bundles, chat, evals, history, maintenance, models, sandbox, sessions
 from astra.cli.common import say
+from astra.cli.debug import with_debug
 from astra.cli.options import LOOP, MODEL, SANDBOX
 from astra.errors import AstraError
 
@@ -28,7 +29,7 @@ for name, subcommands in _SUBCOMMANDS.items():
 
 def run(words: list[str]) -> int:
     try:
-        app(expand(words), prog_name="astra")
+        with_debug(app)(expand(words), prog_name="astra")
     except SystemExit as end:
         return int(end.code or 0)
     except AstraError as error:
@@ -50,6 +51,8 @@ def run(words: list[str]) -> int:
 def expand(words: list[str]) -> list[str]:
     """Spell out the short forms: `astra [WORKSPACE]`, `astra -t TASK`, `astra --resume ID` and `astra --sessions`."""
     commands = {command.__name__ for group in _GROUPS for command in group.COMMANDS} | _SUBCOMMANDS.keys()
+    if words[:1] == ["--debug"]:
+        return ["--debug", *expand(words[1:])]
     if words and words[0] in (*commands, "-h", "--help"):
         return words
     if "--sessions" in words:
@@ -67,7 +70,7 @@ def _names_a_folder(words: list[str]) -> bool:
     """Whether some word is neither an option nor an option's value."""
     rows = (MODEL | LOOP | SANDBOX).values()
     switches = {name for kind, names, *_ in rows if kind is bool for name in names.replace("/", " ").split()}
-    switches |= {"--plain", "--json", "--quiet"}
+    switches |= {"--plain", "--json", "--quiet", "--debug"}
     rest = iter(words)
     for word in rest:
         if not word.startswith("-"):

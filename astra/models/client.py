@@ -1,5 +1,6 @@
 """The one client for every service: it asks, reads the stream, and retries what is worth retrying."""
 
+import logging
 import random
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -22,6 +23,7 @@ from astra.models.stream import Patience, read_reply
 from astra.models.transport import Transport
 from astra.models.wire import Wire
 
+_log = logging.getLogger(__name__)
 _BYTES_PER_TOKEN = 3.5
 
 
@@ -63,11 +65,13 @@ class Client:
             except Refusal as refusal:
                 error, asked = refusal.explain(self._endpoint), refusal.delay
                 if type(error) is ModelError and self._options.adapt(refusal, emit):
+                    _log.debug("Retry at once, with other options")
                     continue
             except ServerError as broken:
                 error, asked = broken, None
             delay = self._delay(error, asked, failures)
             failures += 1
+            _log.debug("Retry %d in %.1f s, after a %s", failures, delay, type(error).__name__)
             emit(ModelRetry(str(error), failures, delay, isinstance(error, RateLimitError)))
             cancel.sleep(delay)
 

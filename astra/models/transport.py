@@ -4,6 +4,7 @@ httpx cannot be woken while it waits, so each request runs on a thread of its ow
 """
 
 import io
+import logging
 import socket
 import ssl
 import time
@@ -11,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
 
@@ -20,7 +22,10 @@ from astra.errors import ModelError, ServerError
 from astra.models.addresses import is_loopback
 from astra.models.endpoint import Endpoint
 from astra.models.failures import Refusal, Unreachable, quote
+from astra.redact import remember
 from astra.threads import background
+
+_log = logging.getLogger(__name__)
 
 MAX_BYTES = 64 << 20
 """A streamed token takes about 300 bytes, so this is well past the longest reply that any model can give."""
@@ -28,6 +33,7 @@ MAX_BYTES = 64 << 20
 
 class Transport:
     def __init__(self, endpoint: Endpoint) -> None:
+        remember(endpoint.key or "")
         self.endpoint = endpoint
         self._idle = [_Connection(endpoint)]
 
@@ -41,16 +47,20 @@ class Transport:
             connection = self._idle.pop()
         except IndexError:
             connection = _Connection(self.endpoint)
-        response = Response(self.endpoint, cancel, time.monotonic() + timeout)
+        began, outcome = time.monotonic(), "no answer"
+        response = Response(self.endpoint, cancel, began + timeout)
         running = background(connection.run, url, body, response.inbox.put, on_sent)
         running.add_done_callback(lambda ended: response.inbox.put(ended.exception() or b""))
         try:
             with cancel.waking(lambda: response.inbox.put(b"")):
                 response.status, response.headers = response.take()
+                outcome = f"{response.status} after {time.monotonic() - began:.3f} s"
                 if response.status != 200:
                     raise Refusal(response.status, response.text().read(100_000), response.headers)
                 yield response
         finally:
+            host, ending = urlsplit(url).netloc.rpartition("@")[2], "ended" if response.ended else "hung up"
+            _log.debug("%s: %s, %s after %.3f s", host, outcome, ending, time.monotonic() - began)
             if response.ended:
                 self._idle.append(connection)
             else:

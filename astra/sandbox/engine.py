@@ -1,7 +1,9 @@
 """The connection to the Docker engine, and what that engine can do."""
 
+import logging
 import os
 import socket
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -13,24 +15,30 @@ from urllib3.exceptions import HTTPError
 
 from astra.errors import SandboxError
 
+_log = logging.getLogger(__name__)
 _FAILURES = (DockerException, HTTPError, OSError)
+_FACTS = (
+    *("ServerVersion", "OperatingSystem", "OSType", "KernelVersion", "Architecture", "NCPU", "MemTotal", "Driver"),
+    *("CgroupVersion", "CgroupDriver", "DefaultRuntime", "SecurityOptions"),
+)
 
 
 class Engine:
     def __init__(self) -> None:
         try:
             _check_context()
-            self.api = docker.from_env(timeout=60).api
+            self.api = _logged(docker.from_env(timeout=60).api)
             self.info: dict[str, Any] = self.api.info()
         except _FAILURES as error:
             raise SandboxError(_unreachable(error)) from error
+        _log.debug("API %s, %s", self.api.api_version, {name: self.info.get(name) for name in _FACTS})
         if self.info.get("OSType") != "linux":
             raise SandboxError(f"The engine at {address()} runs Windows containers. Switch it to Linux containers.")
 
     @cached_property
     def patient_api(self) -> docker.APIClient:
         """For calls whose time grows with the data, such as a commit."""
-        return docker.from_env(timeout=3600, version=self.api.api_version).api
+        return _logged(docker.from_env(timeout=3600, version=self.api.api_version).api)
 
     @property
     def is_local(self) -> bool:
@@ -79,6 +87,25 @@ def address() -> str:
         if host := docker.ContextAPI.kwargs_from_context().get("base_url"):
             return str(host)
     return "unix:///var/run/docker.sock"
+
+
+def _logged(api: docker.APIClient) -> docker.APIClient:
+    """Log each request of this client. A hook of `requests` would miss those that get no answer."""
+    send = api.send
+
+    def send_and_log(request: Any, **options: Any) -> Any:
+        began, status = time.monotonic(), "no answer"
+        try:
+            response = send(request, **options)
+            status = str(response.status_code)
+            return response
+        finally:
+            path = request.path_url.partition("?")[0]
+            _log.debug("%s %s: %s in %.3f s", request.method, path, status, time.monotonic() - began)
+
+    if _log.isEnabledFor(logging.DEBUG):
+        vars(api)["send"] = send_and_log
+    return api
 
 
 def _check_context() -> None:

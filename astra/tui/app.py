@@ -1,6 +1,7 @@
 """The app: it lays out the widgets, and passes events one way and keys the other."""
 
 import asyncio
+import logging
 import sys
 import time
 from collections.abc import Callable
@@ -29,6 +30,7 @@ from astra.tui.palette import Palette
 from astra.tui.prompt import Prompt
 from astra.tui.transcript import Transcript
 
+_log = logging.getLogger(__name__)
 _FRAME, _SHARE_OF_FRAME, _TICK = 1 / 25, 0.005, 1 / 6
 _TO_CONFIRM_EXIT = 2
 
@@ -70,6 +72,11 @@ class Astra(App[int], inherit_bindings=False):
     def on_unmount(self) -> None:
         self.chat.on_event = lambda: None
         self._scope.close()
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual prints an error of the app's and exits, so the command line never sees it."""
+        _log.debug("The app failed.", exc_info=error)
+        super()._handle_exception(error)
 
     def on_news(self) -> None:
         # Textual's own timer is skipped if it starts late, and then no more news would ever be announced.

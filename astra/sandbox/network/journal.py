@@ -1,6 +1,7 @@
 """What the sandbox asked for: a log of every request, and the blocked hosts to tell the model and the user about."""
 
 import json
+import logging
 import os
 import re
 import threading
@@ -11,6 +12,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from astra.sandbox.network.policy import WEB_PORTS, Rule, Target
+
+_log = logging.getLogger(__name__)
 
 MAX_LOG = 8 << 20
 MAX_BLOCKED = 100
@@ -47,6 +50,7 @@ class Journal:
         entry: dict[str, object] = {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), "outcome": outcome}
         if target:
             entry |= {"host": self._host(target), "port": target.port}
+        _log.debug("%s %s", outcome, f"{entry['host']}:{target.port}" if target else "request")
         # Redacted before it is cut and decoded as well as after, since a secret may itself hold ? or %.
         details["path"] = unquote(re.split("[?;]", self._redact(path))[0])
         entry |= {name: self._redact(text)[:_MAX_FIELD] for name, text in details.items() if text}

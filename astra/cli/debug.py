@@ -1,0 +1,54 @@
+"""`--debug`, which every command takes. It is a real option of each, so the parser tells it from an option's value."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+Debug = Annotated[
+    bool,
+    typer.Option("--debug", expose_value=False, help="Write a log with no secrets in it. ASTRA_DEBUG=1 does the same."),
+]
+
+
+def with_debug(app: typer.Typer) -> Any:
+    """The app's root command, with the option added to it and to every command beneath it."""
+    holder = typer.Typer(add_completion=False)
+
+    @holder.command()
+    def declare(debug: Debug = False) -> None:
+        """Typer makes options only from a function's parameters."""
+
+    root = typer.main.get_command(app)
+    _add(typer.main.get_command(holder).params[0], root)
+    return root
+
+
+def _add(option: Any, command: Any) -> None:
+    command.params.append(option)
+    subcommands = getattr(command, "commands", {})
+    for subcommand in subcommands.values():
+        _add(option, subcommand)
+    if not subcommands or command.invoke_without_command:
+        command.invoke = partial(_invoke, command.invoke)
+
+
+def _invoke(invoke: Callable[[Any], object], context: Any) -> object:
+    from astra import debug, redact
+
+    values = [entry.partition("=")[2] for entry in context.params.get("env") or ()]
+    redact.remember(context.params.get("api_key") or "", *values)
+    options = [each for each in context.command.params if each.param_type_name == "option"]
+    names = [max(option.opts, key=len) for option in options if _is_given(context, option.name)]
+    with debug.logged(" ".join([context.command_path, *names]), asked=_asks(context)):
+        return invoke(context)
+
+
+def _asks(context: Any) -> bool:
+    return context is not None and (_is_given(context, "debug") or _asks(context.parent))
+
+
+def _is_given(context: Any, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"
