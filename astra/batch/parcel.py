@@ -11,13 +11,12 @@ from pathlib import Path
 from astra import config
 from astra.batch.worker import Order
 from astra.files import locked, remove_tree
-from astra.guard.private_git import ask
 from astra.trees.copies import materialise
 from astra.trees.rules import Limits
 from astra.trees.tar import read_tar, write_tar
 from astra.workbench.home import Home
 from astra.workspace.checkout import find_checkout
-from astra.workspace.git import Git, inspecting
+from astra.workspace.git import Git, ask, inspecting
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,6 +60,13 @@ class Git:
         return done.stdout
 
 
+def ask(git: Git, *words: str) -> str:
+    """An answer of one line, or nothing if git has none."""
+    with suppress(GitError):
+        return os.fsdecode(git(*words)).strip()
+    return ""
+
+
 def clean_config(config: Mapping[str, str]) -> str:
     """A config with the storage format of `config` and nothing else."""
     kept = ([*key.split("."), config[key]] for key in FORMAT_KEYS if config.get(key, "").isalnum())
@@ -72,12 +79,22 @@ def inspecting(checkout: Checkout) -> Iterator[Git]:
     with tempfile.TemporaryDirectory(prefix="astra-git-") as name:
         view = Path(name)
         (view / "config").write_text(clean_config(read_git_config(checkout.common_dir) | {"core.bare": "false"}))
-        (view / "HEAD").write_bytes(paths.read(checkout.git_dir, "HEAD") or b"")
-        shared = [checkout.common_dir / part for part in ("objects", "refs", "packed-refs", "reftable", "shallow")]
-        own = [checkout.git_dir / "index", *checkout.git_dir.glob("sharedindex.*")]
-        for part in (*shared, *own):
-            if not part.is_symlink() and (part.is_file() or part.is_dir()):
-                (view / part.name).symlink_to(part)
         (view / "info").mkdir()
         (view / "info/exclude").write_bytes(paths.read(checkout.common_dir, "info/exclude") or b"")
-        yield Git(view, checkout.top)
+        _link(view, checkout.common_dir, "objects", "refs", "packed-refs", "reftable", "shallow")
+        own = view
+        if checkout.git_dir != checkout.common_dir and (checkout.git_dir / "reftable").is_dir():
+            # A linked worktree keeps its HEAD in a reftable of its own.
+            own = view / "worktrees/own"
+            own.mkdir(parents=True)
+            (own / "commondir").write_text("../..\n")
+            _link(own, checkout.git_dir, "reftable")
+        (own / "HEAD").write_bytes(paths.read(checkout.git_dir, "HEAD") or b"")
+        _link(own, checkout.git_dir, "index", *(path.name for path in checkout.git_dir.glob("sharedindex.*")))
+        yield Git(own, checkout.top, view / "objects")
+
+
+def _link(view: Path, folder: Path, *names: str) -> None:
+    for part in (folder / name for name in names):
+        if not part.is_symlink() and (part.is_file() or part.is_dir()):
+            (view / part.name).symlink_to(part)
