@@ -3,22 +3,80 @@
 # Fills a private git directory from its seed. Later on, brings over only what the user has changed since.
 export GIT_DIR="$1"
 seed=$2
+
+# Makes a file as the seed has it, or absent, in one step. The time matters for the index.
+take() {
+    if [ -e "$seed/$1" ]; then
+        cp "$seed/$1" "$GIT_DIR/astra-draft" && touch -r "$seed/$1" "$GIT_DIR/astra-draft" &&
+            mv -f "$GIT_DIR/astra-draft" "$GIT_DIR/$1"
+    elif [ -e "$GIT_DIR/$1" ]; then
+        rm -f "$GIT_DIR/$1"
+    fi
+}
+
+differs() { ! cmp -s "$seed/$1" "$GIT_DIR/$1"; }
+
+update_ref() { git -c core.hooksPath=/dev/null update-ref --no-deref "$@"; }
+
+# Prints the lines of the first file that the second lacks. An empty list of patterns is not portable.
+only_in() { if [ -s "$2" ]; then grep -vxFf "$2" "$1"; else cat "$1"; fi; }
+
+# follow_refs REF
+# Tags and remote-tracking branches follow the user's. A branch does so unless it is REF or the agent has moved it.
+follow_refs() {
+    gone=$(only_in "$GIT_DIR/astra-refs" "$seed/astra-refs")
+    new=$(only_in "$seed/astra-refs" "$GIT_DIR/astra-refs")
+    printf '%s\n' "$gone" | sed -n '/ refs\/heads\//!s/.* /delete /p' | update_ref --stdin
+    printf '%s\n' "$new" | sed -n '/ refs\/heads\//!s/\(.*\) \(.*\)/update \2 \1/p' | update_ref --stdin
+    printf '%s\n' "$gone" | grep ' refs/heads/' | while read -r id ref; do
+        [ "$ref" = "$1" ] || update_ref -d "$ref" "$id"
+    done
+    printf '%s\n' "$new" | grep ' refs/heads/' | while read -r id ref; do
+        [ "$ref" = "$1" ] || update_ref "$ref" "$id" ""
+    done
+    take astra-refs
+} 2>/dev/null
+
+take_index() {
+    for file in "$seed"/sharedindex.*; do
+        take "${file##*/}" || return
+    done
+    take index
+}
+
 if [ ! -e "$GIT_DIR/HEAD" ]; then
-    cp -R "$seed/." "$GIT_DIR" || exit
-    [ ! -e "$seed/index" ] || touch -r "$seed/index" "$GIT_DIR/index"
+    # The agent may have removed the working tree, or put something of its own in the directory's place.
+    [ -d "$GIT_DIR" ] || { [ -d "${GIT_DIR%/*}/" ] && [ ! -e "$GIT_DIR" ] && [ ! -L "$GIT_DIR" ]; } || exit 0
+    set --
+    for file in "$seed"/*; do
+        case ${file##*/} in HEAD | index) ;; *) set -- "$@" "$file" ;; esac
+    done
+    # HEAD comes last, so that a copy that was cut short is made again.
+    mkdir -p "$GIT_DIR" && cp -R "$@" "$GIT_DIR" && take index && take HEAD
     exit
 fi
-cp "$seed/info/exclude" "$GIT_DIR/info/exclude"
-[ "$3" = follow ] && command -v git >/dev/null || exit 0
-if ! cmp -s "$seed/astra-refs" "$GIT_DIR/astra-refs"; then
-    grep -vxFf "$GIT_DIR/astra-refs" "$seed/astra-refs" | sed 's/\(.*\) \(.*\)/update \2 \1/' | git update-ref --stdin
-    cp "$seed/astra-refs" "$GIT_DIR"
+[ -e "$GIT_DIR/astra-head" ] || exit 0 # The agent made this repository itself.
+
+for file in info/exclude info/stand-ins; do
+    ! differs "$file" || { mkdir -p "$GIT_DIR/info" && take "$file"; } || exit
+done
+[ -e "$GIT_DIR/hooks/pre-commit" ] || { mkdir -p "$GIT_DIR/hooks" && take hooks/pre-commit; } || exit
+
+[ "$3" = follow ] && command -v git >/dev/null && IFS= read -r now <"$seed/astra-head" || exit 0
+IFS= read -r before <"$GIT_DIR/astra-head"
+# Each is a digest of the staged content, the commit and the branch. Either of the last two can be empty.
+head=${now#* }
+commit=${head% *}
+branch=${head#* }
+! differs shallow || take shallow
+if [ "$head" != "${before#* }" ]; then
+    ! differs astra-refs || follow_refs "$branch"
+    [ -z "$branch" ] || [ -z "$commit" ] || update_ref "$branch" "$commit" || exit
+    take_index && take HEAD && take astra-head
+    exit
 fi
-if ! cmp -s "$seed/astra-head" "$GIT_DIR/astra-head"; then
-    read -r _ commit branch <"$seed/astra-head"
-    [ -z "$branch" ] || git update-ref "$branch" "$commit"
-    for file in "$seed/HEAD" "$seed/index" "$seed"/sharedindex.* "$seed/shallow" "$seed/astra-head"; do
-        [ ! -e "$file" ] || cp -p "$file" "$GIT_DIR"
-    done
-fi
-:
+! differs astra-refs || follow_refs "$(git symbolic-ref -q HEAD)"
+[ "$now" != "$before" ] || exit 0
+# On top of another commit than the user's, their index would stage the undoing of the agent's work.
+[ "$(git rev-parse -q --verify HEAD)" != "$commit" ] || take_index || exit
+take astra-head
