@@ -3,28 +3,40 @@
 import itertools
 import os
 import re
+import shlex
+import tempfile
 import time
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
-from astra.guard.private_git import PrivateGit, ask
+from astra.guard.private_git import PrivateGit
 from astra.trees import live
+from astra.trees.rules import lineage
 from astra.workspace import paths
-from astra.workspace.checkout import Checkout
-from astra.workspace.git import Git, GitError, inspecting
-
-_WRITTEN = ("objects/pack", "refs/heads/astra", "reftable")
+from astra.workspace.checkout import Checkout, read_git_config
+from astra.workspace.git import Git, GitError, ask, inspecting
 
 
-def bring_back(private: PrivateGit, checkout: Checkout, session: str, tip: str, pack: bytes) -> str:
-    """Returns the branch. The pack is the sandbox's word, so git checks every object in it."""
+def bring_back(
+    private: PrivateGit, checkout: Checkout, session: str, tip: str, pack: bytes, hidden: Collection[str]
+) -> str:
+    """Returns the branch. The pack is the sandbox's word, so git checks every object in it.
+
+    `hidden` are the paths in the workspace at which the sandbox has a stand-in for a file of the user's.
+    """
     if not re.fullmatch(r"[0-9a-f]{40,64}", tip):
         raise GitError("The sandbox named no commit")
     with _writing(checkout), inspecting(checkout) as git:
         if private.prefix:
-            tip = _graft(git, private, tip, pack)
+            with _beside_seed(private) as inner:
+                inner("index-pack", "--strict", "--stdin", stdin=pack, timeout=600)
+                _refuse_hidden(inner, private, tip, hidden)
+                tip = _graft(git, inner, private.prefix, tip)
         else:
             git("index-pack", "--strict", "--stdin", stdin=pack, timeout=600)
+            _refuse_hidden(git, private, tip, hidden)
         in_use = {paths.read(head.parent, "HEAD") for head in checkout.common_dir.glob("worktrees/*/HEAD")}
         in_use.add(paths.read(checkout.common_dir, "HEAD"))
         for number in itertools.count(1):
@@ -37,10 +49,40 @@ def bring_back(private: PrivateGit, checkout: Checkout, session: str, tip: str, 
     return branch
 
 
-def _graft(git: Git, private: PrivateGit, tip: str, pack: bytes) -> str:
+def _refuse_hidden(git: Git, private: PrivateGit, tip: str, hidden: Collection[str]) -> None:
+    """A checkout overwrites an ignored file without asking, also to put a folder in its place or a file above it."""
+    if not (real := {_fold(path): path for path in private.inside(hidden)}):
+        return
+    above = {folder: path for path in real.values() for folder in lineage(_fold(path))}
+    below = tuple(f"{path}/" for path in real)
+    for row in os.fsdecode(git("ls-tree", "-rz", tip)).split("\0")[:-1]:
+        fields, _, path = row.partition("\t")
+        if ((name := _fold(path)) in above or name.startswith(below)) and not fields.startswith("160000"):
+            victim = above.get(name) or next(real[part] for part in lineage(name) if part in real)
+            raise GitError(
+                f"Commit {tip[:12]} holds {private.in_workspace(path)}, so checking it out would overwrite your "
+                f"{private.in_workspace(victim)}, which is hidden from the sandbox. "
+                f"Have the agent run `git rm --cached {shlex.quote(path)}` and commit again."
+            )
+
+
+def _fold(path: str) -> str:
+    """Some filesystems ignore letter case and Unicode form."""
+    return unicodedata.normalize("NFC", path).casefold()
+
+
+@contextmanager
+def _beside_seed(private: PrivateGit) -> Iterator[Git]:
+    """git that reads the seed, and writes its objects to a throwaway folder."""
+    with tempfile.TemporaryDirectory(prefix="astra-git-") as name:
+        objects = Path(name)
+        (objects / "info").mkdir()
+        (objects / "info/alternates").write_bytes(os.fsencode(private.seed.absolute() / "objects"))
+        yield Git(private.seed / "repository", private.workspace, objects)
+
+
+def _graft(git: Git, inner: Git, prefix: str, tip: str) -> str:
     """Commits that have the workspace as their root become commits of the checkout around it."""
-    inner = Git(private.seed / "repository", private.workspace, objects=private.seed / "objects")
-    inner("index-pack", "--strict", "--stdin", stdin=pack, timeout=600)
     git(
         "index-pack",
         "--strict",
@@ -53,8 +95,8 @@ def _graft(git: Git, private: PrivateGit, tip: str, pack: bytes) -> str:
     git("read-tree", base or "--empty")
     for commit in commits:
         header, _, message = inner("cat-file", "commit", commit).partition(b"\n\n")
-        git("rm", "-rqf", "--cached", "--ignore-unmatch", "--", f":(literal){private.prefix}")
-        git("read-tree", f"--prefix={private.prefix}/", commit)
+        git("rm", "-rqf", "--cached", "--ignore-unmatch", "--", f":(literal){prefix}")
+        git("read-tree", f"--prefix={prefix}/", commit)
         people = [line for line in header.split(b"\n") if line.startswith((b"author ", b"committer "))]
         lines = [b"tree " + git("write-tree").strip(), *([f"parent {base}".encode()] if base else []), *people]
         base = (
@@ -68,7 +110,8 @@ def _graft(git: Git, private: PrivateGit, tip: str, pack: bytes) -> str:
 @contextmanager
 def _writing(checkout: Checkout) -> Iterator[None]:
     """Refuse a repository whose folders lead elsewhere, and leave nothing of root's in someone else's."""
-    for part in _WRITTEN:
+    in_reftable = read_git_config(checkout.common_dir).get("extensions.refstorage") == "reftable"
+    for part in ("objects/pack", "reftable" if in_reftable else "refs/heads/astra"):
         try:
             with suppress(FileNotFoundError), paths.open_folder(checkout.common_dir, part):
                 pass

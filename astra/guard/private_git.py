@@ -1,24 +1,28 @@
 """A git directory of the sandbox's own for each repository, so that the host's is never writable or even seen.
 
-The host writes a seed, which the sandbox copies into a volume. Objects are borrowed read-only, as alternates.
+The host writes a seed, which the sandbox copies. The seed's objects are borrowed read-only, as alternates. They are
+only those that the user's refs and index reach, so that stashes and amended commits stay out of sight.
 """
 
 import hashlib
 import os
-import re
+import posixpath
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from astra.files import write_atomically
+from astra.guard.packs import share
+from astra.guard.seed import BRANCH, Snapshot, ignore_rules, patterns, snapshot_subfolder, snapshot_whole
 from astra.workspace import paths
 from astra.workspace.checkout import Checkout, read_git_config
-from astra.workspace.git import Git, GitError, clean_config, inspecting
-from astra.workspace.view import SHELF, WORKSPACE, Mount
+from astra.workspace.git import GitError, clean_config, inspecting
+from astra.workspace.view import SHELF, WORKSPACE
 
-_BRANCH = "refs/heads/main"
-_MAX_INDEX = 1 << 30
+_HOOK = "hooks/pre-commit"
+_FOLDERS = ("objects/pack", *(f"repository/{part}" for part in ("objects/info", "refs/heads", "info", "hooks")))
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,10 @@ class PrivateGit:
     checkout: Checkout | None
     workspace: Path
     state: Path
-    behind_file: bool
+    """The session's own folder."""
+    cache: Path
+    """A folder that all sessions of this workspace share."""
+    behind_file: bool = False
     """`.git` is a file, as in a worktree or a submodule, so it can only be covered by a file."""
 
     @property
@@ -53,110 +60,116 @@ class PrivateGit:
     def seed(self) -> Path:
         return self.state / self.shelf.removeprefix(f"{SHELF}/")
 
-    def mounts(self) -> list[Mount]:
-        (self.seed / "objects/pack").mkdir(parents=True, exist_ok=True)
-        borrows = self.checkout and not self.prefix
-        objects = self.checkout.common_dir / "objects" if self.checkout and borrows else self.seed / "objects"
-        mounts = [
-            Mount(self.git_dir),
-            Mount(f"{self.shelf}/seed", self.seed, read_only=True),
-            Mount(f"{self.shelf}/objects", objects, read_only=True),
-        ]
-        if self.behind_file:
-            (self.seed / "gitfile").write_text(f"gitdir: {self.git_dir}\n")
-            mounts.append(Mount(f"{WORKSPACE}/{self.entry}", self.seed / "gitfile", read_only=True))
-        return mounts
+    def inside(self, workspace_paths: Iterable[str]) -> list[str]:
+        """Those of the paths that lie in this working tree, made relative to it."""
+        start = self.in_workspace("")
+        return sorted(path.removeprefix(start) for path in workspace_paths if path.startswith(start))
+
+    def in_workspace(self, path: str) -> str:
+        return f"{self.folder}/{path}".lstrip("/")
+
+    def stamp(self) -> object:
+        """A value that differs whenever the user's HEAD, the tip of their branch or their index may have changed."""
+        if not self.checkout:
+            return None
+        own, common = self.checkout.git_dir, self.checkout.common_dir
+        refs = [paths.read(own, "HEAD", 4096) or b""]
+        while refs[-1].startswith(b"ref: ") and b"\0" not in refs[-1] and len(refs) <= 5:
+            refs.append(paths.read(common, os.fsdecode(refs[-1][5:].strip()), 4096) or b"")
+        files = (own / "index", common / "packed-refs", own / "reftable/tables.list", common / "reftable/tables.list")
+        return (*refs, *map(_status, files))
+
+    def head(self) -> tuple[str, str]:
+        """The commit and the short name of the branch as of the last `write_seed`, each empty if there is none."""
+        line = os.fsdecode(paths.read(self.seed, "repository/astra-head") or b"")
+        _, commit, branch = [*line.rstrip("\n").split(" "), "", ""][:3]
+        return commit, branch.removeprefix("refs/heads/")
 
     def write_seed(self, ignored: Iterable[str]) -> None:
-        """Describe the host's repository as it is now. `ignored` are paths in the workspace that git must not add."""
-        draft = self.seed / "draft"
-        shutil.rmtree(draft, ignore_errors=True)
-        for part in ("objects/info", "refs/heads", "info"):
-            (draft / part).mkdir(parents=True)
-        files = {"HEAD": f"ref: {_BRANCH}\n".encode(), "packed-refs": b"", "info/exclude": b""}
+        """Describe the host's repository as it is now. `ignored` are paths in the workspace that git must not add.
+
+        If the history cannot be given, this raises GitError at the end. The seed then keeps the history that it had.
+        """
+        for part in (*_FOLDERS, *(["dir"] if self.behind_file else [])):
+            (self.seed / part).mkdir(parents=True, exist_ok=True)
+        rules, found, failure = b"", Snapshot(), None
+        try:
+            if checkout := self.checkout:
+                cache = self.cache.absolute() / self.seed.name
+                with inspecting(checkout) as git:
+                    rules = ignore_rules(git, checkout, self.prefix)
+                    if self.prefix:
+                        found = snapshot_subfolder(git, checkout, self.seed, cache, self.prefix)
+                    else:
+                        found = snapshot_whole(git, checkout, self.seed, cache)
+        except (GitError, OSError) as error:
+            failure = error
+        self._write_settings(rules, self.inside(ignored))
+        if not (failure and (self.seed / "repository/astra-head").exists()):
+            self._write_history(found)
+        self._make_readable()
+        if failure:
+            raise GitError(f"The sandbox lacks the git history of {self.workspace / self.folder}. {self._why(failure)}")
+
+    def _why(self, failure: Exception) -> str:
+        if self.checkout and paths.read(self.checkout.common_dir, "objects/info/alternates"):
+            return f"It borrows objects, and astra follows no alternates: `git repack -a` copies them in. {failure}"
+        return str(failure)
+
+    def _write_settings(self, rules: bytes, ignored: list[str]) -> None:
         config = read_git_config(self.checkout.common_dir) if self.checkout else {}
-        files["config"] = clean_config(config | {"core.bare": "false", "extensions.refstorage": ""}).encode()
-        if self.checkout:
-            with suppress(GitError), inspecting(self.checkout) as git:
-                files |= (
-                    self._subfolder(git, draft, files["config"]) if self.prefix else self._whole(git, self.checkout)
-                )
-        files["config"] += b"[submodule]\n\tactive = .\n"  # The host's config says which are, and stays hidden.
-        inside = f"{self.folder}/".lstrip("/")
-        files["info/exclude"] += _patterns(path.removeprefix(inside) for path in ignored if path.startswith(inside))
-        files["objects/info/alternates"] = f"{self.shelf}/objects\n".encode()
+        text = clean_config(config | {"core.bare": "false", "extensions.refstorage": ""})
+        # The host's config says which submodules are active, and stays hidden.
+        self._write("repository/config", f"{text}[submodule]\n\tactive = .\n".encode())
+        self._write("repository/objects/info/alternates", f"{self.shelf}/objects\n".encode())
+        self._write("repository/info/exclude", rules + patterns("/", ignored))
+        names = sorted(set(map(posixpath.basename, ignored)))
+        self._write("repository/info/stand-ins", patterns(":(top,glob)**/", names))
+        self._write(f"repository/{_HOOK}", Path(__file__).with_name("pre-commit.sh").read_bytes())
+        if self.behind_file:
+            self._write("gitfile", f"gitdir: {self.git_dir}\n".encode())
+
+    def _write_history(self, found: Snapshot) -> None:
+        """`astra-refs` and `astra-head` tell the sandbox what has changed, so they are written last."""
+        files = {"HEAD": f"ref: {BRANCH}\n".encode(), "packed-refs": b""} | found.files
         files["astra-refs"] = files["packed-refs"]
-        files.setdefault("astra-head", b"")
+        files["astra-head"] = files.pop("astra-head", b"")
+        repository = self.seed / "repository"
+        for path in repository.iterdir():
+            if path.name not in (*files, "config") and not path.is_dir():
+                path.unlink()
         for name, data in files.items():
-            (draft / name).write_bytes(data)
-        if self.checkout and "index" in files:
-            # git trusts what the index says of a file only if the index is the younger of the two.
-            status = (self.checkout.git_dir / "index").stat()
-            os.utime(draft / "index", ns=(status.st_atime_ns, status.st_mtime_ns))
-        shutil.rmtree(self.seed / "repository", ignore_errors=True)
-        draft.rename(self.seed / "repository")
-        for path in (self.seed, *self.seed.rglob("*")):
-            path.chmod(0o755 if path.is_dir() else 0o644)
+            self._write(f"repository/{name}", data)
+        if found.index_time:
+            os.utime(repository / "index", ns=(found.index_time, found.index_time))
 
-    def _whole(self, git: Git, checkout: Checkout) -> dict[str, bytes]:
-        refs = git("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes")
-        commit, branch = (
-            ask(git, "rev-parse", "-q", "--verify", "HEAD^{commit}"),
-            ask(git, "symbolic-ref", "-q", "HEAD"),
-        )
-        if not (commit or branch):
-            raise GitError("HEAD is damaged")
-        staged = hashlib.sha256(git("ls-files", "--stage", "-z")).hexdigest()
-        files = {
-            "HEAD": os.fsencode(f"ref: {branch}\n" if branch else f"{commit}\n"),
-            "packed-refs": refs,
-            "astra-head": os.fsencode(f"{staged} {commit} {branch}\n"),
-            "info/exclude": (paths.read(checkout.common_dir, "info/exclude") or b"") + b"\n",
-        }
-        own = ["index", *(path.name for path in checkout.git_dir.glob("sharedindex.*"))]
-        for folder, name in [*((checkout.git_dir, name) for name in own), (checkout.common_dir, "shallow")]:
-            if (data := paths.read(folder, name, _MAX_INDEX)) is not None:
-                files[name] = data
-        return files
+    def _write(self, name: str, data: bytes) -> None:
+        """Files are replaced whole, and only if they differ, since a container may be reading or mounting them."""
+        with suppress(FileNotFoundError):
+            if (self.seed / name).read_bytes() == data:
+                return
+        write_atomically(self.seed / name, data, 0o644)
 
-    def _subfolder(self, parent: Git, draft: Path, config: bytes) -> dict[str, bytes]:
-        """No history: one commit with this folder's files, so that `git status` and `git diff` still tell the truth."""
-        listed = parent("ls-files", "-zoi", "--exclude-standard", "--directory", "--", f":(literal){self.prefix}")
-        ignored = (path.removeprefix(f"{self.prefix}/").rstrip("/") for path in os.fsdecode(listed).split("\0"))
-        files = {"info/exclude": _patterns(filter(None, ignored))}
-        if not (tree := ask(parent, "rev-parse", "-q", "--verify", f"HEAD:{self.prefix}")):
-            return files
-        (draft / "HEAD").write_text(f"ref: {_BRANCH}\n")
-        (draft / "config").write_bytes(config)
-        git = Git(draft, self.workspace, objects=self.seed / "objects")
-        if not ask(git, "cat-file", "-t", tree):
-            parent(
-                "pack-objects",
-                "-q",
-                "--revs",
-                "--window=0",
-                str(self.seed / "objects/pack/pack"),
-                stdin=f"{tree}\n".encode(),
-            )
-        start = (
-            f"tree {tree}\nauthor astra <astra@localhost> 0 +0000\ncommitter astra <astra@localhost> 0 +0000\n\nStart\n"
-        )
-        commit = git("hash-object", "-w", "-t", "commit", "--stdin", stdin=start.encode()).decode().strip()
-        git("read-tree", tree)
-        return files | {
-            "packed-refs": f"{commit} {_BRANCH}\n".encode(),
-            "astra-head": f"- {commit} {_BRANCH}\n".encode(),
-        }
+    def _make_readable(self) -> None:
+        for path in (self.seed.parent, self.seed, *self.seed.rglob("*")):
+            path.chmod(0o755 if path.is_dir() or path.match(_HOOK) else 0o644)
 
 
-def ask(git: Git, *words: str) -> str:
-    """An answer of one line, or nothing if git has none."""
-    with suppress(GitError):
-        return os.fsdecode(git(*words)).strip()
-    return ""
+def share_seeds(source_state: Path, target_state: Path) -> None:
+    """Give a fork the seeds of its parent. Objects never change, so they are linked where that is possible."""
+
+    def copy(source: str, target: str) -> None:
+        if Path(source).relative_to(source_state / "git").parts[1:2] == ("objects",):
+            share(Path(source), Path(target))
+        else:
+            shutil.copy2(source, target)
+
+    if (source_state / "git").is_dir():
+        shutil.copytree(source_state / "git", target_state / "git", copy_function=copy, dirs_exist_ok=True)
 
 
-def _patterns(ignored: Iterable[str]) -> bytes:
-    return b"".join(
-        b"/%b\n" % re.sub(rb"[][*?\\ ]", rb"\\\g<0>", os.fsencode(path)).replace(b"\n", b"?") for path in ignored
-    )
+def _status(path: Path) -> tuple[int, ...]:
+    with suppress(OSError):
+        status = os.lstat(path)
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return ()
