@@ -1,7 +1,7 @@
 """The default image and a finished setup, as one file for the runner's cache.
 
 The file is untrusted. Its members are read as streams and never unpacked here, and it gets to choose no image's name,
-no label, no kind of volume and no path on the runner. All that it holds can end up only inside a sandbox.
+no label and no path on the runner. All that it holds can end up only inside a sandbox.
 """
 
 import hashlib
@@ -21,8 +21,8 @@ from astra.bundles.manifest import BadBundleError
 from astra.sandbox import images, stash, transfer
 from astra.sandbox.engine import Engine
 from astra.sandbox.snapshots import Snapshots
-from astra.sandbox.spec import Spec
-from astra.sandbox.volumes import Volumes
+from astra.trees.objects import EMPTY
+from astra.trees.tar import record_tar, write_tar
 from astra.workbench.home import Home
 from astra.workbench.housekeeping import remove_session
 from astra.workbench.setup.cache import Cache, Entry
@@ -64,8 +64,7 @@ def save(file: Path, home: Home, engine: Engine, index: Index) -> None:
                 owner = home.owner(index.setup.name)
                 if snapshot := Snapshots(engine, owner).latest():
                     _add_image(archive, "snapshot", engine, snapshot["Id"])
-                for number, target in enumerate(index.setup.entry.volumes):
-                    _add(archive, f"volume-{number}", stash.read_volume(engine, owner, target, index.image))
+                _add(archive, "files", write_tar(home.trees, index.setup.entry.files or EMPTY))
         draft.replace(file)
 
 
@@ -80,6 +79,8 @@ def restore(file: Path, home: Home, engine: Engine, image: str | None) -> str:
             return ""
         if not (image or engine.image(index.image)):
             stash.load_as(engine, _loadable(archive, _small(archive, "base")), images.default_name(), {})
+        if index.setup and not index.setup.entry.files:  # Version 0.1 saved volumes, so the setup runs once more.
+            index.setup = None
         if index.setup and not home.owner(index.setup.name).folder.exists():
             with home.sessions.claim(index.setup.name):
                 try:
@@ -97,10 +98,8 @@ def _restore_setup(archive: zipfile.ZipFile, home: Home, engine: Engine, setup: 
         config = json.loads(_small(archive, "snapshot"))
         config["config"]["Labels"] = labels
         stash.load_as(engine, _loadable(archive, json.dumps(config).encode()), f"astra-snapshot:{setup.name}", labels)
-    for number, target in enumerate(setup.entry.volumes):
-        stash.fill_volume(engine, owner, target, base, partial(_pieces, archive, f"volume-{number}"))
-    overlay = Volumes(engine, Spec(owner)).can_overlay(base)
-    Cache(home, engine).add(setup.entry.model_copy(update={"owner": setup.name, "overlay": overlay}))
+    files = record_tar(home.trees, setup.name, _pieces(archive, "files"))
+    Cache(home, engine).add(setup.entry.model_copy(update={"owner": setup.name, "files": files}))
 
 
 def _add_image(archive: zipfile.ZipFile, name: str, engine: Engine, image: str) -> None:

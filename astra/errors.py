@@ -16,6 +16,7 @@ class Status(StrEnum):
     REPEATED_ACTION = "RepeatedAction"
     CONTEXT_WINDOW_EXCEEDED = "ContextWindowExceeded"
     VERIFICATION_FAILED = "VerificationFailed"
+    NEEDS_REVIEW = "NeedsReview"
     MODEL_ERROR = "ModelError"
     SANDBOX_ERROR = "SandboxError"
     STORAGE_ERROR = "StorageError"
@@ -35,6 +36,7 @@ _EXIT_CODES = {
     Status.SANDBOX_ERROR: 3,
     Status.STORAGE_ERROR: 3,
     Status.VERIFICATION_FAILED: 4,
+    Status.NEEDS_REVIEW: 5,
     Status.INTERRUPTED: 130,
     Status.TERMINATED: 143,
 }

@@ -44,7 +44,11 @@ class SandboxInfo(Record):
     image: str | None = None
     changed_files: int = 0
     changed_by_user: list[str] = []
-    """Paths that changed during the run while nothing was seen to be running. Diff and undo leave them alone."""
+    """Paths that changed in the user's folder during the run. Diff and undo leave those changes alone."""
+    held: list[str] = []
+    """The agent's changes that wait in the session for `astra apply`."""
+    clashes: list[str] = []
+    """Paths that both sides changed, so that the agent's version was set aside."""
     branches: list[str] = []
     blocked_hosts: dict[str, str | None] = {}
     """Each with the flag that would allow it."""

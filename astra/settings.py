@@ -90,6 +90,7 @@ class Settings(BaseSettings):
     expose: Annotated[list[Text], NoDecode, OneOrMany] = []
     on_copy: bool = False
     """`--copy`, whose name pydantic has taken."""
+    mount: bool = False
 
     @classmethod
     def load(cls, workspace: Path | None, flags: Mapping[str, Any], stored: Mapping[str, Any] | None = None) -> Self:

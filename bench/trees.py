@@ -14,20 +14,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from astra import text
-from astra.trees.apply import apply
+from astra.cancel import Cancel
 from astra.trees.changes import between, reverse
 from astra.trees.copies import materialise
 from astra.trees.garbage import collect
+from astra.trees.objects import EMPTY
 from astra.trees.patch import patch
-from astra.trees.plan import plan
-from astra.trees.record import record
-from astra.trees.rules import Limits, Rules
+from astra.trees.rules import DRAFT, Filter, Limits
+from astra.trees.scanner import Scanner
 from astra.trees.store import Store
-from astra.trees.survey import survey
 from astra.trees.tar import read_tar, write_tar
+from astra.trees.writer import write
 from bench import arguments
-
-RULES = Rules()
 
 
 def show(label: str, value: str) -> None:
@@ -81,20 +79,21 @@ def measure(files: int) -> None:
         work = Path(name, "work")
         populate(work, files)
         time.sleep(0.2)
-        trees: list[str] = []
+        trees, scanner = list[str](), Scanner(store, "bench", work, Filter())
 
         def snap() -> None:
-            trees.append(record(store, "bench", work, RULES).tree)
+            scanner.refresh(Cancel())
+            trees.append(scanner.record(EMPTY, Cancel()))
 
         def edit() -> None:
             with (work / "p0/m0/d0/file0.py").open("a") as file:
                 file.write("edited\n")
 
         def undo() -> None:
-            apply(store, plan(store, work, reverse(between(store, *trees[-2:])), RULES))
+            write(store, work, reverse(between(store, *trees[-2:])), f"{DRAFT}bench")
 
-        timed("survey", lambda: survey(work, RULES), 3)
         timed("record, cold", snap)
+        timed("list every file", lambda: scanner.refresh(Cancel(), everything=True), 3)
         timed("record, unchanged", snap, 5)
         used = store.usage()["bench"]
         timed("record, one file edited", snap, 5, edit)

@@ -23,8 +23,8 @@ class PlainView:
     def mounts(self):
         return [Mount(WORKSPACE, self.root)]
 
-    def is_intact(self):
-        return True
+    def furnish(self):
+        pass
 
 
 class Box:

@@ -49,7 +49,7 @@ class Approvals:
     def close(self) -> None:
         """Take back the leave to install, which is for one action."""
         if self._installing:
-            self._installing.may_install, self._installing = False, None
+            self._installing.install_answer, self._installing = None, None
 
     def _ask_to_run(self, command: str, path: str | None, notes: list[str], task: Task, cancel: Cancel) -> str | None:
         title = f"Edit {path}?" if path else "Run this command?"
@@ -70,12 +70,12 @@ class Approvals:
         answer = self.ask(Card("Install system packages?", command, [note], is_command=True), cancel)
         if not answer.yes:
             return answer.reason
-        task.bench.may_install, self._installing = True, task.bench
+        task.bench.install_answer, self._installing = True, task.bench
         return None
 
 
 def _request(task: Task) -> str:
-    return task.bench.ground.session.info.task or ""
+    return task.bench.session.info.task or ""
 
 
 def _check_in(command: str, task: Task) -> Check | None:
@@ -103,10 +103,6 @@ def _vouches(bench: Workbench, programs: Collection[str], cancel: Cancel) -> boo
     """The sandbox is asked afresh each time, since any approved command may have changed what a name means."""
     script = Path(__file__).with_name("vouch.sh").read_text()
     try:
-        bench.sandbox.ready(cancel)
-        bench.ground.recorder.wait(cancel)
-        runner = bench.sandbox.instance.runner
-        runner.ready()
-        return runner.ask(f"set -- {shlex.join(programs)}\neval {shlex.quote(script)}") == "vouched\n"
+        return bench.ask(f"set -- {shlex.join(programs)}\neval {shlex.quote(script)}", cancel) == "vouched\n"
     except SandboxError:
         return False

@@ -12,8 +12,8 @@ def system_message(settings: Settings) -> str:
 
 
 def ground_rules(bench: Workbench, *, converses: bool) -> str:
-    settings, facts = bench.settings, bench.sandbox.facts
-    resources = clamp(bench.sandbox.engine, bench.sandbox.spec.resources)
+    settings, facts = bench.settings, bench.facts
+    resources = clamp(bench.engine, bench.resources)
     sandbox = prompt(
         "sandbox",
         system=facts.system,

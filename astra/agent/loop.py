@@ -3,16 +3,18 @@
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 from astra.agent import transcript
+from astra.agent.acting import in_sight
 from astra.agent.actions import Parsed, parse, submission
 from astra.agent.limits import MAX_FORMAT_ERRORS, MAX_REPEATS, NUDGE_AT_REPEAT, Limits, Streak
 from astra.agent.prompts import prompt
 from astra.agent.window import Window
 from astra.cancel import Cancel
 from astra.errors import ContextWindowError, Status, Stop
-from astra.events import ActionFinished, ActionOutput, ActionStarted, Emit, Notice, Replied, StepFinished, StepStarted
+from astra.events import ActionStarted, Emit, Notice, Replied, StepFinished, StepStarted
 from astra.messages import Extra, Message, Reply, Result
 from astra.models.base import Model
 from astra.sessions.session import Session
@@ -99,9 +101,7 @@ class Agent:
         if (reason := self.assignment.objection(command, self.cancel)) is not None:
             self._tell(prompt("declined", reason=reason), Extra(command=command, declined=True))
             return None
-        self.emit(ActionStarted(command))
-        result = self.assignment.execute(command, self.cancel, lambda text: self.emit(ActionOutput(text)))
-        self.emit(ActionFinished(result.returncode, result.exception))
+        result = in_sight(ActionStarted(command), partial(self.assignment.execute, command, self.cancel), self.emit)
         repeats = self._repeats.add((command, result))
         nudge = prompt("nudge", count=repeats) if repeats >= NUDGE_AT_REPEAT else ""
         self.session.append(transcript.observation(command, result, self.assignment.guidance(command), nudge))

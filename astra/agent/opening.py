@@ -9,14 +9,14 @@ from astra.messages import Extra, Message, Result
 
 def open_turn(task: Task, request: str | None, *, resumed: bool, direct: bool = False) -> None:
     """A `direct` request is only to be answered, so the repository is left for the first real task to describe."""
-    session = task.bench.ground.session
+    session = task.bench.session
     state, seen = session.state, context(session.messages)
     is_new = len(seen) < 2
     rules = briefing.ground_rules(task.bench, converses=task.converses)
     parts = [prompt("resumed")] if resumed and not is_new else []
     parts += [prompt("removed")] if state.removed else []
     parts += [prompt("undone")] if state.undone else []
-    parts += [state.news]
+    parts += [state.news, *task.bench.take_news()]
     state.removed, state.undone, state.news = False, False, ""
     parts += [prompt("answer", request=request) if direct else f"<task>\n{request}\n</task>"] if request else []
     if is_new or resumed:

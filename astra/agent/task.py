@@ -5,13 +5,14 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Protocol
 
+from astra.agent.acting import in_sight
 from astra.agent.context import context
 from astra.agent.plan import BadPlanError, Plan, read_plan
 from astra.agent.prompts import prompt
 from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop
-from astra.events import ActionFinished, ActionOutput, CheckStarted, Emit, Notice
-from astra.history.timeline import Checkpoint
+from astra.events import CheckStarted, Emit, Notice
+from astra.history.timeline import Author, Checkpoint
 from astra.info import Verification
 from astra.messages import Ran, Result
 from astra.repo.awareness import Awareness
@@ -52,7 +53,7 @@ class Task:
     _verifier: Verifier = field(init=False)
 
     def __post_init__(self) -> None:
-        self._session, self._settings = self.bench.ground.session, self.bench.settings
+        self._session, self._settings = self.bench.session, self.bench.settings
         state = self._session.state
         self._state = state.task = state.task or TaskState(after_step=self._session.info.n_steps)
         root, verify = self.bench.root, self._settings.verify
@@ -70,21 +71,20 @@ class Task:
     def objection(self, command: str, cancel: Cancel) -> str | None:
         return self.user.objection(command, self, cancel) if self.user else None
 
-    def execute(self, command: str, cancel: Cancel, show: Show) -> Result:
+    def execute(self, command: str, cancel: Cancel, show: Show, author: Author = "agent") -> Result:
         limits = [self._settings.timeout, *([self._settings.long_timeout] if is_check(command, self.checks) else [])]
-        return self.bench.execute(command, max(limits) if all(limits) else None, cancel, show)
+        return self.bench.execute(command, max(limits) if all(limits) else None, cancel, show, author=author)
 
     def guidance(self, command: str) -> str:
-        changed = self.bench.ground.recorder.take_changed()
-        self.awareness.refresh(changed)
-        return self.awareness.instructions_for(command, changed)
+        return "\n\n".join(
+            filter(None, [self.awareness.instructions_for(command, self._changed()), *self.bench.take_news()])
+        )
 
     def review(self, report: str, cancel: Cancel) -> str | None:
         if self._settings.plan:
             return self._review_plan(report)
-        self.bench.ground.recorder.wait(cancel)
-        self.awareness.refresh(self.bench.ground.recorder.take_changed())
-        changes = self.bench.ground.timeline.changes(self._checkpoints())
+        changes = self.bench.timeline.changes(self._checkpoints(cancel, everything=True))
+        self._changed()
         verdict = self._verifier.verify(
             changes, cancel, narrow_first=self._repairs < MAX_REPAIRS and not self.whole_check
         )
@@ -119,14 +119,11 @@ class Task:
         """Run it in the user's sight. None if they decline."""
         if self.objection(check.command, cancel) is not None:
             return None
-        self.emit(CheckStarted(check.label, check.evidence))
-        result = run(lambda text: self.emit(ActionOutput(text)))
-        self.emit(ActionFinished(result.returncode, result.exception))
-        return result
+        return in_sight(CheckStarted(check.label, check.evidence), run, self.emit)
 
     def run_check(self, check: Check, cancel: Cancel) -> Result | None:
         timeout = self._settings.long_timeout or None
-        run = partial(self.bench.execute, check.command, timeout, cancel, max_output=_CHECK_OUTPUT)
+        run = partial(self.bench.execute, check.command, timeout, cancel, max_output=_CHECK_OUTPUT, author="tool")
         if (result := self.show_check(check, cancel, run)) is None:
             return None
         output, last = clipped(result.output, self._settings.max_output), self._session.messages[-1]
@@ -138,7 +135,7 @@ class Task:
     def standing(self) -> str:
         """What a compaction must not lose, besides the request."""
         state, verdict = self._session.state, self._session.info.verification
-        paths = [change.path for change in self.bench.ground.timeline.changes(self._checkpoints())]
+        paths = [change.path for change in self.bench.timeline.changes(self._checkpoints(Cancel()))]
         lines = [f"Files that you have changed: {listed(paths, 60) or 'none'}"]
         if state.rules not in context(self._session.messages)[1].content:
             lines.append(state.rules)
@@ -149,8 +146,15 @@ class Task:
         self.awareness.restore([context(self._session.messages)[1].content])
         return "\n".join(lines)
 
-    def _checkpoints(self) -> list[Checkpoint]:
-        return [saved for saved in self.bench.ground.timeline.checkpoints if saved.step > self._state.after_step]
+    def _changed(self) -> list[str]:
+        """What has changed since this was last asked. The repository's map is told of it."""
+        changed = self.bench.take_changed()
+        self.awareness.refresh(path for path in changed if path and not path.endswith("/"))
+        return changed
+
+    def _checkpoints(self, cancel: Cancel, *, everything: bool = False) -> list[Checkpoint]:
+        saved = self.bench.checkpoints(cancel, everything=everything)
+        return [checkpoint for checkpoint in saved if checkpoint.step > self._state.after_step]
 
     def _review_plan(self, report: str) -> str | None:
         try:
@@ -175,8 +179,7 @@ class Task:
 
     def _run_check_at_start(self, check: Check, cancel: Cancel) -> Result | None:
         self.emit(Notice("Running the check on the files as they were, to see what failed before", "progress"))
-        self.bench.ground.recorder.wait(cancel)
         try:
-            return self.run_on(self._checkpoints()[0].before, check.command, cancel)
+            return self.run_on(self._checkpoints(cancel)[0].before, check.command, cancel)
         except SandboxError:
             return None

@@ -78,7 +78,8 @@ class Batch:
 
         @cache
         def settings_for(workspace: str | None) -> Settings:
-            fixed = {"copy": bool(workspace), "plan": False, "auto": False} | ({} if workspace else {"setup": "none"})
+            fixed: dict[str, object] = {"copy": bool(workspace), "mount": False, "plan": False, "auto": False}
+            fixed |= {} if workspace else {"setup": "none"}
             # A line must not get to pick among the hosts and variables that the user has saved for other folders.
             settings = Settings.load(chosen if workspace == str(chosen) else None, {**self.flags, **fixed})
             for rule in settings.allow_host:

@@ -4,12 +4,13 @@ import fcntl
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from astra import config
 from astra.batch.worker import Order
+from astra.cancel import Cancel
 from astra.files import locked, remove_tree
 from astra.trees.copies import materialise
 from astra.trees.rules import Limits
@@ -33,10 +34,9 @@ def pack(order: Order) -> Parcel:
     workspace = Path(order.task.workspace or "")
     with Home() as home, home.throwaway(str(workspace)) as session:
         session.header.options = order.settings.to_store()
-        ground = home.ground(session, lambda _: None)
-        ground.timeline.leave_out(order.leave_out)
-        ground.shield.look()
-        tree = session.state.applied
+        session.state.outputs = list(order.leave_out)
+        with closing(home.workspace(session, lambda _: None)) as folder:
+            tree = folder.users.look(Cancel())
         tar = b"".join(write_tar(home.trees, tree))
     head, objects = _last_commit(workspace)
     return Parcel(hashlib.sha256(os.fsencode(f"{workspace} {tree} {head}")).hexdigest()[:16], tar, head, objects)

@@ -3,42 +3,32 @@
 from functools import cached_property
 
 from astra.agent.task import Task
-from astra.batch.in_image import ImageBench, ImageTask, Unaware
+from astra.batch.in_image import ImageTask, Unaware
 from astra.cancel import Cancel
+from astra.history.ignored import patch_of
 from astra.repo.awareness import Awareness
 from astra.runtime.run import Run
-from astra.trees.patch import patch as as_patch
 
 
-class _BatchRun(Run):
-    START_PATIENCE = None  # The batch goes on, and would have one sandbox more than it was allowed.
-
-
-class CopyRun(_BatchRun):
+class CopyRun(Run):
     """On a private copy of a folder."""
 
     def carry_out(self, request: str, cancel: Cancel) -> bytes:
         """Returns the patch."""
         with self:
             self.request(request, cancel, "build")
-        timeline = self.bench.ground.timeline
-        return b"".join(as_patch(timeline.trees, timeline.changes(timeline.checkpoints)))
+        return b"".join(patch_of(self.bench.timeline))
 
     @cached_property
     def awareness(self) -> Awareness:
         """Its profile goes with the copy, which no later run will see."""
-        awareness = Awareness(self.bench.root, self.bench.ground.owner.folder / "profile", self.emit)
-        self._exit.callback(awareness.close)
-        return awareness
+        return self._aware(self.bench.folder / "profile")
 
 
-class ImageRun(_BatchRun):
+class ImageRun(Run):
     """In the image's own repository."""
 
-    bench: ImageBench
-
-    def carry_out(self, request: str, repository: str, cancel: Cancel) -> bytes:
-        self.bench = ImageBench(self.bench, repository)
+    def carry_out(self, request: str, cancel: Cancel) -> bytes:
         with self:
             self.request(request, cancel, "build")
             return self.bench.patch()

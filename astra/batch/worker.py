@@ -1,5 +1,6 @@
 """The task function, which is the same on this machine and on a cluster's."""
 
+import logging
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,8 +24,10 @@ from astra.threads import result as wait_for
 from astra.workbench.home import Home
 from astra.workbench.housekeeping import remove_session
 
-_OWN_ENDINGS = (0, 1, 4)
+_OWN_ENDINGS = (0, 1, 4, 5)
 """The exit codes of a task that had its whole chance."""
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Worker:
             try:
                 result, patch = self._run(order, session, meter, cancel)
             except Exception as error:  # Whatever it is, it is this task's alone.
+                _log.debug("A task failed.", exc_info=True)
                 result, patch = failed(order, error).result, b""
                 result.reason = session.redact(result.reason)
             finally:
@@ -88,13 +92,14 @@ class Worker:
             session.header.workspace = str(empty)
             session.save()
             empty.mkdir(parents=True)
-            run = ImageRun(home, session, settings, self._endpoint, meter, engine=self._engine)
-            patch = run.carry_out(task.task, task.repository, cancel)
+            run = ImageRun(
+                home, session, settings, self._endpoint, meter, engine=self._engine, repository=task.repository
+            )
         else:
+            session.state.detached, session.state.outputs = True, list(order.leave_out)
             session.save()
             run = CopyRun(home, session, settings, self._endpoint, meter, engine=self._engine)
-            run.bench.ground.timeline.leave_out(order.leave_out)
-            patch = run.carry_out(task.task, cancel)
+        patch = run.carry_out(task.task, cancel)
         return _result(order, run.status, run.status.exit_code, run.reason), patch
 
 

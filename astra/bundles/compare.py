@@ -92,7 +92,7 @@ def fingerprints(store: Store, files: Mapping[str, Entry | None], period: Period
 
 
 def changed_files(changes: Iterable[Change]) -> dict[str, Entry | None]:
-    """What is compared. Files that the host could run are not: astra itself holds them back when a turn ends."""
+    """What is compared. Files that the host could run are not: version 0.1 recorded them as coming and going."""
     return {
         change.path: change.after
         for change in changes

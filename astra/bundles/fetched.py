@@ -6,16 +6,19 @@ import re
 import tarfile
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 from astra.bundles.archive import Bundle
 from astra.bundles.manifest import BadBundleError
 from astra.guard.names import is_env_path
-from astra.history import patches
 from astra.history.timeline import Patch
 from astra.repo.shell import simple_commands
-from astra.sandbox.sandbox import Sandbox
+from astra.trees.changes import Change
+from astra.trees.copies import changed
+from astra.trees.objects import EMPTY
 from astra.trees.store import Store
-from astra.trees.tar import members
+from astra.trees.tar import members, write_tar
+from astra.workbench.workbench import Workbench
 from astra.workspace.view import SHELF, WORKSPACE
 
 _FETCHES = re.compile(
@@ -30,32 +33,42 @@ _NEVER = re.compile(
 _MAX_PATHS = 2_000_000
 
 
+class Fetched(NamedTuple):
+    """What one step changed in the container, and in the workspace's dependency folders."""
+
+    patch: Patch
+    dependencies: list[Change]
+
+
 def is_fetch(command: str) -> bool:
     return any(_FETCHES.search(" ".join(words[:8])) for words in simple_commands(command))
 
 
-def parts(store: Store, number: int, patch: Patch) -> list[tuple[str, Iterable[bytes]]]:
-    """The bundle's members for one step."""
+def parts(store: Store, owner: str, number: int, fetched: Fetched, uid: int) -> list[tuple[str, Iterable[bytes]]]:
+    """The bundle's members for one step. `uid` is the recorded user's."""
+    patch, changes = fetched
     deleted = os.fsdecode(store.read(patch.deleted)).split("\0") if patch.deleted else []
-    written = store.chunks(patch.written) if patch.written else [bytes(tarfile.BLOCKSIZE)]
+    deleted += (f"{WORKSPACE}/{change.path}" for change in changes if change.before and not change.is_folder)
+    deleted += (f"{WORKSPACE}/{change.path}" for change in changes if not change.after and change.is_folder)
+    tars = [store.chunks(patch.written)] if patch.written else []
+    tars.append(write_tar(store, changed(store, owner, EMPTY, changes), under=WORKSPACE[1:], uid=uid, gid=uid))
     gone = os.fsencode("\0".join(filter(_may_travel, deleted)))
-    return [(f"fetched/{number}.tar", _rewritten(written)), (f"fetched/{number}.deleted", [gone])]
+    return [(f"fetched/{number}.tar", _rewritten(tars)), (f"fetched/{number}.deleted", [gone])]
 
 
 def has(bundle: Bundle, number: int) -> bool:
     return f"fetched/{number}.tar" in bundle.names
 
 
-def restore(bundle: Bundle, number: int, sandbox: Sandbox, store: Store, home: str) -> None:
-    """Into the container. What was the recorded user's becomes the sandbox's user's, whose home is `home`."""
-    environment, owner = bundle.manifest.environment, sandbox.spec.owner.session
-    uid, gid = sandbox.instance.user.split(":")
-    tar = _rewritten(bundle.pieces(f"fetched/{number}.tar"), (environment.uid, int(uid), int(gid)))
+def restore(bundle: Bundle, number: int, bench: Workbench, home: str) -> None:
+    """Into the sandbox. What was the recorded user's becomes the sandbox's user's, whose home is `home`."""
+    environment, store, owner = bundle.manifest.environment, bench.timeline.trees, bench.session.id
+    uid, gid = map(int, bench.user.split(":"))
+    tar = _rewritten([bundle.pieces(f"fetched/{number}.tar")], (environment.uid, uid, gid))
     deleted = bundle.read(f"fetched/{number}.deleted", 64 << 20)
     patch = Patch(base="", written=store.put_stream(owner, tar))
     patch.deleted = store.put_stream(owner, [deleted]) if deleted else None
-    patches.restore(sandbox, store, [patch], {environment.home: home} if environment.home else {})
-    sandbox.instance.steward.call("prepare", uid, gid)  # It may have brought a list of users without ours.
+    bench.restore(patch, {environment.home: home} if environment.home else {})
 
 
 def _path(name: str) -> str:
@@ -67,10 +80,13 @@ def _may_travel(name: str) -> bool:
     return not (_NEVER.fullmatch(path) or is_env_path(posixpath.basename(path)))
 
 
-def _rewritten(tar: Iterable[bytes], owners: tuple[int, int, int] | None = None) -> Iterator[bytes]:
-    """With no devices, setuid bits or extended attributes. `owners` is a uid, and the uid and gid to give its files."""
+def _rewritten(tars: Iterable[Iterable[bytes]], owners: tuple[int, int, int] | None = None) -> Iterator[bytes]:
+    """As one tar, with no devices, setuid bits or extended attributes.
+
+    `owners` is a uid, and the uid and gid to give its files.
+    """
     try:
-        for count, (archive, member) in enumerate(members(tar)):
+        for count, (archive, member) in enumerate(found for tar in tars for found in members(tar)):
             if count > _MAX_PATHS:
                 raise BadBundleError(f"one step fetched more than {_MAX_PATHS:,} files")
             if _may_travel(member.name) and (member.isreg() or member.isdir() or member.issym() or member.islnk()):

@@ -5,14 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from astra.bundles import repository, selection
+from astra.bundles import repository
 from astra.bundles.archive import Bundle
 from astra.bundles.manifest import Repository, Step
+from astra.guard import ignore_rules
 from astra.trees import objects
 from astra.trees.copies import filtered, materialise
 from astra.trees.objects import Entry
 from astra.trees.rules import MAX_DEPTH, git_folder
 from astra.trees.store import Store
+
+_PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt", "Pipfile")
 
 
 class Files:
@@ -33,6 +36,13 @@ class Files:
         for described, parts in self._repositories():
             repository.rebuild(self._store, described, parts, start, workspace)
 
+    def mount_points(self) -> list[str]:
+        """The dependency folders that version 0.1 gave every sandbox, and that its recorded listings therefore show."""
+        beside = {"package.json": "node_modules"} | dict.fromkeys(_PYTHON_MANIFESTS, ".venv")
+        found = (path.rpartition("/") for path, _ in self._store.walk(self._start))
+        nested = {f"{folder}/{beside[name]}" for folder, _, name in found if folder and name in beside}
+        return [".venv", "node_modules", *sorted(nested, key=lambda path: (path.count("/"), path))[:30]]
+
     def edits(self, step: Step) -> dict[str, Entry | None]:
         return self._changes(self._folder("edits", str(step.number)), step.edits_delete)
 
@@ -40,12 +50,12 @@ class Files:
         return self._changes(self._folder("made", str(step.number)), step.made_deletes)
 
     def ignored(self, paths: Sequence[str]) -> set[str]:
-        return selection.ignored_by([(path, Entry(0)) for path in paths], self._rules) if paths else set()
+        return ignore_rules.ignored_by([(path, Entry(0)) for path in paths], self._rules) if paths else set()
 
     @cached_property
     def _rules(self) -> dict[str, bytes]:
         excludes = {found.folder: repository.excluded(self._store, parts) for found, parts in self._repositories()}
-        return selection.rules_of(self._store, self._store.walk(self._start), excludes)
+        return ignore_rules.rules_of(self._store, self._store.walk(self._start), excludes)
 
     def _repositories(self) -> Iterator[tuple[Repository, dict[str, Entry]]]:
         for position, described in enumerate(self._manifest.repositories):

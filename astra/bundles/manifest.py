@@ -116,6 +116,11 @@ class Manifest(_Part):
     steps: Annotated[list[Step], Field(max_length=100_000)] = []
     """Number 0 is the setup."""
 
+    @property
+    def shared_the_folder(self) -> bool:
+        """Whether it was recorded by version 0.1, whose sandbox mounted the user's folder itself."""
+        return self.made_by.startswith("0.1.")
+
     def to_json(self) -> bytes:
         return json.dumps(self.model_dump(), indent=1).encode()
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from astra.cancel import Cancel
 from astra.chat.events import Changed, FileChange
@@ -14,7 +15,9 @@ from astra.threads import background
 from astra.trees.changes import Change
 from astra.trees.patch import patch_each
 from astra.trees.rules import git_folder
-from astra.workbench.ground import Ground
+
+if TYPE_CHECKING:
+    from astra.workbench.workbench import Workbench
 
 _MAX_FILES, _MAX_BYTES, _MAX_LINES = 50, 1 << 20, 1000
 
@@ -22,10 +25,10 @@ _MAX_FILES, _MAX_BYTES, _MAX_LINES = 50, 1 << 20, 1000
 class Watcher:
     """Shows each action's changes while the model is thinking, and before whatever comes next."""
 
-    def __init__(self, ground: Ground, emit: Emit) -> None:
-        self._ground = ground
+    def __init__(self, bench: "Workbench", emit: Emit) -> None:
+        self._bench = bench
         self._emit = emit
-        self._seen = len(ground.timeline.checkpoints)
+        self._seen = len(bench.timeline.checkpoints)
         self._pending: Future[None] | None = None
 
     def before(self, event: Event) -> None:
@@ -42,10 +45,9 @@ class Watcher:
 
     def _show(self) -> None:
         with suppress(AstraError):  # The next action reports a checkpoint that failed.
-            self._ground.recorder.wait(Cancel())
-            fresh = self._ground.timeline.checkpoints[self._seen :]
+            fresh = self._bench.checkpoints(Cancel())[self._seen :]
             self._seen += len(fresh)
-            if files := describe(self._ground.timeline, fresh):
+            if files := describe(self._bench.timeline, fresh):
                 self._emit(Changed(files, by_action=True))
 
 

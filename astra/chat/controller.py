@@ -1,5 +1,6 @@
 """A conversation: lines go in, events come out, and one thread does the work in between."""
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from astra.runtime.run import Run
 
 _MAX_LINE = 1 << 20
+
+_log = logging.getLogger(__name__)
 
 
 class Chat:
@@ -58,7 +61,7 @@ class Chat:
         self._working, self._closed = True, False
         self._watcher: Watcher | None = None
         self._worker: Future[None] | None = None
-        self.seat.take(flags, folder, resume, choose, self.cancel)
+        self.seat.take(flags, folder, resume, choose)
 
     @property
     def busy(self) -> bool:
@@ -123,8 +126,8 @@ class Chat:
     def task(self) -> Iterator["Run"]:
         """Approvals last for the block, and what its actions change is shown."""
         run = self.seat.start()
-        run.bench.settings = run.settings
-        self._watcher = watcher = Watcher(run.bench.ground, self.emit)
+        run.bench.begin_turn(run.settings)
+        self._watcher = watcher = Watcher(run.bench, self.emit)
         try:
             yield run
         finally:
@@ -203,5 +206,6 @@ class Chat:
         except AstraError as error:
             self.emit(Notice("Cancelled.") if error is self.cancel.reason else Report(str(error), tone="bad"))
         except Exception as error:
+            _log.debug("A line failed.", exc_info=True)
             self.exit_code = 3
             self.emit(Report(f"astra has a bug: {error!r}. The session is saved up to its last step.", tone="bad"))

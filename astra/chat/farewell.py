@@ -27,6 +27,8 @@ def _last_words(chat: Chat) -> Iterator[str]:
     if changed := info.sandbox.changed_files:
         then = "apply" if info.sandbox.copy_folder else "undo"
         yield f"Changed {counted(changed, 'file')}: astra diff {name}, astra {then} {name}"
+    if info.sandbox.held:
+        yield f"Held back {listed(info.sandbox.held)}: astra apply {name}"
     if info.sandbox.branches:
         yield f"Commits are on {listed(info.sandbox.branches)}"
     yield f"Go on with: astra resume {name}"

@@ -18,4 +18,4 @@ def files_of(seat: Seat) -> list[str]:
     """Tracked and unignored files, with the shortest paths first."""
     from astra.repo.inventory import survey
 
-    return sorted(survey(seat.run.bench.root if seat.run else seat.launch.workspace, ()), key=len)
+    return sorted(survey(seat.run.bench.source if seat.run else seat.launch.workspace, ()), key=len)

@@ -46,13 +46,11 @@ class Seat:
         folder: Path | None,
         resume: str | None,
         choose: Callable[[Launch], Endpoint],
-        cancel: Cancel,
     ) -> None:
         """Move to a new or a stored session. If that cannot be had, the present one stays."""
         with ExitStack() as claim:
             launch = claim.enter_context(launching(flags, folder, resume, self._emit))
             endpoint = choose(launch)
-            self.stop(cancel)
             self.leave()
             self.launch, self.endpoint, self.window, self._claim = launch, endpoint, None, claim.pop_all()
 
@@ -87,15 +85,9 @@ class Seat:
         if self.run and (self.window is None or self.settings.auto):
             self.window = self.run.window_size() or 0
 
-    def stop(self, cancel: Cancel | None = None) -> None:
-        """Stop the sandbox and save the session. Only a chat that is ending gives no `cancel`.
-
-        One that goes on waits out a slow start, which would share the next one's container and checkpoints.
-        """
+    def stop(self) -> None:
+        """Stop the sandbox, or cut its start short, and save the session."""
         self.stopping.request(Stop(Status.INTERRUPTED, "The sandbox was stopped."))
-        if cancel and self.run and not self.run.start_ends(cancel):
-            self.stopping = Cancel()
-            cancel.check()
         self.run = self.starting = None
         self._running.close()
 

@@ -29,7 +29,7 @@ class Turn:
         verdict = info.verification if info.verification and info.verification.state != "unchanged" else None
         rows = [row for row in verification_rows(verdict) if row[1]] if verdict else []
         took = f"{counted(info.n_steps - self._after_step, 'step')} · {time.monotonic() - self._began:.0f} s"
-        if run.status == Status.SUBMITTED and info.submission:
+        if run.has_submitted and info.submission:
             yield Replied(info.submission, Usage())
         if run.status == Status.INTERRUPTED:
             yield Notice("Cancelled.")

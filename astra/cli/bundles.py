@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _RECORD = {name: LOOP[name] for name in ("long_timeout", "max_output")} | SANDBOX
 _REPLAY = {name: LOOP[name] for name in ("timeout", "long_timeout")} | {
-    name: flag for name, flag in SANDBOX.items() if name not in ("service", "expose", "copy")
+    name: flag for name, flag in SANDBOX.items() if name not in ("service", "expose", "copy", "mount")
 }
 _REPLAY["timeout"] = (*LOOP["timeout"][:3], "For one action.  [default: as recorded, up to --long-timeout]")
 _REPLAY["image"] = (*SANDBOX["image"][:3], "Use this image instead of the recorded one.")
@@ -75,7 +75,7 @@ def export(
         raise UsageError("An export is one file: a bundle, or with --html a page. For both, export twice.")
     with Home() as home, interruptible() as cancel:
         exporting = Export(home, session, env or [], print_notice)
-        path = file or output or Path(f"{exporting.ground.session.id}.{'html' if html else 'astra'}")
+        path = file or output or Path(f"{exporting.timeline.session.id}.{'html' if html else 'astra'}")
         if html:
             exporting.page(path)
             return say(f"Wrote {path}.")

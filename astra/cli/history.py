@@ -14,9 +14,9 @@ from astra.errors import UsageError
 from astra.text import counted
 
 if TYPE_CHECKING:
-    from astra.workbench.ground import Ground
     from astra.workbench.home import Home
-    from astra.workbench.operations import Operation
+    from astra.workbench.workspace.host import HostWorkspace
+    from astra.workbench.workspace.operations import Operation
 
 
 def diff(
@@ -26,22 +26,19 @@ def diff(
     patch: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a patch for `git apply`.")] = None,
 ) -> None:
     """Show what the agent changed, apart from what you did."""
-    from astra.console.diff import print_patch, stat_lines
+    from astra.console.diff import print_changes
+    from astra.history.ignored import patch_of
     from astra.history.outputs import OutputFile
-    from astra.trees.patch import line_counts
-    from astra.trees.patch import patch as as_patch
     from astra.workbench.home import Home
 
     with Home() as home:
-        ground = home.recorded_ground(session, print_notice)
-        checkpoints = ground.timeline.until(ground.session.info.n_steps if step is None else step)
-        changes = ground.timeline.changes(saved for saved in checkpoints if step in (None, saved.step))
+        timeline = home.recorded(session, print_notice)
+        checkpoints = timeline.until(timeline.session.info.n_steps if step is None else step)
+        changes = timeline.changes(saved for saved in checkpoints if step in (None, saved.step))
         if patch:
-            OutputFile(patch, ground.workspace).write(as_patch(home.trees, changes))
-        if stat:
-            show("\n".join(stat_lines(line_counts(home.trees, changes))))
-        elif not patch:
-            print_patch(as_patch(home.trees, changes))
+            OutputFile(patch, Path(timeline.session.header.workspace or "")).write(patch_of(timeline, changes))
+        if stat or not patch:
+            print_changes(timeline, changes, timeline.sides.set_aside if step is None else [], stat=stat)
         for change in changes:
             if not change.recorded:
                 say(f"{change.path} changed too, but was too large or unreadable to record.")
@@ -49,10 +46,10 @@ def diff(
 
 def undo(session: Id, yes: Yes = False) -> None:
     """Take back the agent's changes, and keep yours. Doing it again takes back the undo."""
-    from astra.workbench import operations
+    from astra.workbench.workspace import operations
 
-    with _claimed(session) as (_, ground):
-        _carry_out(operations.undo(ground), yes)
+    with _claimed(session) as (_, workspace):
+        _carry_out(operations.undo(workspace), yes)
 
 
 def rewind(
@@ -60,25 +57,32 @@ def rewind(
     step: Annotated[int, typer.Option(metavar="N", help="The last step to keep. 0 is the start.")],
     yes: Yes = False,
 ) -> None:
-    """Put the conversation, the workspace and the container back to just after a step."""
+    """Put the conversation, the agent's changes and the container back to just after a step."""
     from astra.runtime.forking import plan_rewind
 
-    with _claimed(session) as (home, ground):
-        last = ground.session.info.n_steps
+    with _claimed(session) as (home, workspace):
+        last = workspace.session.info.n_steps
 
         def kept_as(twin: str) -> None:
             say(f"All as it was is kept as session {twin}: `astra rewind {twin} --step {last}` brings it back.")
 
-        _carry_out(plan_rewind(home, ground, step, kept_as), yes, even_if_empty=True)
-        say(f"Go on with `astra resume {ground.session.id}`.")
+        _carry_out(plan_rewind(home, workspace, step, kept_as), yes, even_if_empty=True)
+        say(f"Go on with `astra resume {workspace.session.id}`.")
 
 
-def apply(session: Id, yes: Yes = False) -> None:
+def apply(
+    session: Id,
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[PATH]...", help="Only these. A clash, or what a check built, has to be named."),
+    ] = None,
+    yes: Yes = False,
+) -> None:
     """Bring a copy's changes, or the files that were held back, into the workspace."""
-    from astra.workbench import operations
+    from astra.workbench.workspace import operations
 
-    with _claimed(session) as (_, ground):
-        _carry_out(operations.apply_changes(ground), yes)
+    with _claimed(session) as (_, workspace):
+        _carry_out(operations.apply_changes(workspace, paths or ()), yes)
 
 
 @with_flags(SANDBOX)
@@ -98,17 +102,23 @@ def shell(
 
 
 @contextmanager
-def _claimed(name: str) -> "Iterator[tuple[Home, Ground]]":
+def _claimed(name: str) -> "Iterator[tuple[Home, HostWorkspace]]":
     from astra.workbench.home import Home
 
-    with Home() as home, home.sessions.claim(identity := home.sessions.resolve(name)):
-        yield home, home.ground(home.sessions.load(identity), print_notice)
+    with (
+        Home() as home,
+        home.sessions.claim(identity := home.sessions.resolve(name)),
+        home.at_rest(home.sessions.load(identity), print_notice) as workspace,
+    ):
+        yield home, workspace
 
 
 def _carry_out(operation: "Operation", yes: bool, *, even_if_empty: bool = False) -> None:
     from astra.console.diff import plan_lines
 
-    steps, clashes = operation.plan.steps, operation.plan.clashes
+    steps, clashes = operation.steps, operation.clashes
+    if operation.is_done:
+        return say(f"{operation.title}.")
     if not (steps or even_if_empty):
         return say("There is nothing to change.")
     show("\n".join([f"{operation.title}:", *plan_lines(steps)]))

@@ -35,7 +35,7 @@ def gc(
 
     with Home() as home:
         engine = Engine()
-        housekeeping.sweep_after_crashes(home, print_notice)
+        home.finish_cut_off_writes(print_notice, lambda _: True)
         freed = housekeeping.tidy_up(home, engine, days)
     say(f"Freed {size(freed)} of checkpoints, and what no session needs in Docker.")
 

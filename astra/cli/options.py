@@ -35,7 +35,7 @@ LOOP: _Table = {
     ),
     "max_output": (int, "--max-output", "N", "Characters of an action's output that the model sees.  [default: 16000]"),
     "yolo": (bool, "-y --yolo", "", "Run actions without asking. Unattended runs always do."),
-    "plan": (bool, "--plan/--build", "", "Only plan, on a read-only workspace; or carry out the latest plan."),
+    "plan": (bool, "--plan/--build", "", "Only plan, and change no file; or carry out the latest plan."),
     "verify": (str, "--verify", "CMD", "The project's check, instead of the one that astra finds."),
     "no_verify": (bool, "--no-verify", "", "Accept the work without a check."),
 }
@@ -53,8 +53,9 @@ SANDBOX: _Table = {
     "allow_install": (bool, "--allow-install", "", "Let the agent ask for system packages."),
     "service": (list[str], "--service", "CMD", "Start a background job at every start and resume. Repeatable."),
     "env": (list[str], "--env", "NAME[=VALUE]", "Pass a variable in. Repeatable."),
-    "expose": (list[str], "--expose", "PATH", "Do not hide this untracked .env file. Repeatable."),
-    "copy": (bool, "--copy", "", "Work on a private copy, until `astra apply`."),
+    "expose": (list[str], "--expose", "PATH", "Let this untracked credential in. Repeatable."),
+    "copy": (bool, "--copy", "", "Keep all changes in the session's copy, until `astra apply`."),
+    "mount": (bool, "--mount", "", "Mount the folder itself, if you trust it or it is too large to copy."),
 }
 
 

@@ -66,7 +66,7 @@ def remove(sessions: Annotated[list[str], typer.Argument(metavar="ID...")], yes:
         ids = list(dict.fromkeys(map(home.sessions.resolve, sessions)))
         insist(f"Remove {', '.join(ids)}? Their changes can then no longer be undone or applied.", yes)
         engine = Engine()
-        housekeeping.sweep_after_crashes(home, print_notice, ids)
+        home.finish_cut_off_writes(print_notice, lambda header: header.id in ids)
         for identity in ids:
             with home.sessions.claim(identity):
                 housekeeping.remove_session(home, engine, identity)

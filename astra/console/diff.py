@@ -2,14 +2,41 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from astra.guard.names import is_auto_run
+from astra.guard.names import is_auto_run_path
+from astra.history.ignored import held, ignored
+from astra.history.timeline import Timeline
 from astra.text import counted, visible
-from astra.trees.patch import LineCount
+from astra.trees.changes import Change
+from astra.trees.patch import LineCount, line_counts, patch
 from astra.trees.plan import Step
 
 _COLOURS = {"+++": "1", "---": "1", "dif": "1", "+": "32", "-": "31", "@": "36"}
+
+
+def print_changes(timeline: Timeline, changes: Sequence[Change], set_aside: Sequence[Change], *, stat: bool) -> None:
+    """The lines that start with `#` mean nothing to `git apply`."""
+    store, session, left_out = timeline.trees, timeline.session.id, ignored(timeline, changes)
+
+    def print_part(part: Iterable[Change]) -> None:
+        if stat:
+            _print_lines(stat_lines(line_counts(store, part)))
+        else:
+            print_patch(patch(store, part))
+
+    print_part(change for change in changes if change.path not in left_out)
+    if left_out:
+        verbs = {c.path: "changed" if c.before and c.after else "new" if c.after else "deleted" for c in changes}
+        rows = (f"#   {verbs[path]:<8} {_one_line(path)}" for path in sorted(left_out))
+        _print_lines(["# Ignored by git, and so left out of a patch:", *rows])
+    if waiting := sorted(held(timeline) & {change.path for change in changes if not change.is_folder}):
+        _print_lines(
+            [f"# Not in your folder until `astra apply {session}`:", *(f"#   {_one_line(p)}" for p in waiting)]
+        )
+    if set_aside:
+        _print_lines([f"# Set aside, as you changed the same. `astra apply {session} PATH` takes the agent's version:"])
+        print_part(set_aside)
 
 
 def print_patch(pieces: Iterable[bytes]) -> None:
@@ -34,9 +61,14 @@ def plan_lines(steps: Iterable[Step]) -> Iterator[str]:
     for step in steps:
         entry = step.wanted or step.found
         remark = f"  (clash: {step.clash})" if step.clash else ""
-        if step.wanted and not remark and any(map(is_auto_run, step.path.split("/"))):
+        if step.wanted and not remark and is_auto_run_path(step.path):
             remark = "  (the host may run this unasked)"
         yield f"  {step.action:<6}  {_one_line(step.path)}{'/' if entry and entry.is_folder else ''}{remark}"
+
+
+def _print_lines(lines: Iterable[str]) -> None:
+    sys.stdout.writelines(f"{visible(line)}\n" for line in lines)
+    sys.stdout.flush()
 
 
 def _one_line(path: str) -> str:

@@ -33,7 +33,7 @@ def as_junit(end: RunFinished) -> str:
             ElementTree.SubElement(case, fault, message=_clean(message)).text = _clean(detail)
         return case
 
-    fault = {0: None, 1: "failure", 4: "failure"}.get(end.exit_code, "error")
+    fault = {0: None, 1: "failure", 4: "failure", 5: "failure"}.get(end.exit_code, "error")
     task = add("astra", "task", fault, f"{info.exit_status}: {end.reason}", _outcome(end))
     task.set("time", suite.attrib["time"])
     # Jenkins and GitLab fetch the files that `[[ATTACHMENT|path]]` names in a case's output.

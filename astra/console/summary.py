@@ -44,7 +44,9 @@ def _rows(session: str, info: Info, *, finished: bool) -> Iterator[tuple[str, st
         )
     elif sandbox.changed_files:
         yield "Changed", f"{counted(sandbox.changed_files, 'file')}: astra diff {session}, astra undo {session}"
-    yield "Yours", f"changed between actions: {listed(sandbox.changed_by_user)}" if sandbox.changed_by_user else ""
+    yield "Held", f"{listed(sandbox.held)}: astra apply {session}" if sandbox.held else ""
+    yield "Clashes", f"your version stands in {listed(sandbox.clashes)}" if sandbox.clashes else ""
+    yield "Yours", f"changed meanwhile: {listed(sandbox.changed_by_user)}" if sandbox.changed_by_user else ""
     yield "Commits", listed(sandbox.branches)
     yield "Blocked", listed(list(sandbox.blocked_hosts))
     yield "Allow", " ".join(list(dict.fromkeys(filter(None, sandbox.blocked_hosts.values())))[:8])

@@ -59,6 +59,6 @@ class Attempt:
 def sandbox_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The user's settings say what the machine can give. What they grant to their own projects does not apply."""
     closed = {"network": "allowlist", "setup": "none", "allow_host": [], "service": [], "env": [], "expose": []}
-    off = dict.fromkeys(("allow_install", "copy", "plan", "no_verify"), False)
+    off = dict.fromkeys(("allow_install", "copy", "mount", "plan", "no_verify"), False)
     machine = Settings.load(None, flags).model_dump(include=_MACHINE)
     return machine | closed | off | {"image": flags.get("image") or default_name()}

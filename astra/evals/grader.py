@@ -55,10 +55,10 @@ class Grader:
         return Grade(sum(given == wanted for given, (_, wanted) in pairs), len(case.checks))
 
     def _run(self, command: str) -> Result:
-        instance = self._sandbox.bench.sandbox.instance
+        restarts = self._sandbox.bench.restarts
         result = self._sandbox.run(command, _SECONDS)
         self._cancel.check()
-        if self._sandbox.bench.sandbox.instance is not instance:
+        if self._sandbox.bench.restarts != restarts:
             raise SandboxError(f"The grader's container failed. {result.exception}")
         return result
 

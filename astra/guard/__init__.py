@@ -1,1 +1,1 @@
-"""Keeping a hostile workspace from reaching the host: what is hidden, what is read-only, and what is held back."""
+"""Keeping a hostile workspace from reaching the host: what never goes in, and what never comes out unasked."""

@@ -1,6 +1,8 @@
-"""Names that mean something to programs on the host. Letter case is ignored, as some filesystems ignore it."""
+"""Names that mean something to programs on the host. They are compared folded, as some filesystems compare them."""
 
-from collections.abc import Set
+from collections.abc import Iterable
+
+from astra.guard.folding import fold
 
 _AUTO_RUN = frozenset(
     {
@@ -13,33 +15,35 @@ _AUTO_RUN = frozenset(
         *(".envrc", ".mise.toml", "mise.toml", ".husky", ".githooks"),
     }
 )
-OBEYED_BY_GIT = frozenset({"config", "config.worktree", "hooks", "commondir", "rebase-merge", "sequencer"})
-"""In a git directory."""
-_PYTHON_MANIFESTS = frozenset({"pyproject.toml", "setup.py", "requirements.txt", "Pipfile"})
-DEPENDENCY_FOLDERS = {".venv": _PYTHON_MANIFESTS, "node_modules": frozenset({"package.json"})}
-"""Each with the manifests that it belongs to."""
+GIT_DIRECTORY_PARTS = frozenset(
+    {"head", "objects", "refs", "config", "config.worktree", "hooks", "commondir", "rebase-merge", "sequencer"}
+)
+"""What makes git take a folder for a repository, and what it then obeys."""
 
 
 def is_auto_run(name: str) -> bool:
-    return name.lower() in _AUTO_RUN
+    return fold(name) in _AUTO_RUN
+
+
+def is_auto_run_path(path: str) -> bool:
+    return not _AUTO_RUN.isdisjoint(fold(path).split("/"))
 
 
 def is_git(name: str) -> bool:
-    return name.lower() == ".git"
+    """NTFS also knows `.git` by its short name."""
+    return fold(name) in (".git", "git~1")
 
 
-def is_env(name: str) -> bool:
-    return name[:4].lower() == ".env"
+def is_git_path(path: str) -> bool:
+    return "git" in fold(path) and any(map(is_git, path.split("/")))
 
 
 def is_env_path(path: str) -> bool:
-    """Whether any name in it is."""
-    return "/.env" in f"/{path}".lower()
+    """Whether any name in it starts with `.env`."""
+    return "/.env" in fold(f"/{path}")
 
 
-def is_git_directory(names: Set[str]) -> bool:
-    """git takes any folder with these for a repository, whatever its name, and obeys the config in it."""
-    if not any(len(name) == 4 and name.upper() == "HEAD" for name in names):
-        return False
-    lower = {name.lower() for name in names}
-    return "commondir" in lower or {"objects", "refs"} <= lower
+def is_git_directory(names: Iterable[str]) -> bool:
+    """git takes any folder with these names in it for a repository, and obeys the config there."""
+    folded = set(map(fold, names))
+    return "head" in folded and ("commondir" in folded or {"objects", "refs"} <= folded)

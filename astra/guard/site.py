@@ -1,19 +1,14 @@
-"""What all sessions on one workspace share: its mount points, and the memory of what has been hidden in it."""
+"""What all the sessions on one workspace share, and which folders may be a workspace."""
 
-import fcntl
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from astra.errors import UsageError
-from astra.files import locked, write_atomically
-from astra.guard.walk import Key, walk
-from astra.trees import live
-from astra.workspace import paths
+from astra.files import write_atomically
 
 
 def check_workspace(folder: Path, home: Path) -> Path:
@@ -34,7 +29,6 @@ class Site:
     def __init__(self, home: Path, workspace: Path) -> None:
         self.workspace = workspace
         self.folder = home / "workspaces" / hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
-        self._presence: IO[str] | None = None
 
     def recall(self, topic: str) -> Any:
         with suppress(OSError, ValueError):
@@ -43,70 +37,3 @@ class Site:
 
     def remember(self, topic: str, value: object) -> None:
         write_atomically(self.folder / f"{topic}.json", json.dumps(value).encode())
-
-    def keys(self, topic: str) -> set[Key]:
-        return {(inode, name) for inode, name in self.recall(topic) or []}
-
-    def has_others(self) -> bool:
-        """Whether another session was here when this one came."""
-        with self._changing(), suppress(BlockingIOError):
-            if not self._presence:
-                with locked(self.folder / "present", wait=False):
-                    pass
-            return False
-        return True
-
-    def make_mount_points(self, folders: Iterable[str]) -> list[str]:
-        """Make those that are missing as the workspace's owner, as Docker would make them as root. Returns all that
-        are there afterwards."""
-        present = []
-        with self._changing():
-            if not self._presence:
-                self._presence = (self.folder / "present").open("a")
-                fcntl.flock(self._presence, fcntl.LOCK_SH)
-            stubs = self.recall("stubs") or {}
-            for path in folders:
-                parent, _, name = path.rpartition("/")
-                with suppress(OSError), paths.open_folder(self.workspace, parent) as folder:
-                    with suppress(FileExistsError):
-                        os.mkdir(name, dir_fd=folder)
-                        stubs[path] = (status := os.fstat(folder)).st_ino
-                        if owner := live.owner_of(status):
-                            os.chown(name, *owner, dir_fd=folder, follow_symlinks=False)
-                    present.append(path)
-            self.remember("stubs", stubs)
-        return present
-
-    def leave(self) -> None:
-        """The last session to leave removes the mount points: removing one takes it from under a running sandbox."""
-        with self._changing(), suppress(BlockingIOError):
-            if self._presence:
-                self._presence = self._presence.close()
-            with locked(self.folder / "present", wait=False):
-                stubs = self.recall("stubs") or {}
-                if moved := {
-                    (inode, path.rpartition("/")[2]) for path, inode in stubs.items() if not self._remove(path)
-                }:
-                    self._remove_wherever(moved)
-                (self.folder / "stubs.json").unlink(missing_ok=True)
-
-    def _remove(self, path: str) -> bool:
-        """Says whether it was where it had been made. One that has been filled since is the user's."""
-        parent, _, name = path.rpartition("/")
-        try:
-            with paths.open_folder(self.workspace, parent) as folder:
-                os.rmdir(name, dir_fd=folder)
-        except OSError as error:
-            return not isinstance(error, FileNotFoundError | NotADirectoryError)
-        return True
-
-    def _remove_wherever(self, stubs: set[Key]) -> None:
-        with suppress(OSError):
-            for folder in walk(self.workspace, {".git"}):
-                for name in [name for inode, name in stubs if inode == folder.inode]:
-                    self._remove(folder.prefix + name)
-
-    @contextmanager
-    def _changing(self) -> Iterator[None]:
-        with locked(self.folder / "lock"):
-            yield

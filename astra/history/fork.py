@@ -1,29 +1,31 @@
 """A new session that starts as another one was after some step."""
 
-from astra.history.timeline import Checkpoint, Timeline
+from astra.guard.private_git import share_seeds
+from astra.history.timeline import Checkpoint, Sides, Timeline
 from astra.info import Info
-from astra.sessions.session import Session
+from astra.sandbox.spec import Owner
 from astra.sessions.store import SessionStore
-from astra.trees.copies import amended
+from astra.trees.changes import between
+from astra.trees.copies import amended, changed, filtered
+from astra.trees.rules import git_folder
 
 
-def duplicate(sessions: SessionStore, timeline: Timeline, target: Session | None = None) -> Timeline:
-    """The same conversation and checkpoints under a new id. Its container is rebuilt when it is first run."""
-    source = timeline.session
-    session = target or sessions.new(None)
+def duplicate(sessions: SessionStore, timeline: Timeline, owner: Owner) -> Timeline:
+    """The same conversation and checkpoints under a new id. Its copy and container are made when it is first run."""
+    source, session = timeline.session, sessions.new(None)
     session.header = source.header.model_copy(update={"id": session.id, "created": session.header.created}, deep=True)
     state = session.state
     state.commits, state.container = {}, "void"
     state.snapshot = state.scratch = state.undone = False
     session.append(*source.messages)
     twin = Timeline(session, timeline.trees)
-    twin.replace(list(timeline.checkpoints))
-    if state.applied:
-        timeline.trees.pin(session.id, state.applied)
+    twin.pin(timeline.checkpoints, timeline.sides)
+    twin.replace(list(timeline.checkpoints), timeline.sides)
+    share_seeds(owner.folder, owner.folder.with_name(session.id))
     return twin
 
 
-def cut_back(timeline: Timeline, step: int, length: int) -> None:
+def cut_back(timeline: Timeline, step: int, length: int, sides: Sides) -> None:
     """Forget all that came after a step, and the messages past the first `length`. No file is touched."""
     session, kept = timeline.session, timeline.until(step)
     spent, state = session.info, session.state
@@ -32,17 +34,28 @@ def cut_back(timeline: Timeline, step: int, length: int) -> None:
     session.header.info = Info.model_validate(fields | {"n_steps": step})
     if state.task and state.task.after_step > step:
         state.task.after_step = 0  # That step was part of an earlier task, whose work may never have been checked.
-    state.rules, state.container = "", "void"
+    state.rules, state.container, state.undone, state.stashes = "", "void", False, []
     session.truncate(length)
-    timeline.replace(kept)
+    timeline.replace(kept, sides)
 
 
-def move_to_copy(timeline: Timeline, later: list[Checkpoint]) -> None:
-    """Give a session a copy of its own. `later` is what the agent went on to do to the real workspace."""
-    header = timeline.session.header
-    if not header.options.get("on_copy"):
-        # Applying the copy then takes back those later steps, and keeps what the user did meanwhile.
-        edits = {change.path: change.after for change in timeline.changes(later)}
-        header.state.applied = amended(timeline.trees, header.id, timeline.checkpoints[-1].after, edits)
-    header.options["on_copy"] = True
-    timeline.session.save()
+def sides_at(timeline: Timeline, checkpoints: list[Checkpoint]) -> Sides:
+    """The copy as of the last of these checkpoints, and a user's folder that is in step with it."""
+    store, owner, last = timeline.trees, timeline.session.id, checkpoints[-1]
+    after = last.after
+    if not last.sandbox:  # Version 0.1 kept an entry without content for each file that it could not record.
+        after = filtered(store, owner, after, lambda _, entry: bool(entry.id))
+    repositories = {git_folder(change.path) for change in timeline.changes(checkpoints)} - {""}
+    work = amended(store, owner, after, dict.fromkeys(repositories))
+    return Sides(base=work, work=work, sandbox=last.sandbox or after, hidden=timeline.sides.hidden)
+
+
+def base_of_fork(parent: Timeline, work: str, later: list[Checkpoint]) -> str:
+    """What the user's folder has of a parent whose changes come out, if the fork starts from the tree `work`.
+
+    Applying the fork then takes back the parent's `later` steps, and keeps what the user did meanwhile.
+    """
+    store, owner, sides = parent.trees, parent.session.id, parent.sides
+    came_out = [change for change in parent.changes(later) if change.recorded and not git_folder(change.path)]
+    held = {change.path: change.before for change in between(store, sides.base, sides.work)}
+    return amended(store, owner, changed(store, owner, work, came_out), held)

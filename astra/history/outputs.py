@@ -63,5 +63,5 @@ class OutputFile:
 
     @property
     def paths_inside(self) -> list[str]:
-        """What checkpoints must leave out, so that astra's own output is in no patch."""
+        """The paths that must not cross, so that astra's own output is in no patch."""
         return [self.inside, self.inside + DRAFT] if self.inside else []

@@ -81,7 +81,7 @@ class PatchTaker:
 
 
 def seed_of(sandbox: Sandbox) -> str | None:
-    return sandbox.spec.seed.owner.session if sandbox.spec.seed else None
+    return sandbox.spec.seed.session if sandbox.spec.seed else None
 
 
 def needed(checkpoints: Iterable[Checkpoint]) -> list[Patch] | None:

@@ -1,7 +1,7 @@
 """Dropping the middle of a session's checkpoints. Diff, undo, resume and a fork from either end still work."""
 
 from astra.history import patches
-from astra.history.timeline import Checkpoint, Timeline, streams_and_trees
+from astra.history.timeline import Checkpoint, Timeline
 
 
 def thin(timeline: Timeline) -> None:
@@ -21,5 +21,5 @@ def thin(timeline: Timeline) -> None:
             patches.squash(trees, session.id, needed) if needed else last and last.model_copy(update={"lost": True})
         )
     session.state.thinned_until = session.info.n_steps
-    timeline.replace(start + joined)
-    trees.keep_only(session.id, streams_and_trees(timeline.checkpoints) | {session.state.applied})
+    timeline.replace(start + joined, timeline.sides)
+    timeline.release_the_rest()

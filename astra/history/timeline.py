@@ -1,19 +1,20 @@
-"""A session's checkpoints."""
+"""A session's checkpoints, and the trees that say where its workspace stands now."""
 
-from collections.abc import Iterable, Set
-from pathlib import Path
-from typing import Literal
+from collections.abc import Iterable
+from typing import Any, Literal
 
-from astra.cancel import Cancel
 from astra.errors import UsageError
 from astra.messages import Record
 from astra.sessions.session import Session
 from astra.trees import changes
 from astra.trees.changes import Change
-from astra.trees.record import Recording, record
-from astra.trees.rules import Rules
+from astra.trees.copies import changed
+from astra.trees.objects import EMPTY, Entry
+from astra.trees.rules import lineage
 from astra.trees.store import Store
-from astra.trees.survey import Surveyed
+
+Author = Literal["agent", "tool", "plan"]
+"""Who is at work in the sandbox. `tool` is set-up or astra's own check, and `plan` is the agent in plan mode."""
 
 
 class Patch(Record):
@@ -38,56 +39,88 @@ class Checkpoint(Record):
     step: int
     before: str
     after: str
+    sandbox: str | None = None
+    """`after`, with the files that only the sandbox has. Version 0.1 kept those in volumes, and has none."""
     kind: Literal["step", "undo"] = "step"
+    background: bool = False
+    """It was taken between actions, so its changes are those of background jobs."""
     patch: Patch | None = None
+
+
+class Sides(Record):
+    """Where the user's folder and the session's copy stand. It is a value: each change makes a new one."""
+
+    base: str = EMPTY
+    """What the two last agreed on. The user's changes are counted from here, and so are those waiting to come out."""
+    work: str = EMPTY
+    """The part of the copy that is the project's. Checkpoints are taken of this."""
+    sandbox: str = EMPTY
+    """The whole copy, with its dependencies, git directories, stand-ins and what only set-up or a check wrote."""
+    hidden: list[str] = []
+    """The paths at which the copy has an empty stand-in for a file of the user's."""
+    clashes: list[Any] = []
+    """The agent's changes that were set aside."""
+    unresolved: list[str] = []
+    """The paths of those that the agent has not changed again, and that have not yet ended a run."""
+    author: Author = "agent"
+    """Whose the changes in the copy are that have not been recorded yet."""
+
+    def but(self, **fields: object) -> "Sides":
+        return self.model_copy(update=fields)
+
+    @property
+    def set_aside(self) -> list[Change]:
+        return [Change(path, *(entry and Entry(*entry) for entry in entries)) for path, *entries in self.clashes]
+
+    @property
+    def ids(self) -> set[str]:
+        entries = (entry for change in self.set_aside for entry in (change.before, change.after) if entry)
+        return {self.base, self.work, self.sandbox, *(entry.id for entry in entries)}
 
 
 class Timeline:
     def __init__(self, session: Session, trees: Store) -> None:
         self.session = session
         self.trees = trees
-        self._returned: set[str] = set()
         self.checkpoints = [Checkpoint.model_validate(entry) for entry in session.entries("checkpoint")]
+        stored = session.entries("sides")
+        self.sides = Sides.model_validate(stored[0]) if stored else Sides()
+        self.has_sides = bool(stored)
+        self._agents: set[str] | None = None
 
     @property
-    def ever_left_out(self) -> set[str]:
-        """That a tree lacks one of these does not mean that the workspace did."""
-        return set(self.session.state.leave_out or [".git"])
+    def agents_paths(self) -> set[str]:
+        """The paths that differ now because of the agent."""
+        if self._agents is None:
+            self._agents = {change.path for change in self.changes(self.checkpoints)}
+        return self._agents
 
-    @property
-    def rules(self) -> Rules:
-        state = self.session.state
-        left_out = self.ever_left_out.difference(state.in_view)
-        return Rules(left_out, frozenset(state.tracked_caches).__contains__)
+    def advance(self, sides: Sides, checkpoint: Checkpoint | None = None) -> None:
+        """Store both or neither. Background checkpoints in a row become one, as a job may write all day."""
+        kept, last = len(self.checkpoints), self.checkpoints[-1] if self.checkpoints else None
+        if checkpoint and last and (before := self._joint_start(last, checkpoint)):
+            kept, checkpoint = kept - 1, checkpoint.model_copy(update={"before": before})
+        with self.session.together():
+            self.session.write("sides", 0, sides)
+            if checkpoint:
+                self.session.write("checkpoint", kept, checkpoint)
+        self.sides, self.has_sides = sides, True
+        if checkpoint:
+            self.checkpoints, self._agents = [*self.checkpoints[:kept], checkpoint], None
 
-    def leave_out(self, paths: Iterable[str]) -> None:
-        state, paths = self.session.state, set(paths)
-        state.leave_out = sorted({*state.leave_out, *paths})
-        state.in_view = [path for path in state.in_view if path not in paths]
+    def replace(self, checkpoints: list[Checkpoint], sides: Sides) -> None:
+        """Make these the session's own. The caller has pinned what they name, with `pin`."""
+        with self.session.together():
+            self.session.write("sides", 0, sides)
+            self.session.write("checkpoint", 0, *checkpoints)
+        self.checkpoints, self.sides, self.has_sides, self._agents = checkpoints, sides, True, None
 
-    def cover(self, paths: Set[str]) -> None:
-        """Leave out what the sandbox cannot change now, and take back in what it could not change before, but can."""
-        state = self.session.state
-        self._returned |= set(state.covered) - paths
-        state.covered, state.in_view = sorted(paths), sorted({*state.in_view, *self._returned})
-        self.leave_out(paths)
+    def pin(self, checkpoints: Iterable[Checkpoint], sides: Sides) -> None:
+        self.trees.pin(self.session.id, *streams_and_trees(checkpoints), *sides.ids)
 
-    def take_returned(self) -> set[str]:
-        returned, self._returned = self._returned, set()
-        return returned
-
-    def record(self, folder: Path, cancel: Cancel | None = None, surveyed: Surveyed | None = None) -> Recording:
-        return record(self.trees, self.session.id, folder, self.rules, cancel, surveyed.listed if surveyed else None)
-
-    def add(self, checkpoint: Checkpoint) -> None:
-        self.session.write("checkpoint", len(self.checkpoints), checkpoint)
-        self.checkpoints.append(checkpoint)
-
-    def replace(self, checkpoints: list[Checkpoint]) -> None:
-        """Make these the session's checkpoints, and keep what they name."""
-        self.trees.pin(self.session.id, *streams_and_trees(checkpoints))
-        self.session.write("checkpoint", 0, *checkpoints)
-        self.checkpoints = checkpoints
+    def release_the_rest(self, *in_use: str) -> None:
+        """Let go of the trees that were only passed through on the way here."""
+        self.trees.keep_only(self.session.id, streams_and_trees(self.checkpoints) | self.sides.ids | set(in_use))
 
     def until(self, step: int | None) -> list[Checkpoint]:
         """The checkpoints up to just after a step, or all of them."""
@@ -101,22 +134,40 @@ class Timeline:
         if 0 < step < self.session.state.thinned_until:
             raise UsageError(f"The middle checkpoints of {session} were dropped to save disk. Use step 0 or {last}.")
         kept = [checkpoint for checkpoint in self.checkpoints if checkpoint.step <= step] or self.checkpoints[:1]
-        return without_final_undo(kept)
+        return kept[: next((at for at in final_undos(kept) if kept[at].step == step), None)]
 
     def changes(self, checkpoints: Iterable[Checkpoint]) -> list[Change]:
         """What the agent's part of these checkpoints adds up to."""
         return changes.net(self.trees, ((checkpoint.before, checkpoint.after) for checkpoint in checkpoints))
 
+    def _joint_start(self, last: Checkpoint, new: Checkpoint) -> str | None:
+        """The `before` of one checkpoint that stands for both, if the user has left the jobs' files alone between."""
+        if not (last.background and new.background and last.step == new.step) or last.patch:
+            return None
+        users = changes.between(self.trees, last.after, new.before)
+        jobs = {
+            part for change in changes.between(self.trees, last.before, last.after) for part in lineage(change.path)
+        }
+        if any(change.path in jobs for change in users):
+            return None
+        return changed(self.trees, self.session.id, last.before, users)
 
-def without_final_undo(checkpoints: list[Checkpoint]) -> list[Checkpoint]:
-    end = max(at for at, checkpoint in enumerate(checkpoints) if checkpoint.kind == "step")
-    return checkpoints[: end + 1]
+
+def final_undos(checkpoints: list[Checkpoint]) -> list[int]:
+    """The positions of the undos since an action last changed a file."""
+    found: list[int] = []
+    for at, checkpoint in reversed(list(enumerate(checkpoints))):
+        if checkpoint.kind == "undo":
+            found.insert(0, at)
+        elif checkpoint.before != checkpoint.after and not checkpoint.background:
+            break
+    return found
 
 
 def streams_and_trees(checkpoints: Iterable[Checkpoint]) -> set[str]:
     named: set[str | None] = set()
     for checkpoint in checkpoints:
-        named |= {checkpoint.before, checkpoint.after}
+        named |= {checkpoint.before, checkpoint.after, checkpoint.sandbox}
         if checkpoint.patch:
             named |= {checkpoint.patch.written, checkpoint.patch.deleted}
     return {identity for identity in named if identity}

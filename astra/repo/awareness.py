@@ -1,7 +1,7 @@
 """The one door to this package: what to tell the model about the repository, and when."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 
 from astra.config import home
@@ -21,12 +21,20 @@ _MAP_FILES, _FILES_WITH_TESTS, _LIKELY_FILES = 12, 3, 40
 class Awareness:
     """Starts reading the workspace in the background at once. No method raises for anything that it finds there."""
 
-    def __init__(self, workspace: Path, cache_folder: Path, emit: Emit = lambda _: None) -> None:
+    def __init__(
+        self,
+        workspace: Path,
+        cache_folder: Path,
+        emit: Emit = lambda _: None,
+        secrets: Callable[[], Container[str]] = frozenset,
+    ) -> None:
+        """`secrets` gives the paths of which the model must learn nothing."""
+        self._secrets = secrets
         self._workspace = workspace = workspace.resolve()
         own = (home(), cache_folder.resolve())
         hidden = tuple(f"{folder.relative_to(workspace)}/" for folder in own if folder.is_relative_to(workspace))
-        self.index = Indexer(workspace, cache_folder, hidden)
-        self._instructions = Instructions(workspace, hidden, emit)
+        self.index = Indexer(workspace, cache_folder, hidden, emit)
+        self._instructions = Instructions(workspace, hidden, emit, secrets)
 
     def briefing(self, task: str) -> str:
         """Facts, a ranked map, and the root instructions that were not given yet. The first two are as far as known."""
@@ -34,7 +42,7 @@ class Awareness:
         deadline = time.monotonic() + (WARM_SECONDS if index.warm else COLD_SECONDS)
         instructions = self._instructions.at_root()
         query = Query(task)
-        paths = self._rank(query, deadline)
+        paths = [path for path in self._rank(query, deadline) if path not in self._secrets()]
         index.hurry(paths, PARSED)
         entries = index.profile.entries.copy()
         sources = [path for path in paths[:_FILES_WITH_TESTS] if roles.role(path) == "source"]

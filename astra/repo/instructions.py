@@ -4,7 +4,7 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
@@ -28,8 +28,14 @@ _PROSE = (".md", ".mdc", ".markdown", ".txt", ".rst", "rules")
 
 
 class Instructions:
-    def __init__(self, workspace: Path, hidden: tuple[str, ...], emit: Emit = lambda _: None) -> None:
-        self._workspace, self._hidden, self._emit = workspace, hidden, emit
+    def __init__(
+        self,
+        workspace: Path,
+        hidden: tuple[str, ...],
+        emit: Emit = lambda _: None,
+        secrets: Callable[[], Container[str]] = frozenset,
+    ) -> None:
+        self._workspace, self._hidden, self._emit, self._secrets = workspace, hidden, emit, secrets
         self._warned_of: set[str] = set()
         self._given: dict[str, str] = {}
         self._visited: set[str] = set()
@@ -92,6 +98,8 @@ class Instructions:
     def _read(self, path: str) -> str:
         for _ in range(8):
             if path.startswith(self._hidden) or roles.is_private(path) or "/.git/" in f"/{path.lower()}":
+                break
+            if path in self._secrets():
                 break
             data = paths.read(self._workspace, path, 2 * MAX_EACH + 8)
             if data and b"\0" in data:

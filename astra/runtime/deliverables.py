@@ -8,13 +8,13 @@ from pathlib import Path
 
 from astra.errors import AstraError, Stop, UsageError
 from astra.events import RunFinished
+from astra.history.ignored import patch_of
 from astra.history.outputs import OutputFile
 from astra.history.timeline import Timeline
 from astra.info import Info
 from astra.runtime.launch import Launch
 from astra.sessions import trajectory
 from astra.sessions.session import Header
-from astra.trees.patch import patch as as_patch
 
 _UNNOTICEABLE = 0.005
 
@@ -33,7 +33,7 @@ class Deliverables:
         self._is_final = False
 
     def prepare(self, launch: Launch) -> list[str]:
-        """Raises if one cannot be written. Returns the paths that checkpoints must leave out."""
+        """Raises if one cannot be written. Returns the paths of those that lie in the workspace."""
         self._launch = launch
         for path in self._paths:
             self._files[path] = OutputFile(path, launch.workspace)
@@ -82,8 +82,7 @@ class Deliverables:
         elif path == self._output:
             yield trajectory.dump(launch.session) if launch and launch.session.messages else _stillborn(end)
         elif launch:
-            timeline = Timeline(launch.session, launch.home.trees)
-            yield from as_patch(timeline.trees, timeline.changes(timeline.checkpoints))
+            yield from patch_of(Timeline(launch.session, launch.home.trees))
 
 
 def ending(error: BaseException) -> tuple[str, int, str]:

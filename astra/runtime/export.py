@@ -11,6 +11,7 @@ from pathlib import Path
 
 from astra.bundles import archive, fetched, page
 from astra.bundles.compare import changed_files, fingerprints
+from astra.bundles.fetched import Fetched
 from astra.bundles.manifest import Environment, Manifest
 from astra.bundles.noise import Period
 from astra.bundles.secrets import Secrets
@@ -22,7 +23,7 @@ from astra.history.timeline import Patch
 from astra.models import keys
 from astra.runtime.export_environment import Origin
 from astra.runtime.export_files import Shareable
-from astra.runtime.export_steps import Chapter, chapters
+from astra.runtime.export_steps import Chapter, chapters, dependency_changes
 from astra.sandbox.engine import Engine
 from astra.sandbox.packages import requested
 from astra.settings import Settings
@@ -50,29 +51,33 @@ class Export:
 
     def __init__(self, home: Home, name: str, variables: list[str], emit: Emit) -> None:
         self._home, self._emit = home, emit
-        self.ground = ground = home.recorded_ground(name, emit)
-        self._session = ground.session
-        ground.timeline.until(None)
-        self._settings = Settings.load(ground.workspace, {"env": variables}, self._session.header.options)
+        self.timeline = timeline = home.recorded(name, emit)
+        self._session, self._workspace = timeline.session, Path(timeline.session.header.workspace or "")
+        timeline.until(None)
+        self._settings = Settings.load(self._workspace, {"env": variables}, self._session.header.options)
         names, given = self._session.state.variables, self._settings.variables()
         passed = self._session.header.options.get("env", [])
         values = {name: os.environ[name] for name in passed if name in os.environ} | given
         self._unknown = [name for name in names if name not in values]
         self._secrets = Secrets(values | _keys())
-        self._chapters = chapters(ground.timeline, self._settings)
-        self._files = Shareable(ground, self._chapters, self._secrets)
+        self._chapters = chapters(timeline, self._settings)
+        self._files = Shareable(timeline, home.owner(self._session.id).folder, self._chapters, self._secrets, emit)
         self._strike_out_secrets()
 
     def bundle(self, path: Path, with_image: bool, cancel: Cancel) -> Written:
-        output, home = OutputFile(path, self.ground.workspace), self._home
+        output, home = OutputFile(path, self._workspace), self._home
         with ExitStack() as stack:
             owner = stack.enter_context(home.throwaway()).id
             around = Surroundings(home, stack.enter_context(closing(Engine())), self._emit)
-            origin = Origin(around, self.ground, self._settings, owner)
+            origin = Origin(around, self.timeline, self._settings, owner)
             environment = origin.describe(cancel)
             patches = self._fetched(origin, environment) if with_image else {}
             manifest, files = self._manifest(environment, patches)
-            parts = [part for number, patch in patches.items() for part in fetched.parts(home.trees, number, patch)]
+            parts = [
+                part
+                for number, found in patches.items()
+                for part in fetched.parts(home.trees, owner, number, found, environment.uid)
+            ]
             try:
                 if with_image:
                     environment.image.included, image_parts = origin.image_parts(stack)
@@ -103,10 +108,10 @@ class Export:
         ]
         shown = info.model_copy(update={"submission": redact(info.submission or "")})
         text = page.render(redact(self._session.header.title or ""), self._session.header.created, shown, sections)
-        OutputFile(path, self.ground.workspace).write([text.encode()])
+        OutputFile(path, self._workspace).write([text.encode()])
         self._warn_of_unknown_values("the diffs")
 
-    def _manifest(self, environment: Environment, patches: dict[int, Patch]) -> tuple[Manifest, dict[str, Entry]]:
+    def _manifest(self, environment: Environment, patches: dict[int, Fetched]) -> tuple[Manifest, dict[str, Entry]]:
         header, shareable, plain = self._session.header, self._files, self._secrets.redactor(env_files=False)
         began = shareable.began or datetime.fromisoformat(header.created).timestamp()
         period = Period(began, self._home.sessions.updated().get(header.id, began))
@@ -140,7 +145,7 @@ class Export:
             steps=[chapter.step for chapter in self._chapters],
         ), files
 
-    def _fetched(self, origin: Origin, environment: Environment) -> dict[int, Patch]:
+    def _fetched(self, origin: Origin, environment: Environment) -> dict[int, Fetched]:
         """By step: what came from the network."""
         found = {0: origin.after_setup()} if environment.setup else {}
         for chapter in self._chapters:
@@ -148,10 +153,11 @@ class Export:
             fetches = (environment.hosts or environment.public) and action and fetched.is_fetch(action.command)
             if _installed(chapter) or (fetches and not chapter.step.skipped):
                 patch = next((saved.patch for saved in chapter.checkpoints if saved.patch), Patch(base=""))
-                found[chapter.step.number] = None if self._session.state.thinned_until else patch
-        if lost := [str(number) for number, patch in found.items() if not patch or patch.lost]:
+                files = dependency_changes(self.timeline, chapter.checkpoints)
+                found[chapter.step.number] = None if self._session.state.thinned_until else Fetched(patch, files)
+        if lost := [str(number) for number, step in found.items() if not step or step.patch.lost]:
             self._emit(Notice(f"What step {listed(lost)} fetched is not on record, so it needs a network.", "warning"))
-        return {number: patch for number, patch in found.items() if patch and not patch.lost}
+        return {number: step for number, step in found.items() if step and not step.patch.lost}
 
     def _strike_out_secrets(self) -> None:
         """A command keeps what it shares with a `.env` file, or it could not run again."""

@@ -6,24 +6,24 @@ import tempfile
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from astra.bundles import image, packages
+from astra.bundles.fetched import Fetched
 from astra.bundles.manifest import Environment, Image
 from astra.cancel import Cancel
 from astra.errors import UsageError
 from astra.events import Notice
-from astra.history.patches import PatchTaker
-from astra.history.timeline import Checkpoint, Patch
+from astra.history.timeline import Checkpoint, Timeline
+from astra.runtime.export_steps import dependency_changes
 from astra.runtime.replay_image import platform_of
 from astra.sandbox import images, transfer
 from astra.sandbox.engine import Engine
 from astra.sessions.state import SetupState
 from astra.settings import Settings
-from astra.trees.copies import filtered
-from astra.trees.rules import lineage
+from astra.trees.objects import EMPTY
 from astra.workbench.assemble import Surroundings
-from astra.workbench.ground import Ground
 from astra.workbench.scratch import scratch_bench
 from astra.workbench.workbench import Workbench
 
@@ -33,11 +33,17 @@ _IDLE: dict[str, Any] = {"service": [], "env": [], "allow_host": [], "network": 
 class Origin:
     """`owner` keeps what is made in the store meanwhile."""
 
-    def __init__(self, around: Surroundings, ground: Ground, settings: Settings, owner: str) -> None:
-        self._around, self._ground, self._settings, self._owner = around, ground, settings, owner
-        self._state = ground.session.state
-        self._image = _first_image(around.engine, ground, settings)
-        self._gone = "image" if not self._image else "" if ground.workspace.is_dir() else "workspace"
+    def __init__(self, around: Surroundings, timeline: Timeline, settings: Settings, owner: str) -> None:
+        self._around, self._timeline, self._settings, self._owner = around, timeline, settings, owner
+        self._state = timeline.session.state
+        self._image = _first_image(around.engine, timeline, settings)
+        self._gone = (
+            "image"
+            if not self._image
+            else ""
+            if Path(timeline.session.header.workspace or "").is_dir()
+            else "workspace"
+        )
         """What its sandbox cannot be started without."""
 
     def describe(self, cancel: Cancel) -> Environment:
@@ -66,9 +72,9 @@ class Origin:
         if self._gone:
             self._around.emit(Notice(f"The session's {self._gone} is gone, so no packages are listed.", "warning"))
             return environment
-        with self._bench(self._ground.timeline.checkpoints) as bench:
+        with self._bench(self._timeline.checkpoints) as bench:
             environment.packages = packages.installed(bench, cancel)
-            environment.uid, environment.home = int(bench.sandbox.instance.user.split(":")[0]), packages.home(bench)
+            environment.uid, environment.home = int(bench.user.split(":")[0]), packages.home(bench)
         return environment
 
     def image_parts(self, stack: ExitStack) -> tuple[str, list[tuple[str, Iterable[bytes]]]]:
@@ -82,40 +88,41 @@ class Origin:
         config, layers = image.take_apart(stack.enter_context(tarfile.open(fileobj=spool)))  # noqa: SIM115
         return image.digest(config), [(image.CONFIG, [config]), *layers]
 
-    def after_setup(self) -> Patch | None:
-        """All that the container had before the first action, and its image lacks."""
+    def after_setup(self) -> Fetched | None:
+        """All that the sandbox had before the first action, and neither its image nor the project."""
         if self._gone or not self._image:
             return None
-        with self._bench(self._ground.timeline.until(0)) as bench:
-            packages.home(bench)
-            bench.ground.recorder.wait(Cancel())
-            bench.sandbox.provision = replace(bench.sandbox.provision, base=self._image["Id"])
-            patch = PatchTaker(bench.sandbox, bench.ground.timeline, in_step=False).take()
-            self._ground.trees.pin(self._owner, *filter(None, (patch.written, patch.deleted) if patch else ()))
-            return patch
+        with self._bench(start := self._timeline.until(0)) as bench:
+            if not (patch := bench.changes_since_image(self._image["Id"])):
+                return None
+            files = dependency_changes(bench.timeline, bench.timeline.checkpoints[: len(start)])
+            kept = (patch.written, patch.deleted, bench.timeline.checkpoints[len(start) - 1].sandbox)
+            self._timeline.trees.pin(self._owner, *filter(None, kept))
+            return Fetched(patch, files)
 
     def _bench(self, checkpoints: list[Checkpoint]) -> AbstractContextManager[Workbench]:
-        """Of the workspace, it needs only the folders that the dependency folders are mounted in."""
-        ground, quiet = self._ground, replace(self._around, emit=lambda _: None)
-        above = {folder for path in ground.timeline.ever_left_out for folder in lineage(path)[:-1]}
-        folders = filtered(ground.trees, self._owner, checkpoints[-1].after, lambda path, _: path in above)
+        """Of the workspace, it needs only the dependency folders."""
+        quiet = replace(self._around, emit=lambda _: None)
         settings = self._settings.model_copy(update=_IDLE | {"image": self._image and self._image["Id"]})
-        return scratch_bench(quiet, ground.timeline, checkpoints, settings, folders)
+        return scratch_bench(quiet, self._timeline, checkpoints, settings, Cancel(), EMPTY)
 
     def _approved_hosts(self) -> set[str]:
         """In a conversation, the user allows hosts as they are asked for."""
         hosts = set()
-        if self._ground.session.info.mode == "interactive":
-            with suppress(OSError, ValueError), (self._ground.owner.folder / "network.jsonl").open() as journal:
+        if self._timeline.session.info.mode == "interactive":
+            with (
+                suppress(OSError, ValueError),
+                (self._around.home.owner(self._timeline.session.id).folder / "network.jsonl").open() as journal,
+            ):
                 for entry in map(json.loads, journal):
                     hosts |= {f"{entry['host']}:{entry['port']}"} if entry["outcome"] == "allowed" else set()
         return hosts
 
 
-def _first_image(engine: Engine, ground: Ground, settings: Settings) -> dict[str, Any] | None:
+def _first_image(engine: Engine, timeline: Timeline, settings: Settings) -> dict[str, Any] | None:
     """The one that the session started from, beneath what setup made of it."""
-    bases = (saved.patch.base for saved in ground.timeline.checkpoints if saved.patch)
-    recorded = next(bases, ground.session.state.base)
+    bases = (saved.patch.base for saved in timeline.checkpoints if saved.patch)
+    recorded = next(bases, timeline.session.state.base)
     found = engine.image(recorded or settings.image or images.default_name())
     labels = (found and found["Config"].get("Labels")) or {}
-    return engine.image(labels["astra.base"]) if ground.session.state.seed and "astra.base" in labels else found
+    return engine.image(labels["astra.base"]) if timeline.session.state.seed and "astra.base" in labels else found

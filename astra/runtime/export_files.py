@@ -2,54 +2,63 @@
 
 import io
 import posixpath
-import stat
 import tarfile
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 
 from astra.bundles import selection
 from astra.bundles.repository import Captured, capture
 from astra.bundles.secrets import Secrets
-from astra.events import Notice
+from astra.events import Emit, Notice
+from astra.guard import ignore_rules
+from astra.guard.credentials import is_credential_path
 from astra.guard.names import is_env_path
 from astra.guard.private_git import PrivateGit
 from astra.history import patches
+from astra.history.timeline import Sides, Timeline
 from astra.runtime.export_steps import Chapter
 from astra.trees import objects
 from astra.trees.changes import Change
 from astra.trees.copies import amended
-from astra.trees.objects import Entry
+from astra.trees.objects import EMPTY_FILE, Entry
 from astra.trees.rules import git_folder, lineage
-from astra.workbench.ground import Ground
+from astra.workbench.workspace import migration
+from astra.workbench.workspace.private import git_directories
 from astra.workspace.checkout import find_checkout
 from astra.workspace.git import GitError
 
-_BLANK = Entry(stat.S_IFREG | 0o644, 0, objects.identify(objects.BYTES, b""))
-
 
 class Shareable:
-    def __init__(self, ground: Ground, chapters: list[Chapter], secrets: Secrets) -> None:
-        self._ground, self._store, self._secrets = ground, ground.trees, secrets
-        self._start = dict(self._store.walk(ground.timeline.checkpoints[0].before))
-        self._git_dirs, self.began = self._first_git_dirs()
+    def __init__(self, timeline: Timeline, state: Path, chapters: list[Chapter], secrets: Secrets, emit: Emit) -> None:
+        """`state` is the session's own folder."""
+        self._timeline, self._store, self._secrets, self._emit = timeline, timeline.trees, secrets, emit
+        self._workspace, self._state = Path(timeline.session.header.workspace or ""), state
+        self._start = dict(self._store.walk(timeline.checkpoints[0].before))
+        self._git_dirs, self.began = self._first_git_dirs(), self._first_moment()
         edits = [(path, entry) for chapter in chapters for path, entry in chapter.edits.items() if entry]
         made = [(c.path, entry) for chapter in chapters for c in chapter.changes if (entry := c.after or c.before)]
         excludes = {folder: files.get("info/exclude", b"") for folder, files in self._git_dirs.items()}
-        rules = selection.rules_of(self._store, self._start.items(), excludes)
+        rules = ignore_rules.rules_of(self._store, self._start.items(), excludes)
         self.repositories = list(self._capture_all(rules))
         self._tracked = {path for captured in self.repositories for path in captured.tracked}
         # As git sees it, no rule covers a tracked file, or a folder that holds one.
         folders = {path.rpartition("/")[0] for path in self._tracked}
         kept = self._tracked.union(*map(lineage, folders))
         others = ((path, entry) for path, entry in (*self._start.items(), *edits, *made) if path not in kept)
-        self.ignored = selection.ignored(others, rules, ground.workspace)
+        self.ignored = ignore_rules.ignored(others, rules, self._workspace)
         self.holding_secrets: dict[str, str] = {}
         for path, entry in (*self._start.items(), *edits):
-            if entry.is_file and entry.id and is_env_path(path) and entry.size < objects.CHUNK_SIZE:
+            if (
+                entry.is_file
+                and entry.id
+                and (is_env_path(path) or self._is_secret(path))
+                and entry.size < objects.CHUNK_SIZE
+            ):
                 secrets.learn(self._store.read(entry.id))
 
     def shows(self, path: str) -> bool:
-        return not (selection.is_private(path) or path in self.ignored)
+        return not (selection.is_private(path) or path in self.ignored or self._is_secret(path))
 
     def taken(self, files: Mapping[str, Entry | None]) -> dict[str, Entry]:
         return {path: entry for path, entry in files.items() if entry and self._takes(path, entry)}
@@ -62,13 +71,13 @@ class Shareable:
         return self.taken(self._start)
 
     def blanks(self) -> dict[str, Entry]:
-        """The `.env*` files that the sandbox saw. A replay has empty ones in their place."""
-        hidden = [path for path in self._ground.timeline.rules.leave_out if not (self._ground.root / path).is_dir()]
-        seen = [path for path, entry in self._start.items() if entry.is_file]
+        """The credentials that the sandbox saw, as stand-ins or not. A replay has empty files in their place."""
+        timeline = self._timeline
+        once = [path for path in migration.stored(timeline, "leave_out", ()) if is_env_path(posixpath.basename(path))]
+        seen = [path for path, entry in self._start.items() if entry.is_file and is_credential_path(path)]
+        paths = (path for path in (*timeline.sides.hidden, *once, *seen) if not (self._workspace / path).is_dir())
         return {
-            path: _BLANK
-            for path in (*hidden, *seen)
-            if is_env_path(posixpath.basename(path)) and posixpath.dirname(path) in self._folders
+            path: EMPTY_FILE for path in paths if posixpath.dirname(path) in self._folders and path not in self.start
         }
 
     @cached_property
@@ -96,7 +105,7 @@ class Shareable:
             for position, captured in enumerate(self.repositories):
                 for name, data in captured.files.items():
                     size, id = objects.put_content(batch.put, io.BytesIO(data).read, len(data))
-                    entries[f"git/{position}/{name}"] = Entry(_BLANK.mode, size, id)
+                    entries[f"git/{position}/{name}"] = Entry(EMPTY_FILE.mode, size, id)
             batch.flush()
             return amended(self._store, owner, objects.EMPTY, entries)
 
@@ -108,35 +117,36 @@ class Shareable:
             return False
         return True
 
-    def _first_git_dirs(self) -> tuple[dict[str, dict[str, bytes]], float | None]:
-        """The container's first patch holds each git directory as it was before any action, and says when that was."""
-        ground = self._ground
-        first = [saved.patch for saved in ground.timeline.checkpoints if saved.patch and not saved.step][:1]
-        entries = (posixpath.split(path) for path in sorted(ground.timeline.rules.leave_out))
-        places = {
-            f".{self._private(folder, behind_file).git_dir}/": folder
-            for folder, name in entries
-            for behind_file in (False, True)
-            if name == ".git"
-        }
-        found: dict[str, dict[str, bytes]] = {}
-        with patches.merged(self._store, first, {}) as (spool, *_), tarfile.open(fileobj=spool) as tar:
-            for member in filter(tarfile.TarInfo.isreg, tar):
-                for place in (place for place in places if member.name.startswith(place)):
-                    data = tar.extractfile(member)
-                    found.setdefault(places[place], {})[member.name.removeprefix(place)] = data.read() if data else b""
-            began = max((member.mtime for member in tar), default=None)
-        if not found and find_checkout(ground.workspace):
-            ground.emit(Notice("The state of git at the start was not recorded, so it is left out.", "warning"))
-        return dict(sorted(found.items())), began
+    def _is_secret(self, path: str) -> bool:
+        """Such a file is in the first checkpoint only if it was exposed, or if version 0.1 did not know to hide it."""
+        entry = self._start.get(path)
+        return bool(entry and not entry.is_folder and path not in self._tracked and is_credential_path(path))
 
-    def _private(self, folder: str, behind_file: bool = False) -> PrivateGit:
-        return PrivateGit(folder, None, self._ground.workspace, self._ground.owner.folder, behind_file)
+    def _first_git_dirs(self) -> dict[str, dict[str, bytes]]:
+        """The files of each private git directory as it was before any action, by the folder that holds it."""
+        timeline, store = self._timeline, self._store
+        start = [checkpoint for checkpoint in timeline.checkpoints if not checkpoint.step]
+        if start and not start[0].sandbox:
+            start = migration.with_private_files(timeline, timeline.session.id, limit=len(start))
+        sides = (Sides(work=checkpoint.after, sandbox=checkpoint.sandbox or checkpoint.after) for checkpoint in start)
+        found = next(filter(None, (git_directories(store, each) for each in sides)), {})
+        if not found and find_checkout(self._workspace):
+            self._emit(Notice("The state of git at the start was not recorded, so it is left out.", "warning"))
+        return {
+            posixpath.dirname(path): {name: store.read(file.id) for name, file in store.walk(entry.id) if file.is_file}
+            for path, entry in sorted(found.items(), key=lambda item: posixpath.dirname(item[0]))
+        }
+
+    def _first_moment(self) -> float | None:
+        """The container's first patch says when the session began, even in a fork."""
+        first = [saved.patch for saved in self._timeline.checkpoints if saved.patch and not saved.step][:1]
+        with patches.merged(self._store, first, {}) as (spool, *_), tarfile.open(fileobj=spool) as tar:
+            return max((member.mtime for member in tar), default=None)
 
     def _capture_all(self, rules: Mapping[str, bytes]) -> Iterator[Captured]:
         """A clone in an ignored folder is as private as the rest of that folder, unless it is a submodule."""
         nested = [(folder, self._start[folder]) for folder in self._git_dirs if folder in self._start]
-        ignored = selection.ignored(nested, rules, self._ground.workspace) if nested else set()
+        ignored = ignore_rules.ignored(nested, rules, self._workspace) if nested else set()
         shown = {"", *(folder for folder, _ in nested if folder not in ignored)}
         for folder in self._git_dirs:  # Each comes before those that it holds.
             if folder in shown and not selection.is_private(folder) and (captured := self._capture(folder)):
@@ -151,11 +161,14 @@ class Shareable:
             data = self._store.read(entry.id)
             return None if self._secrets.found_in([data]) else data
 
-        checkout = find_checkout(self._ground.workspace / folder)
-        stores = [self._private(folder).seed / "objects", *([checkout.common_dir / "objects"] if checkout else [])]
+        checkout = find_checkout(self._workspace / folder)
+        stores = [
+            PrivateGit(folder, None, self._workspace, self._state, self._state).seed / "objects",
+            *([checkout.common_dir / "objects"] if checkout else []),
+        ]
         try:
             return capture(folder, self._git_dirs[folder], stores, content, lambda data: self._secrets.found_in([data]))
         except GitError as error:
             where = folder or "the workspace"
-            self._ground.emit(Notice(f"The starting commit of {where} is left out. {error}", "warning"))
+            self._emit(Notice(f"The starting commit of {where} is left out. {error}", "warning"))
             return None

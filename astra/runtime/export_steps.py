@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from astra.agent import transcript
 from astra.agent.prompts import prompt
 from astra.bundles.manifest import Action, Step
-from astra.history.timeline import Checkpoint, Timeline
+from astra.history.timeline import Checkpoint, Sides, Timeline
 from astra.messages import Message, Result
 from astra.settings import Settings
 from astra.trees.changes import Change, between
 from astra.trees.objects import Entry
+from astra.trees.rules import is_within
 from astra.verify.check import Check, is_check
+from astra.workbench.workspace.private import by_products, dependency_folders
 
 _TIMED_OUT = re.compile(r"timed out after ([\d.]+) seconds")
 _CAME_TO_AN_END = ("timed out", "Nothing ran", "not a package name", "Name from 1", "Installing is off")
@@ -53,7 +55,19 @@ def chapters(timeline: Timeline, settings: Settings) -> list[Chapter]:
                 chapter.checkpoints.append(checkpoint)
             tree = checkpoint.after
         chapter.changes = timeline.changes(chapter.checkpoints)
+    if (start := found[0].checkpoints) and start[-1].sandbox:
+        found[0].changes += by_products(timeline.trees, Sides(work=start[-1].after, sandbox=start[-1].sandbox))
     return found
+
+
+def dependency_changes(timeline: Timeline, checkpoints: list[Checkpoint]) -> list[Change]:
+    """What these checkpoints, which follow each other, changed in the dependency folders."""
+    if not (checkpoints and (after := checkpoints[-1].sandbox)):
+        return []
+    at = timeline.checkpoints.index(checkpoints[0])
+    before = (at and timeline.checkpoints[at - 1].sandbox) or checkpoints[0].before
+    folders = set(dependency_folders(timeline.trees, Sides(work=checkpoints[-1].after, sandbox=after)))
+    return [change for change in between(timeline.trees, before, after) if is_within(change.path, folders)]
 
 
 def _told(timeline: Timeline, settings: Settings) -> Iterator[Chapter]:

@@ -7,31 +7,41 @@ from typing import Any
 from astra.agent.transcript import length_after
 from astra.events import Notice
 from astra.history import patches
-from astra.history.fork import cut_back, duplicate, move_to_copy
+from astra.history.fork import base_of_fork, cut_back, duplicate, sides_at
 from astra.settings import Settings
-from astra.workbench import operations
-from astra.workbench.ground import Ground
 from astra.workbench.home import Home
+from astra.workbench.workspace import migration, operations
+from astra.workbench.workspace.host import HostWorkspace
 
 
 def fork_session(home: Home, name: str, step: int | None, flags: Mapping[str, Any]) -> str:
     """Returns the new session's id. Its copy and its container are made when it is first used."""
-    source = home.recorded_ground(name, lambda _: None)
-    step = source.session.info.n_steps if step is None else step
-    later = source.timeline.checkpoints[len(source.timeline.until(step)) :]
-    options = Settings.load(Path(source.workspace), flags, source.session.header.options).to_store()
-    twin = duplicate(home.sessions, source.timeline)
-    cut_back(twin, step, length_after(source.session.messages, step))
+    source = home.recorded(name, lambda _: None)
+    parent = source.session
+    step = parent.info.n_steps if step is None else step
+    kept, stored = source.until(step), parent.header.options
+    options = Settings.load(Path(parent.header.workspace or ""), flags, stored).to_store()
+    twin = duplicate(home.sessions, source, home.owner(parent.id))
+    sides = sides_at(twin, kept)
+    if stored.get("on_copy"):
+        base = source.sides.base if source.has_sides else migration.stored(source, "applied", "") or sides.work
+    else:
+        base = base_of_fork(twin, sides.work, source.checkpoints[len(kept) :])
     header = twin.session.header
-    header.title = f"Fork of {source.session.id} at step {step}: {header.title}"
-    header.options = options | {name: header.options.get(name) for name in ("on_copy", "model", "base_url")}
-    move_to_copy(twin, later)
+    header.title = f"Fork of {parent.id} at step {step}: {header.title}"
+    header.options = options | {name: stored.get(name) for name in ("model", "base_url")}
+    header.options |= {"on_copy": True, "mount": False}
+    header.state.detached = True
+    twin.pin((), sides := sides.but(base=base))
+    cut_back(twin, step, length_after(parent.messages, step), sides)
     return header.id
 
 
-def plan_rewind(home: Home, ground: Ground, step: int, kept_as: Callable[[str], object]) -> operations.Operation:
-    if patches.needed(ground.timeline.until(step)) is None:
-        ground.emit(
+def plan_rewind(
+    home: Home, workspace: HostWorkspace, step: int, kept_as: Callable[[str], object]
+) -> operations.Operation:
+    if patches.needed(workspace.timeline.until(step)) is None:
+        workspace.emit(
             Notice("The container's files at that step could not be recorded. It will have older ones.", "warning")
         )
-    return operations.rewind(ground, home.sessions, step, length_after(ground.session.messages, step), kept_as)
+    return operations.rewind(workspace, home.sessions, step, length_after(workspace.session.messages, step), kept_as)

@@ -53,12 +53,11 @@ def launching(flags: Mapping[str, Any], folder: Path | None, resume: str | None,
             if header.workspace not in (None, str(workspace)) and Path(header.workspace or "").is_dir():
                 raise UsageError(f"Session {identity} works in {header.workspace}. Leave out -C, or start a new one.")
             header.workspace = str(workspace)
-            stored = header.options or {"model": header.info.model}
+            stored = {"mount": False} | header.options if header.options else {"model": header.info.model}
             settings = Settings.load(workspace, {**_implied(flags), **flags}, stored)
             for rule in settings.allow_host:
                 parse_rule(rule)
-            if header.options and settings.on_copy != header.options.get("on_copy", False):
-                raise UsageError(f"Session {identity} works in the workspace itself. For a copy, use `astra fork`.")
+            _check_kind(session, settings)
             # The stored option alone must not fetch what the agent has since asked for.
             header.state.setup_given |= bool(resume) and "setup" in flags
             _note_lost_variables(session, settings, emit)
@@ -66,8 +65,19 @@ def launching(flags: Mapping[str, Any], folder: Path | None, resume: str | None,
 
 
 def _implied(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """Naming a model turns Auto off, and naming a check turns checking on."""
-    return ({"auto": False} if "model" in flags else {}) | ({"no_verify": False} if "verify" in flags else {})
+    """Naming a model turns Auto off, naming a check turns checking on, and a kind of workspace turns the other off."""
+    opposites = {"model": "auto", "verify": "no_verify", "copy": "mount", "mount": "copy"}
+    return {other: False for flag, other in opposites.items() if flags.get(flag)}
+
+
+def _check_kind(session: Session, settings: Settings) -> None:
+    stored = session.header.options
+    if settings.on_copy and settings.mount:
+        raise UsageError("--copy leaves your folder alone, and --mount works right in it. Choose one.")
+    if stored and settings.on_copy != stored.get("on_copy", False):
+        raise UsageError(f"Session {session.id} keeps its changes where it began to. For a copy, use `astra fork`.")
+    if stored and settings.mount != stored.get("mount", False):
+        raise UsageError(f"Session {session.id} began without --mount. Leave that out, or start a new session.")
 
 
 def _note_lost_variables(session: Session, settings: Settings, emit: Emit) -> None:

@@ -4,16 +4,19 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 
 from astra.agent import briefing, transcript
+from astra.agent.acting import in_sight
 from astra.cancel import Cancel
 from astra.errors import Status
-from astra.events import ActionFinished, ActionOutput, ActionStarted, StepStarted
+from astra.events import ActionStarted, StepStarted
 from astra.messages import Extra, Message, Result
 from astra.redact import Redactor
 from astra.runtime.launch import Launch
 from astra.sandbox.engine import Engine
 from astra.sandbox.output import clipped
+from astra.threads import result as wait_for
 from astra.workbench import assemble
 from astra.workbench.housekeeping import put_away
 from astra.workbench.workbench import Workbench
@@ -36,10 +39,12 @@ class Manual:
         session.info.n_steps += 1
         session.append(transcript.from_command(command))
         emit(StepStarted(session.info.n_steps))
-        emit(ActionStarted(command))
         limit = (self._launch.settings.timeout if timeout is None else timeout) or None
-        result = self.bench.execute(command, limit, self._cancel, lambda text: emit(ActionOutput(text)), shown)
-        emit(ActionFinished(result.returncode, result.exception))
+        run = partial(self.bench.execute, command, limit, self._cancel, max_output=shown)
+        result = in_sight(ActionStarted(command), run, emit)
+        self.bench.take_news()  # There is no model to tell, and the caller has had the notices.
+        self.bench.take_changed()
+        self.bench.checkpoints(Cancel())  # The caller may look at their folder as soon as they have the result.
         if shown:
             result = replace(result, output=clipped(result.output, self._launch.settings.max_output))
         session.append(transcript.observation(command, result))
@@ -63,7 +68,8 @@ def by_hand(
         around = assemble.Surroundings(launch.home, engine, launch.emit, redactor, allows_host)
         bench = assemble.assemble(around, session, settings)
         try:
-            assemble.start(around, bench, cancel)
+            wait_for(bench.start(cancel), cancel)
+            bench.describe(cancel)
             if not session.messages:
                 session.header.title = session.info.task = title = redactor(title)
                 system = Message(role="system", content=briefing.system_message(settings))

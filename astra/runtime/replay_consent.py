@@ -18,6 +18,8 @@ CLOSED: dict[str, Any] = {
     "setup": "none",
     "allow_install": False,
     "env": [],
+    "expose": [],
+    "mount": False,
 }
 """What the user has saved for these is meant for their own work."""
 
@@ -41,8 +43,9 @@ class Consent:
 
     def settings(self, wanted: Environment, notes: list[str]) -> Settings:
         """Limits, user and runtime are the user's own. `notes` gets what the recorded run had and this one lacks."""
-        fixed = {"expose": [], "service": wanted.services, "max_output": wanted.max_output}
-        fixed |= {"plan": wanted.read_only, "copy": wanted.on_copy}
+        # The files are the bundle's, and no secret of this user's. They lie in a folder of astra's own.
+        fixed = {"expose": ["."], "service": wanted.services, "max_output": wanted.max_output}
+        fixed |= {"plan": wanted.read_only, "copy": False, "mount": False}
         settings = Settings.load(None, {**CLOSED, **self.flags, **fixed})
         # A bundle with its image needs no network, so the user is not asked for one.
         settings = settings.model_copy(update=self._network(wanted, settings, notes, asks=not wanted.image.included))

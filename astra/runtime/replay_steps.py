@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Container, Iterator, Mapping, Set
 from dataclasses import replace
 
 from astra.bundles import fetched, packages, selection
@@ -17,12 +17,12 @@ from astra.messages import Result
 from astra.runtime.manual import Manual
 from astra.sandbox.packages import requested
 from astra.settings import Settings
-from astra.trees.apply import apply
-from astra.trees.changes import between
+from astra.trees.changes import Change, between
 from astra.trees.copies import amended
-from astra.trees.objects import Entry
-from astra.trees.plan import plan
-from astra.trees.rules import lineage
+from astra.trees.objects import EMPTY, Entry
+from astra.trees.rules import DRAFT, lineage
+from astra.trees.writer import write
+from astra.workbench.workspace.migration import was_out_of_sight
 
 _MAX_HASHES = 2000
 
@@ -35,18 +35,18 @@ class Player:
     ) -> None:
         self._bundle, self._files, self._manual, self._cancel = bundle, files, manual, cancel
         self._settings, self._cap, self._online = settings, cap, online
-        self._bench, self._timeline = manual.bench, manual.bench.ground.timeline
+        self._bench, self._timeline = manual.bench, manual.bench.timeline
         self._began, manifest = time.time(), bundle.manifest
         then = Period(manifest.began, manifest.ended)
         heads = {repository.commit for repository in manifest.repositories if repository.commit}
         self._comparison = Comparison(then, then, heads, self._commits_among)
-        self._tree = ""
-        """The workspace as it was last looked at."""
+        if manifest.shared_the_folder and not settings.mount:
+            self._bench.execute(f"mkdir -p -- {shlex.join(files.mount_points())}", 60, cancel)
 
     def restore_setup(self, step: Step) -> Outcome:
         """The services were held back until now, as they may need what it brings."""
         self._restore(step)
-        self._bench.settings = self._settings
+        self._bench.begin_turn(self._settings)
         self._restart()
         setup = self._bundle.manifest.environment.setup or ""
         return Outcome(0, "setup", setup, "restored")
@@ -55,13 +55,12 @@ class Player:
         if step.restarts:
             self._restart()
         self._put(self._files.edits(step))
-        before = self._tree or self._look()
+        before = len(self._bench.checkpoints(self._cancel))
         outcomes = [self._act(step, step.action)] if step.action else []
         for check in step.checks:
-            result = self._bench.execute(check.command, self._limit(check), self._cancel)
+            result = self._bench.execute(check.command, self._limit(check), self._cancel, author="tool")
             outcomes.append(self._judged(Outcome(step.number, "check", check.command, "same"), check, result))
-        after = self._look(is_recorded=bool(outcomes) and not step.skipped)
-        if outcomes and outcomes[0].verdict in ("same", "different") and (lines := self._unlike(step, before, after)):
+        if outcomes and outcomes[0].verdict in ("same", "different") and (lines := self._unlike(step, before)):
             outcomes[0] = replace(outcomes[0], verdict="different", details=[*outcomes[0].details, *lines])
         yield from outcomes
 
@@ -80,7 +79,7 @@ class Player:
                 self._restart()
             return replace(outcome, verdict="restored")
         # An install that was refused then is refused now.
-        self._bench.may_install = self._settings.allow_install and action.returncode != -1
+        self._bench.install_answer = self._settings.allow_install and action.returncode != -1
         result = self._manual.run(action.command, self._limit(action) or 0)
         if installs and result.returncode == action.returncode:
             return outcome  # What a package manager says depends on the mirror. The packages are compared at the end.
@@ -98,10 +97,10 @@ class Player:
             lines.append(result.exception)
         return replace(outcome, verdict="different", details=lines) if lines else outcome
 
-    def _unlike(self, step: Step, before: str, after: str) -> list[str]:
+    def _unlike(self, step: Step, since: int) -> list[str]:
         if step.files is None:
             return []
-        changed, unseen = changed_files(between(self._timeline.trees, before, after)), set(step.unseen)
+        changed, unseen = changed_files(self._changes(step.files, since)), set(step.unseen)
         shown = {
             path: entry
             for path, entry in changed.items()
@@ -112,40 +111,36 @@ class Player:
             del shown[path]
         return self._comparison.files(step.files, self._timeline.trees, shown)
 
+    def _changes(self, recorded: Container[str], since: int) -> list[Change]:
+        """What the checkpoints from that position on have changed, as the version that `recorded` its paths saw it."""
+        saved = self._bench.checkpoints(self._cancel)
+        changes = self._timeline.changes(saved[since:])
+        if not self._bundle.manifest.shared_the_folder:
+            return changes
+        in_sandbox = between(self._timeline.trees, saved[since - 1].sandbox or EMPTY, saved[-1].sandbox or EMPTY)
+        by_checks = [change for change in in_sandbox if change.path in recorded]
+        return by_checks + [
+            change for change in changes if change.path in recorded or not was_out_of_sight(change.path)
+        ]
+
     def _limit(self, action: Action) -> float | None:
         return min(filter(None, (action.timeout, self._cap)), default=None)
 
     def _restore(self, step: Step) -> None:
-        home = packages.home(self._bench)
-        self._bench.ground.recorder.wait(self._cancel)
-        fetched.restore(self._bundle, step.number, self._bench.sandbox, self._timeline.trees, home)
+        fetched.restore(self._bundle, step.number, self._bench, packages.home(self._bench))
         self._put(self._files.made(step))
 
     def _restart(self) -> None:
-        self._bench.ground.recorder.wait(self._cancel)
-        self._bench.sandbox.instance.end_jobs()
-        self._bench.sandbox.restart("the recording was")
-        self._bench.sandbox.ready(self._cancel)
-        self._tree = ""
+        self._bench.restart("the recording was")
 
     def _put(self, edits: Mapping[str, Entry | None]) -> None:
-        """Change the workspace from the host, as the user did."""
-        if not edits:
-            return
-        trees, now = self._timeline.trees, self._look()
-        changes = between(trees, now, amended(trees, self._manual.session.id, now, edits))
-        changes = [change for change in changes if not (change.is_folder and change.before and change.after)]
-        apply(trees, plan(trees, self._bench.root, changes, self._timeline.rules))
-        self._bench.resume(self._cancel)
-        self._look()
-
-    def _look(self, *, is_recorded: bool = False) -> str:
-        """After an action, its checkpoint has looked already."""
-        recorder = self._bench.ground.recorder
-        self._bench.sandbox.ready(self._cancel)
-        recorder.wait(self._cancel)
-        self._tree = recorder.tree if is_recorded else self._timeline.record(self._bench.root).tree
-        return self._tree
+        """Change the replay's folder from the host, as the user did."""
+        if edits:
+            self._bench.checkpoints(self._cancel)
+            trees, now = self._timeline.trees, self._timeline.sides.base
+            changes = between(trees, now, amended(trees, self._manual.session.id, now, edits))
+            changes = [change for change in changes if not (change.is_folder and change.before and change.after)]
+            write(trees, self._bench.source, changes, f"{DRAFT}replay")
 
     def _commits_among(self, hashes: Set[str]) -> set[str]:
         names = sorted(hashes)[:_MAX_HASHES]

@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 from astra.agent.limits import Limits
@@ -27,7 +28,7 @@ from astra.runtime.model import open_model
 from astra.sandbox.engine import Engine
 from astra.sessions.session import Session
 from astra.settings import Settings
-from astra.threads import background, finishes, result
+from astra.threads import result
 from astra.workbench import assemble, housekeeping
 from astra.workbench.home import Home
 from astra.workbench.scratch import scratch_bench
@@ -37,11 +38,8 @@ class Run:
     """A session with its sandbox and its model, from a start to a stop. The caller holds the session's claim.
 
     With a `user` it is a conversation, and takes any number of requests. `confirm` asks a question about set-up.
-    An `engine` that is given is shared, and stays open.
+    An `engine` that is given is shared, and stays open. `repository` is the project's path, if it lies in the image.
     """
-
-    START_PATIENCE: float | None = 5
-    """How many seconds its end waits for a sandbox that is still starting."""
 
     def __init__(
         self,
@@ -53,10 +51,12 @@ class Run:
         user: User | None = None,
         confirm: Callable[[str], bool] | None = None,
         engine: Engine | None = None,
+        repository: str | None = None,
     ) -> None:
         self.home, self.session, self.settings, self.endpoint, self.user = home, session, settings, endpoint, user
         self.jev = Jev(Switches.from_config(), self.emit)
         self.status, self.reason = Status.INTERRUPTED, ""
+        self.has_submitted = False
         self._listener, self._tracer = emit, Tracer()
         self._resumed = bool(session.messages)
         self._cost_limit_holds = bool(settings.max_cost)
@@ -67,7 +67,7 @@ class Run:
         self.remember_settings()
         allows_host = user.allows_host if user else None
         self._around = assemble.Surroundings(home, engine or Engine(), self.emit, redactor, allows_host, confirm)
-        self.bench = assemble.assemble(self._around, session, settings)
+        self.bench = assemble.assemble(self._around, session, settings, repository)
 
     def __enter__(self) -> Self:
         return self
@@ -77,11 +77,9 @@ class Run:
             self._exit.callback(self.jev.close)
             if not self._shares_engine:
                 self._exit.callback(self._around.engine.close)
-            # An image build is not worth waiting for. Whatever has been started stops when this process does.
             if not (self._has_begun or self.user):  # Options that did not even start are not kept.
                 self.session.header.options = self._stored_options or self.session.header.options
-            if self.start_ends(Cancel(), self.START_PATIENCE):
-                housekeeping.put_away(self.home, self.bench)
+            housekeeping.put_away(self.home, self.bench)
 
     def emit(self, event: Event) -> None:
         if isinstance(event, SideUsage):
@@ -95,12 +93,8 @@ class Run:
     def start(self, cancel: Cancel) -> Future[None]:
         """Start the sandbox in the background, unless that is under way or done."""
         if not self._starting or (self._starting.done() and self._starting.exception()):
-            self._starting = background(self._start, cancel)
+            self._starting = self.bench.start(cancel)
         return self._starting
-
-    def start_ends(self, cancel: Cancel, timeout: float | None = None) -> bool:
-        """Wait until the sandbox is no longer starting, however that ends, and say whether it is so."""
-        return not self._starting or finishes(self._starting, cancel, timeout)
 
     def request(
         self, text: str | None, cancel: Cancel, route: Route | None = None, inbox: Callable[[], Iterable[str]] = tuple
@@ -110,12 +104,16 @@ class Run:
         With a `route`, Jev is not asked for one. `inbox` gives what the user has added, before each step.
         """
         limits = Limits(self.settings.steps, self.settings.wall, self.settings.max_cost)
-        info, began, self._tracer = self.session.info, time.monotonic(), Tracer()
+        info, began, self._tracer, self.has_submitted = self.session.info, time.monotonic(), Tracer(), False
         try:
             with limits.clock(cancel):
                 task = self._begin(text, route, cancel)
                 agent = Agent(self.model, task, self.session, self.window(task), limits, self.emit, cancel, inbox)
                 self.status, self.reason = agent.run(), ""
+            self._is_awake, self.has_submitted = False, self.status == Status.SUBMITTED
+            if reason := self.bench.end_turn(end_jobs=not self.user):
+                self.status, self.reason = Status.NEEDS_REVIEW, reason
+                self.session.state.news = "\n".join(self.bench.take_news())
         except Stop as stop:
             if not (self.session.messages and (self.user or self._has_begun)):
                 raise
@@ -129,22 +127,21 @@ class Run:
         return self.status
 
     def wake(self, cancel: Cancel) -> None:
-        """Begin a turn: wait for the sandbox, and bring it up to date if it was already there."""
-        result(self.start(cancel), cancel)
-        self._is_awake = True
+        """Begin a turn. An unattended run goes on as soon as its sandbox can be described, and a chat once it runs."""
+        starting = self.start(cancel)
         if self.user:
-            if self.bench.ground.shield.read_only != self.bench.settings.plan:
-                self.emit(Notice("Restarting the sandbox in its new mode", "progress"))
-            self.bench.resume(cancel)
+            result(starting, cancel)
+        self.bench.describe(cancel)
+        self._is_awake = True
 
     def rest(self) -> None:
-        """End a turn of a conversation, leaving the workspace safe for the user. An unattended run closes instead."""
+        """End a turn of a conversation that did not end in order. An unattended run closes instead."""
         was_awake, self._is_awake = self._is_awake, False
         try:
             if was_awake and self.user:
-                self.bench.rest()
+                self.bench.end_turn(end_jobs=False)
         except AstraError as error:
-            self.emit(Notice(f"The workspace could not be checked for files that the host runs. {error}", "warning"))
+            self.emit(Notice(f"The turn's last changes may not be in your folder yet. {error}", "warning"))
 
     def task(self) -> Task:
         # Trying the nearest tests first would cost a user who approves each command a second question.
@@ -179,24 +176,22 @@ class Run:
 
     @cached_property
     def awareness(self) -> Awareness:
-        awareness = Awareness(self.bench.root, self.home.folder / "cache/profiles", self.emit)
+        return self._aware(self.home.folder / "cache/profiles")
+
+    def _aware(self, cache: Path) -> Awareness:
+        awareness = Awareness(self.bench.source, cache, self.emit, lambda: self.bench.hidden)
         self._exit.callback(awareness.close)
         return awareness
-
-    def _start(self, cancel: Cancel) -> None:
-        assemble.start(self._around, self.bench, cancel, early=not self.user)
-        if self.user:  # They may go on working in the folder before they ask for anything.
-            self.bench.rest()
 
     def _begin(self, text: str | None, route: Route | None, cancel: Cancel) -> Task:
         session, info = self.session, self.session.info
         route = "plan" if self.settings.plan else route or (self.jev.route(text, cancel) if text else None)
         plans, is_direct = route == "plan", bool(self.user) and route in ("conversation", "answer")
         if plans and not self.settings.plan:
-            self.emit(Notice("Jev took this for a request to plan, so the workspace is read-only."))
-        self.bench.settings = self.settings.model_copy(update={"plan": plans})
+            self.emit(Notice("Jev took this for a request to plan, so no file will be changed."))
+        self.bench.begin_turn(self.settings.model_copy(update={"plan": plans}))
         self.start(cancel)
-        if self.bench.root.exists():
+        if not self.settings.on_copy:  # A copy is not there to read yet.
             self.awareness  # noqa: B018
         if (choose := getattr(self.model, "choose", None)) and not (plans or is_direct):
             choose(text or info.task or "", self.emit, cancel)
@@ -211,7 +206,7 @@ class Run:
         info.exit_status = info.submission = info.verification = None
         info.planned = False
         self.remember_settings()
-        workspace, system = str(self.bench.root), self.bench.sandbox.facts.system
+        workspace, system = str(self.bench.source), self.bench.facts.system
         self.emit(RunStarted(session.id, self.model.name, workspace, system, self._resumed))
         if text:
             self.emit(Requested(session.redact(text)))
@@ -224,6 +219,6 @@ class Run:
         return Redactor(self.settings.variables() | {"API key": self.endpoint.key or ""})
 
     def run_on(self, tree: str, command: str, cancel: Cancel) -> Result:
-        timeline, quiet = self.bench.ground.timeline, replace(self._around, emit=lambda _: None)
-        with scratch_bench(quiet, timeline, timeline.checkpoints, self.bench.settings, tree) as bench:
+        checkpoints, quiet = self.bench.checkpoints(cancel), replace(self._around, emit=lambda _: None)
+        with scratch_bench(quiet, self.bench.timeline, checkpoints, self.bench.settings, cancel, tree) as bench:
             return bench.execute(command, self.settings.long_timeout or None, cancel, max_output=1 << 20)

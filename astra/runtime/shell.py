@@ -17,11 +17,13 @@ def open_shell(launch: Launch, step: int | None) -> int:
         around = assemble.Surroundings(home, stack.enter_context(closing(Engine())), launch.emit)
         if step is None:
             bench = stack.enter_context(closing(assemble.assemble(around, session, launch.settings)))
-            assemble.start(around, bench, Cancel())
+            bench.start(Cancel()).result()
             launch.emit(Notice(f"This is the sandbox of {session.id}. What you change becomes part of its last step."))
         else:
             timeline = Timeline(session, home.trees)
-            bench = stack.enter_context(scratch_bench(around, timeline, timeline.until(step), launch.settings))
+            bench = stack.enter_context(
+                scratch_bench(around, timeline, timeline.until(step), launch.settings, Cancel())
+            )
             launch.emit(Notice(f"This is a copy of {session.id} after step {step}. It is thrown away when you exit."))
         with bench.terminal(Cancel()) as attach:
             return attach()

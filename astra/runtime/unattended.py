@@ -36,8 +36,8 @@ class Unattended:
         launch, session = self._launch, self._session
         end = RunFinished(session.id, 0, "", session.info)
         if endpoint:
+            session.state.outputs = sorted({*session.state.outputs, *self._own_paths})
             with Run(launch.home, session, launch.settings, endpoint, self._emit, confirm=confirm) as run:
-                run.bench.ground.timeline.leave_out(self._own_paths)
                 # A runner allows a few seconds before it kills, and closing can take longer, so write the files first.
                 try:
                     status = run.request(self._task, cancel, self._route)
@@ -46,7 +46,7 @@ class Unattended:
                     raise
                 if status in (Status.INTERRUPTED, Status.TERMINATED):
                     with suppress(AstraError):
-                        run.bench.ground.recorder.wait(Cancel())
+                        run.bench.checkpoints(Cancel())
                         self._files.write(run.summary(), final=False)
             end = run.summary()
         self._files.write(end)

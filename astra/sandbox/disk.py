@@ -9,10 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from astra.errors import SandboxError
-from astra.threads import background
+from astra.threads import Scope
 
 _TICK = 0.2
+_GRACE = 0.02
 _SLACK = 16 << 20
+_SHARE_OF_FREE_SPACE = 0.3
+"""What the sandbox writes may be stored three times: in its copy, in a checkpoint and in the user's folder."""
 
 
 class DiskWatch:
@@ -33,16 +36,23 @@ class DiskWatch:
     ) -> None:
         self._disks = list({os.stat(path).st_dev: path for path in disks}.values())
         self._free = self._read_free()
-        self.limit = min(limit, max(int(min(self._free) * 0.9), _SLACK))
+        self.limit = min(limit, max(int(min(self._free) * _SHARE_OF_FREE_SPACE), _SLACK))
         self.trips = 0
         self._measure = measure
         self._trip = trip
         self._blind = blind
         self._closed = threading.Event()
-        background(self._watch)
+        self._scope = Scope(on_failure=lambda _: trip())  # A sandbox that nothing watches must not go on.
+        self._watching = self._scope.start(self._watch)
+
+    def check(self) -> None:
+        """Raise what has ended the watch, if anything has."""
+        if self._watching.done():
+            self._watching.result()
 
     def close(self) -> None:
         self._closed.set()
+        self._scope.join(_GRACE)
 
     def _watch(self) -> None:
         ceiling, at_most, next_look = self.limit, 0, time.monotonic() + 2

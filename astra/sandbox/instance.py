@@ -4,14 +4,14 @@ import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from astra.cancel import Cancel
-from astra.errors import SandboxError, UsageError
+from astra.errors import SandboxError
 from astra.messages import Result
 from astra.sandbox.container import Container
+from astra.sandbox.facts import Facts
 from astra.sandbox.output import Output
 from astra.sandbox.processes import DAWN, jobs
 from astra.sandbox.runner import Job, Runner
@@ -35,8 +35,8 @@ _QUIET_TOOLS = {
     "TQDM_DISABLE": "1",
     "npm_config_progress": "false",
     "npm_config_update_notifier": "false",
-    # Output that is still in a buffer is lost at a timeout. Bytecode would be code that the host runs unreviewed,
-    # and goes stale when a file is edited twice within a second.
+    # Output that is still in a buffer is lost at a timeout. Bytecode goes stale when a file is edited twice within
+    # a second.
     "PYTHONUNBUFFERED": "1",
     "PYTHONDONTWRITEBYTECODE": "1",
 }
@@ -44,14 +44,7 @@ _TOOLS = "bash git rg python3 pip pytest uv node npm go cargo java mvn ruby php 
 
 
 class BlindEngineError(SandboxError):
-    """The engine does not see this machine's files."""
-
-
-@dataclass(frozen=True)
-class Facts:
-    system: str
-    user: str
-    tools: list[str]
+    """The container cannot use this machine's files."""
 
 
 class Instance:
@@ -95,7 +88,7 @@ class Instance:
             finally:
                 mark.rmdir()
         if not usable:
-            raise UsageError(self._why_unusable(folder))
+            raise BlindEngineError(self._why_unusable(folder))
 
     def execute(
         self, script: str, timeout: float | None, cancel: Cancel, show: Callable[[str], object], max_output: int = 0
@@ -181,13 +174,8 @@ class Instance:
 
     def _why_unusable(self, folder: Path) -> str:
         if self.container.engine.has("selinux"):
-            return (
-                f"SELinux keeps the sandbox out of {folder}. Work on a copy with --copy, or label the folder "
-                "for containers: chcon -Rt container_file_t FOLDER"
-            )
-        return (
-            f"The sandbox's user ({self.user}) cannot write to {folder}. Fix its permissions, or use --user or --copy."
-        )
+            return f"SELinux keeps the sandbox out of {folder}, unless: chcon -Rt container_file_t FOLDER"
+        return f"The sandbox's user ({self.user}) cannot write to {folder}."
 
 
 def choose_user(spec: Spec, folder: Path, *, rootless: bool) -> str:

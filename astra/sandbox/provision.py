@@ -52,7 +52,7 @@ def provide(
     if image and image["Config"]["Labels"]["astra.origin"] == origin:
         base = str(image["Config"]["Labels"]["astra.base"])
     else:
-        seeded = spec.seed and Snapshots(engine, spec.seed.owner).latest()
+        seeded = spec.seed and Snapshots(engine, spec.seed).latest()
         image = (base and engine.image(base)) or seeded or images.ensure(engine, spec.image, emit)
         base = str(image["Id"])
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +12,8 @@ from astra.messages import Result
 from astra.sandbox.container import unenforced
 from astra.sandbox.disk import DiskWatch, written_since
 from astra.sandbox.engine import Engine
-from astra.sandbox.instance import Facts, Instance, choose_user
+from astra.sandbox.facts import Facts, FactsNote
+from astra.sandbox.instance import Instance, choose_user
 from astra.sandbox.layer import Layer
 from astra.sandbox.output import Show
 from astra.sandbox.provision import Provision, provide
@@ -23,7 +23,6 @@ from astra.sandbox.spec import Spec
 from astra.sandbox.tracker import track
 from astra.sandbox.volumes import Volumes
 from astra.text import size
-from astra.threads import background, result
 from astra.workspace.view import SHELF, WORKSPACE, Mount, View
 
 _MAX_DISK_TRIPS = 3
@@ -36,41 +35,33 @@ class Sandbox:
 
     def __init__(self, engine: Engine, spec: Spec, view: View, emit: Emit) -> None:
         self.engine, self.spec, self.view = engine, spec, view
-        self.on_start: list[Callable[[Instance], object]] = []
-        """Called in order after every start and restart, before any action."""
-        self.on_create: Callable[[str], object] = len
-        """Called before each start, with a name for the image and the user, which between them decide the facts."""
         self.mounts: list[Mount] = []
         self.layers: dict[str, Layer] = {}
-        """By root, once `ready`. There are none if the image lacks the tools to list its files."""
+        """By root. There are none if the image lacks the tools to list its files."""
         self.running = False
         self.kept_bytes = 0
         """What the snapshot and the volumes take, once stopped."""
         self.was_removed = False
         """Someone removed the last container, so this one has only the files of the last snapshot."""
         self._emit = emit
-        self._warm: Future[None] = Future()
         self._unsaved = False
         self._disk: DiskWatch | None = None
         self._trips_told = 0
-        self._began = time.time() - 1
+        self._began = 0.0
 
-    def start(self, base: str | None = None) -> None:
-        """Returns once the container is known to work. `base` overrides the image that a new session starts from."""
+    def start(self, base: str | None = None, on_facts: Callable[[Facts], object] = lambda _: None) -> None:
+        """`base` overrides the image that a new session starts from. `on_facts` is called as early as it can be."""
         if lacking := unenforced(self.engine):
             self._emit(Notice(f"This engine cannot enforce the {' or '.join(lacking)} limit.", "warning"))
-        self._boot(base)
+        self._boot(base, on_facts)
         local = self.engine.is_local
         disks = [self.view.root, *([Path(self.engine.info["DockerRootDir"])] if local else [])]
         self._disk = DiskWatch(self.spec.resources.disk, disks, self._measure, self._halt, blind=not local)
-
-    def ready(self, cancel: Cancel) -> None:
-        """Wait for the part of a start that goes on while the model is thinking."""
-        result(self._warm, cancel)
+        self._furnish(is_new=True)
 
     def run(self, script: str, timeout: float | None, cancel: Cancel, show: Show = len, max_output: int = 0) -> Result:
         """Run one action. Failing is a result; only an engine that cannot be brought back raises."""
-        note = self.revive(cancel)
+        note = self.revive()
         return self.execute(script, timeout, cancel, show, max_output).noting(note)
 
     def execute(self, script: str, timeout: float | None, cancel: Cancel, show: Show, max_output: int) -> Result:
@@ -82,16 +73,15 @@ class Sandbox:
             return outcome.noting(self.restart("it died, or a process in it could not be killed"))
         return outcome
 
-    def revive(self, cancel: Cancel) -> str:
-        """Make sure that an action can run, and safely. Returns what to tell the model, if anything."""
+    def revive(self) -> str:
+        """Make sure that an action can run. Returns what to tell the model, if anything."""
+        if self._disk:
+            self._disk.check()
         try:
-            self.ready(cancel)
             self.instance.runner.ready(undisturbed=self.instance.is_idle)
-            note = "" if self.view.is_intact() else self.restart("a protected file changed on the host")
         except ShellLostError:
-            note = self.restart("it had stopped answering")
-        self.ready(cancel)
-        return note
+            return self.restart("it had stopped answering")
+        return ""
 
     def restart(self, reason: str) -> str:
         """The last resort, which keeps the files. Returns what to tell the model."""
@@ -104,8 +94,10 @@ class Sandbox:
                 raise Stop(Status.LIMITS_EXCEEDED, "The sandbox keeps passing its disk limit. Raise it with --disk.")
         elif state and not state["State"]["Running"] and state["State"]["OOMKilled"]:
             reason = "it ran out of memory"
-        was_removed = self._boot()
-        self._warm.exception()  # A checkpoint must not see a container whose files are yet to come back.
+        previous = self.instance.container.id
+        self._boot()
+        was_removed = self.was_removed
+        self._furnish(is_new=self.instance.container.id != previous)
         if was_removed:
             return f"The sandbox was removed and rebuilt. The very last changes outside {WORKSPACE} may be lost."
         return f"The sandbox was restarted because {reason}. Files are kept, but background jobs have ended."
@@ -116,7 +108,7 @@ class Sandbox:
             layer.touched_by_root()
 
     def stop(self, *, commit: bool = True) -> bool:
-        """End every process and keep the volumes. Says whether the root filesystem had changed.
+        """End every process and keep the image's volumes. Says whether the root filesystem had changed.
 
         If so, it becomes the new snapshot. Without `commit` it is dropped, since the caller has it or needs it not.
         """
@@ -124,18 +116,19 @@ class Sandbox:
             self._disk.close()
         if not self.running:
             return False
-        changed, spare = True, list[str]()
+        changed = True
         with suppress(SandboxError):
-            changed, spare = self._take_stock()
+            changed = self._has_changed()
         self.running = False
         self.instance.close()
         if changed and commit:
             self._commit()
         else:
             self.instance.container.remove()
+        spare = [mount.target for mount in self.mounts if mount.carried or not mount.source]
         Volumes(self.engine, self.spec).discard(spare)
         volumes = (layer for root, layer in self.layers.items() if root not in ("/", *spare))
-        self.kept_bytes = sum(layer.size(everything=not self.spec.seed) for layer in volumes)
+        self.kept_bytes = sum(layer.size(everything=True) for layer in volumes)
         self.kept_bytes += Snapshots(self.engine, self.spec.owner).size()
         return changed
 
@@ -148,21 +141,15 @@ class Sandbox:
             self._emit(Notice("Saving the sandbox's files", "progress"))
             Snapshots(self.engine, self.spec.owner).take(container)
 
-    def _take_stock(self) -> tuple[bool, list[str]]:
-        """Whether the root filesystem needs a new snapshot, and which volumes hold nothing worth keeping."""
-        self._warm.exception()
+    def _has_changed(self) -> bool:
+        """Whether the root filesystem needs a new snapshot."""
         self.instance.end_jobs()
         if not self.layers:
-            return True, []
+            return True
         self.layers["/"].scan(self.instance.steward)
-        # An empty volume that is dropped must come back empty, which one with a seed would not.
-        ours = [root for root in self.layers if root.startswith((WORKSPACE, SHELF)) and not self.spec.seed]
-        empty = self.instance.steward.call("empty", *ours).decode(errors="replace").split("\0")
-        carried = [mount.target for mount in self.mounts if mount.carried]
-        return self._unsaved or self.layers["/"].changed, [root for root in ours if root in empty] + carried
+        return self._unsaved or self.layers["/"].changed
 
-    def _boot(self, base: str | None = None) -> bool:
-        """Says whether the container that was running has been removed."""
+    def _boot(self, base: str | None = None, on_facts: Callable[[Facts], object] = lambda _: None) -> None:
         previous = self.instance.container.id if self.running else None
         if previous:
             self.instance.container.stop()
@@ -171,14 +158,17 @@ class Sandbox:
         for leftover in leftovers:
             leftover.stop()
         self.mounts = self.view.mounts()
+        self._began = self._began or time.time()
         self.provision = provide(self.engine, self.spec, self.mounts, leftovers, base, self._emit)
         container, is_new = self.provision.container, self.provision.container.id != previous
-        self.was_removed = was_removed = bool(previous) and not self.provision.salvaged
+        self.was_removed = bool(previous) and not self.provision.salvaged
         if is_new:
             self._unsaved = self.provision.reused
         user = choose_user(self.spec, self.view.root, rootless=self.engine.has("rootless"))
         self.instance = Instance(container, self.spec, user)
-        self.on_create(f"{self.provision.base}-{user}")
+        note = FactsNote(self.spec, self.provision, user)
+        if recalled := note.read():
+            on_facts(recalled)
         try:
             self.facts = self.instance.open(
                 [m.target for m in self.mounts if not m.read_only and (m.carried or not m.source)]
@@ -193,17 +183,17 @@ class Sandbox:
                 container.remove()
             raise
         self.running = True
-        self._warm = background(self._warm_up, is_new)
-        return was_removed
+        if not recalled:
+            on_facts(self.facts)
+            note.write(self.facts)
 
-    def _warm_up(self, is_new: bool) -> None:
+    def _furnish(self, *, is_new: bool) -> None:
         if is_new and self.spec.tracked:
             self.layers = {}
-            carried = {mount.target for mount in self.mounts if mount.carried and mount.read_only}
+            ours = {mount.target for mount in self.mounts if mount.target.startswith(SHELF)}
             with suppress(ShellCallError):
-                self.layers = track(self.instance, self.spec, self.provision, carried)
-        for hook in self.on_start:
-            hook(self.instance)
+                self.layers = track(self.instance, self.spec, self.provision, ours)
+        self.view.furnish()
 
     def _measure(self) -> int | None:
         if (total := written_since(self.view.root, self._began)) is None:

@@ -44,20 +44,12 @@ class Resources:
 
 
 @dataclass(frozen=True)
-class Seed:
-    """A stopped sandbox whose snapshot and volumes another one starts from."""
-
-    owner: Owner
-    overlay: bool
-    """Whether the engine can lay a volume over another, which saves copying it."""
-
-
-@dataclass(frozen=True)
 class Spec:
     owner: Owner
     image: str | None = None
     """None is the built-in image."""
-    seed: Seed | None = None
+    seed: Owner | None = None
+    """The cached setup whose snapshot it starts from."""
     resources: Resources = Resources()
     max_output: int = 16_000
     user: str | None = None

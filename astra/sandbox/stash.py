@@ -1,6 +1,6 @@
 """A stopped sandbox as streams of bytes, and back again on an engine that has never seen it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from astra.errors import SandboxError
 from astra.sandbox import transfer
@@ -33,8 +33,3 @@ def read_volume(engine: Engine, owner: Owner, target: str, image: str) -> Iterat
         yield from reader.archive(f"{SHELF}/.")
     finally:
         reader.remove()
-
-
-def fill_volume(engine: Engine, owner: Owner, target: str, image: str, tar: Callable[[], Iterable[bytes]]) -> None:
-    """The volume's name, driver and options are astra's own, so whatever `tar` holds, it is no view of the host."""
-    Volumes(engine, Spec(owner)).describe(Mount(target, carried=tar), image)

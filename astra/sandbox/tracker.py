@@ -1,7 +1,7 @@
 """All the layers of one container: its root filesystem and each volume."""
 
 import time
-from collections.abc import Callable, Set
+from collections.abc import Set
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +10,6 @@ from astra.sandbox.instance import Instance
 from astra.sandbox.layer import NOT_ITS_OWN, Layer, image_listing, writable_note
 from astra.sandbox.provision import Provision
 from astra.sandbox.spec import Spec
-from astra.sandbox.volumes import Volumes
 
 _CLOCK_TICK = 0.011
 
@@ -18,7 +17,7 @@ _CLOCK_TICK = 0.011
 def track(instance: Instance, spec: Spec, provision: Provision, skip: Set[str]) -> dict[str, Layer]:
     """Start following changes, by root. Raises ShellCallError if the image lacks the tools to list its files."""
     container, steward, image = instance.container, instance.steward, provision.image
-    engine, volumes = container.engine, Volumes(container.engine, spec)
+    engine = container.engine
     details = container.inspect() or {}
     mounts = details.get("Mounts") or []
     since = listing.change_time(listing.parse(steward.call("stamp")).popitem()[1])
@@ -36,14 +35,13 @@ def track(instance: Instance, spec: Spec, provision: Provision, skip: Set[str]) 
         layers[0].limit_to(instance.user, None if provision.reused else writable_note(spec, image, instance.user))
     for volume in (mount for mount in mounts if mount["Type"] == "volume" and mount["Destination"] not in skip):
         root = volume["Destination"]
-        later = volumes.untouched(volume, image["Id"]) if engine.is_local else None
-        files = later or partial(bytes, listing.list_files(steward, [root], beneath(root)))
-        view = volumes.upper(volume) if engine.is_local else None
+        files = listing.list_files(steward, [root], beneath(root))
+        view = Path(volume["Source"]) if engine.is_local else None
         layers.append(Layer(root, beneath(root), view, since, partial(_part_of, files)))
     # File times move in ticks. Whatever happens next must be later than the stamp.
     time.sleep(max(0, stamped + _CLOCK_TICK - time.monotonic()))
     return {layer.root: layer for layer in layers}
 
 
-def _part_of(files: Callable[[], bytes], roots: list[str]) -> listing.Listing:
-    return listing.within(listing.parse(files()), roots)
+def _part_of(files: bytes, roots: list[str]) -> listing.Listing:
+    return listing.within(listing.parse(files), roots)

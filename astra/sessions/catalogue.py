@@ -1,5 +1,6 @@
 """Which sessions a home has, and who is using them. It loads none, and so needs no heavy import."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -61,6 +62,15 @@ class Catalogue:
             except BlockingIOError:
                 raise InUseError(f"Session {session} is in use by another astra. Stop that one first.") from None
             yield
+
+    def having(self, kind: str) -> list[str]:
+        """The sessions that have an entry of this kind."""
+        query = "SELECT id FROM sessions WHERE EXISTS (SELECT 1 FROM entries WHERE session = id AND kind = ?)"
+        return [identity for (identity,) in self.database.rows(query, kind)]
+
+    def any_in(self, workspace: str) -> bool:
+        query = "SELECT 1 FROM sessions WHERE instr(header, ?) LIMIT 1"
+        return bool(self.database.rows(query, f'"workspace": {json.dumps(workspace)}'))
 
     def is_running(self, session: str) -> bool:
         with suppress(InUseError), self.claim(session):

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,8 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._turn, self._translating(), self._connection:
+        """One that begins inside another, after that has written something, is a part of it."""
+        with self._turn, self._translating(), nullcontext() if self._connection.in_transaction else self._connection:
             yield self._connection
 
     def shrink(self) -> None:

@@ -3,7 +3,8 @@
 import json
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
@@ -75,6 +76,13 @@ class Session:
         """Save the header alone."""
         with self._database.transaction() as connection:
             self._save_header(connection)
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Store all that is written during the block, to any session of this home, or none of it."""
+        with self._database.transaction() as connection:
+            self._save_header(connection)
+            yield
 
     def truncate(self, length: int) -> None:
         self.write("message", length)

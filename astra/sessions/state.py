@@ -26,7 +26,6 @@ class SeedState(Record):
     """The cached setup that the sandbox stands on."""
 
     owner: str
-    overlay: bool
 
 
 class State(Record):
@@ -72,18 +71,13 @@ class State(Record):
     commits: dict[str, str] = {}
     """By repository, the agent's last commit that was brought back."""
 
-    # The checkpoints.
-    leave_out: list[str] = []
-    """The paths that any checkpoint has left out."""
-    in_view: list[str] = []
-    """Those of them that are recorded again."""
-    covered: list[str] = []
-    """The paths that the sandbox could not change at its last start."""
-    tracked_caches: list[str] = []
-    irreplaceable: list[int] = []
-    """The inodes of what was too large to record."""
-    applied: str = ""
-    """For a copy, the tree that the real workspace has already been given."""
+    # The workspace.
+    detached: bool = False
+    """The user's edits do not reach its copy, as in a fork."""
+    outputs: list[str] = []
+    """The paths in the workspace to which astra writes its own output. They never cross."""
+    stashes: list[str] = []
+    """The sandbox's git stashes from which the user's work has been put back."""
     thinned_until: int = 0
     """The checkpoints between the start and this step were dropped."""
 

@@ -36,6 +36,17 @@ def between(store: Store, before: str, after: str) -> list[Change]:
     return _in_order(_compare_trees(store, "", before, after))
 
 
+def outermost(store: Store, before: str, after: str, prefix: str = "") -> Iterator[Change]:
+    """As `between`, except that a folder which comes or goes is one change, with all that it holds."""
+    old, new = (store.entries(before), store.entries(after)) if before != after else ({}, {})
+    for name in sorted(old | new):
+        one, other = old.get(name), new.get(name)
+        if one and other and one.is_folder and other.is_folder:
+            yield from outermost(store, one.id, other.id, f"{prefix}{name}/")
+        elif one != other:
+            yield Change(prefix + name, one, other)
+
+
 def reverse(changes: Sequence[Change]) -> list[Change]:
     """The changes that take `changes` back."""
     return _in_order(Change(path, after, before) for path, before, after in reversed(changes))

@@ -1,46 +1,46 @@
 """Copies of a tree: as a new folder, or as another tree with some paths changed or left out."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from astra.errors import StorageError, UsageError
+from astra.cancel import Cancel
+from astra.errors import UsageError
 from astra.trees import live, objects
+from astra.trees.changes import Change
+from astra.trees.checkout import Checkout
 from astra.trees.objects import Entry, Put
 from astra.trees.store import Store
-from astra.workspace import paths
 
 
 def materialise(store: Store, tree: str, folder: Path) -> None:
     """Write all that `tree` recorded into `folder`, which must be empty and is made if need be."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with paths.open_folder(folder) as descriptor:
-            if os.listdir(descriptor):
-                raise UsageError(f"{folder} is not empty. Choose a new folder.")
-            _fill(store, tree, descriptor, live.owner_of(os.fstat(descriptor)))
-    except OSError as error:
-        raise StorageError(f"Cannot copy files into {folder}: {error}. Free some space or check access.") from error
+    folder.mkdir(parents=True, exist_ok=True)
+    if os.listdir(folder):
+        raise UsageError(f"{folder} is not empty. Choose a new folder.")
+    Checkout(store, folder, live.owner_of(folder.stat()), Cancel()).change(objects.EMPTY, tree)
 
 
-def _fill(store: Store, tree: str, folder: int, owner: live.Owner) -> None:
-    for name, entry in store.entries(tree).items():
-        if not entry.id:
-            continue
-        live.make(store, folder, name, entry, owner)
-        if entry.is_folder:
-            with live.subfolder(folder, name) as descriptor:
-                _fill(store, entry.id, descriptor, owner)
-                live.set_mode(descriptor, entry)
+def changed(store: Store, owner: str, tree: str, changes: Iterable[Change]) -> str:
+    """Pin `tree` with the outcome of each change in it, whatever the path held before."""
+    return amended(store, owner, tree, {change.path: change.after for change in changes})
+
+
+def grafted(store: Store, owner: str, tree: str, edits: Mapping[str, Entry | None]) -> str:
+    """As `amended`, except that a folder comes with all that it holds."""
+    with store.writing(owner) as batch:
+        return batch.pin(_amend(store, batch.put, tree, edits, graft=True))
 
 
 def amended(store: Store, owner: str, tree: str, edits: Mapping[str, Entry | None]) -> str:
     """Pin `tree` with each path set to its entry, or removed. A folder keeps what it holds; missing ones are made."""
+    if not edits:
+        return tree
     with store.writing(owner) as batch:
-        return batch.pin(_amend(store, batch.put, tree, edits))
+        return batch.pin(_amend(store, batch.put, tree, edits, graft=False))
 
 
-def _amend(store: Store, put: Put, tree: str, edits: Mapping[str, Entry | None]) -> str:
+def _amend(store: Store, put: Put, tree: str, edits: Mapping[str, Entry | None], *, graft: bool) -> str:
     entries = store.entries(tree)
     deeper: dict[str, dict[str, Entry | None]] = {}
     for path, entry in edits.items():
@@ -49,7 +49,7 @@ def _amend(store: Store, put: Put, tree: str, edits: Mapping[str, Entry | None])
             deeper.setdefault(name, {})[rest] = entry
         elif entry is None:
             entries.pop(name, None)
-        elif entry.is_folder and entry.id:
+        elif entry.is_folder and entry.id and not graft:
             old = entries.get(name)
             entries[name] = entry._replace(id=old.id if old and old.is_folder and old.id else objects.EMPTY)
         else:
@@ -59,7 +59,7 @@ def _amend(store: Store, put: Put, tree: str, edits: Mapping[str, Entry | None])
         if not (folder and folder.is_folder and folder.id):
             folder = Entry(objects.FOLDER_MODE, 0, objects.EMPTY) if any(inner.values()) else None
         if folder:
-            entries[name] = folder._replace(id=_amend(store, put, folder.id, inner))
+            entries[name] = folder._replace(id=_amend(store, put, folder.id, inner, graft=graft))
     return objects.put_folder(put, entries)
 
 

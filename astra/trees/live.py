@@ -1,17 +1,25 @@
 """Reading and making single entries in a folder that other code may be changing."""
 
+import ctypes
+import errno
 import os
 import stat
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from typing import Any
 
 from astra.trees import objects
-from astra.trees.objects import Entry, Put
-from astra.trees.rules import Limits
+from astra.trees.objects import Entry
 from astra.trees.store import Store
 from astra.workspace import paths
 
 Owner = tuple[int, int] | None
+NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_HOLE = bytes(objects.CHUNK_SIZE)
+_EXCHANGE = 2
+"""The flag has this value for both Linux's renameat2 and macOS's renameatx_np."""
 
 
 @contextmanager
@@ -23,38 +31,30 @@ def subfolder(folder: int, name: str) -> Iterator[int]:
         os.close(descriptor)
 
 
-def unrecorded(status: os.stat_result) -> Entry:
-    return Entry(objects.kept_mode(status.st_mode), status.st_size if stat.S_ISREG(status.st_mode) else 0)
-
-
-def take(folder: int, name: str, status: os.stat_result, put: Put) -> Entry:
-    """Read the file or link that `status` describes. Raises OSError."""
-    if stat.S_ISLNK(status.st_mode):
-        target = os.fsencode(os.readlink(name, dir_fd=folder))
-        return Entry(objects.LINK_MODE, len(target), put(objects.BYTES, target))
-    with paths.open_file(folder, name) as file:
-        # Another file may have taken the name since, even from a folder. Mode, size and bytes must all be that one's.
-        opened = os.fstat(file.fileno())
-        if opened.st_size > status.st_size + objects.CHUNK_SIZE:
-            raise OSError(0, "It grew while it was being read")
-        return Entry(objects.kept_mode(opened.st_mode), *objects.put_content(put, file.read, opened.st_size))
-
-
-def look(folder: int, name: str, limits: Limits, put: Put = objects.identify) -> Entry | None:
-    """What is at `name` now. A folder is not entered, and a pipe, socket or device is there but has no id."""
+@contextmanager
+def writable(folder: int) -> Iterator[None]:
+    """Give a read-only folder's owner leave to write in it for the length of the block."""
+    mode = stat.S_IMODE(os.fstat(folder).st_mode)
+    if mode & stat.S_IWUSR:
+        yield
+        return
+    os.fchmod(folder, mode | stat.S_IWUSR)
     try:
-        status = os.lstat(name, dir_fd=folder)
-    except FileNotFoundError:
-        return None
-    entry = unrecorded(status)
-    if entry.is_folder:
-        return entry._replace(id=objects.EMPTY)
-    if entry.is_link or (entry.is_file and not limits.objection_to(status)):
-        try:
-            return take(folder, name, status, put)
-        except PermissionError:
-            pass
-    return entry
+        yield
+    finally:
+        os.fchmod(folder, mode)
+
+
+def identify(folder: int, name: str, status: os.stat_result) -> Entry:
+    """The entry that the name would have in a tree. A folder is not entered, and a special file gets no id."""
+    mode = objects.kept_mode(status.st_mode)
+    if stat.S_ISLNK(mode):
+        target = os.fsencode(os.readlink(name, dir_fd=folder))
+        return Entry(mode, len(target), objects.identify(objects.BYTES, target))
+    if not stat.S_ISREG(mode):
+        return Entry(mode, 0, objects.EMPTY if stat.S_ISDIR(mode) else "")
+    with paths.open_file(folder, name) as file:
+        return Entry(mode, *objects.put_content(objects.identify, file.read, status.st_size + 1))
 
 
 def owner_of(status: os.stat_result) -> Owner:
@@ -65,13 +65,13 @@ def owner_of(status: os.stat_result) -> Owner:
 def make(store: Store, folder: int, name: str, entry: Entry, owner: Owner) -> None:
     """Make `name`, which must not exist. A folder starts private and writable: `set_mode` finishes it."""
     if entry.is_file:
-        with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
-            file.writelines(store.chunks(entry.id))
-            os.fchmod(file.fileno(), entry.permissions)
-            if owner:
-                os.fchown(file.fileno(), *owner)
-        return
-    if entry.is_link:
+        descriptor = os.open(name, NEW_FILE, 0o600, dir_fd=folder)
+        try:
+            fill(descriptor, store.chunks(entry.id))
+            os.fchmod(descriptor, entry.permissions)
+        finally:
+            os.close(descriptor)
+    elif entry.is_link:
         os.symlink(store.read(entry.id), name, dir_fd=folder)
     else:
         os.mkdir(name, 0o700, dir_fd=folder)
@@ -79,6 +79,32 @@ def make(store: Store, folder: int, name: str, entry: Entry, owner: Owner) -> No
         os.chown(name, *owner, dir_fd=folder, follow_symlinks=False)
 
 
+def fill(descriptor: int, chunks: Iterable[bytes]) -> None:
+    """Write a new file's content. A chunk of zeros becomes a hole, so that a sparse file stays small."""
+    for chunk in chunks:
+        if chunk == _HOLE:
+            os.ftruncate(descriptor, os.lseek(descriptor, len(chunk), os.SEEK_CUR))
+            continue
+        while chunk:
+            chunk = chunk[os.write(descriptor, chunk) :]
+
+
 def set_mode(folder: int, entry: Entry) -> None:
     """A folder in a group's shared tree keeps the setgid bit that it has."""
     os.fchmod(folder, entry.permissions | os.fstat(folder).st_mode & stat.S_ISGID)
+
+
+def exchange(folder: int, one: str, other: str) -> bool:
+    """Swap two names in one step. Returns False, having done nothing, if the filesystem cannot."""
+    call = _exchange_call()
+    if call and call(folder, os.fsencode(one), folder, os.fsencode(other), _EXCHANGE) == 0:
+        return True
+    code = ctypes.get_errno() if call else errno.ENOSYS
+    if code in (errno.ENOSYS, errno.EINVAL, errno.ENOTSUP):
+        return False
+    raise OSError(code, os.strerror(code))
+
+
+@cache
+def _exchange_call() -> Any:
+    return getattr(ctypes.CDLL(None, use_errno=True), "renameatx_np" if sys.platform == "darwin" else "renameat2", None)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from astra.errors import UsageError
 from astra.trees import objects
 from astra.trees.objects import Entry, Put
-from astra.trees.rules import CACHE_FOLDERS, MAX_DEPTH, TOO_DEEP, Limits, Rules
+from astra.trees.rules import MAX_DEPTH, TOO_DEEP, Limits
 
 _NAME_LENGTH = 255
 _TARGET_BYTES = 4095
@@ -35,18 +35,17 @@ def _mode(kind: int, member: tarfile.TarInfo) -> int:
 
 
 class TreeBuilder:
-    """With `rules`, it skips what a recording would skip. Without, whatever does not fit is refused."""
+    """If it is `lenient`, it leaves out whatever does not fit, as a look at a folder would. Otherwise it refuses."""
 
-    def __init__(self, put: Put, under: str, limits: Limits, rules: Rules | None) -> None:
-        self.skipped: dict[str, str] = {}
-        self._put, self._limits, self._rules = put, limits, rules
+    def __init__(self, put: Put, under: str, limits: Limits, *, lenient: bool) -> None:
+        self._put, self._limits, self._is_lenient = put, limits, lenient
         self._top = under.split("/") if under else []
         self._root = _Folder()
         self._bytes = self._paths = 0
 
     def add(self, archive: tarfile.TarFile, member: tarfile.TarInfo) -> None:
         names = self._names(member, member.name)
-        if self._rules and _left_out(self._rules, names, member):
+        if self._is_lenient and (member.isdev() or len(names) > MAX_DEPTH + 1):
             return
         if member.isdir() and len(names) <= MAX_DEPTH:
             folder = self._folder(member, names)
@@ -58,7 +57,8 @@ class TreeBuilder:
         if not names or names[-1] in siblings:
             raise _refuse(member, "is there twice")
         self._count(member)
-        siblings[names[-1]] = self._entry(archive, member, "/".join(names))
+        if entry := self._entry(archive, member):
+            siblings[names[-1]] = entry
 
     def finish(self) -> str:
         return self._put_folder(self._root)
@@ -99,9 +99,9 @@ class TreeBuilder:
         if self._paths > self._limits.paths:
             raise _refuse(member, f"is {self._limits.over_total}")
 
-    def _entry(self, archive: tarfile.TarFile, member: tarfile.TarInfo, path: str) -> Entry:
+    def _entry(self, archive: tarfile.TarFile, member: tarfile.TarInfo) -> Entry | None:
         if member.isdir():
-            return self._skip(member, path, Entry(_mode(stat.S_IFDIR, member)), TOO_DEEP)
+            return self._skip(member, TOO_DEEP)
         if member.issym():
             target = os.fsencode(member.linkname)
             if not 0 < len(target) <= _TARGET_BYTES or b"\0" in target:
@@ -111,10 +111,10 @@ class TreeBuilder:
             raise _refuse(member, "is a device, a pipe or some other special file")
         entry = self._original(member) if member.islnk() else Entry(_mode(stat.S_IFREG, member), member.size)
         if member.islnk() and not entry.id:
-            return self._skip(member, path, entry, "a hard link to no recorded file")
+            return self._skip(member, "a hard link to no recorded file")
         over = self._bytes + entry.size > self._limits.total_bytes
         if reason := self._limits.objection(entry.size) or (self._limits.over_total if over else ""):
-            return self._skip(member, path, entry._replace(id=""), reason)
+            return self._skip(member, reason)
         self._bytes += entry.size
         if not entry.id and (file := archive.extractfile(member)):
             entry = Entry(entry.mode, *objects.put_content(self._put, file.read, entry.size))
@@ -127,19 +127,7 @@ class TreeBuilder:
             found = found.children.get(name) if isinstance(found, _Folder) else None
         return found if isinstance(found, Entry) else Entry(_mode(stat.S_IFREG, member))
 
-    def _skip(self, member: tarfile.TarInfo, path: str, entry: Entry, reason: str) -> Entry:
-        if not self._rules:
+    def _skip(self, member: tarfile.TarInfo, reason: str) -> Entry | None:
+        if not self._is_lenient:
             raise _refuse(member, f"is {reason}")
-        self.skipped[path] = reason
-        return entry
-
-
-def _left_out(rules: Rules, names: list[str], member: tarfile.TarInfo) -> bool:
-    path = ""
-    for depth, name in enumerate(names, 1):
-        path += name
-        is_folder = depth < len(names) or member.isdir()
-        if path in rules.leave_out or (is_folder and name in CACHE_FOLDERS and rules.is_cache(path)):
-            return True
-        path += "/"
-    return member.isdev() or len(names) > MAX_DEPTH + 1
+        return None

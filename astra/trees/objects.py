@@ -70,6 +70,8 @@ def identify(kind: bytes, data: bytes) -> str:
 
 EMPTY = identify(ENTRIES, b"")
 """The tree of an empty folder. Every store has it."""
+EMPTY_FOLDER = Entry(FOLDER_MODE, 0, EMPTY)
+EMPTY_FILE = Entry(stat.S_IFREG | 0o644, 0, identify(BYTES, b""))
 
 
 def put_content(put: Put, read: Callable[[int], bytes], most: int) -> tuple[int, str]:

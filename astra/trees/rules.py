@@ -1,55 +1,59 @@
-"""What a recording leaves out, and how much it takes."""
+"""What a tree leaves out, and how much it takes."""
 
-import os
-from collections.abc import Callable, Set
-from typing import NamedTuple
+from collections.abc import Set
+from typing import Literal, NamedTuple
 
 from astra import text
+from astra.trees.stamps import Listing
 
-# Only names that tools own. `build`, `dist` and `out` often hold people's work, so they are recorded.
-CACHE_FOLDERS = frozenset(
-    {
-        *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".venv"),
-        *("node_modules", ".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache"),
-        *("target", ".gradle", ".zig-cache"),
-    }
-)
 MAX_DEPTH = 256
 TOO_DEEP = f"nested more than {MAX_DEPTH} folders deep"
-_SPARSE_FROM = 16 << 20
+MAX_PATHS = 2_000_000
+TOO_MANY = f"past the limit of {MAX_PATHS:,} paths"
+DRAFT = ".astra-draft-"
+"""The start of the name under which a file is written before it takes its place. No tree holds such a name."""
+
+Verdict = Literal["plain", "allowed", "hidden"]
+"""Only `plain` is remembered from one look to the next. A file that is `allowed` is vetted again each time."""
 
 
 class Limits(NamedTuple):
-    file_bytes: int = 128 << 20
+    file_bytes: int = 2 << 30
     total_bytes: int = 4 << 30
-    """For one tar, or what one recording reads anew. Files that it knows to be unchanged are free."""
+    """For one tar, or for the sparse files that one look reads."""
     paths: int = 1_000_000
+    """For one tar."""
 
     def objection(self, size: int) -> str:
         return f"larger than {text.size(self.file_bytes)}" if size > self.file_bytes else ""
-
-    def objection_to(self, status: os.stat_result) -> str:
-        """Why a file is not to be recorded, if it is not."""
-        sparse = status.st_size > _SPARSE_FROM and status.st_blocks * 512 < status.st_size // 16
-        return self.objection(status.st_size) or ("a sparse file" if sparse else "")
 
     @property
     def over_total(self) -> str:
         return f"past the limit of {text.size(self.total_bytes)} or {self.paths:,} paths in all"
 
 
-class Rules(NamedTuple):
-    """Paths are relative, with `/` between names. Trees that will be compared need the same rules."""
+class Filter:
+    """Decides what a look at a folder takes in. This one takes everything. Paths are relative, with `/` in them."""
 
-    leave_out: Set[str] = frozenset({".git"})
-    """Exact paths that are neither recorded nor written, nor is anything beneath them."""
-    tracked: Callable[[str], bool] = frozenset[str]().__contains__
-    """Whether a folder with a name in CACHE_FOLDERS holds tracked files, and so is recorded after all."""
-    limits: Limits = Limits()
+    def skips(self, path: str, parent: Listing) -> bool:
+        """Whether to leave out a folder without opening it."""
+        return False
 
-    def is_cache(self, folder: str) -> bool:
-        """Inside a repository's own folder, `target` is the name of somebody's branch."""
-        return folder.rpartition("/")[2] in CACHE_FOLDERS and not git_folder(folder) and not self.tracked(folder)
+    def enters(self, prefix: str, listing: Listing, parent: Listing) -> bool:
+        """Whether to take in a folder that has just been listed."""
+        return True
+
+    def left_out(self, prefix: str, listing: Listing) -> Set[str]:
+        """The names of the files and links that are not to be read at all."""
+        return frozenset()
+
+    def doubtful(self, prefix: str, listing: Listing) -> Set[str]:
+        """The names that `vet` must pass."""
+        return frozenset()
+
+    def vet(self, path: str, head: bytes) -> Verdict:
+        """Judge a file by the very bytes that would be recorded, before any of them is stored."""
+        return "plain"
 
 
 def git_folder(path: str) -> str:
@@ -64,3 +68,8 @@ def lineage(path: str) -> list[str]:
     while path := path.rpartition("/")[0]:
         paths.append(path)
     return paths[::-1]
+
+
+def is_within(path: str, places: Set[str]) -> bool:
+    """Whether `path` is one of `places`, or lies beneath one."""
+    return bool(places) and not places.isdisjoint(lineage(path))

@@ -1,59 +1,69 @@
 """What `lstat` says of a folder's names. A look at a large workspace spends its time here."""
 
-import marshal
 import os
 import stat
 import struct
-from collections.abc import Iterable
+from collections.abc import Set
 from typing import NamedTuple
 
-# A program can set mtime but not ctime. mtime is a float here because it can be set to a year past 64 bits.
-_STAMP = struct.Struct("<QQdqH")
-size_and_mode = struct.Struct("<8xQ16xH").unpack
+# A program can set mtime but not ctime, so a file with the same stamp has the same content.
+_STAMP = struct.Struct("<QQQqH")
+_SIGNED_STAMP = struct.Struct("<QQqqH")
+_64_BITS = (1 << 64) - 1
+_SECOND = 10**9
+
+
+class Stamp(NamedTuple):
+    inode: int
+    size: int
+    mtime_ns: int
+    ctime_ns: int
+    mode: int
 
 
 class Listing(NamedTuple):
     stamps: dict[str, bytes]
-    """Of the files and links."""
+    """The packed stamp of each file and link."""
     folders: dict[str, int]
     """Each subfolder's mode."""
+    links: list[str]
+    special: list[str]
+    """The sockets, pipes and devices, which are in no tree."""
 
-    def packed(self) -> bytes:
-        return marshal.dumps(tuple(self), 2)
-
-    def drop(self, names: Iterable[str]) -> None:
-        for name in names:
-            self.stamps.pop(name, None)
-            self.folders.pop(name, None)
-
-
-def unpacked(data: bytes) -> Listing:
-    return Listing(*marshal.loads(data))
+    @property
+    def names(self) -> Set[str]:
+        return self.stamps.keys() | self.folders.keys()
 
 
 def stamp(status: os.stat_result) -> bytes:
-    return _STAMP.pack(status.st_ino, status.st_size, status.st_mtime, status.st_ctime_ns, status.st_mode)
+    return _STAMP.pack(status.st_ino, status.st_size, status.st_mtime_ns & _64_BITS, status.st_ctime_ns, status.st_mode)
+
+
+def unpack(packed: bytes) -> Stamp:
+    return Stamp._make(_SIGNED_STAMP.unpack(packed))
+
+
+def is_settled(status: os.stat_result, now: int) -> bool:
+    """Whether any later write must give another ctime. Whole seconds betray a filesystem with a coarse clock."""
+    tick = _SECOND // 10 if status.st_ctime_ns % _SECOND else 3 * _SECOND
+    return status.st_ctime_ns < now - tick
 
 
 def list_folder(descriptor: int) -> Listing:
-    stamps, folders = {}, {}
+    listing = stamps, folders, links, special = Listing({}, {}, [], [])
     for name in os.listdir(descriptor):
         try:
             status = os.lstat(name, dir_fd=descriptor)
         except FileNotFoundError:
             continue
         mode = status.st_mode
-        if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+        if stat.S_ISREG(mode):
             stamps[name] = stamp(status)
         elif stat.S_ISDIR(mode):
             folders[name] = mode
-    return Listing(stamps, folders)
-
-
-def by_folder(paths: Iterable[str]) -> dict[str, set[str]]:
-    """The last names of `paths`, under the prefix of each."""
-    found: dict[str, set[str]] = {}
-    for path in paths:
-        folder, slash, name = path.rpartition("/")
-        found.setdefault(folder + slash, set()).add(name)
-    return found
+        elif stat.S_ISLNK(mode):
+            stamps[name] = stamp(status)
+            links.append(name)
+        else:
+            special.append(name)
+    return listing

@@ -6,8 +6,10 @@ killed, each object that is there is whole, down to its last leaf.
 
 import fcntl
 import sys
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +19,7 @@ from astra.trees.database import Database
 from astra.trees.objects import Entry
 from astra.trees.streams import Source, as_file
 
+_IDS_A_QUERY = 500
 _BATCH_BYTES = 4 << 20
 _ROW_BYTES = 256  # What a waiting row costs in memory besides its data.
 
@@ -26,7 +29,8 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         self.database = Database(folder)
-        self._held = {objects.EMPTY: (objects.ENTRIES, b"")}
+        self._held = {objects.EMPTY: (objects.ENTRIES, b""), objects.EMPTY_FILE.id: (objects.BYTES, b"")}
+        self._recent_entries = lru_cache(maxsize=256)(self.entries)
 
     def close(self) -> None:
         self.database.close()
@@ -53,6 +57,12 @@ class Store:
     def read(self, id: str) -> bytes:
         return b"".join(self.chunks(id))
 
+    def read_all(self, ids: Iterable[str]) -> dict[str, bytes]:
+        """The first few hundred of these small files, in one query. Any that is missing or damaged is left out."""
+        wanted = [bytes.fromhex(id) for id in islice(ids, _IDS_A_QUERY)]
+        query = f"SELECT kind, data FROM objects WHERE id IN ({','.join('?' * len(wanted))})"
+        return {objects.identify(kind, data): data for kind, data in self.database.rows(query, *wanted)}
+
     def entries(self, tree: str) -> dict[str, Entry]:
         kind, data = self.load(tree)
         if kind == objects.ENTRIES:
@@ -61,7 +71,7 @@ class Store:
 
     def find(self, tree: str, path: str) -> Entry | None:
         name, _, rest = path.partition("/")
-        entry = self.entries(tree).get(name)
+        entry = self._recent_entries(tree).get(name)
         if not rest:
             return entry
         return self.find(entry.id, rest) if entry and entry.is_folder and entry.id else None
@@ -72,6 +82,17 @@ class Store:
             yield prefix + name, entry
             if entry.is_folder and entry.id:
                 yield from self.walk(entry.id, f"{prefix}{name}/")
+
+    def entries_at(self, tree: str, prefix: str) -> dict[str, Entry]:
+        """What the folder with this prefix holds, or nothing if there is no such folder."""
+        folder = self.find(tree, prefix[:-1]) if prefix else Entry(objects.FOLDER_MODE, 0, tree)
+        return self.entries(folder.id) if folder and folder.is_folder and folder.id else {}
+
+    def holds_files(self, tree: str, folder: str) -> bool:
+        """Whether a file or link lies anywhere beneath `folder`."""
+        entry = self.find(tree, folder)
+        inside = self.walk(entry.id) if entry and entry.is_folder and entry.id else ()
+        return any(not found.is_folder for _, found in inside)
 
     def pin(self, owner: str, *ids: str) -> None:
         """Keep trees or streams for one more owner, such as a fork. Pinning twice is pinning once."""
@@ -97,6 +118,9 @@ class Store:
     def usage(self) -> dict[str, int]:
         """The bytes that each owner added. Collecting garbage passes what is still shared on to its next owner."""
         return dict(self.database.rows("SELECT owner, bytes FROM usage"))
+
+    def usage_of(self, owner: str) -> int:
+        return sum(count for (count,) in self.database.rows("SELECT bytes FROM usage WHERE owner = ?", owner))
 
     def hold(self, kind: bytes, data: bytes) -> str:
         """Make an object readable without writing it, for a merge that may be shown and never applied."""

@@ -1,6 +1,7 @@
 """Trees to and from tar streams. A tar that is read is untrusted, and is never unpacked on a filesystem."""
 
 import os
+import sys
 import tarfile
 import time
 from collections.abc import Iterator
@@ -8,8 +9,7 @@ from contextlib import contextmanager
 from typing import IO, Self, cast
 
 from astra.trees.members import BadArchiveError, TreeBuilder
-from astra.trees.record import Recording
-from astra.trees.rules import Limits, Rules
+from astra.trees.rules import MAX_PATHS, Limits
 from astra.trees.store import Store
 from astra.trees.streams import Source, as_file
 
@@ -43,12 +43,12 @@ def write_tar(
 
 def read_tar(store: Store, owner: str, source: Source, limits: Limits, *, under: str = "") -> str:
     """Pin the tree of an uncompressed tar, whose paths all lie in `under`. Raises BadArchiveError."""
-    return _read(store, owner, source, under, limits, None).tree
+    return _read(store, owner, source, under, limits, lenient=False)
 
 
-def record_tar(store: Store, owner: str, source: Source, rules: Rules, *, under: str = "") -> Recording:
-    """As `read_tar`, for a tar of a workspace: it gives the tree that `record` would, and skips what that would."""
-    return _read(store, owner, source, under, rules.limits, rules)
+def record_tar(store: Store, owner: str, source: Source, *, under: str = "") -> str:
+    """As `read_tar`, for a tar of a sandbox's folder: what no tree could hold is left out, and not refused."""
+    return _read(store, owner, source, under, Limits(total_bytes=sys.maxsize, paths=MAX_PATHS), lenient=True)
 
 
 def members(source: Source) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
@@ -65,13 +65,13 @@ def members(source: Source) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]
             archive.members.clear()  # type: ignore[attr-defined]
 
 
-def _read(store: Store, owner: str, source: Source, under: str, limits: Limits, rules: Rules | None) -> Recording:
+def _read(store: Store, owner: str, source: Source, under: str, limits: Limits, *, lenient: bool) -> str:
     with store.writing(owner) as batch:
-        builder = TreeBuilder(batch.put, under, limits, rules)
+        builder = TreeBuilder(batch.put, under, limits, lenient=lenient)
         with _refusing_damage():
             for archive, member in members(source):
                 builder.add(archive, member)
-        return Recording(batch.pin(builder.finish()), builder.skipped)
+        return batch.pin(builder.finish())
 
 
 @contextmanager

@@ -1,22 +1,24 @@
-"""From settings to a running workbench."""
+"""From settings to a workbench."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from astra.cancel import Cancel
 from astra.events import Emit
+from astra.history.timeline import Timeline
 from astra.redact import Redactor
 from astra.sandbox import images
+from astra.sandbox.container import Container
 from astra.sandbox.engine import Engine
 from astra.sandbox.network.network import Network
 from astra.sandbox.network.policy import parse_rule
-from astra.sandbox.spec import Resources, Seed, Spec
+from astra.sandbox.spec import Resources, Spec
 from astra.sessions.session import Session
 from astra.settings import Settings
-from astra.threads import background, result
 from astra.workbench.home import Home
-from astra.workbench.setup.setup import Setup
+from astra.workbench.parts import Parts
 from astra.workbench.workbench import Workbench
+from astra.workbench.workspace.in_image import ImageWorkspace
+from astra.workbench.workspace.interface import Workspace
 
 
 @dataclass(frozen=True)
@@ -32,43 +34,49 @@ class Surroundings:
     """Asks the user a question, if there is one to ask."""
 
 
-def assemble(around: Surroundings, session: Session, settings: Settings) -> Workbench:
-    """Nothing is started yet. Close the workbench whether or not it starts."""
-    home, engine, emit = around.home, around.engine, around.emit
-    ground = home.ground(session, emit)
+def assemble(around: Surroundings, session: Session, settings: Settings, repository: str | None = None) -> Workbench:
+    """Nothing is started yet. `repository` is the project's path in the image, if that is where it lies."""
+    home, engine, emit, owner = around.home, around.engine, around.emit, around.home.owner(session.id)
+    workspace: Workspace = (
+        ImageWorkspace(Timeline(session, home.trees), repository, emit) if repository else home.workspace(session, emit)
+    )
 
     def sidecar_image(needed: bool) -> str | None:
         return images.ensure(engine, None, emit)["Id"] if needed else None
 
-    network = Network(
+    has_setup = settings.setup not in (None, "none")
+    can_open = settings.allow_host or settings.network == "public" or settings.allow_install or has_setup
+    network = (_Closed if repository and not can_open else Network)(
         map(parse_rule, settings.allow_host),
         settings.network == "public",
-        ground.owner.folder / "network.jsonl",
+        owner.folder / "network.jsonl",
         around.allows_host,
         sidecar_image=sidecar_image,
         redact=around.redactor,
+        emit=emit,
     )
     seed, setup = session.state.seed, session.state.setup
     spec = Spec(
-        ground.owner,
+        owner,
         settings.image,
-        Seed(home.owner(seed.owner), seed.overlay) if seed else None,
+        home.owner(seed.owner) if seed else None,
         resources_of(settings),
         settings.max_output,
         settings.user,
         settings.runtime,
         network.env | (setup.env if setup else {}) | settings.variables(),
         around.redactor,
+        tracked=workspace.is_checkpointed,
     )
-    return Workbench(engine, spec, ground, network, settings, emit)
-
-
-def start(around: Surroundings, bench: Workbench, cancel: Cancel, *, early: bool = False) -> None:
-    """With its dependencies. `early` is as for `Workbench.start`, and never lets a setup overlap the model."""
-    if not bench.ground.session.state.container:  # A pull or a build can take minutes, and must heed Ctrl-C.
-        result(background(images.ensure, around.engine, bench.settings.image, around.emit), cancel)
-    Setup(around.home, bench, around.confirm, cancel).start(early=early)
+    return Workbench(Parts(home, engine, workspace, network, spec, settings, emit, around.confirm))
 
 
 def resources_of(settings: Settings) -> Resources:
     return Resources(settings.memory, settings.cpus, settings.pids, settings.disk)
+
+
+class _Closed(Network):
+    """With no host to allow, a relay would only tell which were asked for. That is not worth a Python for each task."""
+
+    def attach(self, container: Container) -> None:
+        pass

@@ -3,23 +3,23 @@
 from astra.events import Emit, Notice
 from astra.history import patches
 from astra.history.patches import PatchTaker
+from astra.history.timeline import Timeline
 from astra.sandbox.sandbox import Sandbox
 from astra.sandbox.snapshots import Snapshots
-from astra.workbench.ground import Ground
-from astra.workspace.view import WORKSPACE
+from astra.workspace.view import SHELF, WORKSPACE
 
 _QUICK_TO_RESTORE = 64 << 20
 
 
 class Continuity:
-    def __init__(self, ground: Ground, sandbox: Sandbox, emit: Emit) -> None:
-        self._ground = ground
+    def __init__(self, timeline: Timeline, sandbox: Sandbox, emit: Emit) -> None:
+        self._timeline = timeline
         self._sandbox = sandbox
         self._emit = emit
-        self._state = ground.session.state
-        self._snapshots = Snapshots(sandbox.engine, ground.owner)
+        self._state = timeline.session.state
+        self._snapshots = Snapshots(sandbox.engine, sandbox.spec.owner)
         self._must_restore = False
-        self.patches = PatchTaker(sandbox, ground.timeline, in_step=self._state.container != "open")
+        self.patches = PatchTaker(sandbox, timeline, in_step=self._state.container != "open")
 
     def prepare(self) -> str | None:
         """Before a start. Returns the image to start from, if the files have to be rebuilt on it."""
@@ -31,21 +31,20 @@ class Continuity:
         if self._state.had_another_image(self._sandbox.spec.image):
             return None  # The user has chosen another image, which the patches do not fit.
         self._must_restore, self._state.removed = True, left == "open"
-        needed = patches.surviving(self._ground.timeline.checkpoints)
+        needed = patches.surviving(self._timeline.checkpoints)
         return needed[-1].base if needed and not self._sandbox.spec.seed else None
 
     def started(self) -> None:
-        sandbox, ground = self._sandbox, self._ground
+        sandbox, timeline = self._sandbox, self._timeline
         if self._must_restore or sandbox.was_removed:
-            if is_lossy := patches.needed(ground.timeline.checkpoints) is None:
+            if is_lossy := patches.needed(timeline.checkpoints) is None:
                 self._emit(Notice("The last changes to the sandbox's own files could not be recorded.", "warning"))
-            if needed := patches.surviving(ground.timeline.checkpoints):
-                # A fork of a worktree has its git directory in another place than its parent had.
-                moved: dict[str, str | None] = {f"{git.shelf}/dir": git.git_dir for git in ground.shield.repositories}
+            if needed := patches.surviving(timeline.checkpoints):
+                # Version 0.1 had the workspace's private files in its patches, and those are in the copy by now.
+                moved: dict[str, str | None] = dict.fromkeys([WORKSPACE, SHELF])
                 if on_another_seed := needed[-1].seed != patches.seed_of(sandbox):  # Then the setup's files win.
-                    folders = (f"{WORKSPACE}/{folder}" for folder in ground.shield.survey.dependency_folders)
-                    moved |= dict.fromkeys([*folders, "/etc/passwd", "/etc/group"])
-                patches.restore(sandbox, ground.trees, needed, moved)
+                    moved |= dict.fromkeys(["/etc/passwd", "/etc/group"])
+                patches.restore(sandbox, timeline.trees, needed, moved)
                 self.patches.restored(on_another_seed=on_another_seed)
             self.patches.in_step &= not is_lossy
             self._must_restore = sandbox.was_removed = False
@@ -53,11 +52,11 @@ class Continuity:
             self._emit(Notice("With another image, the files outside the workspace start afresh.", "warning"))
         self._state.container, self._state.image = "open", sandbox.spec.image
         self._state.base = sandbox.provision.base
-        ground.session.save()
+        timeline.session.save()
 
     def stop(self) -> None:
         sandbox, in_step, was_running = self._sandbox, self.patches.in_step, self._sandbox.running
-        needed = patches.needed(self._ground.timeline.checkpoints) if in_step else None
+        needed = patches.needed(self._timeline.checkpoints) if in_step else None
         is_light = needed is not None and sum(patch.size for patch in needed) < _QUICK_TO_RESTORE
         commit = not (self._state.scratch or (is_light and sandbox.engine.commits_slowly))
         changed = sandbox.stop(commit=commit)

@@ -1,13 +1,14 @@
 """Freeing disk. It touches only what belongs to this home and to no live process."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from astra.errors import AstraError, SandboxError, Stop
-from astra.events import Emit, Notice
+from astra.events import Notice
 from astra.files import remove_tree
+from astra.guard.site import Site
 from astra.history.retention import thin
 from astra.history.timeline import Timeline
 from astra.sandbox import transfer
@@ -19,6 +20,7 @@ from astra.sessions.session import Header
 from astra.trees.garbage import collect
 from astra.workbench.home import Home
 from astra.workbench.workbench import Workbench
+from astra.workbench.workspace.slots import Slot
 
 _DAY = 86400
 KEEP_DAYS = 30
@@ -27,15 +29,14 @@ KEEP_BYTES = 10 << 30
 
 def put_away(home: Home, bench: Workbench) -> None:
     """End a run: stop its sandbox and save its session, or drop the session if nothing came of it."""
-    session, engine = bench.ground.session, bench.sandbox.engine
+    session, engine, timeline = bench.session, bench.engine, bench.timeline
     try:
         bench.close()
     except (Stop, OSError) as stop:
-        bench.ground.emit(Notice(f"{stop} The session can still be resumed.", "warning"))
-    timeline = bench.ground.timeline
+        bench.emit(Notice(f"{stop} The session can still be resumed.", "warning"))
     if not (session.messages or timeline.changes(timeline.checkpoints)):
         with suppress(SandboxError):  # What is left, `astra gc` takes.
-            remove_session(home, engine, session.id)
+            remove_session(home, engine, session.id, keep_copy=not session.state.scratch)
         return
     session.info.sandbox = bench.report()
     if session.state.scratch:
@@ -46,15 +47,19 @@ def put_away(home: Home, bench: Workbench) -> None:
     tidy_up_daily(home, engine)
 
 
-def remove_session(home: Home, engine: Engine, session: str) -> None:
-    """The caller holds its claim."""
-    Snapshots(engine, home.owner(session)).purge()
+def remove_session(home: Home, engine: Engine, session: str, *, keep_copy: bool = False) -> None:
+    """The caller holds its claim. With `keep_copy`, the next session of its workspace may still take its copy over."""
+    owner = home.owner(session)
+    Snapshots(engine, owner).purge()
     header = home.sessions.header(session)
+    if slot := Slot.held_by(session, owner.folder):
+        (slot.release if keep_copy and not slot.tenancy.busy else slot.remove)()
     home.forget(session)
-    workspace = Path((header and header.workspace) or "")
-    others = (other.workspace for other in home.sessions.headers(scratch=True))
-    if workspace.parent == home.folder / "replays" and str(workspace) not in others:  # A fork shares it.
-        remove_tree(workspace)
+    if header and header.workspace and not (keep_copy or home.sessions.any_in(header.workspace)):  # A fork shares it.
+        workspace = Path(header.workspace)
+        _clear_site(Site(home.folder, workspace).folder, lambda _: True)
+        if workspace.parent == home.folder / "replays":
+            remove_tree(workspace)
     if (loaded := header and header.state.loaded_image) and loaded not in loaded_images(home):
         transfer.discard(engine, loaded)
 
@@ -90,6 +95,9 @@ def tidy_up(home: Home, engine: Engine, days: float) -> int:
             elif name in restless:
                 _put_to_rest(Snapshots(engine, home.owner(name)))
     _thin_out(home, list(headers.values()), days)
+    updated = home.sessions.updated(scratch=True)
+    for site in home.folder.glob("workspaces/*/"):
+        _clear_site(site, lambda slot: time.time() - updated.get(slot.tenancy.session, 0) > days * _DAY)
     prune_image_notes(engine, home.folder)
     for profile in (home.folder / "cache/profiles").glob("*"):
         if _age(profile) > days * _DAY:
@@ -98,12 +106,12 @@ def tidy_up(home: Home, engine: Engine, days: float) -> int:
     return collect(home.trees)
 
 
-def sweep_after_crashes(home: Home, emit: Emit, only: Sequence[str] = ()) -> None:
-    """Do for each killed run what its end would have done to the workspace."""
-    for armed in home.owner().folder.glob("*/armed.json"):
-        if not only or armed.parent.name in only:
-            with suppress(AstraError, OSError), home.sessions.claim(armed.parent.name):
-                home.ground(home.sessions.load(armed.parent.name), emit).recover()
+def _clear_site(site: Path, is_spare: Callable[[Slot], bool]) -> None:
+    """Remove a workspace's spare idle copies, and with the last copy, the git history that its sessions share."""
+    for slot in Slot.idle(site.glob("copies/*/")):
+        (slot.remove if is_spare(slot) else slot.release)()
+    if not any(site.glob("copies/*/")):
+        remove_tree(site / "git")
 
 
 def _is_wanted(home: Home, name: str, seeds: set[str], days: float) -> bool:

@@ -3,27 +3,45 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
+from astra.cancel import Cancel
+from astra.guard.private_git import share_seeds
+from astra.history.fork import sides_at
 from astra.history.timeline import Checkpoint, Timeline
 from astra.sandbox.snapshots import Snapshots
 from astra.sessions.state import State
 from astra.settings import Settings
+from astra.threads import result
 from astra.workbench.assemble import Surroundings, assemble
 from astra.workbench.workbench import Workbench
+from astra.workbench.workspace.private import with_private
 
 
 @contextmanager
 def scratch_bench(
-    around: Surroundings, source: Timeline, checkpoints: list[Checkpoint], settings: Settings, tree: str | None = None
+    around: Surroundings,
+    source: Timeline,
+    checkpoints: list[Checkpoint],
+    settings: Settings,
+    cancel: Cancel,
+    tree: str | None = None,
 ) -> Iterator[Workbench]:
-    """The container and workspace as of `checkpoints`, or with the workspace `tree`. Nothing done in it is kept."""
-    header = source.session.header
-    with around.home.throwaway(header.workspace) as session, ExitStack() as stack:
-        stack.callback(Snapshots(around.engine, around.home.owner(session.id)).purge)
-        inherited = header.state.model_dump(include={"seed", "setup", "leave_out", "in_view", "tracked_caches"})
-        session.header.state = State(**inherited, scratch=True, container="void")
-        session.header.options = header.options | {"on_copy": True}
-        last = [Checkpoint(step=0, before=tree, after=tree)] if tree else []
-        Timeline(session, source.trees).replace([*checkpoints, *last])
-        bench = stack.enter_context(closing(assemble(around, session, settings)))
-        bench.start()
+    """The container and workspace as of `checkpoints`, or with the project's files of `tree`. Nothing is kept."""
+    header, home = source.session.header, around.home
+    with home.throwaway(header.workspace) as session, ExitStack() as stack:
+        stack.callback(Snapshots(around.engine, home.owner(session.id)).purge)
+        inherited = header.state.model_dump(
+            include={"seed", "setup", "base", "outputs", *(header.state.model_extra or ())}
+        )
+        session.header.state = State(**inherited, scratch=True, detached=True, container="void")
+        session.header.options = header.options | {"on_copy": True, "mount": False}
+        timeline = Timeline(session, source.trees)
+        sides = sides_at(timeline, checkpoints).but(hidden=source.sides.hidden)
+        if tree:
+            sandbox = with_private(source.trees, session.id, tree, sides.work, sides.sandbox)
+            sides = sides.but(base=tree, work=tree, sandbox=sandbox)
+        timeline.pin(checkpoints, sides)
+        timeline.replace(checkpoints, sides)
+        share_seeds(home.owner(header.id).folder, home.owner(session.id).folder)
+        bench = stack.enter_context(closing(assemble(around, session, settings.model_copy(update={"setup": "none"}))))
+        result(bench.start(cancel), cancel)
         yield bench

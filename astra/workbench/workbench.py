@@ -1,254 +1,242 @@
-"""Running actions with everything around them that keeps the promises."""
+"""The only door to a live session. Any thread may use it: each call is a request to the session's owner."""
 
-import shlex
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Set
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import TypeVar
 
 from astra.cancel import Cancel
-from astra.errors import SandboxError, Stop
-from astra.events import Emit, Notice
+from astra.errors import SandboxError, Status, Stop
+from astra.history import patches
+from astra.history.timeline import Author, Checkpoint, Patch
 from astra.info import SandboxInfo
 from astra.messages import Result
-from astra.sandbox import images, packages
+from astra.sandbox import images
 from astra.sandbox.disk import written_since
-from astra.sandbox.engine import Engine
-from astra.sandbox.instance import Instance
-from astra.sandbox.network.network import Network
+from astra.sandbox.facts import Facts
 from astra.sandbox.output import Show
-from astra.sandbox.sandbox import Sandbox
-from astra.sandbox.scripts import script
-from astra.sandbox.spec import Spec
 from astra.sandbox.terminal import attach
 from astra.settings import Settings
-from astra.text import listed
-from astra.threads import background, result
-from astra.trees.rules import git_folder
-from astra.workbench.continuity import Continuity
-from astra.workbench.ground import Ground
-from astra.workbench.head_start import head_start
-from astra.workbench.view import WorkspaceView
-from astra.workspace.view import PRIVATE
+from astra.threads import result
+from astra.workbench.executor import Action
+from astra.workbench.live import LiveSession
+from astra.workbench.owner import OwnerThread
+from astra.workbench.parts import Parts
+from astra.workbench.workspace.host import HostWorkspace
+from astra.workbench.workspace.operations import Operation
 
-_HELPERS = ("astra-edit", "astra-install")
+T = TypeVar("T")
 
 
 class Workbench:
-    def __init__(
-        self, engine: Engine, spec: Spec, ground: Ground, network: Network, settings: Settings, emit: Emit
-    ) -> None:
-        self.ground, self.network, self.settings = ground, network, settings
-        self.root = ground.root
-        self._view = WorkspaceView(ground)
-        self.sandbox = Sandbox(engine, spec, self._view, emit)
-        self.sandbox.on_start.append(self._furnish)
-        self.may_install = settings.allow_install or settings.setup not in (None, "none")
-        self.notes: list[str] = []
+    """Close it whether or not it starts. Its `timeline` is only for reading what `checkpoints` has given."""
+
+    facts: Facts
+
+    def __init__(self, parts: Parts) -> None:
+        self.engine, self.emit, self.network, self.settings = parts.engine, parts.emit, parts.network, parts.settings
+        self.timeline, self.session, self.resources = (
+            parts.workspace.timeline,
+            parts.workspace.session,
+            parts.spec.resources,
+        )
+        self.source, self.folder = parts.workspace.source, parts.spec.owner.folder
+        self.install_answer: bool | None = None
+        """The user's word on system packages for the next action, where they have given one."""
+        self._workspace, self._live = parts.workspace, LiveSession(parts)
+        self._live.begin_turn(parts.settings)
+        self._owner = OwnerThread(self._live, parts.emit)
+        self._described: Future[tuple[Facts, Future[None] | None]] = Future()
+        self._closing = Cancel()
+
+    @property
+    def root(self) -> Path:
+        """The host's folder with the files that the sandbox sees. It is known once `describe` has returned."""
+        return self._workspace.root
+
+    @property
+    def hidden(self) -> Set[str]:
+        return self._workspace.hidden
+
+    @property
+    def notes(self) -> list[str]:
         """For the model, on what the sandbox has or lacks."""
-        self._emit = emit
-        self.recorder = ground.recorder
-        self._continuity = Continuity(ground, self.sandbox, emit)
-        self._starting: Future[None] = background(lambda: None)
-        self._is_disarmed = False
-        self._step = ground.session.info.n_steps
+        return [*self.session.state.setup_notes, *self._workspace.notes]
 
-    def start(self, *, early: bool = False) -> None:
-        """With `early`, return as soon as `sandbox.facts` is known. A later failure is the first action's."""
-        self._starting = head_start(self.sandbox, self._start)
-        if self._starting.done() or not early:
-            self._starting.result()
+    @property
+    def may_install(self) -> bool:
+        has_setup = self.settings.setup != "none" and bool(self.settings.setup or self.session.state.setup)
+        return self.settings.allow_install or has_setup if self.install_answer is None else self.install_answer
 
-    def wait_for_start(self) -> None:
-        """However it ends."""
-        self._starting.exception()
+    @property
+    def restarts(self) -> int:
+        return self._live.restarts
 
-    def catch_up(self, cancel: Cancel) -> None:
-        """Wait until the sandbox is running and the last action is recorded."""
-        self._ready("", cancel, to_act=False)
+    @property
+    def user(self) -> str:
+        """Who runs the actions, as UID:GID."""
+        return self._owner.ask(lambda: self._live.settled().sandbox.instance.user, Cancel())
 
-    def _start(self) -> None:
-        self._view.start(self.sandbox, self._continuity.prepare(), read_only=self.settings.plan)
+    def start(self, cancel: Cancel) -> Future[None]:
+        """Returns at once. If the start fails, every request raises its error until the next start."""
+        described: Future[tuple[Facts, Future[None] | None]] = Future()
+        self._described = described
+
+        def announce(facts: Facts, survey: Future[None] | None) -> None:
+            if not described.done():
+                described.set_result((facts, survey))
+
+        def start() -> None:
+            stop, closing = Cancel(), self._closing
+            try:
+                with cancel.waking(partial(_pass_on, cancel, stop)), closing.waking(partial(_pass_on, closing, stop)):
+                    self._live.start(stop, announce)
+            except BaseException as error:
+                if not described.done():
+                    described.set_exception(error)
+                raise
+
+        return self._owner.submit(start)
+
+    def describe(self, cancel: Cancel) -> Facts:
+        """Wait until the model can be told about its sandbox, which is often before that has started."""
+        self.facts, survey = result(self._described, cancel)
+        if survey:
+            result(survey, cancel)
+        return self.facts
+
+    def begin_turn(self, settings: Settings) -> None:
+        """These settings hold from the next request on."""
+        self.settings = settings
+        self._owner.submit(partial(self._live.begin_turn, settings))
 
     def execute(
-        self, command: str, timeout: float | None, cancel: Cancel, show: Show = len, max_output: int = 0
+        self,
+        command: str,
+        timeout: float | None,
+        cancel: Cancel,
+        show: Show = len,
+        max_output: int = 0,
+        author: Author = "agent",
     ) -> Result:
         """Run an action as part of the session's current step."""
-        note = self._ready(command, cancel)
-        self._step = self.ground.session.info.n_steps
-        try:
-            if (names := packages.requested(command)) is not None:
-                outcome = self._install(names, cancel, show)
-            else:
-                outcome = self.sandbox.execute(command, timeout, cancel, show, max_output)
-            outcome = outcome.noting(note, self._view.bring_back_files(), self._blocked_hosts())
-            if names is None and self.sandbox.instance.is_idle:
-                self.recorder.clock_off()
-        finally:
-            self.acted(command)
-        return outcome
+        action = Action(command, timeout, show, max_output, author)
+        return self._owner.ask(partial(self._live.execute, action, cancel, may_install=self.may_install), cancel)
+
+    def checkpoints(self, cancel: Cancel, *, everything: bool = False) -> list[Checkpoint]:
+        """All so far, once the last action's changes have been recorded and have crossed.
+
+        `everything` is for a verdict. It looks at each file, and so also finds what raised no event.
+        """
+        return self._when_recorded(lambda: self.timeline.checkpoints, cancel, everything=everything)
+
+    def take_changed(self) -> list[str]:
+        """The paths that are known to have changed since the last call. One with a slash at its end is a folder."""
+        return _drain(self._workspace.changed)
+
+    def take_news(self) -> list[str]:
+        """What the model has yet to hear about the workspace."""
+        return _drain(self._workspace.news)
+
+    def end_turn(self, *, end_jobs: bool) -> str:
+        """Hand over all that the turn has made. Returns why a person should look, if they should."""
+        return self._owner.ask(partial(self._live.end_turn, end_jobs=end_jobs), Cancel())
+
+    def patch(self) -> bytes:
+        """The agent's changes, for `git apply`."""
+        return self._when_recorded(self._workspace.patch, Cancel(), everything=True)
+
+    def preview(self, plan: Callable[[HostWorkspace], Operation], cancel: Cancel) -> Operation:
+        """Plan an undo or a rewind, to show it. Carrying it out takes a new plan, once the sandbox has stopped."""
+        workspace = self._workspace
+        assert isinstance(workspace, HostWorkspace)
+        return self._when_recorded(partial(plan, workspace), cancel)
+
+    def ask(self, question: str, cancel: Cancel) -> str:
+        """What the shell that waits for the next action prints for a command that changes nothing."""
+
+        def ask() -> str:
+            runner = self._live.settled().sandbox.instance.runner
+            runner.ready()
+            return runner.ask(question)
+
+        return self._owner.ask(ask, cancel)
 
     @contextmanager
     def terminal(self, cancel: Cancel) -> Iterator[Callable[[], int]]:
         """Gives the call that hands the user's terminal to a shell. What that changes is recorded like an action."""
-        self._ready("", cancel)
+        self.execute(":", None, cancel)
         try:
-            yield partial(attach, self.sandbox.instance)
+            yield self._owner.ask(lambda: partial(attach, self._live.settled().sandbox.instance), cancel)
         finally:
-            self._view.bring_back_files()
-            self.acted()
+            with suppress(SandboxError):
+                self.execute(":", None, Cancel())
 
-    def rest(self) -> None:
-        """End a turn of a conversation that goes on. Background jobs live on, but are frozen for the sweep."""
-        self._starting.result()
-        try:
-            self.catch_up(Cancel())
-            self._view.repositories.bring_back(self.sandbox.instance)
-        finally:
-            self.network.settle()  # Freezing an exec as it starts leaves the engine hanging for good.
-            has_jobs = self._has_jobs()
-            with ExitStack() as stack:
-                with suppress(SandboxError):  # Then nothing is running.
-                    if has_jobs:
-                        stack.enter_context(self.sandbox.instance.warden.frozen())
-                    else:
-                        self.sandbox.instance.kill_everyone()
-                self.ground.sweep()
-        if not has_jobs:  # So whatever appears until the next turn is the user's.
-            self.ground.shield.disarm()
-            self._is_disarmed = True
+    def restart(self, reason: str) -> None:
+        def restart() -> None:
+            with self._live.acting() as executor:
+                executor.sandbox.instance.end_jobs()
+                executor.sandbox.restart(reason)
 
-    def resume(self, cancel: Cancel) -> None:
-        """Begin the next turn, with what the user has done to their files and repository meanwhile."""
-        self.catch_up(cancel)
-        if self.ground.shield.read_only != self.settings.plan or self._view.is_stale():
-            self.ground.shield.read_only = self.settings.plan
-            self.sandbox.restart("the workspace changed")
-        else:
-            self._view.sync_git(self.sandbox.instance)
+        self._owner.ask(restart, Cancel())
+
+    def restore(self, patch: Patch, moved: Mapping[str, str | None]) -> None:
+        """Put a setup's or an install's files into the container, without running it."""
+
+        def restore() -> None:
+            with self._live.acting() as executor:
+                instance = executor.sandbox.instance
+                self._workspace.before_action("", "tool", Cancel())
+                patches.restore(executor.sandbox, self.timeline.trees, [patch], moved)
+                instance.steward.call("prepare", *instance.user.split(":"))  # Its list of users may lack ours.
+
+        self._owner.ask(restore, Cancel())
+
+    def changes_since_image(self, image: str) -> Patch | None:
+        """All that the container has and that image lacks."""
+
+        def take() -> Patch | None:
+            sandbox = self._live.settled().sandbox
+            sandbox.provision = replace(sandbox.provision, base=image)
+            return patches.PatchTaker(sandbox, self.timeline, in_step=False).take()
+
+        return self._owner.ask(take, Cancel())
 
     def close(self) -> None:
-        """Stop, keep everything, and leave the workspace safe. Each part is done even if one before it fails."""
-        self.wait_for_start()
-        with ExitStack() as rest:
-            rest.callback(self.ground.shield.leave)
-            rest.callback(self._secure)
-            rest.callback(self.network.close)
-            rest.callback(self._stop)
-            if self.sandbox.running:
-                self._wind_down()
+        """A start that is still under way is cut short."""
+        self._closing.request(Stop(Status.INTERRUPTED, "The sandbox was stopped."))
+        try:
+            self._owner.ask(self._live.close, Cancel())
+        finally:
+            self._owner.close()
 
     def report(self) -> SandboxInfo:
-        ground, timeline = self.ground, self.ground.timeline
-        changes = timeline.changes(timeline.checkpoints)
-        return SandboxInfo(
-            image=self.settings.image or images.default_name(),
-            changed_files=sum(not (change.is_folder or git_folder(change.path)) for change in changes),
-            changed_by_user=sorted(self.recorder.users)[:100],
-            branches=ground.session.info.sandbox.branches,
-            blocked_hosts={f"{blocked.host}:{blocked.port}": blocked.flag for blocked in self.network.blocked()},
-            copy_folder=str(ground.root) if ground.on_copy else None,
-        )
+        """Call this and the next once it is closed."""
+        blocked = {f"{host.host}:{host.port}": host.flag for host in self.network.blocked()}
+        image, branches = self.settings.image or images.default_name(), self.session.info.sandbox.branches
+        return self._workspace.describe(SandboxInfo(image=image, branches=branches, blocked_hosts=blocked))
 
     def disk_used(self) -> int:
-        """By the snapshot, the volumes and the session's own folder, as of the stop."""
-        return self.sandbox.kept_bytes + (written_since(self.ground.owner.folder, 0) or 0)
+        """By the snapshot, the volumes and the session's own folder."""
+        kept = self._live.executor.sandbox.kept_bytes if self._live.executor else 0
+        return kept + (written_since(self.folder, 0) or 0)
 
-    def put_network_files(self, instance: Instance) -> None:
-        for path, data in self.network.files.items():
-            instance.steward.call("put", path, data.decode())
+    def _when_recorded(self, read: Callable[[], T], cancel: Cancel, *, everything: bool = False) -> T:
+        def work() -> T:
+            self._live.settled(everything=everything)
+            return read()
 
-    def _furnish(self, instance: Instance) -> None:
-        """After each start of the container, while the model is thinking."""
-        self.network.attach(instance.container)
-        self._continuity.started()
-        self.put_network_files(instance)
-        for name in _HELPERS:
-            instance.steward.call("put", f"{PRIVATE}/bin/{name}", script(name), "755")
-        self._view.sync_git(instance)
-        self._start_services(instance)
-        self.acted()
+        return self._owner.ask(work, cancel)
 
-    def _start_services(self, instance: Instance) -> None:
-        for number, command in enumerate(self.settings.service, 1):
-            self.network.ready(Cancel())
-            self.recorder.before(command, Cancel())
-            job = f"(eval {shlex.quote(command)}) >>/tmp/astra-service-{number}.log 2>&1 &"
-            instance.runner.ready()
-            instance.execute(job, self.settings.timeout or None, Cancel(), len)
 
-    def _ready(self, command: str, cancel: Cancel, *, to_act: bool = True) -> str:
-        result(self._starting, cancel)
-        with suppress(SandboxError):  # The sandbox may have died while it was being recorded.
-            self.sandbox.ready(cancel)
-        if self.recorder.take_failure():
-            self._continuity.patches.in_step = False  # The container's part went with it.
-            self.acted()
-        self.recorder.wait(cancel)
-        if self._is_disarmed and not self.ground.shield.rearm():
-            self.sandbox.restart("the workspace changed")
-        self._is_disarmed = False
-        note = self.sandbox.revive(cancel)
-        if to_act:
-            if problem := self.network.ready(cancel):
-                self._emit(Notice(problem, "warning"))
-            self.recorder.before(command, cancel)
-        else:
-            self.recorder.wait(cancel)  # A restart is followed by a checkpoint of its own.
-        return note
+def _pass_on(source: Cancel, target: Cancel) -> None:
+    if source.reason:
+        target.request(source.reason)
 
-    def acted(self, command: str = "") -> None:
-        """The workspace may have changed."""
-        self.ground.shield.acted(command)
-        self.recorder.after(self._step, self._has_jobs, self._continuity.patches.take)
 
-    def _has_jobs(self) -> bool:
-        """If in doubt, as during a restart, it has."""
-        with suppress(SandboxError):
-            return not self.sandbox.running or self.sandbox.instance.broken or self.sandbox.instance.has_jobs()
-        return True
-
-    def _install(self, names: list[str], cancel: Cancel, show: Show) -> Result:
-        if refusal := packages.objection(names):
-            return Result("", -1, refusal)
-        if not self.may_install:
-            return Result("", -1, "Installing is off. The user can turn it on with --allow-install or --setup auto.")
-        instance = self.sandbox.instance
-        # The network opens for the whole container, so nothing of the agent's may be running meanwhile.
-        had_jobs = instance.end_jobs()
-        instance.kill_everyone()
-        with self.network.public_step():
-            self.network.ready(cancel)
-            outcome = packages.install(
-                self.sandbox, names, self.network.env, self.settings.long_timeout or None, cancel, show
-            )
-        if instance is self.sandbox.instance:
-            self._start_services(instance)
-        return outcome.noting("Background jobs were ended for the install." if had_jobs else "")
-
-    def _blocked_hosts(self) -> str:
-        blocked = [str(host) for host in self.network.take_blocked()]
-        return f"The network is closed to {listed(blocked)}. Only the user can allow a host." if blocked else ""
-
-    def _wind_down(self) -> None:
-        try:
-            self.sandbox.ready(Cancel())
-            self.recorder.wait(Cancel())
-            if self.sandbox.instance.end_jobs() or self.recorder.left_jobs:
-                self.recorder.before("", Cancel())
-                self._view.bring_back_files()
-                self.acted()
-                self.recorder.wait(Cancel())
-            self._view.repositories.bring_back(self.sandbox.instance)
-        except (Stop, OSError) as error:
-            self._continuity.patches.in_step = False  # So the engine has to keep the files.
-            if not isinstance(error, SandboxError):
-                raise
-
-    def _stop(self) -> None:
-        self.recorder.close()
-        self._continuity.stop()
-
-    def _secure(self) -> None:
-        self.ground.sweep()
-        self.ground.shield.disarm()
+def _drain(items: deque[str]) -> list[str]:
+    return [items.popleft() for _ in range(len(items))]

@@ -1,6 +1,6 @@
 """What a sandbox is shown of the host."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -28,21 +28,7 @@ class View(Protocol):
         """The host folder that stands behind /workspace."""
 
     def mounts(self) -> list[Mount]:
-        """Look at the workspace afresh. This is called before each start, with nothing running."""
+        """This is called before each start and restart, with nothing running."""
 
-    def is_intact(self) -> bool:
-        """Whether the mounts still cover what they were meant to. A host that replaces a file takes its mount off."""
-
-
-@dataclass
-class Unmounted:
-    """A view with nothing of the host's, but a volume at each of `targets`. `root` only decides the user."""
-
-    root: Path
-    targets: Sequence[str] = ()
-
-    def mounts(self) -> list[Mount]:
-        return [Mount(target) for target in self.targets]
-
-    def is_intact(self) -> bool:
-        return True
+    def furnish(self) -> None:
+        """This is called after each start and restart, before any action."""

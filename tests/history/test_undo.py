@@ -2,9 +2,10 @@ import os
 import subprocess
 import time
 
+from astra.history.shift import Shift
+
 from astra.cancel import Cancel
 from astra.history import recorder
-from astra.history.shift import Shift
 from astra.scripted.server import act
 from astra.trees.changes import Change
 from astra.trees.objects import Entry

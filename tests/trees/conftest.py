@@ -2,8 +2,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-
 from astra.trees.record import record
+
 from astra.trees.rules import Rules
 from astra.trees.store import Store
 

@@ -2,14 +2,14 @@ import os
 import shutil
 
 import pytest
+from astra.trees.apply import apply
+from astra.trees.record import record
 
 from astra.errors import UsageError
-from astra.trees.apply import apply
 from astra.trees.changes import between, net, reverse
 from astra.trees.copies import materialise
 from astra.trees.objects import EMPTY
 from astra.trees.plan import plan
-from astra.trees.record import record
 from astra.trees.rules import Limits, Rules
 from astra.trees.store import Store
 from tests.trees.folders import contents, git, lines, unprivileged, write

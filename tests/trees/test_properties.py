@@ -7,15 +7,15 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from astra.trees.apply import apply
+from astra.trees.record import record
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from astra.trees.apply import apply
 from astra.trees.changes import between, net, reverse
 from astra.trees.copies import materialise
 from astra.trees.patch import patch
 from astra.trees.plan import plan
-from astra.trees.record import record
 from astra.trees.rules import Limits, Rules
 from astra.trees.store import Store
 from astra.trees.tar import read_tar, write_tar

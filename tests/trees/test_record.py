@@ -6,6 +6,8 @@ from itertools import product
 from types import SimpleNamespace
 
 import pytest
+from astra.trees.record import record
+from astra.trees.survey import survey
 
 from astra.errors import StorageError
 from astra.trees import live, stamps
@@ -14,10 +16,8 @@ from astra.trees.changes import between, net
 from astra.trees.copies import filtered, materialise
 from astra.trees.garbage import collect
 from astra.trees.objects import EMPTY
-from astra.trees.record import record
 from astra.trees.rules import MAX_DEPTH, Limits, Rules
 from astra.trees.store import Store
-from astra.trees.survey import survey
 from tests.trees.folders import contents, unprivileged, write
 
 MB = 1 << 20

@@ -8,13 +8,13 @@ import tracemalloc
 from contextlib import closing
 
 import pytest
+from astra.trees.record import record
 
 from astra.cancel import Cancel
 from astra.errors import Status, Stop, StorageError
 from astra.trees import objects
 from astra.trees.copies import materialise
 from astra.trees.garbage import collect
-from astra.trees.record import record
 from astra.trees.rules import Rules
 from astra.trees.store import Store
 from tests.trees.folders import contents, write

@@ -6,11 +6,11 @@ import tarfile
 from contextlib import suppress
 
 import pytest
+from astra.trees.record import record
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from astra.trees.members import BadArchiveError
-from astra.trees.record import record
 from astra.trees.rules import Limits, Rules
 from astra.trees.tar import read_tar, record_tar, write_tar
 from tests.trees.folders import contents, write

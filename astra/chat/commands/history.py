@@ -1,8 +1,8 @@
 """Going back, going aside, and looking inside."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from astra.agent import transcript
@@ -12,23 +12,24 @@ from astra.errors import UsageError
 from astra.events import Notice
 from astra.questions import Card, Menu
 from astra.text import counted
-from astra.threads import result
+from astra.threads import finishes, result
 
 if TYPE_CHECKING:
     from astra.chat.controller import Chat
-    from astra.workbench.ground import Ground
-    from astra.workbench.operations import Operation
+    from astra.workbench.workspace.host import HostWorkspace
+    from astra.workbench.workspace.operations import Operation
+
+    Planner = Callable[[HostWorkspace], Operation]
 
 
 def undo(chat: "Chat") -> None:
-    from astra.workbench import operations
+    from astra.workbench.workspace import operations
 
-    with _stopped(chat) as ground:
-        operation = operations.undo(ground)
-        if not operation.plan.steps:
-            chat.emit(Notice("There is nothing to undo."))
-        elif report := _carry_out(chat, operation, "/undo again takes it back."):
-            chat.emit(report)
+    _require_steps(chat)
+    if not (operation := _preview(chat, operations.undo)).steps:
+        chat.emit(Notice("There is nothing to undo."))
+    elif _agrees(chat, operation):
+        chat.emit(_carry_out(chat, operations.undo, "/undo again takes it back."))
 
 
 def rewind(chat: "Chat", step: str = "") -> None:
@@ -38,12 +39,15 @@ def rewind(chat: "Chat", step: str = "") -> None:
     if (number := _step(step) if step else _pick_step(chat)) is None:
         return
     kept: list[str] = []
-    with _stopped(chat) as ground:
-        last, operation = ground.session.info.n_steps, plan_rewind(chat.seat.launch.home, ground, number, kept.append)
-        if report := _carry_out(chat, operation, ""):
-            chat.show_session()
-            chat.emit(report)
-            chat.emit(Notice(f"All as it was is kept: `astra rewind {kept[0]} --step {last}` brings it back."))
+    last, plan = (
+        chat.seat.session.info.n_steps,
+        partial(plan_rewind, chat.seat.launch.home, step=number, kept_as=kept.append),
+    )
+    if _agrees(chat, _preview(chat, plan)):
+        report = _carry_out(chat, plan, "")
+        chat.show_session()
+        chat.emit(report)
+        chat.emit(Notice(f"All as it was is kept: `astra rewind {kept[0]} --step {last}` brings it back."))
 
 
 def fork(chat: "Chat", step: str = "") -> None:
@@ -75,28 +79,40 @@ def shell(chat: "Chat") -> None:
     chat.emit(Notice(f"The shell exited with {code}. What you changed there counts as part of the last step."))
 
 
-@contextmanager
-def _stopped(chat: "Chat") -> Iterator["Ground"]:
-    """Files are restored only while nothing can write to them."""
-    _require_steps(chat)
+def _preview(chat: "Chat", plan: "Planner") -> "Operation":
+    """The sandbox and its jobs go on, as the user may yet decline."""
     seat = chat.seat
+    if seat.run and seat.starting and finishes(seat.starting, chat.cancel) and not seat.starting.exception():
+        return seat.run.bench.preview(plan, chat.cancel)
+    chat.cancel.check()
+    seat.stop()
+    with seat.launch.home.at_rest(seat.session, chat.emit) as workspace:
+        return plan(workspace)
+
+
+def _agrees(chat: "Chat", operation: "Operation") -> bool:
+    from astra.console.diff import plan_lines
+
+    paths = "\n".join(line.strip() for line in plan_lines(operation.steps)) or "No file changes."
+    if not (agrees := chat.person.ask(Card(f"{operation.title}?", paths), chat.cancel).yes):
+        chat.emit(Notice("Nothing was changed."))
+    return agrees
+
+
+def _carry_out(chat: "Chat", plan: "Planner", remark: str) -> Report:
+    """Background jobs end first, or they could write again what is taken back."""
+    from astra.console.diff import plan_lines
+
     chat.emit(Notice("Stopping the sandbox", "progress"))
-    seat.stop(chat.cancel)
+    chat.seat.stop()
     try:
-        yield seat.launch.home.ground(seat.session, chat.emit)
+        with chat.seat.launch.home.at_rest(chat.seat.session, chat.emit) as workspace:
+            operation = plan(workspace)
+            left = [*operation.clashes, *operation.carry_out()]
     finally:
         if not chat.cancel.reason:
             chat.warm_up()
-
-
-def _carry_out(chat: "Chat", operation: "Operation", remark: str) -> Report | None:
-    from astra.console.diff import plan_lines
-
-    paths = "\n".join(line.strip() for line in plan_lines(operation.plan.steps)) or "No file changes."
-    if not chat.person.ask(Card(f"{operation.title}?", paths), chat.cancel).yes:
-        chat.emit(Notice("Nothing was changed."))
-        return None
-    if left := [*operation.plan.clashes, *operation.carry_out()]:
+    if left:
         rows = [("", line.strip()) for line in plan_lines(left)]
         return Report(f"Done, except for {counted(len(left), 'path')}.", rows, "bad")
     return Report(f"Done. {remark}".strip(), tone="good")

@@ -22,7 +22,10 @@ def status(chat: "Chat") -> None:
     hosts = f"{listed(settings.allow_host)}; asks about others" if settings.allow_host else "asks about each host"
     verdict = info.verification
     rows = [
-        ("Workspace", f"{seat.launch.workspace}{' (on a copy)' if settings.on_copy else ''}"),
+        (
+            "Workspace",
+            f"{seat.launch.workspace}{' (on a copy)' if settings.on_copy else ' (mounted)' * settings.mount}",
+        ),
         ("Model", f"{standing.model} at {seat.endpoint.title}"),
         ("Mode", " ".join([standing.mode, *standing.badges])),
         ("Sandbox", f"{standing.sandbox}: {settings.image or 'the default image'}, {limits}"),

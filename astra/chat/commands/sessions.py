@@ -23,7 +23,7 @@ def new(chat: "Chat") -> None:
     """It has the command line's options, and the model that is in use."""
     seat = chat.seat
     flags = {**chat.flags, "auto": seat.settings.auto}
-    seat.take(flags, seat.launch.workspace, None, lambda _: seat.endpoint, chat.cancel)
+    seat.take(flags, seat.launch.workspace, None, lambda _: seat.endpoint)
     chat.show_session()
     chat.warm_up()
 
@@ -54,7 +54,7 @@ def switch_to(chat: "Chat", name: str, flags: dict[str, Any] | None = None) -> N
             endpoint = error.endpoint
         return replace(endpoint, key=current.key) if current.key and endpoint.base_url == current.base_url else endpoint
 
-    chat.seat.take(flags or {}, None, name, choose, chat.cancel)
+    chat.seat.take(flags or {}, None, name, choose)
     chat.show_session()
     chat.warm_up()
 
@@ -80,6 +80,8 @@ def compact(chat: "Chat") -> None:
     if len(context(session.messages)) < 2:
         raise UsageError("The context is empty.")
     run = chat.seat.start()
+    run.wake(chat.cancel)
+    run.rest()
     window = run.window(run.task())
     before = window.tokens()
     if not window.compact(before):

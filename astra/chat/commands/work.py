@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def plan(chat: "Chat") -> None:
     chat.seat.change(plan=not chat.seat.settings.plan)
-    on = "Plan mode is on: the workspace is read-only, and each request ends in a plan."
+    on = "Plan mode is on: no file is changed, and each request ends in a plan."
     chat.emit(Notice(on if chat.seat.settings.plan else "Plan mode is off."))
 
 
@@ -33,7 +33,7 @@ def build(chat: "Chat") -> None:
 def verify(chat: "Chat", command: str = "") -> None:
     seat = chat.seat
     with chat.task() as run:
-        run.bench.settings = seat.settings.model_copy(update={"verify": command or seat.settings.verify})
+        run.bench.begin_turn(seat.settings.model_copy(update={"verify": command or seat.settings.verify}))
         seat.session.state.task, seat.session.state.news = None, ""
         try:
             run.wake(chat.cancel)
@@ -54,7 +54,9 @@ def verify(chat: "Chat", command: str = "") -> None:
 
 def _run_check(chat: "Chat", task: "Task", check: "Check") -> bool | None:
     """None if it was declined. The model hears the result with the next request."""
-    if (result := task.show_check(check, chat.cancel, partial(task.execute, check.command, chat.cancel))) is None:
+    if (
+        result := task.show_check(check, chat.cancel, partial(task.execute, check.command, chat.cancel, author="tool"))
+    ) is None:
         return None
     chat.cancel.check()
     session, seen = chat.seat.session, transcript.observation(check.command, result).content

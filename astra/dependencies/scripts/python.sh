@@ -1,6 +1,8 @@
 # shellcheck shell=sh disable=SC2154
 # The virtualenv, which is first on PATH already. It sees the image's own packages, so they are not fetched again.
 export PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
+# With this set, bytecode is checked against its source's hash. A cached virtualenv does not keep file times.
+export SOURCE_DATE_EPOCH=315619200
 builders=$VIRTUAL_ENV/share/builders
 
 make_venv() {

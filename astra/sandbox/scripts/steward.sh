@@ -52,6 +52,11 @@ system() {
     (. /etc/os-release && echo "$PRETTY_NAME") 2>/dev/null || echo Linux
 }
 
+# Prints each mount point, as the container itself sees them.
+mount_points() {
+    while read -r _ _ _ _ point _; do printf '%s\n' "$point"; done </proc/self/mountinfo
+}
+
 # Makes a file whose change time lies between all that happened before and all that happens after.
 stamp() {
     : >"$astra_private/stamp" && list "$astra_private/stamp"

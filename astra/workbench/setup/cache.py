@@ -12,12 +12,11 @@ from pathlib import Path
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.events import Emit, Notice
-from astra.files import locked, remove_tree, write_atomically
+from astra.files import locked, write_atomically
 from astra.messages import Record
 from astra.sandbox.engine import Engine
 from astra.sandbox.snapshots import Snapshots
-from astra.sandbox.spec import Owner, Spec
-from astra.sandbox.volumes import Volumes
+from astra.sandbox.spec import Owner
 from astra.sessions.catalogue import InUseError
 from astra.sessions.session import to_json
 from astra.workbench.home import Home
@@ -32,11 +31,11 @@ class Entry(Record):
     fingerprints: list[str]
     """From before and after, as a command may write a lock file. None fits if a manifest changed during the fetch."""
     env: dict[str, str]
-    overlay: bool
     snapshot: bool
-    volumes: list[str]
+    files: str | None = None
+    """The tree of the dependency folders and the untracked files that it made. Version 0.1 kept volumes instead."""
     made: dict[str, int]
-    """The size of each file that it wrote into the workspace, where no cache can keep it."""
+    """The size of each file of the project's that it changed, which no cache can keep."""
     unfinished: list[str]
     """A sentence for each offline step that failed."""
 
@@ -76,9 +75,9 @@ class Cache:
             with suppress(InUseError), self._home.sessions.claim(owner.session):
                 if not (folder / _ENTRY).exists():
                     self._remove(owner)  # Its maker was killed.
-                elif (entry := self.read(owner)) and fingerprint in entry.fingerprints and self.is_whole(entry):
+                elif (entry := self.read(owner)) and entry.files and fingerprint in entry.fingerprints:
                     os.utime(folder)
-                    yield entry
+                    yield from [entry] if self.is_whole(entry) else []
 
     def read(self, owner: Owner) -> Entry | None:
         with suppress(OSError, ValueError):
@@ -87,9 +86,7 @@ class Cache:
 
     def is_whole(self, entry: Entry) -> bool:
         """The user may have pruned the engine."""
-        owner = self._home.owner(entry.owner)
-        has_volumes = Volumes(self._engine, Spec(owner)).existing(entry.volumes) == entry.volumes
-        return has_volumes and (not entry.snapshot or bool(Snapshots(self._engine, owner).latest()))
+        return not entry.snapshot or bool(Snapshots(self._engine, self._home.owner(entry.owner)).latest())
 
     @contextmanager
     def draft(self, key: str) -> Iterator[Owner]:
@@ -109,5 +106,4 @@ class Cache:
 
     def _remove(self, owner: Owner) -> None:
         Snapshots(self._engine, owner).purge()
-        remove_tree(owner.folder)
-        self._home.sessions.delete(owner.session)
+        self._home.forget(owner.session)

@@ -10,19 +10,21 @@ from astra.cancel import Cancel
 from astra.dependencies import discovery, request
 from astra.dependencies.recipe import Recipe, Step
 from astra.events import Notice
+from astra.history.timeline import Sides
 from astra.sandbox import images, packages
-from astra.sandbox.instance import choose_user
-from astra.sandbox.sandbox import Sandbox
 from astra.sandbox.snapshots import Snapshots
 from astra.sandbox.spec import Owner
-from astra.sandbox.volumes import Volumes
 from astra.text import listed
-from astra.workbench.home import Home
+from astra.trees.copies import grafted
+from astra.trees.objects import EMPTY
+from astra.trees.tar import record_tar
+from astra.workbench.executor import Executor
+from astra.workbench.parts import Parts
 from astra.workbench.setup.cache import Cache, Entry
 from astra.workbench.setup.offer import path_of, take_stock
 from astra.workbench.setup.sites import among_manifests, in_workspace
-from astra.workbench.setup.steps import Execute, SetupError, Steps
-from astra.workbench.workbench import Workbench
+from astra.workbench.setup.steps import SetupError, Steps
+from astra.workbench.workspace.private import dependency_folders
 from astra.workspace.view import WORKSPACE
 
 _SPARE_VIRTUALENV = "/var/tmp/astra-venv"
@@ -31,29 +33,25 @@ _MAX_MADE = 2000
 
 
 class Job:
-    def __init__(self, home: Home, bench: Workbench, text: str, cancel: Cancel) -> None:
+    def __init__(self, parts: Parts, text: str, cancel: Cancel) -> None:
         self.text, self.request = text, request.parse(text)
-        self._bench, self._ground, self._engine, self._cancel = bench, bench.ground, bench.sandbox.engine, cancel
-        self._home, self._emit = home, bench.ground.emit
-        self.files = bench.root if bench.root.exists() else bench.ground.workspace
-        """Where the manifests are. A copy may not have been made yet."""
+        self._parts, self._workspace, self._cancel = parts, parts.workspace, cancel
+        self._timeline, self._engine, self._emit = parts.workspace.timeline, parts.engine, parts.emit
+        self.files = self._workspace.source if self._timeline.session.state.container else self._workspace.folder
+        """Where the manifests are. Only the user's folder has the settings that a copy hides, such as `.npmrc`."""
         if self.request.packages and (refusal := packages.objection(self.request.packages)):
             raise SetupError(f"--setup: {refusal}")
         self.recipe = self._derive()
         self.fingerprint = discovery.fingerprint(self.files, self.request, self.recipe)
-        self._steps = Steps(bench, self._emit, cancel)
+        self._steps = Steps(parts, cancel)
 
     @cached_property
     def image(self) -> dict[str, Any]:
-        return images.ensure(self._engine, self._bench.sandbox.spec.image, self._emit)
-
-    @cached_property
-    def user(self) -> str:
-        return choose_user(self._bench.sandbox.spec, self._ground.workspace, rootless=self._engine.has("rootless"))
+        return images.ensure(self._engine, self._parts.spec.image, self._emit)
 
     @cached_property
     def system_packages(self) -> list[str]:
-        missing = take_stock(self._home, self._bench, self.image).toolchains(self.recipe) if self.recipe.tools else []
+        missing = take_stock(self._parts, self.image).toolchains(self.recipe) if self.recipe.tools else []
         return list(dict.fromkeys([*self.request.packages, *missing]))
 
     @property
@@ -63,56 +61,64 @@ class Job:
     @cached_property
     def env(self) -> dict[str, str]:
         """For the steps, and for every action afterwards."""
-        self._ground.shield.look()
-        ours = self._ground.shield.survey.dependency_folders
-        if lost := sorted(self.recipe.folders.difference(ours)):
-            self._emit(Notice(f"Not filled, being tracked or past the limit on new folders: {listed(lost)}", "warning"))
-        virtualenv = f"{WORKSPACE}/.venv" if ".venv" in ours else _SPARE_VIRTUALENV
+        taken = {path for path in (".venv", *self.recipe.folders) if self._timeline.trees.find(self._work, path)}
+        if lost := sorted(taken & self.recipe.folders):
+            self._emit(Notice(f"Not filled, as it holds files of the project's: {listed(lost)}", "warning"))
+        virtualenv = _SPARE_VIRTUALENV if ".venv" in taken else f"{WORKSPACE}/.venv"
         names = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT") if "python3" in self.recipe.tools else ()
         return self.recipe.env | dict.fromkeys(names, virtualenv) | {"PATH": f"{virtualenv}/bin:{path_of(self.image)}"}
 
     def build(self, cache: Cache, owner: Owner) -> Entry:
-        spec = replace(self._bench.sandbox.spec, owner=owner, seed=None, env=environment(self._bench, self.env))
-        volumes, survey = Volumes(self._engine, spec), self._ground.shield.survey
-        overlay = volumes.can_overlay(self.image["Id"])
+        parts, workspace, timeline = self._parts, self._workspace, self._timeline
+        spec = replace(parts.spec, owner=owner, seed=None, env=environment(parts, self.env))
+        files, unfinished = EMPTY, list[str]()
         if self.system_packages or self.recipe.fetch:
-            files = discovery.read_files(self.files, self.recipe)
-            wanted = {".venv", *self.recipe.folders}.intersection(survey.dependency_folders)
-            with among_manifests(self._bench, spec, files, sorted(wanted)) as sandbox:
-                self._fetch(sandbox)
-        timeline, unfinished = self._ground.timeline, list[str]()
+            with among_manifests(parts, spec, discovery.read_files(self.files, self.recipe), self._cancel) as executor:
+                files = self._fetch(executor, owner)
+        workspace.install(files)
         recorded, was_edited = len(timeline.checkpoints), self._fingerprint_now(self.files) != self.fingerprint
         if self.recipe.offline or self.request.command:
-            with in_workspace(self._bench, spec) as (sandbox, execute):
-                unfinished = self.run_offline(execute)
-                self._run_command(sandbox, execute)
+            before = timeline.sides.sandbox
+            with in_workspace(parts, spec, self._cancel) as executor:
+                unfinished = self.run_offline(executor)
+                self._run_command(executor)
+            files = workspace.installed_since(before)
         changes = timeline.changes(timeline.checkpoints[recorded:])
         made = [(change.path, change.after.size) for change in changes if change.after and not change.is_folder]
+        timeline.trees.pin(owner.session, files)
         entry = Entry(
             owner=owner.session,
-            fingerprints=[] if was_edited else [self.fingerprint, self._fingerprint_now(self._bench.root)],
+            fingerprints=[] if was_edited else [self.fingerprint, self._fingerprint_now(workspace.source)],
             env=self.env,
-            overlay=overlay,
             snapshot=bool(Snapshots(self._engine, owner).latest()),
-            volumes=volumes.existing(f"{WORKSPACE}/{folder}" for folder in survey.dependency_folders),
+            files=files,
             made=dict(made[:_MAX_MADE]),
             unfinished=unfinished,
         )
         cache.add(entry)
         return entry
 
-    def run_offline(self, execute: Execute) -> list[str]:
-        return [failure for step in self.recipe.offline if (failure := self._steps.offline(execute, step))]
+    def run_offline(self, executor: Executor) -> list[str]:
+        return [failure for step in self.recipe.offline if (failure := self._steps.offline(executor, step))]
 
-    def _fetch(self, sandbox: Sandbox) -> None:
-        self._steps.install(sandbox, self.system_packages)
+    @property
+    def _work(self) -> str:
+        return self._timeline.sides.work
+
+    def _fetch(self, executor: Executor, owner: Owner) -> str:
+        """Returns the tree of the dependency folders."""
+        self._steps.install(executor.sandbox, self.system_packages)
         for step in self.recipe.fetch:
-            self._steps.online(sandbox, sandbox.run, step)
+            self._steps.online(executor, step)
+        store, tar = self._timeline.trees, executor.sandbox.instance.container.archive(WORKSPACE)
+        tree = record_tar(store, owner.session, tar, under=WORKSPACE[1:])
+        folders = dependency_folders(store, Sides(sandbox=tree))
+        return grafted(store, owner.session, EMPTY, {path: store.find(tree, path) for path in folders})
 
-    def _run_command(self, sandbox: Sandbox, execute: Execute) -> None:
+    def _run_command(self, executor: Executor) -> None:
         if command := self.request.command:
-            title = self._bench.sandbox.spec.redactor(" ".join(command.split()))[:200]
-            self._steps.online(sandbox, execute, Step(f"Running `{title}`", f"set -e\n{command}"))
+            title = self._parts.spec.redactor(" ".join(command.split()))[:200]
+            self._steps.online(executor, Step(f"Running `{title}`", f"set -e\n{command}"))
 
     def _fingerprint_now(self, folder: Path) -> str:
         return discovery.fingerprint(folder, self.request, self._derive())
@@ -124,6 +130,6 @@ class Job:
         return recipe
 
 
-def environment(bench: Workbench, added: Mapping[str, str]) -> dict[str, str]:
+def environment(parts: Parts, added: Mapping[str, str]) -> dict[str, str]:
     """`--env` has the last word."""
-    return {**bench.network.env, **added, **bench.settings.variables()}
+    return {**parts.network.env, **added, **parts.settings.variables()}

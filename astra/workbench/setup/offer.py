@@ -12,24 +12,23 @@ from astra.files import write_atomically
 from astra.sandbox import images
 from astra.sandbox.layer import image_notes
 from astra.sandbox.shell import scratch_steward
-from astra.workbench.home import Home
-from astra.workbench.workbench import Workbench
+from astra.workbench.parts import Parts
 
 _ENGINES_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
-def lacking(home: Home, bench: Workbench) -> list[str]:
+def lacking(parts: Parts) -> list[str]:
     """What the workspace's manifests declare and the image does not have."""
-    recipe = derive(bench.ground.workspace)
+    recipe = derive(parts.workspace.folder)
     if not (recipe.requirements or recipe.packages or recipe.tools - {"python3"}):
         return []
-    image = images.ensure(bench.sandbox.engine, bench.sandbox.spec.image, bench.ground.emit)
-    return take_stock(home, bench, image).lacks(recipe)
+    image = images.ensure(parts.engine, parts.spec.image, parts.emit)
+    return take_stock(parts, image).lacks(recipe)
 
 
-def take_stock(home: Home, bench: Workbench, image: dict[str, Any]) -> Stock:
+def take_stock(parts: Parts, image: dict[str, Any]) -> Stock:
     """An image is asked once, in a container that sees nothing."""
-    engine, spec = bench.sandbox.engine, bench.sandbox.spec
+    home, engine, spec = parts.home, parts.engine, parts.spec
     note = image_notes(home.folder) / f"{image['Id']}-stock"
     with suppress(OSError):
         return Stock.parse(note.read_text(errors="replace"))

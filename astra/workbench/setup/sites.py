@@ -9,18 +9,12 @@ from dataclasses import replace
 
 from astra.cancel import Cancel
 from astra.errors import SandboxError
-from astra.events import Notice
-from astra.messages import Result
-from astra.sandbox.instance import Instance
-from astra.sandbox.output import Show
-from astra.sandbox.sandbox import Sandbox
 from astra.sandbox.spec import Spec
-from astra.sandbox.volumes import Volumes
 from astra.trees.rules import lineage
-from astra.workbench.setup.steps import Execute
-from astra.workbench.view import WorkspaceView
-from astra.workbench.workbench import Workbench
-from astra.workspace.view import WORKSPACE, Unmounted, View
+from astra.workbench.executor import Executor
+from astra.workbench.parts import Parts
+from astra.workbench.workspace.bare import BareWorkspace
+from astra.workspace.view import WORKSPACE
 
 _FOR_PACKAGE_MANAGERS = (
     r"(?i)(?:PIP|UV|POETRY|NPM_CONFIG|YARN|CARGO)_\w+|PATH"
@@ -29,62 +23,40 @@ _FOR_PACKAGE_MANAGERS = (
 
 
 @contextmanager
-def among_manifests(bench: Workbench, spec: Spec, files: Mapping[str, bytes], folders: list[str]) -> Iterator[Sandbox]:
+def among_manifests(parts: Parts, spec: Spec, files: Mapping[str, bytes], cancel: Cancel) -> Iterator[Executor]:
     """What is fetched runs its own code with public network, so of `--env` it gets only what package managers read."""
-    secret = {name for name in bench.settings.variables() if not re.fullmatch(_FOR_PACKAGE_MANAGERS, name)}
-    spec = replace(spec, env=bench.network.env | {name: spec.env[name] for name in spec.env.keys() - secret})
-    view = Unmounted(bench.root, [WORKSPACE, *(f"{WORKSPACE}/{folder}" for folder in folders)])
-    with _sandbox(bench, spec, view) as sandbox:
-        sandbox.start()
-        sandbox.ready(Cancel())
-        sandbox.instance.container.unpack(_tar(files, sandbox.instance.user), WORKSPACE)
-        yield sandbox
+    secret = {name for name in parts.settings.variables() if not re.fullmatch(_FOR_PACKAGE_MANAGERS, name)}
+    spec = replace(spec, env=parts.network.env | {name: spec.env[name] for name in spec.env.keys() - secret})
+    empty = BareWorkspace(parts.workspace.timeline, parts.home.folder, parts.emit)
+    with _running(replace(parts, spec=spec, workspace=empty), cancel) as executor:
+        instance = executor.sandbox.instance
+        instance.container.unpack(_tar(files, instance.user), WORKSPACE)
+        yield executor
 
 
 @contextmanager
-def in_workspace(bench: Workbench, spec: Spec) -> Iterator[tuple[Sandbox, Execute]]:
-    """A sandbox that is not the session's, but has its view, with its shield and checkpoints."""
-    ground, view = bench.ground, WorkspaceView(bench.ground)
-
-    def execute(script: str, timeout: float | None, cancel: Cancel, show: Show, max_output: int) -> Result:
-        ground.recorder.before(script, cancel)
-        result = sandbox.run(script, timeout, cancel, show, max_output)
-        if refused := view.bring_back_files():
-            ground.emit(Notice(refused, "warning"))
-        ground.shield.acted(".env")
-        return result
-
-    try:
-        with _sandbox(bench, spec, view) as sandbox:
-            sandbox.on_start.append(view.sync_git)
-            view.start(sandbox, read_only=bench.settings.plan)
-            yield sandbox, execute
-    finally:
-        ground.recorder.after(ground.session.info.n_steps, lambda: False, lambda: None)
-        ground.recorder.wait(Cancel())
-        ground.sweep()
+def in_workspace(parts: Parts, spec: Spec, cancel: Cancel) -> Iterator[Executor]:
+    """A sandbox that is not the session's, but has its workspace. What it changes there is recorded as a step is."""
+    with _running(replace(parts, spec=spec), cancel) as executor:
+        try:
+            yield executor
+        finally:
+            parts.workspace.record(parts.workspace.session.info.n_steps, None, everything=True)
 
 
 @contextmanager
-def _sandbox(bench: Workbench, spec: Spec, view: View) -> Iterator[Sandbox]:
-    """If the block ends well, its snapshot and its dependency folders are kept."""
-
-    def connect(instance: Instance) -> None:
-        bench.network.attach(instance.container)
-        bench.put_network_files(instance)
-
-    sandbox = Sandbox(bench.sandbox.engine, spec, view, bench.ground.emit)
-    sandbox.on_start.append(connect)
+def _running(parts: Parts, cancel: Cancel) -> Iterator[Executor]:
+    """If the block ends well, its snapshot is kept."""
+    executor = Executor(parts, is_the_sessions=False)
     try:
-        with closing(bench.network):
-            yield sandbox
+        with closing(parts.network):
+            executor.start(cancel)
+            yield executor
     except BaseException:
         with suppress(SandboxError):
-            sandbox.stop(commit=False)
+            executor.stop(commit=False)
         raise
-    sandbox.stop()
-    kept = {f"{WORKSPACE}/{folder}" for folder in bench.ground.shield.survey.dependency_folders}
-    Volumes(sandbox.engine, spec).discard(mount.target for mount in sandbox.mounts if mount.target not in kept)
+    executor.stop()
 
 
 def _tar(files: Mapping[str, bytes], user: str) -> io.BytesIO:

@@ -3,19 +3,18 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from astra.cancel import Cancel
 from astra.dependencies.recipe import Step
 from astra.errors import UsageError
-from astra.events import Emit, Notice
+from astra.events import Notice
 from astra.messages import Result
 from astra.sandbox import packages
-from astra.sandbox.output import Show
 from astra.sandbox.sandbox import Sandbox
 from astra.text import listed
-from astra.workbench.workbench import Workbench
-
-Execute = Callable[[str, float | None, Cancel, Show, int], Result]
+from astra.workbench.executor import Action, Executor
+from astra.workbench.parts import Parts
 
 _OUTPUT = 1 << 20
 _LINES_QUOTED = 25
@@ -27,9 +26,9 @@ class SetupError(UsageError):
 
 
 class Steps:
-    def __init__(self, bench: Workbench, emit: Emit, cancel: Cancel) -> None:
-        self._network, self._limit = bench.network, bench.settings.long_timeout
-        self._emit, self._cancel = emit, cancel
+    def __init__(self, parts: Parts, cancel: Cancel) -> None:
+        self._network, self._limit = parts.network, parts.settings.long_timeout
+        self._emit, self._cancel = parts.emit, cancel
         self._spent = self._shown_at = 0.0
 
     def install(self, sandbox: Sandbox, names: Sequence[str]) -> None:
@@ -41,13 +40,13 @@ class Steps:
                     lambda timeout: packages.install(sandbox, names, env, timeout, self._cancel, self._show),
                 )
 
-    def online(self, sandbox: Sandbox, execute: Execute, step: Step) -> None:
-        with self._online(sandbox):
-            self._insist(step.title, lambda timeout: execute(step.script, timeout, self._cancel, self._show, _OUTPUT))
+    def online(self, executor: Executor, step: Step) -> None:
+        with self._online(executor.sandbox):
+            self._insist(step.title, partial(self._execute, executor, step))
 
-    def offline(self, execute: Execute, step: Step) -> str:
+    def offline(self, executor: Executor, step: Step) -> str:
         """Returns what went wrong. It stops no run: the source may be broken, and mending that may be the task."""
-        result = self._run(step.title, lambda timeout: execute(step.script, timeout, self._cancel, self._show, _OUTPUT))
+        result = self._run(step.title, partial(self._execute, executor, step))
         if not result.returncode:
             return ""
         self._emit(Notice(f"{self._explain(step.title, result)}\nIt had no network. The run goes on.", "warning"))
@@ -56,13 +55,16 @@ class Steps:
     @contextmanager
     def _online(self, sandbox: Sandbox) -> Iterator[None]:
         """The network opens for the whole container, so nothing else may be running before, or be left after."""
-        sandbox.revive(self._cancel)
+        sandbox.revive()
         sandbox.instance.end_jobs()
         with self._network.public_step():
             if problem := self._network.ready(self._cancel):
                 self._emit(Notice(problem, "warning"))
             yield
         sandbox.instance.end_jobs()
+
+    def _execute(self, executor: Executor, step: Step, timeout: float | None) -> Result:
+        return executor.run(Action(step.script, timeout, self._show, _OUTPUT, "tool"), self._cancel)
 
     def _insist(self, title: str, work: Callable[[float | None], Result]) -> None:
         if (result := self._run(title, work)).returncode:

@@ -1,0 +1,15 @@
+"""Telling the front ends about an action as it runs."""
+
+from collections.abc import Callable
+
+from astra.events import ActionFinished, ActionOutput, ActionStarted, CheckStarted, Emit
+from astra.messages import Result
+from astra.sandbox.output import Show
+
+
+def in_sight(started: ActionStarted | CheckStarted, run: Callable[[Show], Result], emit: Emit) -> Result:
+    """`run` is given the function that shows its output."""
+    emit(started)
+    result = run(lambda text: emit(ActionOutput(text)))
+    emit(ActionFinished(result.returncode, result.exception))
+    return result

@@ -1,0 +1,37 @@
+"""What the model is told of its container. It is remembered, so that the first model call can overlap the start."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
+
+from astra.files import write_atomically
+from astra.sandbox.layer import image_notes
+from astra.sandbox.spec import Spec
+
+if TYPE_CHECKING:
+    from astra.sandbox.provision import Provision
+
+
+@dataclass(frozen=True)
+class Facts:
+    system: str
+    user: str
+    tools: list[str]
+
+
+class FactsNote:
+    """There is none for a container with a session's own files, which may hold programs that its image lacks."""
+
+    def __init__(self, spec: Spec, provision: "Provision", user: str) -> None:
+        is_pristine = not provision.reused and provision.image["Id"] == provision.base
+        self._path = image_notes(spec.owner.home) / f"{provision.base}-{user}.json" if is_pristine else None
+
+    def read(self) -> Facts | None:
+        with suppress(OSError, ValueError, TypeError):
+            return Facts(**json.loads(self._path.read_bytes())) if self._path else None
+        return None
+
+    def write(self, facts: Facts) -> None:
+        if self._path:
+            write_atomically(self._path, json.dumps(asdict(facts)).encode())

@@ -1,0 +1,122 @@
+"""The one thread that touches a live session's container, workspace and checkpoints.
+
+    Stopped -> Starting -> Recording -> Idle -> Acting -> Recording
+    any -> Restarting -> Recording          any -> Closing -> Stopped
+
+It answers an action first and records it afterwards. Since it takes requests in order, whoever asks next finds the
+last action recorded, and needs no lock.
+"""
+
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from enum import Enum, auto
+from queue import Empty, SimpleQueue
+from typing import Any, Protocol, TypeVar
+
+from astra.cancel import Cancel
+from astra.errors import AstraError, SandboxError
+from astra.events import Emit, Notice
+from astra.threads import Scope, finishes
+
+T = TypeVar("T")
+
+_FOR_THE_MODEL_CALL = 0.008
+"""Recording waits this long after an answer, or it would share the interpreter with the next model call."""
+_AFTER_A_FAILURE = 1.0
+
+_log = logging.getLogger(__name__)
+
+
+class State(Enum):
+    STOPPED = auto()
+    STARTING = auto()
+    IDLE = auto()
+    ACTING = auto()
+    RECORDING = auto()
+    """A checkpoint is due, or is being taken."""
+    RESTARTING = auto()
+    CLOSING = auto()
+
+
+class Duties(Protocol):
+    """What the owner does when no request is waiting."""
+
+    @property
+    def state(self) -> State: ...
+
+    def record(self) -> None:
+        """Take the checkpoint that is due."""
+
+    def poll(self) -> float:
+        """Keep the idle session in step with the user's folder. Returns the seconds until that is next due."""
+
+
+class OwnerThread:
+    def __init__(self, duties: Duties, emit: Emit) -> None:
+        self._duties, self._emit = duties, emit
+        self._requests: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
+        self._warned: set[str] = set()
+        self._is_closed = False
+        self._scope = Scope()
+        self._scope.start(self._serve)
+
+    def submit(self, work: Callable[[], T]) -> Future[T]:
+        if self._is_closed:
+            raise SandboxError("The sandbox has been closed.")
+        future: Future[T] = Future()
+        self._requests.put((future, work))
+        return future
+
+    def ask(self, work: Callable[[], T], cancel: Cancel) -> T:
+        """A request that is cancelled while it waits is withdrawn. One that has begun must heed `cancel` itself."""
+        future = self.submit(work)
+        if not finishes(future, cancel) and future.cancel():
+            cancel.check()
+        return future.result()
+
+    def close(self) -> None:
+        """End the thread, once it has dealt with all that was asked of it."""
+        self._is_closed = True
+        self._requests.put(None)
+        self._scope.join()
+
+    def _serve(self) -> None:
+        due_at = 0.0
+        while True:
+            has_duties = self._duties.state in (State.IDLE, State.RECORDING)
+            try:
+                request = self._requests.get(timeout=max(0, due_at - time.monotonic()) if has_duties else None)
+            except Empty:
+                due_at = self._do_duties() + time.monotonic()
+                continue
+            if not request:
+                return
+            future, work = request
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work())
+                except BaseException as error:
+                    future.set_exception(error)
+            due_at = time.monotonic() + _FOR_THE_MODEL_CALL
+
+    def _do_duties(self) -> float:
+        """Returns the seconds to wait. What fails is tried again, and the next request raises it if it lasts."""
+        try:
+            if self._duties.state is State.RECORDING:
+                self._duties.record()
+            return self._duties.poll()
+        except SandboxError:
+            _log.debug("The sandbox did not answer between actions.", exc_info=True)
+        except Exception as error:
+            _log.debug("Keeping the workspace in step failed.", exc_info=True)
+            cause = (
+                str(error)
+                if isinstance(error, AstraError | OSError)
+                else f"{type(error).__name__}. --debug logs where."
+            )
+            if cause not in self._warned:
+                self._warned.add(cause)
+                self._emit(Notice(f"The sandbox and your folder are not in step for now: {cause}", "warning"))
+        return _AFTER_A_FAILURE

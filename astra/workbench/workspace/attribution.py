@@ -1,0 +1,39 @@
+"""Which of the changes in the copy are the agent's work on the project, and which stay in the sandbox."""
+
+from collections.abc import Sequence
+
+from astra.guard import caches
+from astra.guard.credentials import is_credential_path
+from astra.history.timeline import Timeline
+from astra.trees.changes import Change
+from astra.trees.objects import EMPTY_FILE
+from astra.trees.rules import is_within
+from astra.workbench.workspace.copy import Copy
+from astra.workbench.workspace.folder import UsersFolder
+
+
+def projects_changes(changes: Sequence[Change], timeline: Timeline, users: UsersFolder, copy: Copy) -> list[Change]:
+    """All but the changes to git directories, dependency folders, stand-ins and paths that never cross."""
+    hidden = set(timeline.sides.hidden)
+    hidden_names = {path.rpartition("/")[2] for path in hidden}
+
+    def is_private(change: Change) -> bool:
+        path, name, new = change.path, change.path.rpartition("/")[2], change.after
+        if copy.is_private(path) or is_within(path, hidden):
+            return True
+        if not new or timeline.trees.find(timeline.sides.work, path):
+            return False
+        if new.id == EMPTY_FILE.id and (
+            name in hidden_names or is_credential_path(path) or copy.has_a_stand_ins_date(path)
+        ):
+            return True
+        stands_for_a_folder = new.is_link and caches.kind_by_name(name, ()) and not users.index.has_file(path)
+        return bool(stands_for_a_folder) or users.keeps_out(path)
+
+    return [change for change in changes if not is_private(change)]
+
+
+def beyond_by_products(changes: Sequence[Change], timeline: Timeline, users: UsersFolder) -> list[Change]:
+    """Of what set-up or a check did, only the changes to files that are tracked, or that the agent changed too."""
+    files = (change for change in changes if not change.is_folder)
+    return [change for change in files if users.index.has_file(change.path) or change.path in timeline.agents_paths]

@@ -1,0 +1,40 @@
+"""A workspace with nothing of the host's in it."""
+
+from pathlib import Path
+
+from astra.cancel import Cancel
+from astra.events import Emit
+from astra.history.timeline import Timeline
+from astra.info import SandboxInfo
+from astra.sandbox.sandbox import Sandbox
+from astra.sandbox.shell import ROOT
+from astra.workbench.workspace.interface import Workspace
+from astra.workspace.view import WORKSPACE, Mount
+
+
+class BareWorkspace(Workspace):
+    """/workspace is an empty volume, of which nothing is recorded. `folder` only says which disk to watch."""
+
+    is_checkpointed = False
+
+    def __init__(self, timeline: Timeline, folder: Path, emit: Emit) -> None:
+        super().__init__(timeline, folder, emit)
+        self.root = self.source = folder
+
+    def default_user(self) -> str:
+        return ROOT
+
+    def open(self, user: str, cancel: Cancel, *, rootless: bool) -> None:
+        pass
+
+    def mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
+        return [Mount(WORKSPACE)]
+
+    def attach(self, sandbox: Sandbox) -> None:
+        pass
+
+    def patch(self) -> bytes:
+        return b""
+
+    def describe(self, info: SandboxInfo) -> SandboxInfo:
+        return info

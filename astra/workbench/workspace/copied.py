@@ -1,0 +1,275 @@
+"""The usual workspace: the container mounts the session's copy, and nothing of the user's folder is writable."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+
+from astra.cancel import Cancel
+from astra.errors import SandboxError
+from astra.events import Emit, Notice
+from astra.history.timeline import Author, Checkpoint, Patch, Timeline
+from astra.info import SandboxInfo
+from astra.sandbox.sandbox import Sandbox
+from astra.sandbox.spec import Owner
+from astra.text import counted, listed
+from astra.trees.changes import between, reverse
+from astra.trees.copies import changed, grafted
+from astra.trees.objects import EMPTY_FILE
+from astra.trees.writer import MOVED
+from astra.workbench.workspace import attribution, notices
+from astra.workbench.workspace.copy import Copy
+from astra.workbench.workspace.host import HostWorkspace
+from astra.workbench.workspace.journal import Transition
+from astra.workbench.workspace.large import mountable
+from astra.workbench.workspace.new_repositories import new_repositories
+from astra.workbench.workspace.reporter import Reporter
+from astra.workbench.workspace.slots import Slot
+from astra.workbench.workspace.volume import Volume
+from astra.workspace.view import WORKSPACE, Mount
+
+_ROUNDS = 3
+"""How often a sync is tried again at once, if the user saves a file just as it is to be replaced."""
+
+
+class CopiedWorkspace(HostWorkspace):
+    """`--copy` closes the way out. A fork or a batch task is `detached`, which closes the way in too."""
+
+    def __init__(self, timeline: Timeline, owner: Owner, emit: Emit) -> None:
+        super().__init__(timeline, owner, emit)
+        self.way_in = not self.session.state.detached
+        self.way_out = not self.session.header.options.get("on_copy")
+        if not self.way_out:
+            self.source = Slot(owner.folder).root
+        self._copy: Copy | None = None
+        self._volume: Volume | None = None
+        self._user = (0, 0)
+        self._read_only: set[str] = set()
+        self._reporter = Reporter(timeline, self.users, emit, self.news)
+        self._synced: object = None
+        self._unannounced: set[str] = set()
+
+    def default_user(self) -> str:
+        """Only root can give the copy to the folder's owner."""
+        return super().default_user() if os.geteuid() == 0 else f"{os.geteuid()}:{os.getegid()}"
+
+    def open(self, user: str, cancel: Cancel, *, rootless: bool) -> None:
+        super().open(user, cancel, rootless=rootless)
+        uid, gid = map(int, user.split(":"))
+        self._user = uid, gid
+        if uid != (0 if rootless else os.geteuid() or uid):  # The host could not change the files that it makes.
+            self._volume = Volume(self.timeline, uid, gid)
+        self._read_only = set() if self._volume else mountable(self.users, self.timeline)
+        self.bring_in()
+        self.notes = self._reporter.at_start(self._read_only)
+        self._prepare_git(behind_files=False)
+        if not self.way_out:
+            self._fill(cancel)
+
+    def bring_in(self) -> None:
+        self._sync(way_out=False)
+
+    def mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
+        self._fill(cancel)
+        if self._volume:
+            return [self._volume.mount(is_restart=is_restart), self._repositories.mount(carried=True)]
+        large = (Mount(f"{WORKSPACE}/{path}", self.folder / path, read_only=True) for path in sorted(self._read_only))
+        return [Mount(WORKSPACE, self.root), *large, self._repositories.mount(carried=False)]
+
+    def use_volume(self, cause: SandboxError) -> None:
+        if self._volume:
+            raise cause
+        self.emit(Notice("The engine cannot use this machine's files, so they are copied in and written back."))
+        self._volume, self._read_only = Volume(self.timeline, *self._user), set()
+        self.bring_in()
+        self.notes = self._reporter.at_start(self._read_only)
+
+    def attach(self, sandbox: Sandbox) -> None:
+        if self._volume:
+            self._volume.attach(sandbox)
+        super().attach(sandbox)
+
+    def before_action(self, command: str, author: Author, cancel: Cancel) -> str:
+        self._record(None, background=True, everything=False, pull=False)
+        self._follow_git()
+        self._set_author(author)
+        return command
+
+    def after_action(self) -> None:
+        """If the user has been at work too, the model should hear of a clash with this very result."""
+        assert self._copy
+        if self._volume:
+            self._volume.pull(self._copy)
+        self.changed += self._copy.refresh(Cancel())
+        if self.way_in and not self._copy.is_recorded and self.users.refresh(Cancel()):
+            self._step = self.session.info.n_steps
+            self._record(None, background=False, everything=False, pull=False)
+
+    def end_turn(self) -> str:
+        super().end_turn()
+        if self.way_out and not self.plans:
+            self._hand_over_repositories()
+        reason = self._reporter.at_end_of_turn(self.sync if self.way_out else None)
+        if self.timeline.sides.unresolved:
+            self.timeline.advance(self.timeline.sides.but(unresolved=[]))
+        return reason
+
+    def describe(self, info: SandboxInfo) -> SandboxInfo:
+        sides = self.timeline.sides
+        pending = between(self._store, sides.base, sides.work) if self.way_out else []
+        news = {
+            "copy_folder": None if self.way_out else str(self.source),
+            "changed_by_user": sorted(self._reporter.changed_by_user)[:100],
+            "held": [change.path for change in pending if not change.is_folder][:100],
+            "clashes": [change.path for change in sides.set_aside][:100],
+        }
+        return super().describe(info).model_copy(update=news)
+
+    def stopped(self) -> None:
+        self._sandbox = None
+        if self._volume:
+            self._volume.detach()
+        if self._copy and self._copy.is_live:
+            self._record(None, background=True, everything=False)
+        self.leave_idle()
+
+    def leave_idle(self) -> None:
+        if self._copy and self.way_out:
+            self._copy.hand_back()
+
+    def close(self) -> None:
+        super().close()
+        if copy := self._copy:
+            self._copy = None
+            copy.close()
+
+    def _find_copy(self) -> None:
+        if not self._copy:
+            slot = Slot.held_by(self.session.id, self.owner.folder) if self.way_out else Slot(self.owner.folder)
+            self._copy = Copy(slot, self.timeline, self.users) if slot else None
+
+    def _fill(self, cancel: Cancel) -> None:
+        self._copy = copy = self._copy or Copy(
+            Slot.claim(self.site.folder / "copies", self.owner.folder), self.timeline, self.users
+        )
+        self.root = copy.root
+        if not copy.is_live or copy.slot.tenancy.owner != str(self._user):
+            with notices.announcing(self.emit, lambda: f"Copying the workspace: {counted(copy.written, 'file')}"):
+                copy.fill(self.timeline.sides.sandbox, self._user, cancel)
+
+    def _write_copy(self, old: str, new: str, draft: str) -> dict[str, str]:
+        """A copy that is not live is made to fit when it is next filled."""
+        if not (self._copy and self._copy.is_live and (changes := between(self._store, old, new))):
+            return {}
+        failures = self._copy.write(changes, draft)
+        if self._volume:
+            self._volume.push([change for change in changes if change.path not in failures])
+        return failures
+
+    def _record_leftovers(self, cancel: Cancel, is_private: Callable[[str], bool]) -> None:
+        if self._copy and self._copy.is_live:
+            self._take_changes(None, cancel, background=False, everything=True, is_private=is_private)
+            if self.way_out:
+                self._sync(way_out=True)
+        if self.timeline.has_sides:
+            self._set_author("agent")
+
+    def _refresh(self) -> tuple[bool, object]:
+        assert self._copy
+        self._pull()
+        self._copy.refresh(Cancel())
+        is_due = (self.way_in and self.users.refresh(Cancel())) or not self._copy.is_recorded
+        return is_due or self._reporter.is_due_to_retry(), (self.users.revision, self._copy.revision)
+
+    def _record(self, patch: Patch | None, *, background: bool, everything: bool, pull: bool = True) -> None:
+        self.journal.recover()
+        if pull:
+            self._pull()
+        if self.way_in:
+            self.users.look(Cancel())
+        self._take_changes(patch, Cancel(), background=background, everything=everything)
+        self._set_author("plan" if self.plans else "agent")
+        for _ in range(_ROUNDS):
+            if MOVED not in self._sync(way_out=self.way_out and not self.plans).values():
+                break
+            self.users.look(Cancel())
+
+    def _take_changes(
+        self,
+        patch: Patch | None,
+        cancel: Cancel,
+        *,
+        background: bool,
+        everything: bool,
+        is_private: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        assert self._copy
+        timeline, sides = self.timeline, self.timeline.sides
+        seen = self._copy.look(sides.sandbox, cancel, everything=everything)
+        found = between(self._store, sides.sandbox, seen)
+        changes = attribution.projects_changes(
+            [change for change in found if not is_private(change.path)], timeline, self.users, self._copy
+        )
+        self._reporter.looked_at_copy(found, self._copy.unread)
+        if sides.author == "plan" and changes:
+            timeline.advance(sides.but(sandbox=seen))
+            restored = changed(self._store, self.session.id, seen, reverse(changes))
+            self.journal.carry_out(Transition(sides=timeline.sides.but(sandbox=restored)))
+            self.news.append(f"In plan mode, your changes were thrown away: {listed([c.path for c in changes])}.")
+            sides, seen, changes = timeline.sides, timeline.sides.sandbox, []
+        if sides.author == "tool":
+            changes = attribution.beyond_by_products(changes, timeline, self.users)
+        paths = {change.path for change in changes}
+        if changes or seen != sides.sandbox:
+            sides = sides.but(
+                work=changed(self._store, self.session.id, sides.work, changes),
+                sandbox=seen,
+                clashes=[clash for clash in sides.clashes if clash[0] not in paths],
+                unresolved=[path for path in sides.unresolved if path not in paths],
+            )
+        self._checkpoint(sides, patch, background=background)
+        self._unannounced = paths
+
+    def _sync(self, *, way_out: bool) -> dict[str, str]:
+        """Returns the paths that could not be written to the user's folder."""
+        stand_ins, before = self.users.hidden | self._read_only, self.timeline.sides
+        if self._synced == (before, self.users.tree, stand_ins, way_out):
+            return {}
+        outcome = self.sync.run(stand_ins, way_in=self.way_in, way_out=way_out)
+        sides = self.timeline.sides
+        self._synced = None if outcome.unwritten or outcome.delayed else (sides, self.users.tree, stand_ins, way_out)
+        if self._copy and self._copy.is_live and sides.sandbox != before.sandbox:
+            new = (path for path in sides.hidden if self._store.find(before.sandbox, path) != EMPTY_FILE)
+            self._copy.date_stand_ins(new)
+        self._reporter.synced(outcome, is_running=bool(self._sandbox), has_tried=way_out)
+        if self._sandbox:
+            self.changed += [*self._unannounced, *(change.path for change in outcome.came_in)]
+        self._unannounced = set()
+        return outcome.unwritten
+
+    def _hand_over_repositories(self) -> None:
+        """From then on each is the user's, so the sandbox gets a private git directory for it as for any other."""
+        if repositories := new_repositories(self.timeline, self.users, self.emit):
+            owner, sides, user = self.session.id, self.timeline.sides, self.users.look(Cancel())
+            self.journal.carry_out(
+                Transition(
+                    sides=sides.but(sandbox=grafted(self._store, owner, sides.sandbox, dict.fromkeys(repositories))),
+                    found=user,
+                    wanted=grafted(self._store, owner, user, repositories),
+                    checkpoint=Checkpoint(
+                        step=self._step, before=sides.work, after=grafted(self._store, owner, sides.work, repositories)
+                    ),
+                )
+            )
+            self.emit(Notice(f"Brought out {listed(sorted(repositories))}, with a clean git config and no hooks."))
+
+    def _pull(self) -> None:
+        with suppress(SandboxError):  # The volume outlasts its container, and the next pull reads all of it.
+            if self._volume and self._copy:
+                self._volume.pull(self._copy)
+
+    def _set_author(self, author: Author) -> None:
+        if author != self.timeline.sides.author:
+            self.timeline.advance(self.timeline.sides.but(author=author))
+
+    def _trees_in_use(self) -> list[str]:
+        return [self.users.tree, *([self._copy.tree] if self._copy else [])]

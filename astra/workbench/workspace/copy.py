@@ -1,0 +1,177 @@
+"""The session's copy on the host. All in it is the sandbox's doing, and none of it is trusted."""
+
+import os
+import stat
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from astra.cancel import Cancel
+from astra.files import open_up, remove_tree
+from astra.guard import caches, names
+from astra.history.timeline import Timeline
+from astra.trees.changes import Change
+from astra.trees.checkout import Checkout
+from astra.trees.listings import parent_of
+from astra.trees.objects import EMPTY
+from astra.trees.rules import Filter, is_within, lineage
+from astra.trees.scanner import Scanner
+from astra.trees.stamps import Listing, unpack
+from astra.trees.writer import write
+from astra.workbench.workspace.folder import UsersFolder
+from astra.workbench.workspace.originals import LONG_AGO, UsersOriginals
+from astra.workbench.workspace.slots import Slot, Tenancy
+from astra.workspace import paths
+
+
+class Copy(Filter):
+    """Its tree has everything but the cache folders, so a session can be put back together in any folder."""
+
+    def __init__(self, slot: Slot, timeline: Timeline, users: UsersFolder) -> None:
+        self.slot, self.root = slot, slot.root
+        self._timeline, self._store, self._users = timeline, timeline.trees, users
+        self._scanner = Scanner(self._store, timeline.session.id, self.root, self)
+        self._listings = self._scanner.listings
+        self._dependencies: set[str] = set()
+        self.tree = EMPTY
+        """What the last look found."""
+        self._checkout: Checkout | None = None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it holds the session's files, and perhaps some that are not on record yet."""
+        tenancy = self.slot.tenancy
+        return tenancy.busy and tenancy.session == self._timeline.session.id and self.root.is_dir()
+
+    @property
+    def unread(self) -> dict[str, str]:
+        return self._scanner.unread
+
+    @property
+    def is_recorded(self) -> bool:
+        return self._scanner.is_recorded
+
+    @property
+    def revision(self) -> int:
+        return self._scanner.revision
+
+    @property
+    def written(self) -> int:
+        """How many files the filling has made so far. Any thread may ask."""
+        return self._checkout.written if self._checkout else 0
+
+    def fill(self, tree: str, owner: tuple[int, int], cancel: Cancel) -> None:
+        """Make it hold `tree`, with nothing left of any other session. `owner` is the sandbox's user."""
+        session, last = self._timeline.session.id, self.slot.tenancy
+        tenancy = Tenancy(session, busy=False, filled_at=last.filled_at, owner=str(owner))
+        if last.owner != tenancy.owner:
+            remove_tree(self.root)
+        is_inherited = last.session != session or not self.root.is_dir()
+        self.slot.mark(tenancy._replace(session="" if is_inherited else session))
+        self.slot.folder.chmod(0o700)  # No other user of the host may reach a setuid file that the sandbox makes.
+        self.root.mkdir(parents=True, exist_ok=True)
+        self.root.chmod(0o755)
+        new_owner = owner if os.geteuid() == 0 else None
+        if new_owner:
+            os.chown(self.root, *new_owner)
+        self._checkout = checkout = Checkout(self._store, self.root, new_owner, cancel)
+        self._clear(checkout, last.filled_at if is_inherited else None, cancel)
+        have = self._scanner.record(EMPTY, cancel)
+        for path in self.unread:
+            checkout.discard(path)
+        checkout.change(have, tree, UsersOriginals(self._users, self._timeline, keeps_times=is_inherited))
+        checkout.finish()
+        self._scanner.refresh(cancel)
+        self.tree = self._scanner.record(tree, cancel, trust=True)
+        self.slot.mark(tenancy._replace(busy=True, filled_at=time.time_ns() if is_inherited else last.filled_at))
+
+    def refresh(self, cancel: Cancel, *, everything: bool = False) -> set[str]:
+        """Returns the prefixes of the project's folders that have changed."""
+        if not os.access(self.root, os.R_OK | os.X_OK):
+            self.root.chmod(0o755)
+        changed = self._scanner.refresh(cancel, everything=everything)
+        return {prefix for prefix in changed if not self.is_private(prefix[:-1])}
+
+    def look(self, previous: str, cancel: Cancel, *, everything: bool = False) -> str:
+        self.refresh(cancel, everything=everything)
+        self.tree = self._scanner.record(previous, cancel)
+        return self.tree
+
+    def is_private(self, path: str) -> bool:
+        """Whether it lies in a git directory or a dependency folder, or is a cache folder."""
+        return names.is_git_path(path) or is_within(path, self._dependencies) or f"{path}/" in self._listings.skipped
+
+    def is_cache(self, path: str) -> bool:
+        return any(f"{part}/" in self._listings.skipped for part in lineage(path))
+
+    def date_stand_ins(self, stand_ins: Iterable[str]) -> None:
+        """Their date is how they are known again after the agent has renamed one."""
+        for path in stand_ins:
+            parent, _, name = path.rpartition("/")
+            with suppress(OSError), paths.open_folder(self.root, parent) as folder:
+                os.utime(name, ns=(LONG_AGO, LONG_AGO), dir_fd=folder, follow_symlinks=False)
+
+    def has_a_stand_ins_date(self, path: str) -> bool:
+        listing = self._listings.folders.get(prefix := parent_of(f"{path}/"))
+        found = listing and listing.stamps.get(path[len(prefix) :])
+        return bool(found and unpack(found).mtime_ns == LONG_AGO)
+
+    def write(self, changes: Sequence[Change], draft: str) -> dict[str, str]:
+        """Returns the paths that were left as they are. A folder that is to go takes its caches along."""
+        if removed := {c.path for c in changes if c.before and c.before.is_folder and not (c.after and c.is_folder)}:
+            self.refresh(Cancel())
+            checkout = Checkout(self._store, self.root, None, Cancel())
+            for path in self._outside_any_tree():
+                with suppress(OSError):
+                    if is_within(path, removed):
+                        checkout.discard(path)
+            checkout.finish()
+        failures = write(self._store, self.root, changes, draft)
+        for path in failures:
+            self._listings.doubt(path)
+        return failures
+
+    def hand_back(self) -> None:
+        """With the sandbox stopped and its last change recorded, another session may take the copy over."""
+        if self.is_live and not self.unread:
+            self.slot.mark(self.slot.tenancy._replace(busy=False))
+
+    def close(self) -> None:
+        self._scanner.close()
+        self.slot.release()
+
+    def skips(self, path: str, parent: Listing) -> bool:
+        return self._kind(path, caches.kind_by_name(path.rpartition("/")[2], parent.stamps)) == "cache"
+
+    def enters(self, prefix: str, listing: Listing, parent: Listing) -> bool:
+        path = prefix[:-1]
+        evidence = caches.kind_by_name(path.rpartition("/")[2], parent.stamps) or caches.kind_by_content(listing.names)
+        kind = self._kind(path, evidence) if prefix else None
+        (self._dependencies.add if kind == "dependencies" else self._dependencies.discard)(path)
+        return kind != "cache"
+
+    def _kind(self, path: str, evidence: caches.Kind | None) -> caches.Kind | None:
+        """Evidence counts neither inside a private folder, nor against files that are tracked or have crossed."""
+        if not evidence or names.is_git_path(path) or is_within(path.rpartition("/")[0], self._dependencies):
+            return None
+        is_the_projects = self._store.holds_files(self._timeline.sides.work, path)
+        return None if is_the_projects or self._users.index.has_folder(f"{path}/") else evidence
+
+    def _clear(self, checkout: Checkout, since: int | None, cancel: Cancel) -> None:
+        """Remove what no tree would show. If the last tenant was another, that includes all that it touched."""
+        self._scanner.refresh(cancel)
+        if self._listings.unreadable:
+            open_up(self.root)
+            self._scanner.refresh(cancel, everything=True)
+        if since is not None:
+            doomed = list(self._outside_any_tree())
+            for prefix, listing in self._listings.folders.items():
+                doomed += (prefix + name for name, stamp in listing.stamps.items() if unpack(stamp).ctime_ns >= since)
+                doomed += (prefix + name for name, mode in listing.folders.items() if mode & stat.S_ISGID)
+            for path in doomed:
+                checkout.discard(path)
+            self._scanner.refresh(cancel)
+
+    def _outside_any_tree(self) -> Iterator[str]:
+        yield from [prefix[:-1] for prefix in self._listings.skipped]
+        yield from [prefix + name for prefix, listing in self._listings.folders.items() for name in listing.special]

@@ -1,0 +1,152 @@
+"""The user's folder, as far as the sandbox may know it."""
+
+import time
+from collections.abc import Set
+from pathlib import Path
+
+from astra.cancel import Cancel
+from astra.guard import caches, names
+from astra.guard.budget import Budget
+from astra.guard.credentials import holds_credential, is_credential_path
+from astra.guard.index import Index
+from astra.guard.links import destinations
+from astra.history.timeline import Timeline
+from astra.trees import objects
+from astra.trees.listings import parent_of
+from astra.trees.objects import EMPTY
+from astra.trees.rules import Filter, Verdict, is_within
+from astra.trees.scanner import Scanner
+from astra.trees.stamps import Listing
+from astra.workspace import paths
+from astra.workspace.checkout import Checkout
+
+
+class UsersFolder(Filter):
+    """Its tree has no untracked credential, no dependency or cache folder, no git directory and no excess of data.
+
+    `expose` are credentials that the user lets in, and `excluded` are astra's own files.
+    """
+
+    def __init__(self, root: Path, timeline: Timeline, expose: Set[str], excluded: Set[str]) -> None:
+        self.root = root
+        self.tree = EMPTY
+        self.looked_at = 0
+        """When the last look began, in nanoseconds."""
+        self.index = Index(root)
+        self._timeline, self._store, self._expose, self.excluded = timeline, timeline.trees, expose, excluded
+        self._scanner = Scanner(self._store, timeline.session.id, root, self)
+        self.listings = self._scanner.listings
+        self.budget = Budget(self.listings, self.index)
+        self.changed: set[str] = set()
+        """The prefixes of the folders that have changed since the last look."""
+        self._linked: set[str] = set()
+        self._behind_links: dict[str, set[str]] = {}
+
+    @property
+    def hidden(self) -> set[str]:
+        """The credentials, as of the last look."""
+        listed = ((prefix, found) for prefix, found in self._behind_links.items() if prefix in self.listings.folders)
+        return self._scanner.hidden | {prefix + name for prefix, found in listed for name in found}
+
+    @property
+    def unread(self) -> dict[str, str]:
+        return self._scanner.unread
+
+    @property
+    def revision(self) -> int:
+        return self._scanner.revision
+
+    @property
+    def checkouts(self) -> list[Checkout]:
+        return [checkout for checkout in self.index.checkouts.values() if checkout]
+
+    def refresh(self, cancel: Cancel, *, everything: bool = False) -> bool:
+        """Say whether there is anything new for `look` to read."""
+        self.changed |= self._scanner.refresh(cancel, everything=everything)
+        retracked = self.index.refresh(self.listings.folders.keys())
+        self._scanner.invalidate(retracked)
+        self.changed |= retracked
+        return not self._scanner.is_recorded
+
+    def look(self, cancel: Cancel, *, everything: bool = False) -> str:
+        began = time.time_ns()
+        if self.refresh(cancel, everything=everything):
+            linked, has_shed = self._credential_destinations(), self.budget.update(self.changed)
+            if has_shed or linked != self._linked:
+                self._scanner.invalidate(list(self.listings.folders))
+            self.changed, self._linked = set(), linked
+            self.tree, self.looked_at = self._scanner.record(self._timeline.sides.base, cancel), began
+        return self.tree
+
+    def keeps_out(self, path: str) -> bool:
+        """Whether the user has something at or above `path` that the sandbox is not given."""
+        if is_within(path, self.excluded) or (is_within(path, self.budget.shed) and self._has_file(path)):
+            return True
+        prefix = f"{path}/"
+        while prefix and prefix not in self.listings.skipped:
+            prefix = parent_of(prefix)
+        return bool(prefix)
+
+    def is_credential(self, path: str) -> bool:
+        """Judge a file that no look has read."""
+        head = paths.read(self.root, path, objects.CHUNK_SIZE)
+        return head is None or self.vet(path, head) != "plain" or is_within(path, self._linked)
+
+    def close(self) -> None:
+        self._scanner.close()
+
+    def skips(self, path: str, parent: Listing) -> bool:
+        name = path.rpartition("/")[2]
+        if names.is_git(name) or path in self.excluded:
+            return True
+        return bool(caches.kind_by_name(name, parent.stamps)) and not self._is_the_projects(path)
+
+    def enters(self, prefix: str, listing: Listing, parent: Listing) -> bool:
+        self.index.note(prefix, has_git=".git" in listing.folders or ".git" in listing.stamps)
+        is_bare_repository = "HEAD" in listing.stamps and names.is_git_directory(listing.names)
+        has_evidence = is_bare_repository or caches.kind_by_content(listing.names)
+        return not (prefix and has_evidence) or self._is_the_projects(prefix[:-1])
+
+    def left_out(self, prefix: str, listing: Listing) -> Set[str]:
+        found = {".git", *(path[len(prefix) :] for path in self.excluded if path.startswith(prefix))}
+        stand_for_folders = (name for name in listing.links if caches.kind_by_name(name, listing.stamps))
+        found.update(name for name in stand_for_folders if not self.index.has_file(prefix + name))
+        self._behind_links.pop(prefix, None)
+        if self._linked and (secret := {n for n in self.doubtful(prefix, listing) if self._is_linked(prefix + n)}):
+            self._behind_links[prefix] = secret
+            found |= secret
+        if self.budget.shed:
+            untracked = listing.stamps.keys() - self.index.files_in(prefix)
+            shed = {name for name in untracked if is_within(prefix + name, self.budget.shed)}
+            found |= shed and shed - self._store.entries_at(self._timeline.sides.base, prefix).keys()
+        return found
+
+    def doubtful(self, prefix: str, listing: Listing) -> Set[str]:
+        untracked = listing.stamps.keys() - self.index.files_in(prefix)
+        return {name for name in untracked if not self._is_exposed(prefix + name)} if self._expose else untracked
+
+    def vet(self, path: str, head: bytes) -> Verdict:
+        """What the agent wrote is no secret from it, until the user edits it."""
+        if not (is_credential_path(path) or holds_credential(head)):
+            return "plain"
+        crossed = self._store.find(self._timeline.sides.base, path)
+        is_unedited = crossed and crossed.id == objects.identify(objects.BYTES, head)
+        return "allowed" if is_unedited and path in self._timeline.agents_paths else "hidden"
+
+    def _is_the_projects(self, folder: str) -> bool:
+        """Evidence hides neither tracked files nor any that have already crossed."""
+        return self.index.has_folder(f"{folder}/") or self._store.holds_files(self._timeline.sides.base, folder)
+
+    def _is_exposed(self, path: str) -> bool:
+        return "." in self._expose or is_within(path, self._expose)
+
+    def _is_linked(self, path: str) -> bool:
+        return is_within(path, self._linked) and path not in self._timeline.agents_paths
+
+    def _credential_destinations(self) -> set[str]:
+        links = (link for link in self.listings.links() if is_credential_path(link) and not self._is_exposed(link))
+        return {path for link in links for path in destinations(self.root, link)}
+
+    def _has_file(self, path: str) -> bool:
+        listing = self.listings.folders.get(prefix := parent_of(f"{path}/"))
+        return bool(listing and path[len(prefix) :] in listing.stamps)

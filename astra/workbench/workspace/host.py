@@ -1,0 +1,239 @@
+"""What the two kinds of workspace on the host share: the user's folder, the journal and the private git."""
+
+import logging
+import posixpath
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Set
+from pathlib import Path
+
+from astra.cancel import Cancel
+from astra.errors import SandboxError, UsageError
+from astra.events import Emit, Notice
+from astra.guard.site import Site
+from astra.history.ignored import patch_of
+from astra.history.timeline import Checkpoint, Patch, Sides, Timeline
+from astra.info import SandboxInfo
+from astra.sandbox.sandbox import Sandbox
+from astra.sandbox.spec import Owner
+from astra.text import counted
+from astra.trees.changes import between
+from astra.trees.copies import changed
+from astra.trees.garbage import collect
+from astra.trees.objects import EMPTY
+from astra.trees.rules import git_folder, is_within
+from astra.workbench.workspace import migration, private
+from astra.workbench.workspace.folder import UsersFolder
+from astra.workbench.workspace.interface import Workspace
+from astra.workbench.workspace.journal import Journal, Transition
+from astra.workbench.workspace.notices import announcing
+from astra.workbench.workspace.repositories import Repositories
+from astra.workbench.workspace.stashes import put_back_stashed_work
+from astra.workbench.workspace.sync import Sync
+
+_TICK = 0.1
+_LONGEST_CALM = 0.5
+"""A poll waits for a calm moment, as files are often half written in a busy one, but no longer than this."""
+_TOLERATED_GARBAGE = 256 << 20
+
+_log = logging.getLogger(__name__)
+
+
+class HostWorkspace(Workspace):
+    """It needs no engine until a container starts, so `diff`, `undo`, `rewind` and `apply` use it too."""
+
+    way_in = way_out = True
+    """Whether the user's changes go in, and whether the agent's come out by themselves."""
+    holds_back = True
+    """Whether files that the host runs unasked wait for `astra apply`."""
+
+    def __init__(self, timeline: Timeline, owner: Owner, emit: Emit) -> None:
+        session = timeline.session
+        if not session.header.workspace:
+            raise UsageError(f"Session {session.id} has no workspace yet. Resume it with -C FOLDER.")
+        super().__init__(timeline, Path(session.header.workspace), emit)
+        self.owner, self.site, self.source = owner, Site(owner.home, self.folder), self.folder
+        home = {owner.home.relative_to(self.folder).as_posix()} if owner.home.is_relative_to(self.folder) else set()
+        expose = {self.inside(path, "--expose") for path in session.header.options.get("expose", ())}
+        self.excluded = home | set(session.state.outputs)
+        self.users = UsersFolder(self.folder, timeline, expose, self.excluded)
+        self.journal = Journal(timeline, self.users, self._write_copy)
+        self.sync = Sync(timeline, self.users, self.journal)
+        self._store = timeline.trees
+        self._repositories = Repositories(session, owner.folder, self.site.folder / "git", emit)
+        self._sandbox: Sandbox | None = None
+        self._step = session.info.n_steps
+        self._unaddable: set[str] = set()
+        self._revision: object = None
+        self._unrecorded_since = 0.0
+        self._stored = self._store.usage_of(session.id)
+
+    @property
+    def hidden(self) -> Set[str]:
+        return frozenset(self.timeline.sides.hidden)
+
+    def default_user(self) -> str:
+        status = self.folder.stat()
+        return f"{status.st_uid}:{status.st_gid}"
+
+    def recover(self, cancel: Cancel) -> Transition | None:
+        """With no sandbox running, record what a crash left. Returns the write that it had cut off, now finished."""
+        if not self.folder.is_dir():
+            raise UsageError(f"The workspace {self.folder} is gone. If it has moved, resume the session with -C.")
+        with announcing(self.emit, self._reading):
+            self.users.refresh(cancel)
+            is_adopted = migration.adopt(self, cancel)
+            self._find_copy()
+            finished = self.journal.recover()
+            self.users.look(cancel)
+            self._record_leftovers(cancel, migration.was_out_of_sight if is_adopted else lambda _: False)
+        return finished
+
+    def catch_up(self) -> Transition | None:
+        """Take a full look at both sides, whether or not a sandbox is running. Returns what `recover` does."""
+        if not self._sandbox:
+            return self.recover(Cancel())
+        self._record(None, background=True, everything=True)
+        return None
+
+    def open(self, user: str, cancel: Cancel, *, rootless: bool) -> None:
+        self.recover(cancel)
+        self.bring_in()
+        if not self.timeline.checkpoints:
+            self._checkpoint(self.timeline.sides, None)
+
+    @abstractmethod
+    def bring_in(self) -> None:
+        """Take in the user's changes as of the last look, and write nothing to their folder."""
+
+    def leave_idle(self) -> None:
+        """With no sandbox running and all on record, let another session take over the copy."""
+
+    def install(self, files: str) -> None:
+        sides = self.timeline.sides
+        sandbox = private.with_installed(self._store, self.session.id, sides, files)
+        self.journal.carry_out(Transition(sides=sides.but(sandbox=sandbox)))
+
+    def installed_since(self, sandbox: str) -> str:
+        sides = self.timeline.sides
+        made = {change.path for change in between(self._store, sandbox, sides.sandbox)}
+        folders = set(private.dependency_folders(self._store, sides))
+        files = [
+            change
+            for change in between(self._store, sides.work, sides.sandbox)
+            if is_within(change.path, folders)
+            or (change.path in made and not (change.before or git_folder(change.path)))
+        ]
+        return changed(self._store, self.session.id, EMPTY, files)
+
+    def attach(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._follow_git(restarted=True)
+
+    def record(self, step: int, patch: Patch | None, *, everything: bool = False) -> None:
+        self._step = step
+        self._record(patch, background=False, everything=everything)
+
+    def poll(self) -> float:
+        began = time.monotonic()
+        is_due, revision = self._refresh()
+        is_calm, self._revision, took = revision == self._revision, revision, time.monotonic() - began
+        if not is_due:
+            self._unrecorded_since = began
+        elif is_calm or began > self._unrecorded_since + _LONGEST_CALM:
+            self._record(None, background=True, everything=False)
+            self._unrecorded_since = time.monotonic()
+            self._collect_garbage()
+        self._follow_git()
+        # Without a watcher each poll lists every file, and must not keep the processor or an action to itself.
+        return max(_TICK, min(20 * took, 0.4), 4 * took)
+
+    def end_turn(self) -> str:
+        if self._sandbox and self._sandbox.running and not (self.plans or self.session.state.scratch):
+            try:
+                self._repositories.bring_back(self._sandbox, self.users.hidden)
+                if news := put_back_stashed_work(self._repositories, self._sandbox, self.timeline, self.sync):
+                    self._tell(news)
+                    self.record(self._step, None)
+            except SandboxError as error:
+                _log.debug("The sandbox was not asked for its stashes: %s", type(error).__name__)
+        return ""
+
+    def patch(self) -> bytes:
+        return b"".join(patch_of(self.timeline))
+
+    def describe(self, info: SandboxInfo) -> SandboxInfo:
+        changes = self.timeline.changes(self.timeline.checkpoints)
+        count = len({change.path for change in changes if not (change.is_folder or git_folder(change.path))})
+        return info.model_copy(update={"changed_files": count})
+
+    def inside(self, path: str, origin: str) -> str:
+        """A path that the user has named, as it goes in a tree."""
+        relative = posixpath.relpath(self.folder / path, self.folder)
+        if relative == ".." or relative.startswith("../"):
+            raise UsageError(f"{origin} {path} is outside the workspace. Give a path in it, such as config/app.json.")
+        return relative
+
+    def close(self) -> None:
+        self._repositories.close()
+        self.users.close()
+
+    @abstractmethod
+    def _find_copy(self) -> None:
+        """Take up the copy that the session's last run left, if there is one."""
+
+    @abstractmethod
+    def _write_copy(self, old: str, new: str, draft: str) -> dict[str, str]: ...
+
+    @abstractmethod
+    def _record_leftovers(self, cancel: Cancel, is_private: Callable[[str], bool]) -> None:
+        """Record what the last run wrote and did not get to record. `is_private` picks paths that are not to count."""
+
+    @abstractmethod
+    def _refresh(self) -> tuple[bool, object]:
+        """Whether there is anything to record, and a value that is another after each change."""
+
+    @abstractmethod
+    def _record(self, patch: Patch | None, *, background: bool, everything: bool) -> None: ...
+
+    def _checkpoint(self, sides: Sides, patch: Patch | None, *, background: bool = False) -> None:
+        """Go on to `sides`. The difference in its `work` tree is the agent's doing."""
+        old, last = self.timeline.sides, self.timeline.checkpoints[-1:]
+        # The user's edits and the private files need a checkpoint only as part of the state after a step.
+        is_new_state = not (background or (last and (last[0].after, last[0].sandbox) == (sides.work, sides.sandbox)))
+        if patch or is_new_state or sides.work != old.work:
+            checkpoint = Checkpoint(
+                step=self._step, before=old.work, after=sides.work, sandbox=sides.sandbox, background=background
+            )
+            checkpoint.patch = patch
+            self.timeline.advance(sides, checkpoint)
+        elif sides != old:
+            self.timeline.advance(sides)
+
+    def _prepare_git(self, *, behind_files: bool) -> None:
+        sides = self.timeline.sides
+        self._unaddable = {".venv", "node_modules", *private.dependency_folders(self._store, sides), *self.excluded}
+        self._repositories.prepare(self.users, self._unaddable | self.hidden, behind_files=behind_files)
+
+    def _follow_git(self, *, restarted: bool = False) -> None:
+        if self._sandbox and self._sandbox.running:
+            ignored = self._unaddable | self.hidden
+            self.news += self._repositories.follow(self._sandbox, self.users, ignored, self.way_in, restarted=restarted)
+
+    def _reading(self) -> str:
+        return f"Reading the workspace: {counted(self.users.listings.paths, 'path')}"
+
+    def _tell(self, news: str) -> None:
+        """Tell both the user and the model."""
+        self.news.append(news)
+        self.emit(Notice(news, "warning"))
+
+    def _collect_garbage(self) -> None:
+        """A log or a database that changes all day leaves a version in the store each time."""
+        if self._store.usage_of(self.session.id) > self._stored + _TOLERATED_GARBAGE:
+            self.timeline.release_the_rest(*self._trees_in_use())
+            collect(self._store)
+            self._stored = self._store.usage_of(self.session.id)
+
+    def _trees_in_use(self) -> list[str]:
+        return [self.users.tree]

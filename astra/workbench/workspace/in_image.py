@@ -1,0 +1,81 @@
+"""A repository that lies in the image, as a SWE-bench instance's does.
+
+It is worked on where it lies, so that editable installs and built files hold. No file of it reaches the host: there
+are no checkpoints, and the patch comes from git in the container.
+"""
+
+import shlex
+from pathlib import Path
+
+from astra.cancel import Cancel
+from astra.errors import SandboxError
+from astra.events import Emit
+from astra.history.timeline import Author, Timeline
+from astra.info import SandboxInfo
+from astra.sandbox.sandbox import Sandbox
+from astra.sandbox.shell import ShellCallError
+from astra.workbench.workspace.bare import BareWorkspace
+from astra.workspace.view import PRIVATE, SHELF, Mount
+
+_STORE = f"{SHELF}/baseline"
+_VARIABLES = f"{PRIVATE}/run/variables"
+_ACTIVATION_SECONDS = 60
+
+
+class ImageWorkspace(BareWorkspace):
+    """The session's own workspace is an empty folder."""
+
+    _sandbox: Sandbox
+
+    def __init__(self, timeline: Timeline, repository: str, emit: Emit) -> None:
+        super().__init__(timeline, Path(timeline.session.header.workspace or ""), emit)
+        self.notes = [f"The project's own path is {repository}, and each action starts there."]
+        self._repository = repository
+        self._baseline = self._container = ""
+        self._patch: bytes | None = None
+
+    def mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
+        return []
+
+    def attach(self, sandbox: Sandbox) -> None:
+        self._sandbox, instance = sandbox, sandbox.instance
+        if self._baseline and instance.container.id != self._container:
+            raise SandboxError("The task's container was removed, and its work with it.")
+        self._container = instance.container.id
+        instance.steward.call("eval", _call("link", self._repository, _STORE, instance.user))
+        try:
+            self._baseline = self._baseline or self._git("record").decode().strip()
+        except ShellCallError as error:
+            raise SandboxError(
+                f"The image needs git, and a repository at {self._repository}. "
+                f'Name another place with "repository". {error}'
+            ) from error
+        instance.runner.ready()
+        instance.execute(_call("activate", _VARIABLES), _ACTIVATION_SECONDS, Cancel(), len)
+
+    def before_action(self, command: str, author: Author, cancel: Cancel) -> str:
+        self._patch = None
+        # All is on the command's first line, so that errors name the right one.
+        return f". {_VARIABLES} 2>/dev/null; cd {shlex.quote(self._repository)}; {command}"
+
+    def patch(self) -> bytes:
+        """From the files that the image has, committed or not, to those that git does not ignore now."""
+        if self._patch is None:
+            self._sandbox.revive()
+            self._patch = self._git("compare", self._baseline)
+            if self._patch.decode(errors="replace").encode() != self._patch:
+                # JSON has no place for text that is not UTF-8. As a binary patch it survives.
+                self._patch = self._git("compare", self._baseline, "binary")
+        return self._patch
+
+    def describe(self, info: SandboxInfo) -> SandboxInfo:
+        return info.model_copy(update={"changed_files": (b"\n" + (self._patch or b"")).count(b"\ndiff --git ")})
+
+    def _git(self, function: str, *arguments: str) -> bytes:
+        """As the agent's user, since git obeys the repository's config."""
+        call = _call(function, self._repository, _STORE, *arguments)
+        return self._sandbox.instance.warden.shell.call("eval", call, timeout=900)
+
+
+def _call(*words: str) -> str:
+    return f"(set -- {shlex.join(words)}\n{Path(__file__).with_suffix('.sh').read_text()})"

@@ -1,0 +1,90 @@
+"""The one routine that writes to the user's folder, for syncing, `apply`, `undo` and `rewind` alike.
+
+Each write is first noted in the session as a pair of trees, so all that it replaces is already in the store. After a
+kill, doing the noted write again finishes it.
+"""
+
+import logging
+import secrets
+from collections.abc import Callable, Mapping
+
+from astra.history.timeline import Checkpoint, Sides, Timeline
+from astra.messages import Record
+from astra.trees.changes import between
+from astra.trees.copies import amended
+from astra.trees.objects import EMPTY
+from astra.trees.rules import DRAFT
+from astra.trees.writer import write
+from astra.workbench.workspace.folder import UsersFolder
+
+KIND = "journal"
+WriteCopy = Callable[[str, str, str], dict[str, str]]
+
+_log = logging.getLogger(__name__)
+
+
+class Transition(Record):
+    """The user's folder goes from `found` to `wanted`, and the session's copy to `sides.sandbox`."""
+
+    sides: Sides
+    found: str = EMPTY
+    wanted: str = EMPTY
+    checkpoint: Checkpoint | None = None
+    draft: str = ""
+
+
+class Journal:
+    """`write_copy` takes the copy from one tree to another, with a name for drafts, and returns the failures."""
+
+    def __init__(self, timeline: Timeline, users: UsersFolder, write_copy: WriteCopy) -> None:
+        self._timeline, self._session, self._store = timeline, timeline.session, timeline.trees
+        self._users, self._write_copy = users, write_copy
+        self._may_be_due = True
+
+    def carry_out(self, transition: Transition, also: Callable[[], object] = tuple) -> dict[str, str]:
+        """Returns the paths that were left as they are, with the reasons. `also` is stored together with the note."""
+        transition = transition.model_copy(update={"draft": DRAFT + secrets.token_hex(6)})
+        self._may_be_due = True
+        with self._session.together():
+            also()
+            self._session.write(KIND, 0, transition)
+        return self._finish(transition)
+
+    def recover(self) -> Transition | None:
+        """Finish and return a transition that was cut off. Nothing else may change the sides before this is called."""
+        entries = self._session.entries(KIND) if self._may_be_due else []
+        transition = Transition.model_validate(entries[0]) if entries else None
+        if transition:
+            self._finish(transition)
+        self._may_be_due = False
+        return transition
+
+    def _finish(self, transition: Transition) -> dict[str, str]:
+        old, new, checkpoint = self._timeline.sides, transition.sides, transition.checkpoint
+        outward = between(self._store, transition.found, transition.wanted)
+        failures = write(self._store, self._users.root, outward, transition.draft) if outward else {}
+        for path in failures:
+            self._users.listings.doubt(path)
+        failures |= self._write_copy(old.sandbox, self._kept(new.sandbox, old.sandbox, failures), transition.draft)
+        if failures:
+            trees = {
+                name: self._kept(getattr(new, name), getattr(old, name), failures)
+                for name in ("base", "work", "sandbox")
+            }
+            new = new.but(**trees)
+            if checkpoint:
+                checkpoint = checkpoint.model_copy(
+                    update={"after": self._kept(checkpoint.after, checkpoint.before, failures)}
+                )
+        if checkpoint and checkpoint.before == checkpoint.after:
+            checkpoint = None
+        with self._session.together():
+            self._session.write(KIND, 0)
+            self._timeline.advance(new, checkpoint and checkpoint.model_copy(update={"sandbox": new.sandbox}))
+        self._may_be_due = False
+        _log.debug("Wrote %d changes to the user's folder; %d paths were left", len(outward), len(failures))
+        return failures
+
+    def _kept(self, new: str, old: str, failures: Mapping[str, str]) -> str:
+        """The tree `new`, but as it was in `old` at each path that could not be written."""
+        return amended(self._store, self._session.id, new, {path: self._store.find(old, path) for path in failures})

@@ -1,0 +1,30 @@
+"""The user's files that are too large to copy, and that the sandbox may read where they lie.
+
+Only single files are mounted. Through a folder, the sandbox would also see a credential that is put there later.
+"""
+
+import stat
+
+from astra.history.timeline import Timeline
+from astra.trees.rules import Limits, is_within
+from astra.trees.stamps import unpack
+from astra.workbench.workspace.folder import UsersFolder
+
+_WORTH_A_MOUNT = 1 << 20
+_MAX_MOUNTS = 100
+
+
+def mountable(users: UsersFolder, timeline: Timeline) -> set[str]:
+    """The largest of them. A container runtime other than the usual one gets none: gVisor has damaged such files."""
+    if timeline.session.header.options.get("runtime") or not (users.budget.shed or users.unread):
+        return set()
+    sizes = {}
+    for prefix, listing in users.listings.folders.items():
+        for name, packed in listing.stamps.items() if prefix not in users.listings.skipped else ():
+            found = unpack(packed)
+            is_left_out = found.size > Limits().file_bytes or is_within(prefix + name, users.budget.shed)
+            if found.size >= _WORTH_A_MOUNT and is_left_out and stat.S_ISREG(found.mode):
+                sizes[prefix + name] = found.size
+    absent = [path for path in sizes if not timeline.trees.find(timeline.sides.work, path)]
+    largest = sorted(absent, key=sizes.__getitem__, reverse=True)[:_MAX_MOUNTS]
+    return {path for path in largest if not (users.is_credential(path) or is_within(path, users.excluded))}

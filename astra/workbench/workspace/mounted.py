@@ -1,0 +1,166 @@
+"""`--mount`: the container mounts the user's folder itself, so every change during the run counts as the agent's."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from astra.cancel import Cancel
+from astra.errors import SandboxError, UsageError
+from astra.events import Emit, Notice
+from astra.files import locked
+from astra.history.timeline import Author, Patch, Timeline
+from astra.sandbox.spec import Owner
+from astra.text import listed
+from astra.trees import live
+from astra.trees.changes import between
+from astra.trees.copies import amended, changed, grafted
+from astra.trees.objects import EMPTY, EMPTY_FOLDER
+from astra.workbench.workspace import notices, private
+from astra.workbench.workspace.copy import Copy
+from astra.workbench.workspace.host import HostWorkspace
+from astra.workbench.workspace.slots import Slot
+from astra.workspace import paths
+from astra.workspace.view import WORKSPACE, Mount
+
+
+class MountedWorkspace(HostWorkspace):
+    """The private git directories and a setup's dependencies lie in a small copy, and are mounted on top."""
+
+    holds_back = False
+
+    def __init__(self, timeline: Timeline, owner: Owner, emit: Emit) -> None:
+        super().__init__(timeline, owner, emit)
+        self.root = self.folder
+        self._copy = Copy(Slot(owner.folder), timeline, self.users)
+        self._mounts: list[Mount] = []
+        self._private: list[str] = []
+        self._user = (0, 0)
+        self._exit = ExitStack()
+
+    def open(self, user: str, cancel: Cancel, *, rootless: bool) -> None:
+        self._exit.close()  # An earlier start may have failed.
+        try:
+            self._exit.enter_context(locked(self.site.folder / "mounted", wait=False))
+        except BlockingIOError:
+            raise UsageError(f"Another session has {self.folder} mounted. Leave out --mount.") from None
+        super().open(user, cancel, rootless=rootless)
+        uid, gid = map(int, user.split(":"))
+        self._user = uid, gid
+        if hidden := sorted(self.users.hidden):
+            self.emit(Notice(notices.hidden(hidden)))
+        if shed := sorted(self.users.budget.shed):
+            self.notes = [f"Read-only, as no checkpoint could hold it: {listed(shed)}."]
+            self.emit(Notice(self.notes[0], "warning"))
+        self._prepare_git(behind_files=True)
+
+    def bring_in(self) -> None:
+        self.sync.run(self.users.hidden, way_in=True, way_out=False)
+
+    def mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
+        sides, gits = self.timeline.sides, self._repositories.found
+        self._private = [*private.dependency_folders(self._store, sides), *(git.entry for git in gits)]
+        if not is_restart:
+            folders = {path: self._store.find(sides.sandbox, path) or EMPTY_FOLDER for path in self._private}
+            self._copy.fill(grafted(self._store, self.session.id, EMPTY, folders), self._user, cancel)
+        self._repositories.wait()
+        targets = {path: f"{WORKSPACE}/{path}" for path in self._private} | {git.entry: git.git_dir for git in gits}
+        covers = {git.entry: git.seed / "gitfile" for git in gits if git.behind_file}
+        for path in set(self._private) - covers.keys():
+            self._make_mount_point(path)
+        listings = self.users.listings.folders
+        sockets = {prefix + name for prefix, listing in listings.items() for name in listing.special}
+        covers |= {path: self.folder / path for path in self.users.budget.shed}
+        covers |= dict.fromkeys(self.users.hidden | sockets, self._blank("file"))
+        covers |= {path: self._blank("folder") for path in self.excluded if (self.folder / path).is_dir()}
+        self._mounts = [
+            Mount(WORKSPACE, self.folder, read_only=self.plans),
+            self._repositories.mount(carried=False),
+            *(Mount(target, self._copy.root / path) for path, target in targets.items()),
+            *(Mount(f"{WORKSPACE}/{p}", covers[p], True) for p in sorted(covers) if not (self.folder / p).is_symlink()),
+        ]
+        return self._mounts
+
+    def use_volume(self, cause: SandboxError) -> None:
+        raise UsageError(f"{cause} Leave out --mount, and astra copies the files in.") from cause
+
+    def needs_restart(self) -> bool:
+        return self._mounts[0].read_only != self.plans
+
+    def before_action(self, command: str, author: Author, cancel: Cancel) -> str:
+        """Some engines drop nested mounts soon after a start, and an editor that saves by renaming drops one too."""
+        assert self._sandbox
+        table = self._sandbox.instance.steward.call("mount_points").split(b"\n")
+        inside = f"{WORKSPACE}/"
+        if sum(line.startswith(inside.encode()) for line in table) < sum(inside in m.target for m in self._mounts):
+            raise SandboxError(
+                "A mount that hides a credential or your git directory has come off, so the sandbox was stopped. "
+                "If you have just saved such a file, resume. Otherwise this engine drops mounts: leave out --mount."
+            )
+        self._follow_git()
+        return command
+
+    def after_action(self) -> None:
+        self.users.refresh(Cancel())
+        self.changed += self.users.changed
+
+    def stopped(self) -> None:
+        self._sandbox = None
+        if self._copy.is_live:
+            self._record(None, background=True, everything=False)
+            self._copy.hand_back()
+
+    def close(self) -> None:
+        with self._exit:
+            super().close()
+            self._copy.close()
+
+    def _find_copy(self) -> None:
+        self._private = [*private.git_directories(self._store, self.timeline.sides)]
+        self._private += private.dependency_folders(self._store, self.timeline.sides)
+
+    def _write_copy(self, old: str, new: str, draft: str) -> dict[str, str]:
+        return {}
+
+    def _record_leftovers(self, cancel: Cancel, is_private: Callable[[str], bool]) -> None:
+        self.stopped()
+
+    def _refresh(self) -> tuple[bool, object]:
+        return self.users.refresh(Cancel()), self.users.revision
+
+    def _record(self, patch: Patch | None, *, background: bool, everything: bool) -> None:
+        self.journal.recover()
+        self.users.look(Cancel(), everything=everything)
+        if self.timeline.sides.work != self.timeline.sides.base:  # Stashed work is on its way back.
+            self.journal.carry_out(self.sync.outward(self.timeline.sides, lambda _: set())[0])
+        store, owner, sides, tree = self._store, self.session.id, self.timeline.sides, self.users.look(Cancel())
+        # A file that has turned into a credential has not been deleted.
+        work = amended(store, owner, tree, {path: store.find(sides.work, path) for path in self.users.hidden})
+        changes, own = between(store, sides.work, work), self._copy.look(EMPTY, Cancel())
+        folders = {path: store.find(own, path) for path in self._private}
+        sandbox = grafted(store, owner, changed(store, owner, sides.sandbox, changes), folders)
+        self._checkpoint(sides.but(base=work, work=work, sandbox=sandbox), patch, background=background)
+        self.changed += [change.path for change in changes]
+
+    def _trees_in_use(self) -> list[str]:
+        return [self.users.tree, self._copy.tree]
+
+    def _make_mount_point(self, path: str) -> None:
+        """The engine would make it as root, and leave it there."""
+        parent, _, name = path.rpartition("/")
+        with suppress(OSError), paths.open_folder(self.folder, parent) as folder:
+            os.mkdir(name, dir_fd=folder)
+            self._exit.callback(self._remove_mount_point, path)
+            if owner := live.owner_of(os.fstat(folder)):
+                os.chown(name, *owner, dir_fd=folder, follow_symlinks=False)
+
+    def _remove_mount_point(self, path: str) -> None:
+        parent, _, name = path.rpartition("/")
+        with suppress(OSError), paths.open_folder(self.folder, parent) as folder:
+            os.rmdir(name, dir_fd=folder)
+
+    def _blank(self, kind: str) -> Path:
+        blank = self.owner.folder / f"empty-{kind}"
+        (blank.mkdir if kind == "folder" else blank.touch)(exist_ok=True)
+        blank.chmod(0o755 if kind == "folder" else 0o644)
+        return blank

@@ -1,0 +1,97 @@
+"""The repositories that the agent has made. They come out with their history, a clean config and no hooks."""
+
+import io
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from astra.events import Emit, Notice
+from astra.guard import names
+from astra.guard.folding import fold
+from astra.history.timeline import Timeline
+from astra.trees import objects
+from astra.trees.changes import Change
+from astra.trees.copies import amended, filtered, grafted, materialise
+from astra.trees.objects import Entry
+from astra.trees.plan import merge_changes
+from astra.trees.rules import Filter, git_folder
+from astra.trees.scanner import Scanner
+from astra.trees.store import Store
+from astra.workbench.workspace.folder import UsersFolder
+from astra.workbench.workspace.private import git_directories
+from astra.workspace.checkout import git_config_entries
+from astra.workspace.git import Git, GitError, clean_config
+
+_HISTORY = frozenset({"HEAD", "objects", "refs", "packed-refs", "reftable", "index", "logs", "shallow"})
+
+
+def new_repositories(timeline: Timeline, users: UsersFolder, emit: Emit) -> dict[str, Entry]:
+    """By the path of each `.git`. One that astra seeded, or that has come out before, is not new."""
+    store, owner, found = timeline.trees, timeline.session.id, {}
+    for path, entry in git_directories(store, timeline.sides).items():
+        prefix, inside = path.removesuffix(".git"), store.entries(entry.id)
+        if prefix in users.index.checkouts or "astra-refs" in inside or not names.is_git_directory(inside):
+            continue
+        if names.is_auto_run_path(path) or path in timeline.agents_paths:
+            continue
+        clean = entry._replace(id=_cleaned(store, owner, entry.id))
+        if secret := _tracked_secret(store, clean.id, {p[len(prefix) :] for p in users.hidden if p.startswith(prefix)}):
+            emit(Notice(f"{path} stays in the session, as it tracks the stand-in for {prefix}{secret}.", "warning"))
+        else:
+            found[path] = clean
+    return found
+
+
+def _cleaned(store: Store, owner: str, tree: str) -> str:
+    def is_history(path: str, entry: Entry) -> bool:
+        return path.partition("/")[0] in _HISTORY and not (entry.is_link or fold(path).startswith("objects/info/"))
+
+    written = store.find(tree, "config")
+    text = store.read(written.id) if written and written.is_file and written.size < objects.CHUNK_SIZE else b""
+    settings = dict(git_config_entries("--file", "-", "--no-includes", text=text))
+    data = clean_config(settings | {"core.bare": "false"}).encode()
+    with store.writing(owner) as batch:
+        config = Entry(objects.EMPTY_FILE.mode, *objects.put_content(batch.put, io.BytesIO(data).read, len(data)))
+        batch.flush()
+        return amended(store, owner, filtered(store, owner, tree, is_history), {"config": config})
+
+
+def _tracked_secret(store: Store, tree: str, hidden: set[str]) -> str:
+    """Such a repository would have later sessions let the real file in, and a checkout would empty it."""
+    if not hidden:
+        return ""
+    with tempfile.TemporaryDirectory(prefix="astra-git-") as name:
+        materialise(store, tree, Path(name))
+        git = Git(Path(name), Path(name))
+        try:
+            listed = git("ls-files", "-z") + git("log", "--all", "--format=", "--name-only", "--no-renames", "-z")
+        except GitError:
+            return min(hidden)
+    tracked = set(map(fold, os.fsdecode(listed).split("\0")))
+    return next((path for path in sorted(hidden) if fold(path) in tracked), "")
+
+
+def taking_back_repositories(
+    store: Store, owner: str, workspace: Path, changes: Sequence[Change]
+) -> tuple[dict[str, Entry | None], dict[str, Entry | None], dict[str, str]]:
+    """Returns each `.git` that `changes` touch as it is and as it is to be, and the clashes of those that must stay."""
+    found: dict[str, Entry | None] = {}
+    wanted: dict[str, Entry | None] = {}
+    used = {}
+    for path in sorted({git_folder(change.path) for change in changes} - {""}):
+        is_there = os.path.realpath(workspace / path) == str(workspace / path) and (workspace / path).is_dir()
+        now = None
+        if is_there:
+            mode = objects.kept_mode((workspace / path).stat().st_mode)
+            now = Entry(mode, 0, Scanner.once(store, owner, workspace / path, Filter()))
+        tree = grafted(store, owner, objects.EMPTY, {path: now})
+        own = [change for change in changes if git_folder(change.path) == path]
+        # Even `git status` writes the index again, and that is no use of the repository.
+        own = [c._replace(before=store.find(tree, c.path)) if c.path == f"{path}/index" else c for c in own]
+        merged, clashes = merge_changes(store, owner, tree, own)
+        if clashes or (store.find(merged, path) and any(c.path == path and not c.after for c in own)):
+            used[path] = "that repository has been used since"
+        else:
+            found[path], wanted[path] = now, store.find(merged, path)
+    return found, wanted, used

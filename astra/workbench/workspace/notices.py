@@ -1,0 +1,63 @@
+"""What the user and the model are told about the workspace."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from astra.events import Emit, Notice
+from astra.guard.budget import BUDGET
+from astra.text import counted, listed, size
+from astra.threads import Scope
+
+
+@contextmanager
+def announcing(emit: Emit, progress: Callable[[], str]) -> Iterator[None]:
+    """Show the block's progress if it lasts more than a second, and less and less often from then on."""
+    ended = threading.Event()
+
+    def announce() -> None:
+        pause = 1.0
+        while not ended.wait(pause):
+            emit(Notice(progress(), "progress"))
+            pause = min(pause * 1.5, 10)
+
+    with Scope() as scope:
+        try:
+            scope.start(announce)
+            yield
+        finally:
+            ended.set()
+
+
+def hidden(paths: Sequence[str]) -> str:
+    return f"Hid {counted(len(paths), 'untracked credential')}: {listed(paths)}. --expose PATH lets one in."
+
+
+def too_much(shed: Sequence[str], read_only: Sequence[str]) -> str:
+    fate = f"These are there read-only, and the rest is absent: {listed(read_only)}." if read_only else "It is absent."
+    return f"Untracked data past {size(BUDGET)} was not copied into the sandbox: {listed(shed)}. {fate}"
+
+
+def with_reasons(paths: Mapping[str, str]) -> str:
+    return listed([f"{path} ({reason})" for path, reason in sorted(paths.items())])
+
+
+def clash_for_user(paths: Sequence[str], session: str) -> str:
+    return (
+        f"You and the agent both changed {listed(paths)}. Your version stands. `astra diff {session}` shows the "
+        f"agent's, and `astra apply {session} PATH` takes that instead."
+    )
+
+
+def clash_for_model(paths: Sequence[str]) -> str:
+    return (
+        f"Your change to {listed(paths)} clashed with the user's own, and was taken out. The user's version stands. "
+        "Read it again, and make your change on top of it."
+    )
+
+
+def held(paths: Sequence[str], session: str) -> str:
+    return (
+        f"Held back {listed(paths)}, which the host could run unasked. `astra diff {session}` shows the changes, "
+        f"and `astra apply {session}` puts them in place."
+    )

@@ -1,0 +1,163 @@
+"""Undo, rewind and apply. Each is planned first, so that the user sees every path before it is written."""
+
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass
+
+from astra.errors import UsageError
+from astra.guard.auto_run import with_dependants
+from astra.history.fork import cut_back, duplicate
+from astra.history.timeline import Checkpoint, final_undos
+from astra.sessions.store import SessionStore
+from astra.trees.changes import Change, between, reverse
+from astra.trees.copies import changed, grafted
+from astra.trees.objects import Entry
+from astra.trees.plan import Step, merge_changes, steps_of
+from astra.trees.rules import git_folder, is_within
+from astra.workbench.workspace import private
+from astra.workbench.workspace.host import HostWorkspace
+from astra.workbench.workspace.journal import Transition
+from astra.workbench.workspace.new_repositories import new_repositories, taking_back_repositories
+
+
+@dataclass(frozen=True)
+class Operation:
+    title: str
+    steps: list[Step]
+    """In order of path. A path that is already as it should be has no step."""
+    carry_out: Callable[[], list[Step]]
+    """Returns the steps that could not be written after all."""
+    is_done: bool = False
+    """It had been cut off, and has now been finished."""
+
+    @property
+    def clashes(self) -> list[Step]:
+        return [step for step in self.steps if step.clash]
+
+
+def undo(workspace: HostWorkspace) -> Operation:
+    """Take back the agent's changes, or if the last thing done was an undo, that."""
+    timeline, session = workspace.timeline, workspace.session
+    finished = _catch_up(workspace)
+    if finished and finished.checkpoint and finished.checkpoint.kind == "undo":
+        return Operation(f"Finished the undo of {session.id} that was cut off", [], list, is_done=True)
+    undos = final_undos(timeline.checkpoints)
+    is_redo = len(undos) % 2 == 1
+    changes = reverse(timeline.changes([timeline.checkpoints[undos[-1]]] if is_redo else timeline.checkpoints))
+    transition, steps = _taking_back(workspace, changes, {change.path for change in changes} if is_redo else set())
+
+    def note() -> None:
+        session.state.undone = not is_redo
+
+    where = "" if workspace.way_out else f" in its copy (`astra apply {session.id}` then brings that over)"
+    title = f"Take back {'the last undo' if is_redo else 'the changes'} of {session.id}{where}"
+    return Operation(title, steps, lambda: _carry_out(workspace, transition, steps, note))
+
+
+def rewind(
+    workspace: HostWorkspace, sessions: SessionStore, step: int, length: int, kept_as: Callable[[str], object]
+) -> Operation:
+    """Go back to just after a step, when there were `length` messages. The user's own edits stay.
+
+    `kept_as` gets the id of a session that has everything as it is now.
+    """
+    timeline, store, session = workspace.timeline, workspace.timeline.trees, workspace.session
+    timeline.until(step)
+    _catch_up(workspace)
+    kept = timeline.until(step)
+    later = reverse(timeline.changes(timeline.checkpoints[len(kept) :]))
+    transition, steps = _taking_back(workspace, later, {change.path for change in timeline.changes(kept)})
+    # The dependencies and the private git directories go back to that step too.
+    edits = between(store, kept[-1].after, transition.sides.work)
+    sandbox = changed(
+        store, session.id, kept[-1].sandbox or kept[-1].after, [c for c in edits if not git_folder(c.path)]
+    )
+    sides = transition.sides.but(sandbox=sandbox, clashes=[], unresolved=[])
+
+    def carry_out() -> list[Step]:
+        twin = duplicate(sessions, timeline, workspace.owner)
+        twin.session.header.title = f"Before rewinding {session.id} to step {step}"
+        twin.pin([transition.checkpoint] if transition.checkpoint else [], transition.sides)
+        twin.advance(transition.sides, transition.checkpoint)
+        kept_as(twin.session.id)
+        rewinding = transition.model_copy(update={"sides": sides, "checkpoint": None})
+        failed = _carry_out(workspace, rewinding, steps, lambda: cut_back(timeline, step, length, timeline.sides))
+        sessions.write_file(session)
+        return failed
+
+    return Operation(f"Rewind {session.id} to step {step}", steps, carry_out)
+
+
+def apply_changes(workspace: HostWorkspace, names: Sequence[str] = ()) -> Operation:
+    """Bring over what waits in the session. `names` narrow that, and also reach clashes and what a check wrote."""
+    timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
+    _catch_up(workspace)
+    old, places = timeline.sides, {workspace.inside(name, "The path") for name in names}
+
+    def is_named(path: str) -> bool:
+        return "." in places or is_within(path, places)
+
+    extra = [c for c in (*private.by_products(store, old), *old.set_aside) if is_named(c.path)] if places else []
+    sides = old.but(
+        work=changed(store, owner, old.work, extra),
+        sandbox=changed(store, owner, old.sandbox, extra),
+        clashes=[clash for clash in old.clashes if not is_named(clash[0])],
+        unresolved=[path for path in old.unresolved if not is_named(path)],
+    )
+    waiting = between(store, sides.base, sides.work)
+    due = [change for change in waiting if not places or is_named(change.path)]
+    if unknown := sorted(p for p in places - {"."} if not any(is_within(change.path, {p}) for change in due)):
+        raise UsageError(f"Session {owner} holds no change to {unknown[0]}. `astra diff {owner}` shows what it has.")
+    if not due and workspace.way_out:
+        raise UsageError(f"All the changes of {owner} are in your folder already, and nothing is held back.")
+    transition, clashes = workspace.sync.outward(sides, lambda _: {c.path for c in waiting} - {c.path for c in due})
+    repositories = {} if places else new_repositories(timeline, workspace.users, workspace.emit)
+    transition.wanted = grafted(store, owner, transition.wanted, repositories)
+    after = grafted(store, owner, sides.work, repositories)
+    transition.checkpoint = Checkpoint(step=workspace.session.info.n_steps, before=old.work, after=after)
+    steps = steps_of(between(store, transition.found, transition.wanted), due, clashes)
+    title = f"Apply the changes of {owner} to {workspace.folder}"
+    return Operation(title, steps, lambda: _carry_out(workspace, transition, steps, tuple))
+
+
+def _catch_up(workspace: HostWorkspace) -> Transition | None:
+    workspace.timeline.until(None)
+    finished = workspace.catch_up()
+    if workspace.way_out:
+        workspace.bring_in()
+    return finished
+
+
+def _taking_back(workspace: HostWorkspace, changes: list[Change], remaining: Set[str]) -> tuple[Transition, list[Step]]:
+    """`remaining` are the paths that are still the agent's afterwards. Only those can need holding back."""
+    timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
+    old = timeline.sides
+    work, clashes = merge_changes(store, owner, old.work, [c for c in changes if not git_folder(c.path)])
+    clashes |= {path: "it now holds a credential" for path in clashes if path in old.hidden}
+    edits = between(store, old.work, work)
+    sides = old.but(work=work, sandbox=changed(store, owner, old.sandbox, edits))
+    before, after, transition = old.work, work, Transition(sides=sides)
+    if workspace.way_out:
+
+        def hold(pending: Sequence[Change]) -> Set[str]:
+            unasked = workspace.sync.auto_run(work, pending) & remaining if workspace.holds_back else set()
+            return with_dependants(pending, unasked | ({c.path for c in pending} - {c.path for c in edits}))
+
+        transition, more = workspace.sync.outward(sides, hold)
+        found, wanted, used = taking_back_repositories(store, owner, workspace.folder, changes)
+        clashes |= more | used
+        gone: dict[str, Entry | None] = {path: None for path, entry in wanted.items() if not entry}
+        transition = Transition(
+            sides=transition.sides.but(sandbox=grafted(store, owner, sides.sandbox, gone)),
+            found=grafted(store, owner, transition.found, found),
+            wanted=grafted(store, owner, transition.wanted, wanted),
+        )
+        before, after = grafted(store, owner, before, found), grafted(store, owner, after, wanted)
+    transition.checkpoint = Checkpoint(step=workspace.session.info.n_steps, before=before, after=after, kind="undo")
+    return transition, steps_of(between(store, before, after), changes, clashes)
+
+
+def _carry_out(
+    workspace: HostWorkspace, transition: Transition, steps: list[Step], also: Callable[[], object]
+) -> list[Step]:
+    failures = workspace.journal.carry_out(transition, also)
+    return [step.kept(failures[step.path]) for step in steps if step.path in failures]

@@ -1,0 +1,52 @@
+"""What a copy takes from the user's own files besides their content: their times, and where it can, their blocks."""
+
+import os
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+
+from astra.history.timeline import Timeline
+from astra.trees.checkout import Originals
+from astra.trees.objects import Entry
+from astra.trees.stamps import is_settled, stamp, unpack
+from astra.workbench.workspace.folder import UsersFolder
+from astra.workbench.workspace.private import dependency_folders
+from astra.workspace import paths
+
+LONG_AGO = 315_619_200 * 10**9
+"""A day in 1980, the first year that a zip file can hold."""
+
+
+class UsersOriginals(Originals):
+    """Only a copy with no caches `keeps_times`. In any other, an old time would make a stale build look fresh."""
+
+    def __init__(self, users: UsersFolder, timeline: Timeline, *, keeps_times: bool) -> None:
+        self._users, self._store, self._sides, self._keeps_times = users, timeline.trees, timeline.sides, keeps_times
+        self._dependencies = tuple(f"{path}/" for path in dependency_folders(self._store, self._sides))
+
+    def times(self, prefix: str, entries: Mapping[str, Entry]) -> Mapping[str, int]:
+        """What a check built is dated long ago, so that a build tool does not take it for newer than its source."""
+        if not entries or prefix.startswith(self._dependencies):
+            return {}
+        work = self._store.entries_at(self._sides.work, prefix)
+        times = {name: LONG_AGO for name, entry in entries.items() if work.get(name) != entry}
+        if self._keeps_times and (listing := self._users.listings.folders.get(prefix)):
+            theirs = work if self._users.tree == self._sides.work else self._store.entries_at(self._users.tree, prefix)
+            alike = (name for name in entries.keys() & listing.stamps.keys() if theirs.get(name) == entries[name])
+            times |= {name: unpack(listing.stamps[name]).mtime_ns for name in alike}
+        return times
+
+    def clone(self, path: str, entry: Entry, target: int) -> bool:
+        """`copy_file_range` shares the blocks on a filesystem that has clones, and copies in the kernel elsewhere."""
+        folder, slash, name = path.rpartition("/")
+        listing = self._users.listings.folders.get(folder + slash)
+        if sys.platform != "linux" or not listing or self._store.find(self._users.tree, path) != entry:
+            return False
+        with suppress(OSError), paths.open_folder(self._users.root, folder) as at, paths.open_file(at, name) as file:
+            status, left = os.fstat(file.fileno()), entry.size
+            is_as_recorded = stamp(status) == listing.stamps.get(name) and is_settled(status, self._users.looked_at)
+            if is_as_recorded and path not in self._users.unread and status.st_blocks * 512 >= entry.size:
+                while left and (count := os.copy_file_range(file.fileno(), target, left)):
+                    left -= count
+                return not left and stamp(os.fstat(file.fileno())) == stamp(status)
+        return False

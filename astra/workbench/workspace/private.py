@@ -1,0 +1,55 @@
+"""The part of the copy that only the sandbox has: the difference between its `work` and `sandbox` trees."""
+
+from collections.abc import Iterator
+
+from astra.guard import caches, names
+from astra.history.timeline import Sides
+from astra.trees.changes import Change, between, outermost
+from astra.trees.copies import grafted
+from astra.trees.objects import EMPTY, Entry
+from astra.trees.rules import is_within
+from astra.trees.store import Store
+
+
+def dependency_folders(store: Store, sides: Sides) -> list[str]:
+    """The outermost ones, in order of path."""
+
+    def search(prefix: str, work: str, sandbox: str) -> Iterator[str]:
+        ours, siblings = store.entries(work), store.entries(sandbox)
+        for name, entry in sorted(siblings.items()):
+            shared = ours.get(name)
+            if entry.is_folder and entry != shared and not names.is_git(name):
+                kind = caches.kind_by_name(name, siblings) or caches.kind_by_content(store.entries(entry.id))
+                if kind == "dependencies" and not store.holds_files(work, name):
+                    yield prefix + name
+                else:
+                    yield from search(f"{prefix}{name}/", shared.id if shared and shared.is_folder else EMPTY, entry.id)
+
+    return list(search("", sides.work, sides.sandbox))
+
+
+def git_directories(store: Store, sides: Sides) -> dict[str, Entry]:
+    """Those that lie in one of the project's own folders, by path."""
+    differences = outermost(store, sides.work, sides.sandbox)
+    return {path: new for path, _, new in differences if new and new.is_folder and path.rpartition("/")[2] == ".git"}
+
+
+def by_products(store: Store, sides: Sides) -> list[Change]:
+    """What only set-up or a check wrote."""
+    apart = {*dependency_folders(store, sides), *sides.hidden}
+    differences = between(store, sides.work, sides.sandbox)
+    return [change for change in differences if not (is_within(change.path, apart) or names.is_git_path(change.path))]
+
+
+def with_installed(store: Store, owner: str, sides: Sides, files: str) -> str:
+    """The `sandbox` tree with a setup's `files` in place of its dependency folders. The project's own files stay."""
+    bare = grafted(store, owner, sides.sandbox, dict.fromkeys(dependency_folders(store, sides)))
+    added = {path: new for path, old, new in outermost(store, sides.work, files) if new and not old}
+    return grafted(store, owner, bare, {path: entry for path, entry in added.items() if path not in sides.hidden})
+
+
+def with_private(store: Store, owner: str, tree: str, work: str, sandbox: str) -> str:
+    """Pin `tree` with all that `sandbox` has and `work` lacks, wherever `tree` has nothing of its own."""
+    added = {path: new for path, old, new in outermost(store, work, sandbox) if new and not old}
+    private = grafted(store, owner, EMPTY, added)
+    return grafted(store, owner, tree, {path: new for path, old, new in outermost(store, tree, private) if not old})

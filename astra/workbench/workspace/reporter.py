@@ -1,0 +1,111 @@
+"""Telling the user and the model what crossed and what did not, each thing once."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence, Set
+
+from astra.events import Emit, Notice
+from astra.history.timeline import Timeline
+from astra.text import listed
+from astra.trees.changes import Change, between
+from astra.trees.reader import UNSTILL
+from astra.trees.writer import MOVED
+from astra.workbench.workspace import notices
+from astra.workbench.workspace.folder import UsersFolder
+from astra.workbench.workspace.sync import Outcome, Sync
+
+_RETRY_SECONDS = 1
+
+
+class Reporter:
+    """`news` is for the model."""
+
+    def __init__(self, timeline: Timeline, users: UsersFolder, emit: Emit, news: deque[str]) -> None:
+        self.changed_by_user: set[str] = set()
+        self._timeline, self._users, self._emit, self._news = timeline, users, emit, news
+        self._told: set[tuple[str, str]] = set()
+        self._unwritten: dict[str, str] = {}
+        self._unread: dict[str, str] = {}
+        self._retry_at: float | None = None
+
+    def at_start(self, read_only: Set[str]) -> list[str]:
+        """Returns the notes for the model."""
+        if hidden := self._new("hidden", self._users.hidden):
+            self._emit(Notice(notices.hidden(hidden)))
+        self._report_unread("Not in the sandbox", self._users.unread, skip=read_only)
+        shed = sorted(self._users.budget.shed | read_only)
+        self._new("shed", shed)
+        notes = [notices.too_much(shed, sorted(read_only))] if shed else []
+        for note in self._new("note", notes):
+            self._emit(Notice(note, "warning"))
+        return notes
+
+    def looked_at_copy(self, changes: Sequence[Change], unread: Mapping[str, str]) -> None:
+        hidden = set(self._timeline.sides.hidden)
+        if written := self._new("written", (c.path for c in changes if c.path in hidden and c.after and c.after.size)):
+            self._news.append(f"What you write to {listed(written)} stays in the sandbox: the user has their own.")
+        self._unread = {path: reason for path, reason in unread.items() if reason != UNSTILL}
+        self._report_unread("Left in the sandbox, and in no checkpoint", self._unread)
+
+    def synced(self, outcome: Outcome, *, is_running: bool, has_tried: bool) -> None:
+        """`has_tried` says that the round was one in which changes could come out."""
+        self._retry_at = time.monotonic() + _RETRY_SECONDS if outcome.unwritten or outcome.delayed else None
+        if has_tried:
+            self._unwritten = outcome.unwritten
+        if outcome.clashes:
+            self._news.append(notices.clash_for_model(outcome.clashes))
+        if clashes := self._new("clash", outcome.clashes):
+            self._emit(Notice(notices.clash_for_user(clashes, self._timeline.session.id), "warning"))
+        for place, paths in (("the user's folder", outcome.unwritten), ("the sandbox", outcome.delayed)):
+            if lasting := self._new(place, (path for path, reason in paths.items() if reason != MOVED)):
+                self._tell(f"Not written to {place} yet: {notices.with_reasons({p: paths[p] for p in lasting})}.")
+        if is_running:
+            self._report_users_changes(outcome, set(outcome.clashes))
+
+    def is_due_to_retry(self) -> bool:
+        return self._retry_at is not None and time.monotonic() > self._retry_at
+
+    def at_end_of_turn(self, sync: Sync | None) -> str:
+        """Returns why a person should look, if they should. There is no `sync` where nothing comes out by itself."""
+        sides, session = self._timeline.sides, self._timeline.session.id
+        pending = between(self._timeline.trees, sides.base, sides.work) if sync else []
+        held = sync.auto_run(sides.work, pending) if sync and pending else set()
+        files = {f"{change.path}\0{change.after}": change.path for change in pending if not change.is_folder}
+        if new := self._new("held", (version for version, path in files.items() if path in held)):
+            self._emit(Notice(notices.held([files[version] for version in new], session), "warning"))
+        reasons = [notices.clash_for_user(sides.unresolved, session)] if sides.unresolved else []
+        if self._unwritten:
+            remedy = f"`astra apply {session}` tries again."
+            reasons.append(f"Not written to your folder: {notices.with_reasons(self._unwritten)}. {remedy}")
+        if self._unread:
+            remedy = f"`astra shell {session}` opens the sandbox."
+            reasons.append(f"Left in the sandbox: {notices.with_reasons(self._unread)}. {remedy}")
+        return " ".join(reasons)
+
+    def _report_users_changes(self, outcome: Outcome, clashes: Set[str]) -> None:
+        paths = [change.path for change in outcome.came_in if not change.is_folder]
+        self.changed_by_user.update(paths)
+        known = (path for path in paths if self._users.index.has_file(path) or path in self._timeline.agents_paths)
+        if edited := [path for path in known if path not in clashes]:
+            news = f"The user has changed {listed(edited)}. Look again before you rely on what you read there."
+            if news not in self._news:
+                self._news.append(news)
+        if hidden := self._new("hidden", self._users.hidden):
+            self._emit(Notice(notices.hidden(hidden)))
+        if shed := self._new("shed", self._users.budget.shed):
+            self._tell(notices.too_much(shed, []))
+        self._report_unread("Not in the sandbox", self._users.unread)
+
+    def _report_unread(self, title: str, unread: Mapping[str, str], skip: Set[str] = frozenset()) -> None:
+        new = self._new(title, (path for path, reason in unread.items() if reason != UNSTILL))
+        if reasons := {path: unread[path] for path in new if path not in skip}:
+            self._tell(f"{title}: {notices.with_reasons(reasons)}.")
+
+    def _tell(self, news: str) -> None:
+        self._news.append(news)
+        self._emit(Notice(news, "warning"))
+
+    def _new(self, topic: str, items: Iterable[str]) -> list[str]:
+        new = sorted(item for item in items if (topic, item) not in self._told)
+        self._told.update((topic, item) for item in new)
+        return new

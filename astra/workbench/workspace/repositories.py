@@ -1,0 +1,151 @@
+"""Keeping the sandbox's private git directories in step with the user's, and taking its commits back out."""
+
+import os
+import tarfile
+import tempfile
+from collections.abc import Iterator, Set
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+
+from astra.errors import AstraError
+from astra.events import Emit, Notice
+from astra.guard.branch import bring_back
+from astra.guard.private_git import PrivateGit
+from astra.sandbox.sandbox import Sandbox
+from astra.sandbox.shell import ShellCallError
+from astra.sessions.session import Session
+from astra.threads import Scope
+from astra.workbench.workspace.folder import UsersFolder
+from astra.workspace.git import GitError
+from astra.workspace.view import SHELF, Mount
+
+SEEDS = f"{SHELF}/git"
+
+
+class Repositories:
+    def __init__(self, session: Session, state: Path, cache: Path, emit: Emit) -> None:
+        self.found: list[PrivateGit] = []
+        self._session, self._state, self._cache, self._emit = session, state, cache, emit
+        self._behind_files = self._is_carried = False
+        self._seeded: dict[str, object] = {}
+        """By folder, what the user's repository was like when its seed was written."""
+        self._scope = Scope()
+        self._seeding: Future[list[PrivateGit]] | None = None
+        self._has_crashed = session.state.container == "open"
+        self._warned: set[str] = set()
+
+    def prepare(self, users: UsersFolder, ignored: Set[str], *, behind_files: bool) -> None:
+        """Begin to write the seeds, which can take seconds in a large repository."""
+        self._behind_files = behind_files
+        (self._state / "git").mkdir(parents=True, exist_ok=True)
+        (self._state / "git").chmod(0o755)
+        self._find(users)
+        self._seeding = self._scope.start(self._write_seeds, ignored)
+
+    def wait(self) -> None:
+        if seeding := self._seeding:
+            self._seeding = None
+            seeding.result()
+
+    def mount(self, *, carried: bool) -> Mount:
+        self._is_carried = carried
+        if not carried:
+            return Mount(SEEDS, self._state / "git", read_only=True)
+        self.wait()
+        return Mount(SEEDS, carried=partial(_tar_of, self._state / "git"))
+
+    def follow(
+        self, sandbox: Sandbox, users: UsersFolder, ignored: Set[str], follows: bool, *, restarted: bool
+    ) -> list[str]:
+        """Bring over what the user has done to their repositories. Returns what to tell the model."""
+        self.wait()
+        self._find(users)
+        heads = {private.folder: private.head() for private in self._due(ignored) if private.folder in self._seeded}
+        if self._has_crashed or heads:  # Following the user's commits would bury those that have not come back.
+            self._has_crashed = False
+            self.bring_back(sandbox, users.hidden)
+        written = self._write_seeds(ignored) if follows or restarted else []
+        if written and self._is_carried:
+            sandbox.instance.container.unpack(_tar_of(self._state / "git"), SEEDS)
+        for private in self.found if restarted else written:
+            try:
+                self.ask(sandbox, "git-sync", private.git_dir, _seed_of(private), "follow" if follows else "stay")
+            except ShellCallError as error:
+                self._warn(f"git may not work in the sandbox. {error}")
+        moved = (private for private in written if heads.get(private.folder, private.head()) != private.head())
+        return [_head_news(private) for private in moved]
+
+    def bring_back(self, sandbox: Sandbox, hidden: Set[str]) -> None:
+        """Commits that cannot be brought back stay in the session, and the next turn's end tries again."""
+        known, info = self._session.state.commits, self._session.info
+        for private in self.found:
+            if not private.checkout or self._session.state.scratch:
+                continue
+            try:
+                answer = self.ask(
+                    sandbox, "git-pack", private.git_dir, _seed_of(private), known.get(private.folder, "")
+                )
+                tip, _, pack = answer.partition(b"\n")
+                if tip:
+                    branch = bring_back(private, private.checkout, self._session.id, os.fsdecode(tip), pack, hidden)
+                    known[private.folder] = tip.decode()
+                    name = f"{branch} in {private.folder}" if private.folder else branch
+                    info.sandbox = info.sandbox.model_copy(update={"branches": sorted({*info.sandbox.branches, name})})
+            except AstraError as error:
+                self._warn(f"The agent's commits stay in the session for now. {error}")
+
+    def ask(self, sandbox: Sandbox, script: str, *arguments: str) -> bytes:
+        return sandbox.instance.runner.shell.run(script, *arguments)
+
+    def close(self) -> None:
+        self._scope.join()
+
+    def _find(self, users: UsersFolder) -> None:
+        checkouts = {prefix[:-1]: checkout for prefix, checkout in sorted(users.index.checkouts.items())}
+        if checkouts != {private.folder: private.checkout for private in self.found}:
+            has_file = {folder: self._behind_files and (users.root / folder / ".git").is_file() for folder in checkouts}
+            self.found = [
+                PrivateGit(folder, checkout, users.root, self._state, self._cache, has_file[folder])
+                for folder, checkout in checkouts.items()
+            ]
+            self._seeded = {folder: seen for folder, seen in self._seeded.items() if folder in checkouts}
+
+    def _due(self, ignored: Set[str]) -> list[PrivateGit]:
+        return [private for private in self.found if self._seeded.get(private.folder) != (private.stamp(), ignored)]
+
+    def _write_seeds(self, ignored: Set[str]) -> list[PrivateGit]:
+        for private in (due := self._due(ignored)):
+            self._seeded[private.folder] = private.stamp(), ignored
+            try:
+                private.write_seed(sorted(ignored))
+            except GitError as error:
+                self._warn(f"The sandbox may lack some of the history of {private.folder or 'the workspace'}. {error}")
+        return due
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self._emit(Notice(text, "warning"))
+
+
+def _seed_of(private: PrivateGit) -> str:
+    return f"{private.shelf}/repository"
+
+
+def _head_news(private: PrivateGit) -> str:
+    commit, branch = private.head()
+    place = f" in {private.folder}" if private.folder else ""
+    return f"The user has committed, pulled or switched branch{place}. HEAD is now {commit[:12]} {branch}".strip() + "."
+
+
+def _tar_of(folder: Path) -> Iterator[bytes]:
+    def readable_by_all(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        member.mode = 0o755 if member.isdir() or member.mode & 0o100 else 0o644
+        return member if member.isdir() or member.isreg() or member.islnk() else None
+
+    with tempfile.TemporaryFile() as spool:
+        with tarfile.open(fileobj=spool, mode="w") as tar:
+            tar.add(folder, ".", filter=readable_by_all)
+        spool.seek(0)
+        yield from iter(partial(spool.read, 1 << 20), b"")

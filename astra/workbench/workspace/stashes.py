@@ -1,0 +1,73 @@
+"""Giving the user back their uncommitted work, which a `git stash` in the sandbox has taken out of their folder."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from astra.guard.private_git import PrivateGit
+from astra.history.timeline import Timeline
+from astra.sandbox.sandbox import Sandbox
+from astra.sandbox.shell import ShellCallError
+from astra.text import listed
+from astra.trees import objects
+from astra.trees.changes import Change
+from astra.trees.merge import Clash, merge
+from astra.trees.objects import Entry, Put
+from astra.workbench.workspace.repositories import Repositories
+from astra.workbench.workspace.sync import Sync
+from astra.workspace.view import WORKSPACE
+
+
+def put_back_stashed_work(repositories: Repositories, sandbox: Sandbox, timeline: Timeline, sync: Sync) -> str:
+    """Returns what to tell the user and the model. Each stash is dealt with once.
+
+    The sandbox says only what was committed. The user's work is the difference between that and what their folder
+    held before the agent changed it, so nothing that the agent had stashed comes along.
+    """
+    store, state = timeline.trees, timeline.session.state
+    stashes = [stash for stash in _stashes(repositories, sandbox) if stash[1] not in state.stashes]
+    originals: dict[str, list[Entry | None]] = {}
+    for change in timeline.changes(timeline.checkpoints) if stashes else ():
+        originals.setdefault(change.path, []).append(change.before)
+    edits: dict[str, Entry | None] = {}
+    set_aside = []
+    with store.writing(timeline.session.id) as batch:
+        for private, commit, names in stashes:
+            for name in names:
+                # With two versions, the user has since edited those very lines, and what they have now must stand.
+                if len(versions := originals.pop(path := f"{private.folder}/{name}".lstrip("/"), [])) != 1:
+                    continue
+                users, now = versions[0], store.find(timeline.sides.work, path)
+                committed = _committed(repositories, sandbox, private, f"{commit}^1", name, users or now, store.hold)
+                if any(entry and entry.is_folder for entry in (users, now)):
+                    continue
+                try:
+                    edits[path] = merge(store, committed, now, users, put=batch.put)
+                except Clash:
+                    edits[path] = users
+                    set_aside.append(Change(path, users, now))
+    edits = {path: entry for path, entry in edits.items() if entry != store.find(timeline.sides.work, path)}
+    if edits:
+        sync.rewrite(edits, set_aside)
+    state.stashes = [*state.stashes, *(commit for _, commit, _ in stashes)]
+    return f"The user's own work was in a git stash, and is back in {listed(sorted(edits))}." if edits else ""
+
+
+def _stashes(repositories: Repositories, sandbox: Sandbox) -> Iterator[tuple[PrivateGit, str, list[str]]]:
+    for private in repositories.found:
+        with suppress(ShellCallError):
+            answer = repositories.ask(sandbox, "git-stashes", private.git_dir, f"{WORKSPACE}/{private.folder}")
+            for stash in filter(None, os.fsdecode(answer).split("\0\0")):
+                commit, *names = stash.split("\0")
+                yield private, commit, names
+
+
+def _committed(
+    repositories: Repositories, sandbox: Sandbox, git: PrivateGit, commit: str, name: str, like: Entry | None, put: Put
+) -> Entry | None:
+    try:
+        data = repositories.ask(sandbox, "git-blob", git.git_dir, commit, name)
+    except ShellCallError:
+        return None
+    return Entry((like or objects.EMPTY_FILE).mode, *objects.put_content(put, io.BytesIO(data).read, len(data)))

@@ -1,0 +1,142 @@
+"""Keeping the session's copy and the user's folder in step. A change belongs to the side on which it happened."""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+
+from astra.guard.auto_run import held_paths
+from astra.history.timeline import Checkpoint, Sides, Timeline
+from astra.trees.changes import Change, between, reverse
+from astra.trees.copies import amended, changed
+from astra.trees.merge import merge_trees
+from astra.trees.objects import EMPTY_FILE, Entry
+from astra.trees.rules import is_within
+from astra.trees.writer import COLLIDES, OCCUPIED
+from astra.workbench.workspace.folder import UsersFolder
+from astra.workbench.workspace.journal import Journal, Transition
+
+Hold = Callable[[Sequence[Change]], Set[str]]
+"""Picks the paths that stay in the session from the changes that could come out."""
+
+
+@dataclass
+class Outcome:
+    """What one round did."""
+
+    came_in: list[Change] = field(default_factory=list)
+    clashes: list[str] = field(default_factory=list)
+    unwritten: dict[str, str] = field(default_factory=dict)
+    """The agent's changes that could not be written to the user's folder, with the reasons."""
+    delayed: dict[str, str] = field(default_factory=dict)
+    """The user's changes that could not be written to the copy."""
+
+
+class Sync:
+    """It works on trees alone, and leaves all writing to the journal. Both sides have just been looked at."""
+
+    def __init__(self, timeline: Timeline, users: UsersFolder, journal: Journal) -> None:
+        self._timeline, self._store, self._owner = timeline, timeline.trees, timeline.session.id
+        self._users, self._journal = users, journal
+
+    def run(self, stand_ins: Set[str], *, way_in: bool, way_out: bool) -> Outcome:
+        """`stand_ins` are the user's files that the copy has as empty ones."""
+        outcome, user, sides = Outcome(), self._users.tree, self._timeline.sides
+        if way_in and sides.base != sides.work:
+            clashes = merge_trees(self._store, self._owner, sides.base, user, sides.work)[1]
+            outcome.clashes += self._set_aside_at(clashes.keys() | self._edited_secrets(stand_ins))
+        if way_out and self._timeline.sides.base != self._timeline.sides.work:
+            user = self._bring_out(user, outcome)
+        self._bring_in(user if way_in else self._timeline.sides.base, stand_ins, outcome)
+        return outcome
+
+    def outward(self, sides: Sides, hold: Hold) -> tuple[Transition, dict[str, str]]:
+        """The transition that takes `sides.work` out to the user's folder, and the clashes that it leaves there."""
+        pending, user = between(self._store, sides.base, sides.work), self._users.tree
+        held = hold(pending)
+        due = [change for change in pending if change.path not in held]
+        theirs = self._changed(sides.base, due) if held else sides.work
+        wanted, clashes = merge_trees(self._store, self._owner, sides.base, user, theirs)
+        if clashes:
+            theirs = self._changed(sides.base, [c for c in due if not is_within(c.path, clashes.keys())])
+        return Transition(sides=sides.but(base=theirs), found=user, wanted=wanted), clashes
+
+    def auto_run(self, work: str, changes: Sequence[Change]) -> set[str]:
+        return held_paths(self._store, work, changes, self._users.listings, self._users.checkouts)
+
+    def rewrite(self, edits: Mapping[str, Entry | None], set_aside: Sequence[Change] = ()) -> None:
+        """Change the copy on the agent's behalf, and keep the changes in `set_aside` as clashes."""
+        sides, files = self._timeline.sides, [change for change in set_aside if not change.is_folder]
+        paths = [change.path for change in files]
+        new = sides.but(
+            work=amended(self._store, self._owner, sides.work, edits),
+            sandbox=amended(self._store, self._owner, sides.sandbox, edits),
+            clashes=[change for change in sides.set_aside if change.path not in paths] + files,
+            unresolved=sorted({*sides.unresolved, *paths}),
+        )
+        checkpoint = Checkpoint(step=self._timeline.checkpoints[-1].step, before=sides.work, after=new.work)
+        self._journal.carry_out(Transition(sides=new, checkpoint=checkpoint))
+
+    def _set_aside_at(self, places: Set[str]) -> list[str]:
+        """Take the agent's changes there out of the copy. The user's version then comes in as any other would."""
+        sides = self._timeline.sides
+        changes = (
+            [c for c in between(self._store, sides.base, sides.work) if is_within(c.path, places)] if places else []
+        )
+        if changes:
+            self.rewrite({change.path: change.after for change in reverse(changes)}, changes)
+        return [change.path for change in changes if not change.is_folder]
+
+    def _edited_secrets(self, stand_ins: Set[str]) -> set[str]:
+        """The user's tree lacks these files, so a merge cannot see that the agent's version would replace one."""
+        sides = self._timeline.sides
+        found = ((path, self._store.find(sides.work, path)) for path in stand_ins)
+        return {path for path, entry in found if entry and entry != self._store.find(sides.base, path)}
+
+    def _bring_out(self, user: str, outcome: Outcome) -> str:
+        """Returns the user's tree afterwards."""
+        sides = self._timeline.sides
+        transition, _ = self.outward(sides, lambda changes: self.auto_run(sides.work, changes))
+        if transition.sides.base == sides.base:
+            return user
+        failures = self._journal.carry_out(transition)
+        lasting = {path for path, reason in failures.items() if reason in (COLLIDES, OCCUPIED)}
+        outcome.clashes += self._set_aside_at(lasting)
+        outcome.unwritten = {path: reason for path, reason in failures.items() if path not in lasting}
+        return amended(self._store, self._owner, transition.wanted, {p: self._store.find(user, p) for p in failures})
+
+    def _bring_in(self, user: str, stand_ins: Set[str], outcome: Outcome) -> None:
+        old = new = self._timeline.sides
+        if user != old.base:
+            work = merge_trees(self._store, self._owner, old.base, user, old.work)[0]
+            if not self._timeline.has_sides:
+                new = old.but(base=user, work=work, sandbox=work)
+            else:
+                outcome.came_in = between(self._store, old.work, work)
+                new = old.but(base=user, work=work, sandbox=self._changed(old.sandbox, outcome.came_in))
+        new = self._hiding(new, stand_ins)
+        if new != old or not self._timeline.has_sides:
+            outcome.delayed = self._journal.carry_out(Transition(sides=new))
+
+    def _hiding(self, sides: Sides, stand_ins: Set[str]) -> Sides:
+        """A closed copy can still hold a file that has since become a credential, unless the agent wrote it."""
+        find = self._store.find
+        crossed = {path for path in stand_ins if find(sides.work, path) and path not in self._timeline.agents_paths}
+        hidden = {path for path in stand_ins if path in crossed or not find(sides.work, path)}
+        edits: dict[str, Entry | None] = {
+            path: None
+            for path in set(sides.hidden) - stand_ins
+            if find(sides.sandbox, path) == EMPTY_FILE and not find(sides.work, path)
+        }
+        for path in hidden:
+            parent = path.rpartition("/")[0]
+            has_room = not parent or ((folder := find(sides.work, parent)) and folder.is_folder)
+            if path in crossed or (has_room and not find(sides.sandbox, path)):
+                edits[path] = EMPTY_FILE
+        return sides.but(
+            base=amended(self._store, self._owner, sides.base, dict.fromkeys(crossed)),
+            work=amended(self._store, self._owner, sides.work, dict.fromkeys(crossed)),
+            sandbox=amended(self._store, self._owner, sides.sandbox, edits),
+            hidden=sorted(hidden),
+        )
+
+    def _changed(self, tree: str, changes: Sequence[Change]) -> str:
+        return changed(self._store, self._owner, tree, changes)

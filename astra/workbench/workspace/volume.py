@@ -1,0 +1,80 @@
+"""The copy as a volume, for a container that cannot use the host's files. The copy on the host mirrors it."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+
+from astra.cancel import Cancel
+from astra.history.timeline import Timeline
+from astra.sandbox.layer import Layer
+from astra.sandbox.sandbox import Sandbox
+from astra.trees.changes import Change, between
+from astra.trees.copies import amended, filtered
+from astra.trees.objects import EMPTY
+from astra.trees.rules import DRAFT, lineage
+from astra.trees.tar import record_tar, write_tar
+from astra.workbench.workspace.copy import Copy
+from astra.workspace.view import WORKSPACE, Mount
+
+
+class Volume:
+    def __init__(self, timeline: Timeline, uid: int, gid: int) -> None:
+        self._timeline, self._store, self._owner = timeline, timeline.trees, timeline.session.id
+        self._tar = partial(write_tar, timeline.trees, uid=uid, gid=gid)
+        self._sandbox: Sandbox | None = None
+        self._layer: Layer | None = None
+        """What tells the changes since the last pull. Without it, all the files are fetched."""
+        self._is_fresh = False
+
+    def mount(self, *, is_restart: bool) -> Mount:
+        """A restart keeps the volume, with all that has not been pulled yet."""
+        self._is_fresh = not is_restart
+        return Mount(WORKSPACE, carried=None if is_restart else lambda: self._tar(self._timeline.sides.sandbox))
+
+    def attach(self, sandbox: Sandbox) -> None:
+        self._sandbox, self._layer = sandbox, sandbox.layers.get(WORKSPACE) if self._is_fresh else None
+
+    def detach(self) -> None:
+        self._sandbox = None
+
+    def pull(self, copy: Copy) -> None:
+        """Make the copy on the host as the volume is, except for its caches."""
+        if not (sandbox := self._sandbox):
+            return
+        layer, self._layer = self._layer, None
+        mirror = copy.look(self._timeline.sides.sandbox, Cancel())
+        tree = self._changed(sandbox, layer, mirror, copy) if layer else self._whole(sandbox, copy)
+        copy.write(between(self._store, mirror, tree), f"{DRAFT}volume")
+        self._layer = sandbox.layers.get(WORKSPACE)
+
+    def push(self, changes: Sequence[Change]) -> None:
+        """Make in the volume the changes that astra has just made in the copy."""
+        if not (sandbox := self._sandbox):
+            return
+        gone = [c.path for c in changes if c.before and not (c.after and c.after.is_folder == c.before.is_folder)]
+        if gone:
+            sandbox.instance.steward.call("remove", *(f"{WORKSPACE}/{path}" for path in gone), timeout=900)
+        if written := {change.path: change.after for change in changes if change.after}:
+            # A tar sets the mode of each folder on the way, so those have to be the real ones.
+            above = {part for path in written for part in lineage(path)[:-1]}
+            folders = {path: self._store.find(self._timeline.sides.sandbox, path) for path in above}
+            tree = amended(self._store, self._owner, EMPTY, folders | written)
+            sandbox.instance.container.unpack(self._tar(tree), WORKSPACE)
+
+    def _whole(self, sandbox: Sandbox, copy: Copy) -> str:
+        tree = record_tar(self._store, self._owner, sandbox.instance.container.archive(WORKSPACE), under=WORKSPACE[1:])
+        return filtered(self._store, self._owner, tree, lambda path, _: not copy.is_cache(path))
+
+    def _changed(self, sandbox: Sandbox, layer: Layer, mirror: str, copy: Copy) -> str:
+        def relative(paths: list[bytes]) -> dict[str, bytes]:
+            named = {os.fsdecode(path)[len(WORKSPACE) + 1 :]: path for path in paths}
+            return {name: path for name, path in named.items() if name and not copy.is_cache(name)}
+
+        delta = layer.scan(sandbox.instance.steward)
+        tree = amended(self._store, self._owner, mirror, dict.fromkeys(relative(delta.deleted)))
+        if written := relative(delta.written):
+            with sandbox.instance.pack(list(written.values())) as tar:
+                part = record_tar(self._store, self._owner, tar, under=WORKSPACE[1:])
+            found = {path: entry for path, entry in self._store.walk(part) if path in written}
+            tree = amended(self._store, self._owner, tree, found)
+        return tree
