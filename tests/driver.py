@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from signal import SIGKILL
@@ -13,7 +14,6 @@ from docker.errors import APIError
 
 from astra.agent.actions import SENTINEL
 from astra.scripted.server import ScriptedServer, act
-from astra.threads import background
 
 KEY = "sk-test-0123456789abcdef"
 SUBMIT = act(f"echo {SENTINEL}; echo All done.")
@@ -84,17 +84,33 @@ class Astra:
     def resume(self, *replies, flags=(), session="last"):
         return self.scripted(["resume", session, *flags], replies)
 
-    def kill_when(self, name, *replies, signal=SIGKILL):
-        """Start a run, and signal it once a file of that name is in the workspace."""
+    def in_copy(self, name):
+        """The path of a file in a session's copy, or None. The user's folder gets it only once the action has ended."""
+        copies = [*self.home.glob("workspaces/*/copies/*/copy"), *self.home.glob("state/*/copy")]
+        return next((copy / name for copy in copies if os.path.lexists(copy / name)), None)
+
+    def wait_for(self, name, seconds=60):
+        """Wait until an action has made a file, and return its path: in a copy, or in the workspace with --mount."""
+        deadline, mounted = time.monotonic() + seconds, self.workspace / name
+        while not (path := self.in_copy(name) or (os.path.lexists(mounted) and mounted)):
+            assert time.monotonic() < deadline, f"No action made {name}."
+            time.sleep(0.01)
+        return path
+
+    def kill_when(self, name, *replies, signal=SIGKILL, flags=()):
+        """Start a run, and signal it once an action has made a file of that name."""
 
         def wait():
-            deadline = time.monotonic() + 60
-            while not (self.workspace / name).exists() and time.monotonic() < deadline:
-                time.sleep(0.01)
-            self.process.send_signal(signal)
+            try:
+                self.wait_for(name)
+            finally:
+                self.process.send_signal(signal)
 
-        background(wait)
-        return self.run(*replies)
+        with ThreadPoolExecutor(1) as pool:
+            waiting = pool.submit(wait)
+            finished = self.run(*replies, flags=flags)
+        waiting.result()
+        return finished
 
     def sessions(self):
         return json.loads(self("sessions", "list", "--json").out)
