@@ -46,13 +46,16 @@ class DiskWatch:
         self._watching = self._scope.start(self._watch)
 
     def check(self) -> None:
-        """Raise what has ended the watch, if anything has."""
-        if self._watching.done():
-            self._watching.result()
+        """Raise if the watch has died."""
+        if self._watching.done() and (error := self._watching.exception()):
+            raise SandboxError(
+                f"The disk watchdog failed ({type(error).__name__}), so the sandbox was stopped. --debug logs where."
+            )
 
     def close(self) -> None:
         self._closed.set()
-        self._scope.join(_GRACE)
+        with suppress(Exception):  # `check` reports it, and the sandbox has to stop all the same.
+            self._scope.join(_GRACE)
 
     def _watch(self) -> None:
         ceiling, at_most, next_look = self.limit, 0, time.monotonic() + 2

@@ -86,6 +86,8 @@ class Sandbox:
     def restart(self, reason: str) -> str:
         """The last resort, which keeps the files. Returns what to tell the model."""
         self.instance.close()
+        if self._disk:
+            self._disk.check()
         state = self.instance.container.inspect()
         if self._disk and self._disk.trips > self._trips_told:
             self._trips_told = self._disk.trips

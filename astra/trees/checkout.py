@@ -2,7 +2,9 @@
 
 import itertools
 import os
+from collections import deque
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +17,9 @@ from astra.trees.store import Store
 from astra.workspace import paths
 
 _WORTH_A_CLONE = 64 << 10
+_WRITERS = 2
+"""Making a file is mostly the kernel's work, which threads can do side by side."""
+_FOLDERS_AHEAD = 16
 
 
 class Originals:
@@ -34,16 +39,24 @@ class Checkout:
 
     def __init__(self, store: Store, root: Path, owner: live.Owner, cancel: Cancel) -> None:
         self.written = 0
-        """How many files it has made so far."""
-        self._store, self._root, self._owner, self._cancel = store, root, owner, cancel
+        """About how many files it has made so far."""
+        self._store, self._root, self._cancel = store, root, cancel
+        self._owner = owner if owner != (os.geteuid(), os.getegid()) else None
         self._trash, self._numbers = root.with_name(f"{root.name}-trash"), itertools.count()
+        self._originals = Originals()
+        self._unmasked: set[int] = set()
+        """The modes from which the umask has been seen to take nothing, so that they need no second call."""
+        self._pending: deque[Future[None]] = deque()
         remove_tree(self._trash)
 
     def change(self, have: str, want: str, originals: Originals | None = None) -> None:
         """Turn the folder, which holds the tree `have`, into `want`."""
+        self._originals = originals or Originals()
         try:
-            with paths.open_folder(self._root) as descriptor:
-                self._folder(descriptor, "", have, want, originals or Originals())
+            with ThreadPoolExecutor(_WRITERS) as pool, paths.open_folder(self._root) as descriptor:
+                self._folder(pool, descriptor, "", have, Entry(os.fstat(descriptor).st_mode, 0, want))
+                while self._pending:
+                    self._pending.popleft().result()
         except OSError as error:
             raise StorageError(f"Cannot copy files into {self._root}: {error}. Free some space.") from error
 
@@ -55,60 +68,61 @@ class Checkout:
     def finish(self) -> None:
         remove_tree(self._trash)
 
-    def _folder(self, folder: int, prefix: str, have: str, want: str, originals: Originals) -> None:
+    def _folder(self, pool: ThreadPoolExecutor, folder: int, prefix: str, have: str, want: Entry) -> None:
         self._cancel.check()
-        old, new = self._store.entries(have), self._store.entries(want)
+        old, new = self._store.entries(have), self._store.entries(want.id)
         due = {name: entry for name, entry in new.items() if entry.id and entry != old.get(name)}
-        times = originals.times(prefix, due)
-        small = self._store.read_all(e.id for e in due.values() if e.is_file and e.size < _WORTH_A_CLONE)
-        with live.writable(folder):
-            for name in old.keys() - new.keys():
-                self._remove(folder, name)
-            for name, entry in due.items():
-                found = old.get(name)
-                if found and not (found.is_folder and entry.is_folder):
-                    self._remove(folder, name)
-                    found = None
-                try:
-                    self._make(folder, prefix, name, None if found else entry, times, small, originals)
-                except FileExistsError:  # Something that no tree holds, such as a cache folder, is in the way.
-                    self._remove(folder, name)
-                    self._make(folder, prefix, name, entry, times, small, originals)
-                if entry.is_folder:
-                    with live.subfolder(folder, name) as descriptor:
-                        self._folder(descriptor, f"{prefix}{name}/", found.id if found else EMPTY, entry.id, originals)
-                        live.set_mode(descriptor, entry)
+        files = {name: entry for name, entry in due.items() if entry.is_file}
+        kept = {name for name in due.keys() & old.keys() if old[name].is_folder and due[name].is_folder}
+        os.fchmod(folder, 0o700 | os.fstat(folder).st_mode)
+        # What no tree holds, such as a cache folder, may be in the way too.
+        for name in ((old.keys() - new.keys()) | (due.keys() & set(os.listdir(folder)))) - kept:
+            self._remove(folder, name)
+        for name in due.keys() - files.keys():
+            if name not in kept:
+                live.make(self._store, folder, name, due[name], self._owner)
+            if due[name].is_folder:
+                with live.subfolder(folder, name) as descriptor:
+                    self._folder(
+                        pool, descriptor, f"{prefix}{name}/", old[name].id if name in kept else EMPTY, due[name]
+                    )
+        if len(self._pending) > _FOLDERS_AHEAD:
+            self._pending.popleft().result()
+        times = self._originals.times(prefix, files)
+        self._pending.append(pool.submit(self._finish, os.dup(folder), prefix, files, times, want))
 
-    def _make(
-        self,
-        folder: int,
-        prefix: str,
-        name: str,
-        entry: Entry | None,
-        times: Mapping[str, int],
-        small: Mapping[str, bytes],
-        originals: Originals,
+    def _finish(
+        self, folder: int, prefix: str, files: dict[str, Entry], times: Mapping[str, int], entry: Entry
     ) -> None:
-        if not entry:
-            return
-        if not entry.is_file:
-            live.make(self._store, folder, name, entry, self._owner)
-            return
-        descriptor = os.open(name, live.NEW_FILE, 0o600, dir_fd=folder)
+        """Make a folder's files and set its mode, on a thread of the pool. This closes `folder`."""
         try:
-            if entry.id in small:
-                live.fill(descriptor, [small[entry.id]])
-            elif not originals.clone(prefix + name, entry, descriptor):
-                os.ftruncate(descriptor, os.lseek(descriptor, 0, os.SEEK_SET))
-                live.fill(descriptor, self._store.chunks(entry.id))
-            os.fchmod(descriptor, entry.permissions)
-            if self._owner:
-                os.fchown(descriptor, *self._owner)
-            if name in times:
-                os.utime(descriptor, ns=(times[name], times[name]))
+            small = self._store.read_all(file.id for file in files.values() if file.size < _WORTH_A_CLONE)
+            for name, file in files.items():
+                self._cancel.check()
+                descriptor = os.open(name, live.NEW_FILE, file.permissions, dir_fd=folder)
+                try:
+                    self._fill(descriptor, prefix + name, file, small.get(file.id))
+                    if name in times:
+                        os.utime(descriptor, ns=(times[name], times[name]))
+                finally:
+                    os.close(descriptor)
+            self.written += len(files)
+            live.set_mode(folder, entry)
         finally:
-            os.close(descriptor)
-        self.written += 1
+            os.close(folder)
+
+    def _fill(self, descriptor: int, path: str, file: Entry, data: bytes | None) -> None:
+        if data is not None:
+            live.fill(descriptor, [data])
+        elif not self._originals.clone(path, file, descriptor):
+            os.ftruncate(descriptor, os.lseek(descriptor, 0, os.SEEK_SET))
+            live.fill(descriptor, self._store.chunks(file.id))
+        if file.mode not in self._unmasked:
+            if os.fstat(descriptor).st_mode == file.mode:
+                self._unmasked.add(file.mode)
+            os.fchmod(descriptor, file.permissions)
+        if self._owner:
+            os.fchown(descriptor, *self._owner)
 
     def _remove(self, folder: int, name: str) -> None:
         try:

@@ -30,7 +30,7 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.database = Database(folder)
         self._held = {objects.EMPTY: (objects.ENTRIES, b""), objects.EMPTY_FILE.id: (objects.BYTES, b"")}
-        self._recent_entries = lru_cache(maxsize=256)(self.entries)
+        self._recent_entries = lru_cache(maxsize=256)(self._load_entries)
 
     def close(self) -> None:
         self.database.close()
@@ -64,10 +64,13 @@ class Store:
         return {objects.identify(kind, data): data for kind, data in self.database.rows(query, *wanted)}
 
     def entries(self, tree: str) -> dict[str, Entry]:
+        return dict(self._recent_entries(tree))
+
+    def _load_entries(self, tree: str) -> dict[str, Entry]:
         kind, data = self.load(tree)
         if kind == objects.ENTRIES:
             return objects.parse_entries(data)
-        return {name: entry for shard in objects.parse_ids(data) for name, entry in self.entries(shard).items()}
+        return {name: entry for shard in objects.parse_ids(data) for name, entry in self._load_entries(shard).items()}
 
     def find(self, tree: str, path: str) -> Entry | None:
         name, _, rest = path.partition("/")

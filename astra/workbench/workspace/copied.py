@@ -61,7 +61,6 @@ class CopiedWorkspace(HostWorkspace):
         self._read_only = set() if self._volume else mountable(self.users, self.timeline)
         self.bring_in()
         self.notes = self._reporter.at_start(self._read_only)
-        self._prepare_git(behind_files=False)
         if not self.way_out:
             self._fill(cancel)
 

@@ -76,12 +76,13 @@ class HostWorkspace(Workspace):
         status = self.folder.stat()
         return f"{status.st_uid}:{status.st_gid}"
 
-    def recover(self, cancel: Cancel) -> Transition | None:
+    def recover(self, cancel: Cancel, once_listed: Callable[[], object] = tuple) -> Transition | None:
         """With no sandbox running, record what a crash left. Returns the write that it had cut off, now finished."""
         if not self.folder.is_dir():
             raise UsageError(f"The workspace {self.folder} is gone. If it has moved, resume the session with -C.")
         with announcing(self.emit, self._reading):
             self.users.refresh(cancel)
+            once_listed()
             is_adopted = migration.adopt(self, cancel)
             self._find_copy()
             finished = self.journal.recover()
@@ -97,7 +98,7 @@ class HostWorkspace(Workspace):
         return None
 
     def open(self, user: str, cancel: Cancel, *, rootless: bool) -> None:
-        self.recover(cancel)
+        self.recover(cancel, self._prepare_git)
         self.bring_in()
         if not self.timeline.checkpoints:
             self._checkpoint(self.timeline.sides, None)
@@ -210,7 +211,8 @@ class HostWorkspace(Workspace):
         elif sides != old:
             self.timeline.advance(sides)
 
-    def _prepare_git(self, *, behind_files: bool) -> None:
+    def _prepare_git(self, *, behind_files: bool = False) -> None:
+        """Packing a large history takes about as long as reading the files, so the two go on side by side."""
         sides = self.timeline.sides
         self._unaddable = {".venv", "node_modules", *private.dependency_folders(self._store, sides), *self.excluded}
         self._repositories.prepare(self.users, self._unaddable | self.hidden, behind_files=behind_files)

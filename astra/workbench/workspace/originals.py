@@ -31,7 +31,7 @@ class UsersOriginals(Originals):
         work = self._store.entries_at(self._sides.work, prefix)
         times = {name: LONG_AGO for name, entry in entries.items() if work.get(name) != entry}
         if self._keeps_times and (listing := self._users.listings.folders.get(prefix)):
-            theirs = work if self._users.tree == self._sides.work else self._store.entries_at(self._users.tree, prefix)
+            theirs = self._store.entries_at(self._users.tree, prefix)
             alike = (name for name in entries.keys() & listing.stamps.keys() if theirs.get(name) == entries[name])
             times |= {name: unpack(listing.stamps[name]).mtime_ns for name in alike}
         return times

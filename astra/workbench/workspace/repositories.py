@@ -37,7 +37,8 @@ class Repositories:
 
     def prepare(self, users: UsersFolder, ignored: Set[str], *, behind_files: bool) -> None:
         """Begin to write the seeds, which can take seconds in a large repository."""
-        self._behind_files = behind_files
+        self.wait()
+        self.found, self._seeded, self._behind_files = [], {}, behind_files
         (self._state / "git").mkdir(parents=True, exist_ok=True)
         (self._state / "git").chmod(0o755)
         self._find(users)
@@ -120,7 +121,7 @@ class Repositories:
             try:
                 private.write_seed(sorted(ignored))
             except GitError as error:
-                self._warn(f"The sandbox may lack some of the history of {private.folder or 'the workspace'}. {error}")
+                self._warn(str(error))
         return due
 
     def _warn(self, text: str) -> None:
