@@ -1,10 +1,10 @@
 """One sandbox's network, from its settings to its relay."""
 
 import os
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 
 from astra.cancel import Cancel
@@ -34,7 +34,7 @@ _APT_CONFIG = f"{PRIVATE}/apt.conf"
 
 
 class Network:
-    """`attach`, `settle`, `ready` and `close` are for one thread at a time. The rest is for any."""
+    """`attach`, `ready` and `close` are for one thread at a time. The rest is for any."""
 
     def __init__(
         self,
@@ -66,20 +66,13 @@ class Network:
         self._scope = WarningScope("The sandbox's proxy", lambda text: emit(Notice(text, "warning")), (AstraError,))
         self._container: Container | None = None
         self._relay: Future[Relay] | None = None
-        self._tried = threading.Event()
         self._needed = self._is_building = False
         self._build_failure: AstraError | None = None
 
     def attach(self, container: Container) -> None:
         """Start a relay for a container that has just been started or restarted. Returns at once."""
         self._container, self._needed = container, self._gate.can_open
-        self._tried = threading.Event()
-        self._relay = self._scope.start(self._start, container, self._relay, self._needed, self._tried)
-
-    def settle(self) -> None:
-        """Wait until no relay is starting in the sandbox itself. Unlike `ready`, this does not wait for its sidecar."""
-        if self._relay:
-            self._tried.wait()
+        self._relay = self._scope.start(self._start, container, self._relay, self._needed)
 
     def ready(self, cancel: Cancel) -> str | None:
         """Wait until the relay listens, reopening it if need be. Returns why there is no network, if that fails.
@@ -125,19 +118,10 @@ class Network:
             self._relay.add_done_callback(_close)
         self._scope.close()
 
-    def _start(
-        self, container: Container, previous: Future[Relay] | None, needed: bool, tried: threading.Event
-    ) -> Relay:
-        def sidecar_image() -> str | None:
-            tried.set()
-            return self._image(needed)
-
-        try:
-            if previous:
-                _close(previous)
-            return Relay(container, self._serve, self._scope, sidecar_image)
-        finally:
-            tried.set()
+    def _start(self, container: Container, previous: Future[Relay] | None, needed: bool) -> Relay:
+        if previous:
+            _close(previous)
+        return Relay(container, self._serve, self._scope, partial(self._image, needed))
 
     def _image(self, needed: bool) -> str | None:
         if self._build_failure:  # Trying again before each action could take minutes each time.

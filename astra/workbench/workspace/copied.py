@@ -25,6 +25,7 @@ from astra.workbench.workspace.new_repositories import new_repositories
 from astra.workbench.workspace.reporter import Reporter
 from astra.workbench.workspace.slots import Slot
 from astra.workbench.workspace.volume import Volume
+from astra.workspace import paths
 from astra.workspace.view import WORKSPACE, Mount
 
 _ROUNDS = 3
@@ -71,7 +72,9 @@ class CopiedWorkspace(HostWorkspace):
         self._fill(cancel)
         if self._volume:
             return [self._volume.mount(is_restart=is_restart), self._repositories.mount(carried=True)]
-        large = (Mount(f"{WORKSPACE}/{path}", self.folder / path, read_only=True) for path in sorted(self._read_only))
+        # The engine follows links, and by a restart the agent may have put one where a large file's folder was.
+        there = (path for path in sorted(self._read_only) if paths.read(self.folder, path, 0) is not None)
+        large = (Mount(f"{WORKSPACE}/{path}", self.folder / path, read_only=True) for path in there)
         return [Mount(WORKSPACE, self.root), *large, self._repositories.mount(carried=False)]
 
     def use_volume(self, cause: SandboxError) -> None:
@@ -88,7 +91,7 @@ class CopiedWorkspace(HostWorkspace):
         super().attach(sandbox)
 
     def before_action(self, command: str, author: Author, cancel: Cancel) -> str:
-        self._record(None, background=True, everything=False, pull=False)
+        self._exchange(None, cancel, background=True)
         self._follow_git()
         self._set_author(author)
         return command
@@ -101,7 +104,7 @@ class CopiedWorkspace(HostWorkspace):
         self.changed += self._copy.refresh(Cancel())
         if self.way_in and not self._copy.is_recorded and self.users.refresh(Cancel()):
             self._step = self.session.info.n_steps
-            self._record(None, background=False, everything=False, pull=False)
+            self._exchange(None, Cancel(), background=False)
 
     def end_turn(self) -> str:
         super().end_turn()
@@ -179,18 +182,23 @@ class CopiedWorkspace(HostWorkspace):
         is_due = (self.way_in and self.users.refresh(Cancel())) or not self._copy.is_recorded
         return is_due or self._reporter.is_due_to_retry(), (self.users.revision, self._copy.revision)
 
-    def _record(self, patch: Patch | None, *, background: bool, everything: bool, pull: bool = True) -> None:
+    def _record(self, patch: Patch | None, *, background: bool, everything: bool) -> None:
         self.journal.recover()
-        if pull:
-            self._pull()
-        if self.way_in:
-            self.users.look(Cancel())
-        self._take_changes(patch, Cancel(), background=background, everything=everything)
+        self._pull()
+        self._exchange(patch, Cancel(), background=background, everything=everything)
+
+    def _exchange(self, patch: Patch | None, cancel: Cancel, *, background: bool, everything: bool = False) -> None:
+        """Look at both sides, take a checkpoint of the copy, and carry the changes across."""
+        self.journal.recover()
+        if self.way_in and self.users.refresh(cancel):
+            with notices.announcing(self.emit, lambda: "Reading what has changed in your folder"):
+                self.users.look(cancel)
+        self._take_changes(patch, cancel, background=background, everything=everything)
         self._set_author("plan" if self.plans else "agent")
         for _ in range(_ROUNDS):
             if MOVED not in self._sync(way_out=self.way_out and not self.plans).values():
                 break
-            self.users.look(Cancel())
+            self.users.look(cancel)
 
     def _take_changes(
         self,
@@ -217,16 +225,16 @@ class CopiedWorkspace(HostWorkspace):
             sides, seen, changes = timeline.sides, timeline.sides.sandbox, []
         if sides.author == "tool":
             changes = attribution.beyond_by_products(changes, timeline, self.users)
-        paths = {change.path for change in changes}
+        touched = {change.path for change in changes}
         if changes or seen != sides.sandbox:
             sides = sides.but(
                 work=changed(self._store, self.session.id, sides.work, changes),
                 sandbox=seen,
-                clashes=[clash for clash in sides.clashes if clash[0] not in paths],
-                unresolved=[path for path in sides.unresolved if path not in paths],
+                clashes=[clash for clash in sides.clashes if clash[0] not in touched],
+                unresolved=[path for path in sides.unresolved if path not in touched],
             )
         self._checkpoint(sides, patch, background=background)
-        self._unannounced = paths
+        self._unannounced = touched
 
     def _sync(self, *, way_out: bool) -> dict[str, str]:
         """Returns the paths that could not be written to the user's folder."""

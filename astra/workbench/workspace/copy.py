@@ -1,6 +1,7 @@
 """The session's copy on the host. All in it is the sandbox's doing, and none of it is trusted."""
 
 import os
+import shutil
 import stat
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -120,12 +121,12 @@ class Copy(Filter):
         """Returns the paths that were left as they are. A folder that is to go takes its caches along."""
         if removed := {c.path for c in changes if c.before and c.before.is_folder and not (c.after and c.is_folder)}:
             self.refresh(Cancel())
-            checkout = Checkout(self._store, self.root, None, Cancel())
-            for path in self._outside_any_tree():
-                with suppress(OSError):
-                    if is_within(path, removed):
-                        checkout.discard(path)
-            checkout.finish()
+            for path in [path for path in self._outside_any_tree() if is_within(path, removed)]:
+                parent, _, name = path.rpartition("/")
+                # The sandbox may be running, and unlike `chmod -R`, these calls lose no race against a link.
+                with suppress(OSError, RecursionError), paths.open_folder(self.root, parent) as folder:
+                    is_folder = f"{path}/" in self._listings.skipped
+                    shutil.rmtree(name, dir_fd=folder) if is_folder else os.unlink(name, dir_fd=folder)
         failures = write(self._store, self.root, changes, draft)
         for path in failures:
             self._listings.doubt(path)
