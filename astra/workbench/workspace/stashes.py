@@ -22,8 +22,8 @@ from astra.workspace.view import WORKSPACE
 def put_back_stashed_work(repositories: Repositories, sandbox: Sandbox, timeline: Timeline, sync: Sync) -> str:
     """Returns what to tell the user and the model. Each stash is dealt with once.
 
-    The sandbox says only what was committed. The user's work is the difference between that and what their folder
-    held before the agent changed it, so nothing that the agent had stashed comes along.
+    The sandbox says only what was committed. The user's work is the difference between their own HEAD and what their
+    folder held before the agent changed it, so nothing that the agent had stashed comes along.
     """
     store, state = timeline.trees, timeline.session.state
     stashes = [stash for stash in _stashes(repositories, sandbox) if stash[1] not in state.stashes]
@@ -39,11 +39,19 @@ def put_back_stashed_work(repositories: Repositories, sandbox: Sandbox, timeline
                 if len(versions := originals.pop(path := f"{private.folder}/{name}".lstrip("/"), [])) != 1:
                     continue
                 users, now = versions[0], store.find(timeline.sides.work, path)
-                committed = _committed(repositories, sandbox, private, f"{commit}^1", name, users or now, store.hold)
                 if any(entry and entry.is_folder for entry in (users, now)):
                     continue
+                at_head, committed = (
+                    _committed(repositories, sandbox, private, revision, name, users or now, store.hold)
+                    for revision in (private.head()[0], f"{commit}^1")
+                )
                 try:
-                    edits[path] = merge(store, committed, now, users, put=batch.put)
+                    with_work = merge(store, at_head, committed, users, put=batch.put)
+                    batch.flush()
+                except Clash:  # The agent has committed its own edits to the user's lines, so no stash took those.
+                    continue
+                try:
+                    edits[path] = merge(store, committed, now, with_work, put=batch.put)
                 except Clash:
                     edits[path] = users
                     set_aside.append(Change(path, users, now))
@@ -66,6 +74,8 @@ def _stashes(repositories: Repositories, sandbox: Sandbox) -> Iterator[tuple[Pri
 def _committed(
     repositories: Repositories, sandbox: Sandbox, git: PrivateGit, commit: str, name: str, like: Entry | None, put: Put
 ) -> Entry | None:
+    if not commit:
+        return None
     try:
         data = repositories.ask(sandbox, "git-blob", git.git_dir, commit, name)
     except ShellCallError:
