@@ -7,6 +7,7 @@ from functools import partial
 from astra.cancel import Cancel
 from astra.history.timeline import Timeline
 from astra.sandbox.layer import Layer
+from astra.sandbox.listing import Delta
 from astra.sandbox.sandbox import Sandbox
 from astra.trees.changes import Change, between
 from astra.trees.copies import amended, filtered
@@ -42,9 +43,11 @@ class Volume:
         if not (sandbox := self._sandbox):
             return
         layer, self._layer = self._layer, None
-        mirror = copy.look(self._timeline.sides.sandbox, Cancel())
-        tree = self._changed(sandbox, layer, mirror, copy) if layer else self._whole(sandbox, copy)
-        copy.write(between(self._store, mirror, tree), f"{DRAFT}volume")
+        delta = layer.scan(sandbox.instance.steward) if layer else None
+        if delta is None or delta:
+            mirror = copy.look(self._timeline.sides.sandbox, Cancel())
+            tree = self._changed(sandbox, delta, mirror, copy) if delta else self._whole(sandbox, copy)
+            copy.write(between(self._store, mirror, tree), f"{DRAFT}volume")
         self._layer = sandbox.layers.get(WORKSPACE)
 
     def push(self, changes: Sequence[Change]) -> None:
@@ -65,12 +68,11 @@ class Volume:
         tree = record_tar(self._store, self._owner, sandbox.instance.container.archive(WORKSPACE), under=WORKSPACE[1:])
         return filtered(self._store, self._owner, tree, lambda path, _: not copy.is_cache(path))
 
-    def _changed(self, sandbox: Sandbox, layer: Layer, mirror: str, copy: Copy) -> str:
+    def _changed(self, sandbox: Sandbox, delta: Delta, mirror: str, copy: Copy) -> str:
         def relative(paths: list[bytes]) -> dict[str, bytes]:
             named = {os.fsdecode(path)[len(WORKSPACE) + 1 :]: path for path in paths}
             return {name: path for name, path in named.items() if name and not copy.is_cache(name)}
 
-        delta = layer.scan(sandbox.instance.steward)
         tree = amended(self._store, self._owner, mirror, dict.fromkeys(relative(delta.deleted)))
         if written := relative(delta.written):
             with sandbox.instance.pack(list(written.values())) as tar:
