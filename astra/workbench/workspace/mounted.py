@@ -88,19 +88,13 @@ class MountedWorkspace(HostWorkspace):
         return self._mounts[0].read_only != self.plans
 
     def before_action(self, command: str, author: Author, cancel: Cancel) -> str:
-        """Some engines drop nested mounts soon after a start, and an editor that saves by renaming drops one too."""
-        assert self._sandbox
-        table = self._sandbox.instance.steward.call("mount_points").split(b"\n")
-        inside = f"{WORKSPACE}/"
-        if sum(line.startswith(inside.encode()) for line in table) < sum(inside in m.target for m in self._mounts):
-            raise SandboxError(
-                "A mount that hides a credential or your git directory has come off, so the sandbox was stopped. "
-                "If you have just saved such a file, resume. Otherwise this engine drops mounts: leave out --mount."
-            )
+        self._check_mounts()
         self._follow_git()
         return command
 
     def after_action(self) -> None:
+        """If a mount came off during the action, its output may hold a credential, and must not reach the model."""
+        self._check_mounts()
         self.users.refresh(Cancel())
         self.changed += self.users.changed
 
@@ -144,6 +138,19 @@ class MountedWorkspace(HostWorkspace):
 
     def _trees_in_use(self) -> list[str]:
         return [self.users.tree, self._copy.tree]
+
+    def _check_mounts(self) -> None:
+        """Some engines drop nested mounts soon after a start, and an editor that saves by renaming drops one too."""
+        inside = f"{WORKSPACE}/"
+        expected = sum(mount.target.startswith(inside) for mount in self._mounts)
+        if not (expected and self._sandbox):
+            return
+        table = self._sandbox.instance.steward.call("mount_points").split(b"\n")
+        if sum(line.startswith(inside.encode()) for line in table) < expected:
+            raise SandboxError(
+                "A mount that hides a credential or your git directory has come off, so the sandbox was stopped. "
+                "If you have just saved such a file, resume. Otherwise this engine drops mounts: leave out --mount."
+            )
 
     def _make_mount_point(self, path: str) -> None:
         """The engine would make it as root, and leave it there."""
