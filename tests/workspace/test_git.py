@@ -6,6 +6,7 @@ import pytest
 
 from astra.scripted.server import act
 from tests.driver import git
+from tests.workspace.user import LINES, MORE, SECRET, after, opened, texts, until
 
 COMMIT = act("echo b >>a.txt && git commit -qam Agent && git log --format=%s && git status --porcelain && echo ok")
 
@@ -108,9 +109,9 @@ def test_resume_keeps_the_agents_git_and_follows_the_users(astra):
     astra.run(COMMIT, act("echo s >a.txt; git stash -q"))
     git(astra.workspace, "tag", "new-tag")
     look = act("git log --format=%s; git tag; git stash list | wc -l")
-    assert "Agent\nStart\nnew-tag\n1\n" in astra.resume(look, flags=["-t", "More."]).seen(1)
+    assert "Agent\nStart\nnew-tag\n1\n" in astra.resume(look, flags=MORE).seen(1)
     git(astra.workspace, "commit", "-qam", "User")
-    assert "User\nStart\nnew-tag\n1\n" in astra.resume(look, COMMIT, flags=["-t", "More."]).seen(1)
+    assert "User\nStart\nnew-tag\n1\n" in astra.resume(look, COMMIT, flags=MORE).seen(1)
     assert git(astra.workspace, "log", "--format=%s", branch(astra)).split() == ["Agent", "Start"]
     assert git(astra.workspace, "log", "--format=%s", f"{branch(astra)}-2").split() == ["Agent", "User", "Start"]
 
@@ -144,14 +145,99 @@ def test_new_repository_keeps_its_history_but_nothing_that_runs(astra):
 
 def test_commits_survive_a_crash_and_the_users_next_commit(astra):
     astra.commit({"a.txt": "a\n"})
-    astra.run(COMMIT, lambda _: astra.process.kill() or "")
+
+    def crash(_):
+        until(lambda: (astra.workspace / "a.txt").read_text() == "a\nb\n")
+        astra.process.kill()
+        return ""
+
+    astra.run(COMMIT, crash)
     git(astra.workspace, "commit", "-qam", "User")
     astra.resume()
     assert git(astra.workspace, "log", "--format=%s", branch(astra)).split() == ["Agent", "Start"]
 
 
-def test_a_copy_does_not_follow_the_users_commits(astra):
+@pytest.mark.parametrize("flags", [[], ["--copy"], ["--mount"]])
+def test_head_and_index_follow_the_user_before_the_next_action(astra, flags):
     astra.commit({"a.txt": "a\n"})
-    astra.run(act("true"), flags=["--copy"])
-    astra.commit({"b.txt": "b\n"})
-    assert "<output>\nclean" in astra.resume(act("git status --porcelain; echo clean"), flags=["-t", "More."]).seen(1)
+
+    def switches():
+        git(astra.workspace, "switch", "-qc", "topic", "HEAD~")
+        astra.write({"staged": ""})
+        git(astra.workspace, "add", "staged")
+
+    look = "git log --format=%s | wc -l; git status -sb; ls"
+    commits = after(lambda: astra.commit({"b.txt": "b\n"}), look)
+    run = astra.run(act("true"), commits, after(switches, look), flags=flags)
+    assert "<output>\n2\n## main\na.txt\nb.txt\n</output>" in run.seen(2)
+    assert "<output>\n1\n## topic\nA  staged\na.txt\nstaged\n</output>" in run.seen(3)
+    assert all("The user has committed, pulled or switched branch" in run.seen(step) for step in (2, 3))
+    assert git(astra.workspace, "branch", "--list", "astra/*") == ""
+
+
+def test_what_only_the_users_stashes_and_reflogs_reach_is_unreadable(astra):
+    astra.commit({"a.txt": "a\n"})
+    astra.commit({"dropped": SECRET})
+    git(astra.workspace, "reset", "-q", "--hard", "HEAD~")
+    astra.write({".env": f"{SECRET} too"})
+    git(astra.workspace, "stash", "-qu")
+    git(astra.workspace, "gc", "-q")
+    with opened(astra) as sandbox:
+        astra.write({"a.txt": f"{SECRET} later"})
+        git(astra.workspace, "stash", "-q")
+        found = sandbox("git stash list; git reflog --all; git cat-file --batch-all-objects --batch | tr -d '\\0'")
+    assert "Start" in found
+    assert SECRET not in found
+
+
+@pytest.mark.parametrize("flags", [[], ["--mount"]])
+def test_the_users_stashed_work_comes_back_at_the_end_of_the_turn(astra, flags):
+    astra.commit({"a.txt": LINES, ".vscode/settings.json": "{}", "b.txt": "b\n"})
+    users = {"a.txt": LINES + "user\n", ".vscode/settings.json": "mine", "untracked": "u\n"}
+    astra.write(users)
+    run = astra.run(act("echo dropped >b.txt"), act("git stash -qu"), act("sed -i 1s/0/agent/ a.txt"), flags=flags)
+    assert "<returncode>0" in run.seen(2)
+    assert (run.code, "was in a git stash" in run.err) == (0, True)
+    assert texts(astra.workspace) == users | {"a.txt": f"agent{LINES[1:]}user\n", "b.txt": "b\n"}
+    assert astra("undo", "last", "--yes").code == 0
+    assert texts(astra.workspace) == users | {"b.txt": "b\n"}
+
+
+def test_stashed_work_comes_back_after_a_stash_was_popped_and_made_again(astra):
+    astra.commit({"a.txt": LINES})
+    astra.write({"a.txt": LINES + "user\n"})
+    with opened(astra) as sandbox:
+        for script in ("git stash", "git stash pop", "sed -i 1s/0/agent/ a.txt", "git stash"):
+            sandbox(script)
+    assert texts(astra.workspace) == {"a.txt": LINES + "user\n"}
+
+
+def test_putting_back_stashed_work_keeps_what_the_agent_committed(astra):
+    astra.commit(dict.fromkeys(["clean", "dirty", "reworked", "deleted"], LINES))
+    astra.write({"dirty": LINES + "user\n", "reworked": LINES + "user\n", "new/deep/f": "u\n"})
+    (astra.workspace / "deleted").unlink()
+    with opened(astra) as sandbox:
+        sandbox("git checkout -q dirty; sed -i 1s/0/agent/ clean dirty; sed -i s/user/better/ reworked")
+        sandbox("git commit -qm Agent clean dirty reworked; echo user >>dirty; sed -i 9d clean reworked; git stash -u")
+    edited = f"agent{LINES[1:]}"
+    expected = {"clean": edited, "dirty": edited + "user\n", "reworked": LINES + "better\n", "new/deep/f": "u\n"}
+    assert texts(astra.workspace) == expected
+
+
+def test_a_repository_made_at_the_top_goes_on_after_a_resume_and_goes_with_undo(astra):
+    astra.write({"a.txt": "a\n", ".env": SECRET})
+    astra.run(act("git init -qb main && git add a.txt && git commit -qm One"))
+    assert git(astra.workspace, "log", "--format=%s") == "One\n"
+    assert "Agent\nOne\nok" in astra.resume(COMMIT, flags=MORE).seen(1)
+    assert git(astra.workspace, "log", "--format=%s", branch(astra)).split() == ["Agent", "One"]
+    assert SECRET not in git(astra.workspace, "log", "--all", "-p")
+
+
+def test_a_new_repository_that_tracks_a_stand_in_stays_and_an_unused_one_goes_with_undo(astra):
+    astra.write({"app/.env": SECRET, "lib/a": "a"})
+    with opened(astra) as sandbox:
+        sandbox("for d in app lib; do (cd $d; git init -q; git add -Af; git commit -qm One); done")
+    assert "app/.git stays in the session" in sandbox.notices
+    assert [path.parent.name for path in astra.workspace.glob("*/.git")] == ["lib"]
+    assert astra("undo", "last", "--yes").code == 0
+    assert list(astra.workspace.glob("*/.git")) == []

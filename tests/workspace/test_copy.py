@@ -1,14 +1,14 @@
 """Working on a copy: by choice, and because the engine cannot see the workspace."""
 
 import os
+import shutil
 
 import pytest
 
 from astra.scripted.server import act
 from tests.driver import git
 from tests.engines import started
-
-LINES = "".join(f"{n}\n" for n in range(20))
+from tests.workspace.user import LINES, MORE, opened, save, texts, until
 
 
 def test_copy_changes_nothing_until_it_is_applied(astra, image):
@@ -36,25 +36,29 @@ def test_an_engine_that_cannot_see_the_workspace_gives_the_same_result(astra, tm
     (tmp_path / "other").mkdir()
     (tmp_path / "other/a.txt").write_text("someone else's\n")
     blindfold = (
-        {"show": {astra.workspace: tmp_path / "other"}} if other_content else {"hide": [astra.workspace, astra.home]}
+        {"show": dict.fromkeys([astra.workspace, astra.home], tmp_path / "other")}
+        if other_content
+        else {"hide": [astra.workspace, astra.home]}
     )
 
     def user_edits(_):
         astra.write({"users.txt": "user\n"})
-        return act("echo agent | tee users.txt .vscode/tasks.json >.envrc; echo kept >/tmp/t")
+        return act("cat users.txt; echo agent | tee .vscode/tasks.json >.envrc; echo kept >/tmp/t")
 
     if other_content:  # With nothing else to mount, only the look at the workspace can tell.
         os.system(f"rm -rf {astra.workspace}/.git {astra.workspace}/.env")
     with started(**blindfold) as second:
         second.copy_image(astra.image)
         astra.env["DOCKER_HOST"] = second.host
-        edit = "cat a.txt .env; echo b >>a.txt; mv d e; ln -s a.txt link; chmod +x a.txt; touch node_modules/x"
+        edit = "cat a.txt .env; echo b >>a.txt; mv d e; ln -s a.txt link; chmod +x a.txt"
+        edit += "; mkdir node_modules; touch node_modules/x"
         run = astra.run(act(edit), user_edits)
         assert run.code == 0
         assert "copied in and written back" in run.err
         assert "<output>\na\n" in run.seen(1)
         assert "private-text" not in run.all_seen
-        assert "Not written to the user's workspace: .vscode/tasks.json" in run.seen(2)
+        assert "<output>\nuser\n" in run.seen(2)
+        assert "Held back .envrc, .vscode/tasks.json" in run.err
         assert sorted(set(os.listdir(astra.workspace)) - {".git", ".env"}) == [
             ".vscode",
             "a.txt",
@@ -69,9 +73,35 @@ def test_an_engine_that_cannot_see_the_workspace_gives_the_same_result(astra, tm
         assert os.access(astra.workspace / "a.txt", os.X_OK)
         # This engine commits quickly, so this is also a resume from a snapshot.
         assert len(second.api.images("astra-snapshot")) == 1
-        assert "kept\nuser\nx\n" in astra.resume(
-            act("cat /tmp/t users.txt; ls node_modules"), flags=["-t", "More."]
-        ).seen(1)
-        assert "Read-only" in astra.resume(act("touch x"), flags=["-t", "Plan.", "--plan"]).seen(1)
+        assert "kept\nuser\nx\n" in astra.resume(act("cat /tmp/t users.txt; ls node_modules"), flags=MORE).seen(1)
+        plan = astra.resume(act("touch x"), act("ls x"), flags=["-t", "Plan.", "--plan"])
+        assert ("No such file" in plan.seen(2), (astra.workspace / "x").exists()) == (True, False)
         assert astra("undo", "last", "--yes").code == 0
+        refused = astra.run(act("true"), flags=["--mount"])
+        assert (refused.code, "Leave out --mount" in refused.err) == (2, True)
         assert (astra.workspace / "a.txt").read_text() == "a\n"
+
+
+def test_a_volume_follows_the_user_and_outlasts_a_restart(astra, monkeypatch):
+    folder = astra.workspace
+    astra.commit({"a": LINES, "d/gone": "", "shape": "", "page": ""})
+    with started(hide=[folder, astra.home]) as second:
+        second.copy_image(astra.image)
+        monkeypatch.setenv("DOCKER_HOST", second.host)
+        with opened(astra) as sandbox:
+            sandbox("mkdir node_modules __pycache__; echo own | tee node_modules/m >__pycache__/c; sed -i 1d a")
+            shutil.rmtree(folder / "d")
+            (folder / "shape").unlink()
+            save(astra, {"shape/f": "f\n", "shape/.env": "private-text"})
+            assert sandbox("cat shape/f shape/.env; ls d") == "f\nls: d: No such file or directory\n"
+            sandbox("mv shape moved")
+            sandbox("(until grep -q two page; do sleep 0.02; done; cp page built) >/dev/null 2>&1 &")
+            save(astra, {"page": "two\n"})
+            until(lambda: (folder / "built").exists() and (folder / "built").read_text() == "two\n")
+            for container in second.api.containers(quiet=True):
+                second.api.kill(container["Id"])
+            save(astra, {"page": "three\n"})
+            assert sandbox("cat page node_modules/m __pycache__/c; echo after >>a") == "three\nown\nown\n"
+            assert sandbox("cat page") == "three\n"
+    expected = {"page": "three\n", "built": "two\n", "moved/f": "f\n", "shape/.env": "private-text"}
+    assert texts(folder) == expected | {"a": f"{LINES[2:]}after\n"}
