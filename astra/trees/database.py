@@ -24,7 +24,7 @@ CREATE TABLE stamps (folder BLOB NOT NULL UNIQUE, tree TEXT NOT NULL, stamps BLO
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-_SETTINGS = "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 4194304;"
+_SETTINGS = "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 4194304;"
 
 
 class Database:

@@ -179,7 +179,8 @@ class CopiedWorkspace(HostWorkspace):
         assert self._copy
         self._pull()
         self._copy.refresh(Cancel())
-        is_due = (self.way_in and self.users.refresh(Cancel())) or not self._copy.is_recorded
+        has_changed = not self._copy.is_recorded or self._copy.tree != self.timeline.sides.sandbox
+        is_due = (self.way_in and self.users.refresh(Cancel())) or has_changed
         return is_due or self._reporter.is_due_to_retry(), (self.users.revision, self._copy.revision)
 
     def _record(self, patch: Patch | None, *, background: bool, everything: bool) -> None:
@@ -241,7 +242,7 @@ class CopiedWorkspace(HostWorkspace):
         stand_ins, before = self.users.hidden | self._read_only, self.timeline.sides
         if self._synced == (before, self.users.tree, stand_ins, way_out):
             return {}
-        outcome = self.sync.run(stand_ins, way_in=self.way_in, way_out=way_out)
+        outcome = self.sync.run(stand_ins, way_in=self.way_in or not self.timeline.has_sides, way_out=way_out)
         sides = self.timeline.sides
         self._synced = None if outcome.unwritten or outcome.delayed else (sides, self.users.tree, stand_ins, way_out)
         if self._copy and self._copy.is_live and sides.sandbox != before.sandbox:

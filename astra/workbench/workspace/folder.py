@@ -1,7 +1,7 @@
 """The user's folder, as far as the sandbox may know it."""
 
 import time
-from collections.abc import Set
+from collections.abc import Callable, Set
 from pathlib import Path
 
 from astra.cancel import Cancel
@@ -32,6 +32,8 @@ class UsersFolder(Filter):
         self.tree = EMPTY
         self.looked_at = 0
         """When the last look began, in nanoseconds."""
+        self.is_agents: Callable[[str], bool] = lambda _: False
+        """Whether a file counts as the agent's, though no checkpoint says so yet."""
         self.index = Index(root)
         self._timeline, self._store, self._expose, self.excluded = timeline, timeline.trees, expose, excluded
         self._scanner = Scanner(self._store, timeline.session.id, root, self)
@@ -131,7 +133,7 @@ class UsersFolder(Filter):
             return "plain"
         crossed = self._store.find(self._timeline.sides.base, path)
         is_unedited = crossed and crossed.id == objects.identify(objects.BYTES, head)
-        return "allowed" if is_unedited and path in self._timeline.agents_paths else "hidden"
+        return "allowed" if self.is_agents(path) or (is_unedited and path in self._timeline.agents_paths) else "hidden"
 
     def _is_the_projects(self, folder: str) -> bool:
         """Evidence hides neither tracked files nor any that have already crossed."""
