@@ -7,6 +7,7 @@ from tests.dependencies.registries import BACKEND
 from tests.dependencies.support import files_in, give_away, seeds
 
 AUTO = ["--setup", "auto"]
+BYTECODE = "python -v -c 'import prices' 2>&1 | grep prices"
 PYPROJECT = """
 [build-system]
 requires = ["builder"]
@@ -50,12 +51,13 @@ def test_a_python_project_is_fetched_once_and_its_tests_pass_offline(astra, regi
     for expected in ["1 passed", "closed", *(f"/workspace/.venv/bin/{name}\n" for name in ("python", "pip", "pytest"))]:
         assert expected in first.seen(1)
     assert ".venv" not in files_in(astra.workspace)
+    assert "src/shop/version.py" not in files_in(astra.workspace)
 
-    # What the offline step wrote into the workspace is made again, with no new fetch.
-    (astra.workspace / "src/shop/version.py").unlink()
+    # A new copy gets the virtualenv and what the offline step wrote, with no new fetch.
     requests = len(registry.paths)
-    second = astra.run(check, flags=[*AUTO, "--copy"], image=image)
+    second = astra.run(check, act(BYTECODE), flags=[*AUTO, "--copy"], image=image)
     assert "1 passed" in second.seen(1)
+    assert "prices.py" in second.seen(2).partition("matches")[2]
     assert (len(registry.paths), len(seeds(astra))) == (requests, 1)
 
 
@@ -97,6 +99,31 @@ def test_a_node_project_passes_with_nothing_left_on_the_host_and_nothing_shown_t
         assert private not in run.seen(2)
 
 
+def test_a_hidden_npmrc_still_gives_the_fetch_its_registry(astra, registry, image):
+    for name in ("adder", "taxes"):
+        registry.npm(name, {"index.js": ""})
+    npmrc = f"registry={astra.env.pop('npm_config_registry')}\n//example.org/:_authToken=npm-token-0123\n"
+    astra.write({"package.json": json.dumps({"dependencies": {"adder": "1"}}), ".npmrc": npmrc})
+    add = act("wc -c < .npmrc; ls node_modules; sed -i s/adder/taxes/ package.json")
+
+    first = astra.run(add, flags=[*AUTO, "--copy", "--allow-host", registry.server.address], image=image)
+    second = astra.resume(act("ls node_modules"), flags=["-t", "More.", *AUTO])
+
+    assert "\n0\nadder\n" in first.seen(1)
+    assert "\ntaxes\n" in second.seen(1)
+
+
+def test_a_virtualenv_that_a_command_makes_keeps_valid_bytecode(astra, registry, image):
+    registry.wheel("prices")
+    setup = "python -m venv --system-site-packages --without-pip .venv; python -m pip install prices"
+
+    run = astra.run(flags=["--setup", setup], image=image)
+    later = astra.run(act(BYTECODE), flags=["--setup", setup, "--copy"], image=image)
+
+    assert ("Running" in run.err, "Running" in later.err) == (True, False)
+    assert "prices.py" in later.seen(1).partition("matches")[2]
+
+
 def test_a_blocked_check_is_mended_by_resuming_with_setup(astra, registry, image):
     registry.wheel("prices")
     registry.wheel("taxes")
@@ -128,7 +155,7 @@ from astra.cli import main
 from astra.workbench.setup.job import Job
 
 fetch = Job._fetch
-Job._fetch = lambda *args: (fetch(*args), Path("requirements.txt").write_text("prices\\nfixtures\\n"))
+Job._fetch = lambda *args: (fetch(*args), Path("requirements.txt").write_text("prices\\nfixtures\\n"))[0]
 main()
 """
 

@@ -1,7 +1,7 @@
 """`--setup CMD` and the cache, on BusyBox."""
 
 import copy
-import json
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,7 +15,7 @@ from tests.engines import second_engine  # noqa: F401
 from tests.network.servers import raw, serving
 
 # Each run of it leaves a different stamp, in the home and in a dependency folder.
-STAMP = ["--setup", "cat /proc/sys/kernel/random/uuid | tee ~/stamp > node_modules/stamp"]
+STAMP = ["--setup", "mkdir node_modules; cat /proc/sys/kernel/random/uuid | tee ~/stamp > node_modules/stamp"]
 SHOW = act("cmp ~/stamp node_modules/stamp && echo stamp=$(cat ~/stamp)")
 MORE = ["-t", "More."]
 
@@ -27,7 +27,7 @@ def stamp(run, reply=1):
 
 def test_a_command_sees_the_shielded_workspace_and_has_network_for_that_step_alone(astra, registry, image):
     registry.wheel("prices")
-    astra.commit({"source.txt": "source"})
+    astra.commit({"source.txt": "source", "made.txt": ""})
     astra.write({".env": "TOKEN=hidden-0123"})
     give_away(astra.workspace)
     fetch = "curl -fsS $PIP_INDEX_URL/prices/"
@@ -42,16 +42,54 @@ def test_a_command_sees_the_shielded_workspace_and_has_network_for_that_step_alo
     assert "prices-1.0" in made
     assert made.endswith("sourceStart\n")
     assert astra("undo", "last", "--yes").code == 0
-    assert files_in(astra.workspace) == [".env", "source.txt"]
+    assert (astra.workspace / "made.txt").read_text() == ""
+
+
+def test_only_a_setups_edits_to_tracked_files_reach_the_folder_and_later_sessions_get_the_rest(astra):
+    astra.commit({"version": "1\n"})
+    give_away(astra.workspace)
+    flags = ["--setup", f"{STAMP[1]}; mkdir out; echo built > out/app; echo 2 > version"]
+    look, renew = act("cat out/app version"), act("rm -rf node_modules && mkdir node_modules && ls -A node_modules")
+
+    first = astra.run(SHOW, look, renew, flags=flags)
+    assert first.seen(3).startswith("<returncode>0<")
+    assert "stamp" not in first.seen(3)
+    assert re.findall(r"diff --git a/(\S+)", astra("diff", "last").out) == ["version"]
+    second = astra.run(SHOW, look, flags=flags)
+
+    assert stamp(second) == stamp(first)
+    assert all("\nbuilt\n2\n" in run.seen(2) for run in (first, second))
+    assert "diff --git" not in astra("diff", "last").out
+    assert files_in(astra.workspace) == ["version"]
+
+    astra.write({"version": "1\n"})
+    assert stamp(astra.run(SHOW, flags=flags)) != stamp(first)
+    assert (astra.workspace / "version").read_text() == "2\n"
+
+
+def test_a_setups_edit_to_an_untracked_file_is_there_in_every_session(astra):
+    astra.write({"settings": "blank\n"})
+
+    for _ in range(2):
+        assert "\nready\n" in astra.run(act("cat s*"), flags=["--setup", "echo ready | tee s*"]).seen(1)
+    assert (astra.workspace / "settings").read_text() == "blank\n"
 
 
 def test_the_result_is_reused_until_a_lock_file_changes_and_no_session_can_change_it(astra):
     astra.write({"Gemfile.lock": "1", "main.rb": "1"})
     give_away(astra.workspace)
-    first = stamp(astra.run(SHOW, act("echo spoilt | tee ~/stamp node_modules/stamp"), flags=STAMP))
+    look = act("cd node_modules; stat -c '%n %a %h' . *; ls -A . ..")
+    # The stamp keeps its size, its inode and its time.
+    spoil = "cp -p stamp /tmp; printf spoilt | dd of=stamp conv=notrunc; touch -r /tmp/stamp stamp; echo > ~/stamp"
+    plant = "ln stamp twin; mkfifo pipe; mkdir .cache ../__pycache__; touch ../__pycache__/x; chmod 777 ."
+    spoilt = astra.run(SHOW, look, act(f"set -e; cd node_modules; {spoil}; {plant}"), flags=STAMP)
+    first = stamp(spoilt)
+    assert spoilt.seen(3).startswith("<returncode>0<")
 
     astra.write({"main.rb": "2"})
-    assert stamp(astra.run(SHOW, flags=STAMP)) == first
+    heir = astra.run(SHOW, look, flags=STAMP)
+    assert (stamp(heir), heir.seen(2)) == (first, spoilt.seen(2))
+    assert len(list(astra.home.glob("workspaces/*/copies/*/copy"))) == 1
     assert stamp(astra.run(SHOW, flags=[*STAMP, "--copy"])) == first
     astra.write({"Gemfile.lock": "2"})
     assert stamp(astra.run(SHOW, flags=STAMP)) != first
@@ -96,16 +134,6 @@ def test_a_setup_given_on_resume_outlasts_a_rewind_to_before_it(astra):
     assert "mine" in rewound.seen(2)
 
 
-@pytest.mark.slow
-def test_an_engine_with_no_overlay_gets_a_copy(astra):
-    first = stamp(astra.run(SHOW, flags=STAMP))
-    (entry,) = astra.home.glob("state/setup-*/setup.json")
-    entry.write_text(json.dumps(json.loads(entry.read_text()) | {"overlay": False}))
-
-    assert stamp(astra.run(SHOW, act("rm node_modules/stamp"), flags=STAMP)) == first
-    assert stamp(astra.run(SHOW, flags=STAMP)) == first
-
-
 def test_concurrent_runs_share_one_setup(astra):
     with ThreadPoolExecutor() as pool:
         runs = list(pool.map(lambda _: copy.copy(astra).run(SHOW, flags=STAMP), range(3)))
@@ -115,6 +143,7 @@ def test_concurrent_runs_share_one_setup(astra):
 
 @pytest.mark.slow
 def test_a_command_runs_again_if_what_it_made_in_the_workspace_is_gone(astra):
+    astra.commit({"built.txt": ""})
     flags = ["--setup", f"{STAMP[1]}; echo built > built.txt"]
     first = stamp(astra.run(SHOW, flags=flags))
     assert stamp(astra.run(SHOW, flags=flags)) == first
@@ -137,7 +166,11 @@ def test_a_cache_that_was_pruned_from_the_engine_is_made_again(astra):
 @pytest.mark.parametrize(
     ("command", "flags", "told"),
     [
-        ("touch ~/half node_modules/half; echo no such package\nfalse\ntrue", [], "(exit 1)\n│ no such package"),
+        (
+            "mkdir node_modules; touch ~/half node_modules/half; echo no such package\nfalse\ntrue",
+            [],
+            "(exit 1)\n│ no such package",
+        ),
         ("touch ~/half; sleep 60", ["--long-timeout", "0.5"], "--long-timeout, 0.5 s"),
         ("astra-install -o=x", [], "'-o=x' is not a package name"),
         ("make && auto", [], "must come before other commands"),
@@ -161,7 +194,7 @@ def test_a_failure_names_the_blocked_host_and_its_flag(astra):
 
 
 def test_what_a_failed_command_did_to_the_workspace_can_be_undone(astra):
-    astra.write({"thesis.txt": "years of work"})
+    astra.commit({"thesis.txt": "years of work"})
 
     run = astra.run(flags=["--setup", "rm thesis.txt; false"])
 
@@ -184,8 +217,9 @@ def test_it_works_where_the_engine_cannot_see_the_host(astra, second_engine):  #
     engine.copy_image(astra.image)
     engine.api.tag(astra.image, *default_name().split(":"))  # Or that image would be built, for a relay.
     astra.env["DOCKER_HOST"] = engine.host
-    astra.write({"source.txt": "source"})
+    astra.commit({"source.txt": "source", "made.txt": ""})
     flags = ["--setup", f"{STAMP[1]}; cp source.txt made.txt"]
 
     assert stamp(astra.run(SHOW, flags=flags)) == stamp(astra.run(SHOW, flags=flags))
     assert files_in(astra.workspace) == ["made.txt", "source.txt"]
+    assert (astra.workspace / "made.txt").read_text() == "source"

@@ -27,7 +27,8 @@ def start(astra, engine, image, registry, monkeypatch):
             )
             bench = assemble.assemble(around, launch.session, launch.settings)
             try:
-                assemble.start(around, bench, Cancel())
+                bench.start(Cancel()).result()
+                bench.describe(Cancel())
                 has_it = not bench.execute("python -c 'import prices'", None, Cancel()).returncode
             finally:
                 put_away(launch.home, bench)

@@ -66,8 +66,8 @@ def test_dependency_folders_are_the_sandboxs_own_and_last(astra):
     before = files_in(astra.workspace)
     look = act("find node_modules api/.venv -type f | sort | xargs echo found")
 
-    first = astra.run(look, act("touch node_modules/a api/.venv/b"))
+    first = astra.run(look, act("mkdir node_modules api/.venv; touch node_modules/a api/.venv/pyvenv.cfg"))
 
     assert "found\n" in first.seen(1)
-    assert "found api/.venv/b node_modules/a\n" in astra.resume(look, flags=MORE).seen(1)
+    assert "found api/.venv/pyvenv.cfg node_modules/a\n" in astra.resume(look, flags=MORE).seen(1)
     assert files_in(astra.workspace) == before

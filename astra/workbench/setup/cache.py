@@ -7,12 +7,12 @@ import os
 import secrets
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.events import Emit, Notice
 from astra.files import locked, write_atomically
+from astra.history.timeline import Timeline
 from astra.messages import Record
 from astra.sandbox.engine import Engine
 from astra.sandbox.snapshots import Snapshots
@@ -34,15 +34,15 @@ class Entry(Record):
     snapshot: bool
     files: str | None = None
     """The tree of the dependency folders and the untracked files that it made. Version 0.1 kept volumes instead."""
-    made: dict[str, int]
-    """The size of each file of the project's that it changed, which no cache can keep."""
+    edits: dict[str, str | None] = {}
+    """The content's id for each of the project's files that it changed, or None if it removed that one."""
     unfinished: list[str]
     """A sentence for each offline step that failed."""
 
-    def is_in(self, workspace: Path) -> bool:
-        with suppress(OSError):
-            return all(os.lstat(workspace / path).st_size == size for path, size in self.made.items())
-        return False
+    def is_in(self, timeline: Timeline) -> bool:
+        """Whether the project has its edits. A cache cannot supply those, as it replaces no file of the user's."""
+        found = {path: timeline.trees.find(timeline.sides.work, path) for path in self.edits}
+        return self.edits == {path: entry.id if entry else None for path, entry in found.items()}
 
 
 class Cache:

@@ -24,12 +24,14 @@ from astra.workbench.setup.cache import Cache, Entry
 from astra.workbench.setup.offer import path_of, take_stock
 from astra.workbench.setup.sites import among_manifests, in_workspace
 from astra.workbench.setup.steps import SetupError, Steps
-from astra.workbench.workspace.private import dependency_folders
+from astra.workbench.workspace.private import by_products, dependency_folders
 from astra.workspace.view import WORKSPACE
 
 _SPARE_VIRTUALENV = "/var/tmp/astra-venv"
 """For a workspace whose own `.venv` is tracked, or is no folder."""
-_MAX_MADE = 2000
+_MAX_EDITS = 2000
+_PRELUDE = 'set -e; export SOURCE_DATE_EPOCH="${SOURCE_DATE_EPOCH:-315619200}"'
+"""The variable has Python check bytecode against its source's hash, since a cached virtualenv keeps no file times."""
 
 
 class Job:
@@ -38,7 +40,7 @@ class Job:
         self._parts, self._workspace, self._cancel = parts, parts.workspace, cancel
         self._timeline, self._engine, self._emit = parts.workspace.timeline, parts.engine, parts.emit
         self.files = self._workspace.source if self._timeline.session.state.container else self._workspace.folder
-        """Where the manifests are. Only the user's folder has the settings that a copy hides, such as `.npmrc`."""
+        """Where the manifests are."""
         if self.request.packages and (refusal := packages.objection(self.request.packages)):
             raise SetupError(f"--setup: {refusal}")
         self.recipe = self._derive()
@@ -77,22 +79,24 @@ class Job:
                 files = self._fetch(executor, owner)
         workspace.install(files)
         recorded, was_edited = len(timeline.checkpoints), self._fingerprint_now(self.files) != self.fingerprint
+        # Under --mount, a command installs into the user's own folder, and so leaves the cache without its files.
+        is_reusable = not (was_edited or (parts.settings.mount and self.request.command))
         if self.recipe.offline or self.request.command:
             before = timeline.sides.sandbox
             with in_workspace(parts, spec, self._cancel) as executor:
                 unfinished = self.run_offline(executor)
                 self._run_command(executor)
             files = workspace.installed_since(before)
-        changes = timeline.changes(timeline.checkpoints[recorded:])
-        made = [(change.path, change.after.size) for change in changes if change.after and not change.is_folder]
+        overwritten = [change for change in by_products(timeline.trees, timeline.sides) if change.before]
+        edits = [c for c in (*timeline.changes(timeline.checkpoints[recorded:]), *overwritten) if not c.is_folder]
         timeline.trees.pin(owner.session, files)
         entry = Entry(
             owner=owner.session,
-            fingerprints=[] if was_edited else [self.fingerprint, self._fingerprint_now(workspace.source)],
+            fingerprints=[self.fingerprint, self._fingerprint_now(workspace.source)] if is_reusable else [],
             env=self.env,
             snapshot=bool(Snapshots(self._engine, owner).latest()),
             files=files,
-            made=dict(made[:_MAX_MADE]),
+            edits={edit.path: edit.after.id if edit.after else None for edit in edits[:_MAX_EDITS]},
             unfinished=unfinished,
         )
         cache.add(entry)
@@ -118,7 +122,7 @@ class Job:
     def _run_command(self, executor: Executor) -> None:
         if command := self.request.command:
             title = self._parts.spec.redactor(" ".join(command.split()))[:200]
-            self._steps.online(executor, Step(f"Running `{title}`", f"set -e\n{command}"))
+            self._steps.online(executor, Step(f"Running `{title}`", f"{_PRELUDE}\n{command}"))
 
     def _fingerprint_now(self, folder: Path) -> str:
         return discovery.fingerprint(folder, self.request, self._derive())
@@ -127,6 +131,10 @@ class Job:
         recipe = discovery.derive(self.files) if self.request.auto else Recipe()
         if recipe.problems:
             raise SetupError(f"--setup auto cannot go on: {'; '.join(recipe.problems[:5])}. Or use --setup CMD.")
+        if self.files != self._workspace.folder and (hidden := recipe.files.keys() & self._workspace.hidden):
+            # A copy has an empty stand-in for a file such as `.npmrc`. A recipe holds only its harmless lines.
+            originals = discovery.derive(self._workspace.folder).files
+            recipe.files |= {path: lines for path in hidden if (lines := originals.get(path))}
         return recipe
 
 

@@ -98,15 +98,16 @@ class Setup:
         if self._state.container:  # What it has run in so far is rebuilt on the seed, from its checkpoints.
             self._state.container = "void"
         spec = self._spec(entry.env, self._parts.home.owner(entry.owner))
-        if found and (entry.unfinished or not entry.is_in(job.files)):
+        if found and (entry.unfinished or not entry.is_in(self._workspace.timeline)):
             return Prepared(spec, redo=lambda executor: self._record(job, entry.env, job.run_offline(executor)))
         return Prepared(spec)
 
     def _find(self, key: str, job: Job) -> Entry | None:
         """The offline steps can be done again on top of their own results. A command may not be fit for that."""
+        timeline = self._workspace.timeline
         with closing(self._cache.find(key, job.fingerprint)) as entries:
             return next(
-                (e for e in entries if not job.request.command or (e.is_in(job.files) and not e.unfinished)), None
+                (e for e in entries if not job.request.command or (e.is_in(timeline) and not e.unfinished)), None
             )
 
     def _resume(self, text: str, is_given: bool) -> Prepared:
