@@ -50,7 +50,9 @@ class Batch:
         if cancel.reason:
             return cancel.reason.exit_code
         codes = {result.exit_code for result in ours}
-        return 3 if 3 in codes else int(any(codes) or len(ours) < len(tasks))
+        if 3 in codes:
+            return 3
+        return 1 if codes - {0, 5} or len(ours) < len(tasks) else max(codes, default=0)
 
     def _endpoint(self, settings: Settings) -> Endpoint:
         if self.flags.get("api_key") and self.ray:

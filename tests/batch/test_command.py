@@ -151,20 +151,17 @@ def test_two_hundred_tasks_sixteen_at_a_time(astra, batch, testbed):
     assert not astra.leftovers()
 
 
-WITH_A_SLOW_START = """
-import sys, time
-from astra.cli import main
-from astra.workbench.workbench import Workbench
-
-start, close = Workbench._start, Workbench.close
-Workbench._start = lambda self: (time.sleep(8), start(self))
-Workbench.close = lambda self: (close(self), print("@closed", file=sys.stderr))
-main()
-"""
-
-
-def test_a_task_that_runs_out_of_time_as_it_starts_takes_its_sandbox_along(astra, batch):
-    astra.COMMAND = (*astra.COMMAND[:2], "-c", WITH_A_SLOW_START)
-    done = batch([{"id": "slow", "task": "[[true]]"}], "-w", 1)
-    assert (batch.results["slow"]["status"], "@closed" in done.err) == ("TimeExceeded", True)
+def test_a_task_that_runs_out_of_time_as_it_starts_takes_its_sandbox_along(astra, batch, image):
+    astra.image = image
+    batch([{"id": "slow", "task": "[[true]]"}], "-w", 1, "--setup", "sleep 600")
+    assert (batch.results["slow"]["status"], batch.model.requests) == ("TimeExceeded", [])
     assert not astra.leftovers()
+
+
+def test_a_task_that_needs_review_is_finished_and_gives_exit_5(astra, batch):
+    rows = [{"id": "huge", "task": "[[truncate -s 3G huge; echo new >a.txt]]"}, {"id": "fine", "task": "[[true]]"}]
+    done = batch(rows)
+    result = batch.results["huge"]
+    assert (done.code, result["status"], result["exit_code"], result["finished"]) == (5, "NeedsReview", 5, True)
+    assert "huge" in result["reason"]
+    assert batch.patch("huge").endswith("+new\n")

@@ -31,7 +31,7 @@ def test_a_parcel_holds_the_files_and_the_last_commit_but_no_secret(astra):
         assert git(folder, "diff").endswith("-committed\n+edited\n")
         assert git(folder, "remote") == ""
     assert not folder.exists()
-    assert not list((astra.home / "state").iterdir())
+    assert not list(astra.home.glob("state/*"))
 
 
 @pytest.mark.slow
