@@ -65,7 +65,7 @@ class Seat:
             )
             self.run = self._running.enter_context(run)
         self.run.settings = self.settings
-        self.starting = self.run.start(self.stopping)
+        self.starting = self.run.start(self.stopping, retry=True)
         return self.run
 
     def change(self, **settings: Any) -> None:

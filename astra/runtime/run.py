@@ -90,9 +90,9 @@ class Run:
             self._cost_limit_holds = False
             self._listener(Notice("The model's price is unknown, so --max-cost cannot be enforced.", "warning"))
 
-    def start(self, cancel: Cancel) -> Future[None]:
-        """Start the sandbox in the background, unless that is under way or done."""
-        if not self._starting or (self._starting.done() and self._starting.exception()):
+    def start(self, cancel: Cancel, *, retry: bool = False) -> Future[None]:
+        """Start the sandbox in the background, once. With `retry`, a start that has failed is made again."""
+        if not self._starting or (retry and self._starting.done() and self._starting.exception()):
             self._starting = self.bench.start(cancel)
         return self._starting
 

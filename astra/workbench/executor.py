@@ -134,7 +134,7 @@ class Executor:
         """A service that brought the sandbox down would only do so again, so this restarts nothing."""
         instance = self.sandbox.instance
         for number, command in enumerate(self.services, 1):
-            self._network.ready(Cancel())
+            self._network.ready(self._cancel)
             job = f"(eval {shlex.quote(command)}) >>/tmp/astra-service-{number}.log 2>&1 &"
             instance.runner.ready()
             instance.execute(job, self._parts.settings.timeout or None, Cancel(), len)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
@@ -31,6 +31,7 @@ class LiveSession:
         self.executor: Executor | None = None
         self._parts, self._workspace, self._session = parts, parts.workspace, parts.workspace.session
         self._failure: BaseException = SandboxError("The sandbox has not been started.")
+        self._survey: Future[None] | None = None
         self._step = self._session.info.n_steps
         self._has_jobs = False
         """Jobs outlived the last checkpoint, which therefore may lack their files outside the workspace."""
@@ -42,7 +43,9 @@ class LiveSession:
         try:
             cancel.check()
             prepared = prepare(self._parts, cancel)
-            self.executor = Executor(replace(self._parts, spec=prepared.spec), on_restart=self._restarting)
+            # If this start fails, the next does not repeat a setup that is on record, and must stand on it too.
+            self._parts, self._survey = replace(self._parts, spec=prepared.spec), prepared.survey
+            self.executor = Executor(self._parts, on_restart=self._restarting)
             self.executor.start(cancel, lambda facts: prepared.redo or announce(facts, prepared.survey))
             if prepared.redo:
                 prepared.redo(self.executor)
@@ -50,9 +53,9 @@ class LiveSession:
             announce(self.executor.sandbox.facts, prepared.survey)
         except BaseException as error:
             self._failure = error
+            self._enter(State.STOPPED)
             with suppress(SandboxError):
                 self._stop()
-            self._enter(State.STOPPED)
             raise
         self._enter(State.RECORDING)
 
@@ -133,13 +136,16 @@ class LiveSession:
     def _wind_down(self) -> None:
         assert self.executor
         try:
-            if self.settled(everything=True) and (self._is_turn_open or self._has_jobs):
+            self.settled(everything=True)
+            if self._is_turn_open or self._has_jobs:
                 self.end_turn(end_jobs=True)
         finally:
             if self.state is not State.IDLE or self._has_jobs:
                 self.executor.lose_step()
 
     def _stop(self) -> None:
+        if self._survey:
+            wait([self._survey])  # It may have a container of its own.
         if self.executor:
             self.executor.stop()
 

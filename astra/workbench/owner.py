@@ -8,6 +8,7 @@ last action recorded, and needs no lock.
 """
 
 import logging
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -57,16 +58,19 @@ class OwnerThread:
     def __init__(self, duties: Duties, emit: Emit) -> None:
         self._duties, self._emit = duties, emit
         self._requests: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
-        self._warned: set[str] = set()
+        self._warned = ""
         self._is_closed = False
+        self._lock = threading.Lock()
+        """Keeps a request from being queued behind the order to end, where nobody would answer it."""
         self._scope = Scope()
         self._scope.start(self._serve)
 
     def submit(self, work: Callable[[], T]) -> Future[T]:
-        if self._is_closed:
-            raise SandboxError("The sandbox has been closed.")
         future: Future[T] = Future()
-        self._requests.put((future, work))
+        with self._lock:
+            if self._is_closed:
+                raise SandboxError("The sandbox has been closed.")
+            self._requests.put((future, work))
         return future
 
     def ask(self, work: Callable[[], T], cancel: Cancel) -> T:
@@ -78,8 +82,9 @@ class OwnerThread:
 
     def close(self) -> None:
         """End the thread, once it has dealt with all that was asked of it."""
-        self._is_closed = True
-        self._requests.put(None)
+        with self._lock:
+            self._is_closed = True
+            self._requests.put(None)
         self._scope.join()
 
     def _serve(self) -> None:
@@ -106,17 +111,22 @@ class OwnerThread:
         try:
             if self._duties.state is State.RECORDING:
                 self._duties.record()
-            return self._duties.poll()
+            pause, self._warned = self._duties.poll(), ""
+            return pause
         except SandboxError:
             _log.debug("The sandbox did not answer between actions.", exc_info=True)
-        except Exception as error:
+        except BaseException as error:  # If this thread ended, nothing could stop the container.
             _log.debug("Keeping the workspace in step failed.", exc_info=True)
-            cause = (
-                str(error)
-                if isinstance(error, AstraError | OSError)
-                else f"{type(error).__name__}. --debug logs where."
-            )
-            if cause not in self._warned:
-                self._warned.add(cause)
-                self._emit(Notice(f"The sandbox and your folder are not in step for now: {cause}", "warning"))
+            self._warn(error)
         return _AFTER_A_FAILURE
+
+    def _warn(self, error: BaseException) -> None:
+        """A failure is reported once for as long as it lasts."""
+        is_worded = isinstance(error, AstraError | OSError)
+        cause = str(error) if is_worded else f"{type(error).__name__}. --debug logs where."
+        if cause != self._warned:
+            self._warned = cause
+            try:
+                self._emit(Notice(f"The sandbox and your folder are not in step for now: {cause}", "warning"))
+            except BaseException:
+                _log.debug("The report of that failure failed too.", exc_info=True)

@@ -91,9 +91,8 @@ class Workbench:
                 described.set_result((facts, survey))
 
         def start() -> None:
-            stop, closing = Cancel(), self._closing
             try:
-                with cancel.waking(partial(_pass_on, cancel, stop)), closing.waking(partial(_pass_on, closing, stop)):
+                with _either(cancel, self._closing) as stop:
                     self._live.start(stop, announce)
             except BaseException as error:
                 if not described.done():
@@ -124,8 +123,13 @@ class Workbench:
         author: Author = "agent",
     ) -> Result:
         """Run an action as part of the session's current step."""
-        action = Action(command, timeout, show, max_output, author)
-        return self._owner.ask(partial(self._live.execute, action, cancel, may_install=self.may_install), cancel)
+        action, may_install = Action(command, timeout, show, max_output, author), self.may_install
+
+        def execute() -> Result:
+            with _either(cancel, self._closing) as stop:
+                return self._live.execute(action, stop, may_install=may_install)
+
+        return self._owner.ask(execute, cancel)
 
     def checkpoints(self, cancel: Cancel, *, everything: bool = False) -> list[Checkpoint]:
         """All so far, once the last action's changes have been recorded and have crossed.
@@ -168,7 +172,11 @@ class Workbench:
 
     @contextmanager
     def terminal(self, cancel: Cancel) -> Iterator[Callable[[], int]]:
-        """Gives the call that hands the user's terminal to a shell. What that changes is recorded like an action."""
+        """Gives the call that hands the user's terminal to a shell. What that changes is recorded like an action.
+
+        Plan mode ends here, as it would throw the user's work away.
+        """
+        self.begin_turn(self.settings.model_copy(update={"plan": False}))
         self.execute(":", None, cancel)
         try:
             yield self._owner.ask(lambda: partial(attach, self._live.settled().sandbox.instance), cancel)
@@ -207,7 +215,7 @@ class Workbench:
         return self._owner.ask(take, Cancel())
 
     def close(self) -> None:
-        """A start that is still under way is cut short."""
+        """A start or an action that is still under way is cut short."""
         self._closing.request(Stop(Status.INTERRUPTED, "The sandbox was stopped."))
         try:
             self._owner.ask(self._live.close, Cancel())
@@ -233,9 +241,17 @@ class Workbench:
         return self._owner.ask(work, cancel)
 
 
-def _pass_on(source: Cancel, target: Cancel) -> None:
-    if source.reason:
-        target.request(source.reason)
+@contextmanager
+def _either(first: Cancel, second: Cancel) -> Iterator[Cancel]:
+    """A switch that flips when one of these two does."""
+    both = Cancel()
+
+    def pass_on() -> None:
+        if reason := first.reason or second.reason:
+            both.request(reason)
+
+    with first.waking(pass_on), second.waking(pass_on):
+        yield both
 
 
 def _drain(items: deque[str]) -> list[str]:

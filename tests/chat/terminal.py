@@ -68,9 +68,12 @@ class Terminal:
 
     def expect(self, text):
         """Wait for text that was written after the last `forget`."""
+        self.until(lambda: self.shows(text), text)
+
+    def until(self, condition, name="change"):
         deadline = time.monotonic() + 90
-        while not self.shows(text):
-            assert time.monotonic() < deadline, f"No {text!r} in {_SEQUENCE.sub(b'', self.raw)[-3000:].decode()}"
+        while not condition():
+            assert time.monotonic() < deadline, f"No {name!r} in {_SEQUENCE.sub(b'', self.raw)[-3000:].decode()}"
             self._take(0.1)
 
     def wait(self):

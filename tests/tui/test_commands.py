@@ -6,7 +6,9 @@ from astra.chat.commands import history, table
 from astra.config import read_config, update_config
 from astra.models import keys
 from astra.scripted.server import ScriptedServer, act, whole
+from astra.threads import background
 from astra.workbench import workbench
+from tests.clashes import CLASHING, clash
 from tests.driver import KEY
 from tests.routing.support import decides
 from tests.tui.support import opened, piloted
@@ -82,6 +84,8 @@ async def test_plan_build_and_verify(astra):
     async with opened(astra, *script) as screen:
         assert "no plan yet" in await screen.do("/build")
         assert "found no check" in await screen.do("/verify")
+        containers = astra.containers()
+        began = astra.engine.api.inspect_container(containers[0])["State"]["StartedAt"]
         await screen.do("/plan")
         await screen.send("Think")
         assert "· plan ·" in await screen.answer("touch early", "y")
@@ -96,6 +100,7 @@ async def test_plan_build_and_verify(astra):
         asked = screen.server.requests[2].json["messages"][-1]["content"]
         assert "Goal: Make a" in asked
         assert "The user has just run `test -e a`" in asked
+        assert astra.engine.api.inspect_container(containers[0])["State"]["StartedAt"] == began
     assert [path.name for path in astra.workspace.iterdir()] == ["a"]
 
 
@@ -120,6 +125,36 @@ async def test_undo_rewind_and_fork(astra):
         await screen.do("Go on")
         assert "+ 3" in screen.transcript
     assert file.read_text() == "1\n"
+
+
+@piloted
+async def test_declining_leaves_jobs_running_and_a_second_undo_takes_back_the_first(astra):
+    file = astra.workspace / "a"
+    script = [act("touch a; sleep 987 &"), "Done.", act("pidof sleep"), "Alive."]
+    async with opened(astra, *script, yolo=True, service=["while :; do echo up >> log; usleep 20000; done"]) as screen:
+        await screen.do("Go")
+        for command, question in (("/undo", "Take back"), ("/rewind 0", "to step 0?")):
+            await screen.send(command)
+            await screen.answer(question, "n")
+            await screen.idle()
+        await screen.do("Look")
+        assert screen.told.startswith("<returncode>0<")
+        for question, is_there in (("Take back the changes", False), ("Take back the last undo", True)):
+            await screen.send("/undo")
+            assert question in await screen.answer("Take back", "y")
+            await screen.idle()
+            assert file.exists() == is_there
+
+
+@piloted
+async def test_a_clash_is_shown_and_the_chat_goes_on(astra):
+    astra.write({"a.txt": "start\n"})
+    editing = background(clash, astra)
+    async with opened(astra, act(CLASHING), "Done.", "Still here.", yolo=True) as screen:
+        assert "both changed a.txt" in await screen.do("Go")
+        assert "Still here." in await screen.do("Hello")
+        assert screen.chat.exit_code == 0
+    editing.result()
 
 
 @piloted

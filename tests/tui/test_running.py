@@ -51,7 +51,12 @@ async def test_a_message_joins_the_next_step_and_a_command_waits(astra):
 
 @piloted
 async def test_errors_show_in_place_and_the_session_goes_on(astra):
-    script = [whole({"error": {"message": "No [/red] \x1b]0;x\x07"}}, 400), "Fine.", act("touch .envrc; ls"), "Alive."]
+    script = [
+        whole({"error": {"message": "No [/red] \x1b]0;x\x07"}}, 400),
+        "Fine.",
+        act("echo true > .envrc; ls"),
+        "Alive.",
+    ]
     async with opened(astra, *script, yolo=True) as screen:
         failure = await screen.do("One")
         assert "No [/red]" in failure

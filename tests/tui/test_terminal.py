@@ -26,7 +26,9 @@ def test_a_whole_task_on_a_real_terminal(astra):
         terminal.expect("It is fixed.")
         terminal.type("/shell\r")
         terminal.expect("takes you back")
-        terminal.type("echo $((6*7)) > answer; exit\r")
+        terminal.type("echo $((6*7)) > answer\r")
+        terminal.until((astra.workspace / "answer").exists)
+        terminal.type("exit\r")
         terminal.expect("The shell exited with 0")
         terminal.type("/exit\r")
         assert terminal.wait() == 0

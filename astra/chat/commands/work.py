@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 def plan(chat: "Chat") -> None:
     chat.seat.change(plan=not chat.seat.settings.plan)
+    if run := chat.seat.run:  # This decides whether what background jobs write from now on is kept.
+        run.bench.begin_turn(run.settings)
     on = "Plan mode is on: no file is changed, and each request ends in a plan."
     chat.emit(Notice(on if chat.seat.settings.plan else "Plan mode is off."))
 
