@@ -164,17 +164,19 @@ def test_overflow_is_compacted_once_and_not_retried_unchanged(astra):
     assert (run.code, len(run.requests), status(astra)) == (1, 6, "ContextWindowExceeded")
 
 
-def test_plan_is_read_only_validated_and_built_only_when_asked(astra):
+def test_a_plan_changes_nothing_and_is_validated_and_built_only_when_asked(astra):
     def submit(plan):
         return act(f"echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT; echo '{json.dumps(plan)}'")
 
     astra.commit({"a.txt": "a\n"})
     plan = {"goal": "Add b", "steps": [{"action": "Write it", "files": ["b.txt"]}]}
-    run = astra.run(act("touch b.txt"), submit({"goal": "x"}), submit(plan), flags=["--plan"])
-    assert "Read-only file system" in run.seen(1)
-    assert "steps: Field required" in run.seen(2)
+    run = astra.run(act("touch b.txt"), act("ls"), submit({"goal": "x"}), submit(plan), flags=["--plan"])
+    assert "<output>\na.txt\n</output>" in run.seen(2)
+    assert "thrown away: b.txt" in run.all_seen
+    assert "steps: Field required" in run.seen(3)
     assert (run.code, run.out) == (0, "Goal: Add b\n\n1. Write it (b.txt)\n")
-    assert "Read-only" in astra.resume(act("touch b.txt"), submit(plan), flags=["-t", "Think again."]).seen(1)
+    assert astra.resume(act("touch b.txt"), submit(plan), flags=["-t", "Think again."]).code == 0
+    assert not (astra.workspace / "b.txt").exists()
     built = astra.resume(act("touch b.txt"), flags=["--build"])
     assert "1. Write it (b.txt)" in built.seen(0)
     assert (built.code, (astra.workspace / "b.txt").exists()) == (0, True)

@@ -20,8 +20,10 @@ from astra.errors import AstraError, SandboxError
 from astra.sandbox import images
 from astra.sandbox.engine import Engine
 from astra.scripted.server import ScriptedServer, act, whole
+from astra.threads import background
 from astra.workbench.home import Home
 from tests.ci.runner import ACTION, HOSTILE, ROOT, Runner, commands_in
+from tests.clashes import CLASHING, clash
 from tests.driver import SUBMIT, git
 from tests.engines import started
 
@@ -99,10 +101,23 @@ def test_a_cancelled_job_hands_back_what_it_has(astra, runner):
     assert (step.code, step.outputs["status"], step.outputs["changed"]) == (130, "Interrupted", "true")
 
 
+def test_a_clash_fails_the_step_with_exit_5_and_still_gives_every_output(astra, runner):
+    astra.commit({"a.txt": "start\n"})
+    editing = background(clash, astra)
+    step, _ = run(runner, act(CLASHING), image=astra.image)
+    editing.result()
+
+    assert (step.code, step.outputs["status"], step.outputs["changed"]) == (5, "NeedsReview", "true"), step.log
+    assert "both changed a.txt" in step.summary
+    assert "<failure" in Path(step.outputs["junit"]).read_text()
+    assert "a.txt" not in Path(step.outputs["patch"]).read_text()
+    assert (astra.workspace / "a.txt").read_text() == "user\n"
+
+
 @pytest.mark.usefixtures("image")  # The relay of a setup on BusyBox runs on it.
 def test_a_fresh_runner_gets_the_setup_from_the_cache(astra, runner, tmp_path):
     astra.commit({"package.json": "{}"})
-    setup = "cat /proc/sys/kernel/random/uuid | tee /tmp/made >node_modules/made"
+    setup = "mkdir node_modules; cat /proc/sys/kernel/random/uuid | tee /tmp/made >node_modules/made"
     look = act("cat /tmp/made node_modules/made; touch node_modules/made")
     first, made = run(runner, look, image=astra.image, setup=setup)
     with started() as machine:

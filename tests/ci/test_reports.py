@@ -2,7 +2,6 @@ import json
 import os
 import re
 import signal
-import time
 from xml.etree import ElementTree
 
 import pytest
@@ -110,12 +109,11 @@ def test_a_run_that_cannot_start_leaves_them_too(astra, tmp_path, words, status,
 
 def test_sigterm_in_an_action_keeps_the_work_and_the_session(astra):
     def terminate():
-        while not (astra.workspace / "a.txt").exists():
-            time.sleep(0.02)
+        astra.wait_for("ready")
         astra.process.send_signal(signal.SIGTERM)
 
     background(terminate)
-    done = astra.run(act("echo half >a.txt; sleep 600"), flags=FILES)
+    done = astra.run(act("echo half >a.txt; mkdir ready; sleep 600"), flags=FILES)
     patch, case = left_behind(astra, "Terminated")
     assert (done.code, patch[-6:]) == (143, "+half\n")
     assert "SIGTERM" in case.find("error").get("message")
