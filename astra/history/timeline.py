@@ -13,6 +13,8 @@ from astra.trees.objects import EMPTY, Entry
 from astra.trees.rules import lineage
 from astra.trees.store import Store
 
+JOURNAL = "journal"
+"""The kind of the session's entry that notes a write which has not been finished."""
 Author = Literal["agent", "tool", "plan"]
 """Who is at work in the sandbox. `tool` is set-up or astra's own check, and `plan` is the agent in plan mode."""
 
@@ -45,6 +47,8 @@ class Checkpoint(Record):
     background: bool = False
     """It was taken between actions, so its changes are those of background jobs."""
     patch: Patch | None = None
+    held: list[str] = []
+    """For an undo, the paths that had not come out before it. Taking the undo back holds only these again."""
 
 
 class Sides(Record):
@@ -119,8 +123,9 @@ class Timeline:
         self.trees.pin(self.session.id, *streams_and_trees(checkpoints), *sides.ids)
 
     def release_the_rest(self, *in_use: str) -> None:
-        """Let go of the trees that were only passed through on the way here."""
-        self.trees.keep_only(self.session.id, streams_and_trees(self.checkpoints) | self.sides.ids | set(in_use))
+        """Let go of the trees that were only passed through on the way here. An unfinished write needs its own."""
+        if not self.session.entries(JOURNAL):
+            self.trees.keep_only(self.session.id, streams_and_trees(self.checkpoints) | self.sides.ids | set(in_use))
 
     def until(self, step: int | None) -> list[Checkpoint]:
         """The checkpoints up to just after a step, or all of them."""
@@ -154,13 +159,14 @@ class Timeline:
 
 
 def final_undos(checkpoints: list[Checkpoint]) -> list[int]:
-    """The positions of the undos since an action last changed a file."""
+    """The positions of the undos since an action last changed a file. An action has a later step than they have."""
     found: list[int] = []
-    for at, checkpoint in reversed(list(enumerate(checkpoints))):
+    for at, checkpoint in enumerate(checkpoints):
+        is_an_actions = found and checkpoint.step > checkpoints[found[-1]].step and not checkpoint.background
         if checkpoint.kind == "undo":
-            found.insert(0, at)
-        elif checkpoint.before != checkpoint.after and not checkpoint.background:
-            break
+            found.append(at)
+        elif is_an_actions and checkpoint.before != checkpoint.after:
+            found = []
     return found
 
 

@@ -1,15 +1,16 @@
 """Working out what a list of changes would do to a tree, and showing that path by path."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from astra.trees.changes import Change
 from astra.trees.copies import amended
-from astra.trees.merge import merge_trees
-from astra.trees.objects import EMPTY, EMPTY_FOLDER, Entry
+from astra.trees.merge import MERGE_BYTES, merge_trees
+from astra.trees.objects import EMPTY, EMPTY_FOLDER, Entry, put_content
 from astra.trees.rules import lineage
 from astra.trees.store import Store
+from astra.trees.streams import as_file
 
 Action = Literal["create", "update", "merge", "delete", "keep"]
 
@@ -36,12 +37,12 @@ def merge_changes(store: Store, owner: str, tree: str, changes: Sequence[Change]
         else:
             clashes[change.path] = "it was too large or unreadable, so one of its versions is not recorded"
     for series in zip_longest(*by_path.values()):  # A path may change more than once.
-        due = [change for change in series if change]
-        folders = dict.fromkeys((part for change in due for part in lineage(change.path)[:-1]), EMPTY_FOLDER)
-        before = amended(store, owner, EMPTY, folders | {change.path: change.before for change in due})
-        after = amended(store, owner, EMPTY, folders | {change.path: change.after for change in due})
-        tree, more = merge_trees(store, owner, before, tree, after)
-        clashes |= more
+        for due in _rounds([change for change in series if change]):
+            folders = dict.fromkeys((part for change in due for part in lineage(change.path)[:-1]), EMPTY_FOLDER)
+            before = amended(store, owner, EMPTY, folders | {change.path: change.before for change in due})
+            after = _stored(store, owner, folders | {change.path: change.after for change in due})
+            tree, more = merge_trees(store, owner, before, tree, after)
+            clashes |= more
     return tree, clashes
 
 
@@ -54,6 +55,32 @@ def steps_of(outcome: Sequence[Change], asked: Sequence[Change], clashes: Mappin
         action: Action = "delete" if not wanted else "create" if not found else "merge" if is_merged else "update"
         steps[path] = Step(path, action, found, wanted, clashes.get(path, ""))
     return sorted(steps.values(), key=lambda step: step.path.replace("/", "\0"))
+
+
+def _stored(store: Store, owner: str, entries: Mapping[str, Entry | None]) -> str:
+    """Pin a tree of these entries. Text that `net` has merged is only in memory, and a pinned tree must be whole."""
+    with store.writing(owner) as batch:
+        for entry in entries.values():
+            if entry and entry.is_file and entry.size <= 2 * MERGE_BYTES:
+                put_content(batch.put, as_file(store.chunks(entry.id)).read, entry.size)
+        batch.flush()
+        return amended(store, owner, EMPTY, entries)
+
+
+def _rounds(changes: Sequence[Change]) -> Iterator[Sequence[Change]]:
+    """Changes from different times may put one path beneath another that is a file. No one tree can hold both."""
+    early = _beneath_files({change.path: change.before for change in changes})
+    late = _beneath_files({change.path: change.after for change in changes}) - early
+    if early or late:
+        for paths in early, {change.path for change in changes} - early - late, late:
+            yield from _rounds([change for change in changes if change.path in paths])
+    elif changes:
+        yield changes
+
+
+def _beneath_files(entries: Mapping[str, Entry | None]) -> set[str]:
+    files = {path for path, entry in entries.items() if entry and not entry.is_folder}
+    return {path for path, entry in entries.items() if entry and not files.isdisjoint(lineage(path)[:-1])}
 
 
 def _with_known_start(store: Store, tree: str, change: Change) -> Change:

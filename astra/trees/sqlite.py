@@ -29,10 +29,15 @@ def is_shared_memory(name: str, siblings: Container[str]) -> bool:
     return name.endswith("-shm") and f"{name[:-4]}-wal" in siblings
 
 
-def is_open(folder: int, name: str) -> bool:
-    """Whether the file is a database that some program has open."""
+def is_database(folder: int, name: str) -> bool:
     with suppress(OSError), paths.open_file(folder, name) as file:
-        return file.read(len(MAGIC)) == MAGIC and (_is_locked(file.fileno()) or _is_held(file.fileno()))
+        return file.read(len(MAGIC)) == MAGIC
+    return False
+
+
+def is_open(folder: int, database: str) -> bool:
+    with suppress(OSError), paths.open_file(folder, database) as file:
+        return _is_locked(file.fileno()) or _is_held(file.fileno())
     return False
 
 

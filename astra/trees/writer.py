@@ -3,13 +3,15 @@
 import errno
 import os
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing
 from pathlib import Path
 
-from astra.trees import live, sqlite
+from astra.errors import StorageError
+from astra.trees import drafts, live, sqlite
 from astra.trees.changes import Change
-from astra.trees.objects import Entry, same
-from astra.trees.rules import is_within, lineage
+from astra.trees.objects import Entry
+from astra.trees.progress import Phase, Progress
+from astra.trees.rules import lineage
 from astra.trees.store import Store
 from astra.workspace import paths
 
@@ -17,6 +19,8 @@ MOVED = "it has just changed"
 COLLIDES = "another name there differs only in letter case or Unicode form"
 OPEN = "a program has that database open"
 OCCUPIED = "its folder holds files that astra leaves alone"
+
+_Work = Callable[[int, str, Change], object]
 
 
 class _RefusedError(Exception):
@@ -26,16 +30,19 @@ class _RefusedError(Exception):
 def write(store: Store, folder: Path, changes: Sequence[Change], draft: str) -> dict[str, str]:
     """Make `changes`, which are in order of path. Returns the paths that were left as they are, with the reasons.
 
-    Doing it again after a kill, with the same name for its `draft` files, finishes the work and removes those.
+    After `progress.begin` and a kill, doing it again with the same name for its `draft` files finishes the work.
     A folder that is to go stays if anything else is in it, and that is no failure.
     """
-    writer = _Writer(store, folder, draft)
-    writer.each(writer.check_database, changes)
-    writer.keep_databases_whole(changes)
-    writer.each(writer.remove, (change for change in reversed(changes) if _needs_room(change)))
-    writer.each(writer.put, (change for change in changes if change.after))
-    # Last and from the inside out, since a folder's mode may shut the door on what it holds.
-    writer.each(writer.finish, (change for change in reversed(changes) if change.after and change.after.is_folder))
+    with closing(Progress(store, folder, draft)) as progress:
+        writer = _Writer(store, folder, draft, progress)
+        if progress.is_resumed:
+            writer.each(writer.settle, changes)
+        writer.each(writer.check_database, changes)
+        writer.keep_databases_whole(changes)
+        writer.each(writer.remove, (change for change in reversed(changes) if _needs_room(change)), "remove")
+        writer.each(writer.put, (change for change in changes if change.after), "put")
+        # Last and from the inside out, since a folder's mode may shut the door on what it holds.
+        writer.each(writer.finish, (c for c in reversed(changes) if c.after and c.after.is_folder))
     return writer.failures
 
 
@@ -45,38 +52,54 @@ def _needs_room(change: Change) -> bool:
 
 
 class _Writer:
-    def __init__(self, store: Store, root: Path, draft: str) -> None:
-        self._store, self._root, self._draft = store, root, draft
+    def __init__(self, store: Store, root: Path, draft: str, progress: Progress) -> None:
+        self._store, self._root, self._draft, self._progress = store, root, draft, progress
         self._owner = live.owner_of(os.stat(root))
         self._above_failures: dict[str, str] = {}
         self.failures: dict[str, str] = {}
 
-    def each(self, work: Callable[[int, str, Change], None], changes: Iterable[Change]) -> None:
+    def each(self, work: _Work, changes: Iterable[Change], phase: Phase | None = None) -> None:
+        """What has become of a path since its change was made is no failure, and the change is not made again."""
         for change in changes:
-            parent, _, name = change.path.rpartition("/")
-            if is_within(change.path, self.failures.keys()):
-                self._fail(change.path, next(self.failures[at] for at in lineage(change.path) if at in self.failures))
+            if phase and self._progress.has(phase, change.path):
                 continue
-            try:
-                with paths.open_folder(self._root, parent) as folder:
-                    work(folder, name, change)
-            except _RefusedError as error:
-                self._fail(change.path, str(error))
-            except OSError as error:
-                if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EEXIST):
-                    self._fail(change.path, f"it could not be written ({error.strerror})")
-                elif work in (self.put, self.finish):
-                    self._fail(change.path, MOVED)
+            if reason := self._reason_above(change.path) or self._attempt(work, change):
+                if not self._progress.has("put" if change.after else "remove", change.path):
+                    self._fail(change.path, reason)
+            elif phase:
+                self._progress.note(phase, change.path)
+
+    def _reason_above(self, path: str) -> str:
+        return next((self.failures[at] for at in lineage(path) if at in self.failures), "")
+
+    def _attempt(self, work: _Work, change: Change) -> str:
+        """Returns why the work could not be done, if it could not."""
+        parent, _, name = change.path.rpartition("/")
+        try:
+            with paths.open_folder(self._root, parent) as folder:
+                work(folder, name, change)
+        except _RefusedError as error:
+            return str(error)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EEXIST):
+                return f"it could not be written ({error.strerror})"
+            return MOVED if work == self.put else ""
+        return ""
 
     def check_database(self, folder: int, name: str, change: Change) -> None:
-        if sqlite.is_open(folder, sqlite.database_of(name)):
+        if not sqlite.is_database(folder, database := sqlite.database_of(name)):
+            return
+        if sqlite.is_open(folder, database):
             raise _RefusedError(OPEN)
+        for journal in sqlite.members(database)[1:]:
+            if (found := drafts.entry_at(folder, journal)) and not self._is_stored(found):
+                raise _RefusedError(MOVED)  # SQLite would play that journal back into a database that it does not fit.
 
     def keep_databases_whole(self, changes: Sequence[Change]) -> None:
         """If one of a database's files has just changed, none of them is written."""
         together = {sqlite.database_of(c.path) for c in changes if sqlite.database_of(c.path) != c.path}
         members = [change for change in changes if sqlite.database_of(change.path) in together]
-        self.each(lambda folder, name, change: self._look(folder, name, change.before, change.after) and None, members)
+        self.each(lambda folder, name, change: self._look(folder, name, change.before, change.after), members)
         reasons = {sqlite.database_of(path): reason for path, reason in self.failures.items()}
         for change in members:
             if reason := reasons.get(sqlite.database_of(change.path)):
@@ -85,24 +108,16 @@ class _Writer:
     def remove(self, folder: int, name: str, change: Change) -> None:
         assert change.before
         with live.writable(folder):
-            self._remove_draft(folder)
             if change.before.is_folder:
-                return self._remove_folder(folder, name, change)
-            status, found = self._look(folder, name, change.before, None, change.after)
-            if status and same(found, change.before):
-                # A save may come between the look and the removal, so the file is first moved to where none can.
-                os.rename(name, self._draft, src_dir_fd=folder, dst_dir_fd=folder)
-                if not self._draft_is(folder, status):
-                    os.rename(self._draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-                    raise _RefusedError(MOVED)
-                self._remove_draft(folder)
-        return None
+                self._remove_folder(folder, name, change)
+            elif self._look(folder, name, change.before, None, change.after)[1] == change.before:
+                os.rename(name, drafts.spare_name(self._draft, name), src_dir_fd=folder, dst_dir_fd=folder)
+                self.settle(folder, name, change)
 
     def put(self, folder: int, name: str, change: Change) -> None:
         wanted, expected = change.after, None if _needs_room(change) else change.before
         assert wanted
         with live.writable(folder):
-            self._remove_draft(folder)
             status, found = self._look(folder, name, expected, wanted)
             if wanted.is_folder and not found:
                 live.make(self._store, folder, name, wanted, self._owner)
@@ -112,9 +127,9 @@ class _Writer:
                     live.make(
                         self._store, folder, self._draft, wanted, live.owner_of(status) if status else self._owner
                     )
-                    (self._replace(folder, name, status) if status else self._create(folder, name))
+                    (self._replace(folder, name, change) if status else self._create(folder, name))
                 finally:
-                    self._remove_draft(folder)
+                    self.settle(folder, name, change)
 
     def finish(self, folder: int, name: str, change: Change) -> None:
         assert change.after
@@ -136,6 +151,12 @@ class _Writer:
             raise _RefusedError(MOVED)
         return status, found
 
+    def _is_stored(self, entry: Entry) -> bool:
+        try:
+            return bool(self._store.load(entry.id))
+        except StorageError:
+            return False
+
     def _remove_folder(self, folder: int, name: str, change: Change) -> None:
         try:
             os.rmdir(name, dir_fd=folder)
@@ -145,16 +166,14 @@ class _Writer:
             if change.after or change.path in self._above_failures:
                 raise _RefusedError(self._above_failures.get(change.path, OCCUPIED)) from error
 
-    def _replace(self, folder: int, name: str, expected: os.stat_result) -> None:
-        """A swap keeps the old file, so a save that slipped in after the look is noticed and put back."""
-        if live.exchange(folder, self._draft, name):
-            if self._draft_is(folder, expected):
-                return
-            live.exchange(folder, self._draft, name)
-        elif _identity(os.lstat(name, dir_fd=folder)) == _identity(expected):
-            os.replace(self._draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-            return
-        raise _RefusedError(MOVED)
+    def _replace(self, folder: int, name: str, change: Change) -> None:
+        """The draft gets the spare name only once it is whole, so that half a draft is never taken for a save."""
+        spare = drafts.spare_name(self._draft, name)
+        drafts.copy_attributes(folder, name, self._draft)
+        os.rename(self._draft, spare, src_dir_fd=folder, dst_dir_fd=folder)
+        if not live.exchange(folder, spare, name):
+            self._look(folder, name, change.before)
+            os.replace(spare, name, src_dir_fd=folder, dst_dir_fd=folder)
 
     def _create(self, folder: int, name: str) -> None:
         """Unlike a rename, a link refuses to replace a file that has just appeared."""
@@ -166,18 +185,19 @@ class _Writer:
             self._look(folder, name, None)
             os.rename(self._draft, name, src_dir_fd=folder, dst_dir_fd=folder)
 
-    def _draft_is(self, folder: int, expected: os.stat_result) -> bool:
-        return _identity(os.lstat(self._draft, dir_fd=folder)) == _identity(expected)
-
-    def _remove_draft(self, folder: int) -> None:
-        with suppress(FileNotFoundError):
-            os.unlink(self._draft, dir_fd=folder)
+    def settle(self, folder: int, name: str, change: Change) -> None:
+        """Clear away the drafts of this write, or of the one that a kill cut off."""
+        drafts.discard(folder, self._draft)
+        spare, stored = drafts.spare_name(self._draft, name), drafts.files_of([change])
+        if not (found := drafts.entry_at(folder, spare)):
+            return
+        if found not in stored:
+            drafts.put_back(folder, spare, name, stored)
+            raise _RefusedError(MOVED)
+        if found == change.before:  # This is the last moment at which the disk itself shows that the step is done.
+            self._progress.note("remove" if _needs_room(change) else "put", change.path)
+        drafts.discard(folder, spare)
 
     def _fail(self, path: str, reason: str) -> None:
         self.failures.setdefault(path, reason)
         self._above_failures |= dict.fromkeys(lineage(path)[:-1], reason)
-
-
-def _identity(status: os.stat_result) -> tuple[int, int, int]:
-    """A rename changes the ctime, so that is left out."""
-    return status.st_ino, status.st_size, status.st_mtime_ns

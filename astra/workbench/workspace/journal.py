@@ -8,8 +8,9 @@ import logging
 import secrets
 from collections.abc import Callable, Mapping
 
-from astra.history.timeline import Checkpoint, Sides, Timeline
+from astra.history.timeline import JOURNAL, Checkpoint, Sides, Timeline
 from astra.messages import Record
+from astra.trees import drafts, progress
 from astra.trees.changes import between
 from astra.trees.copies import amended
 from astra.trees.objects import EMPTY
@@ -17,7 +18,7 @@ from astra.trees.rules import DRAFT
 from astra.trees.writer import write
 from astra.workbench.workspace.folder import UsersFolder
 
-KIND = "journal"
+KIND = JOURNAL
 WriteCopy = Callable[[str, str, str], dict[str, str]]
 
 _log = logging.getLogger(__name__)
@@ -39,12 +40,14 @@ class Journal:
     def __init__(self, timeline: Timeline, users: UsersFolder, write_copy: WriteCopy) -> None:
         self._timeline, self._session, self._store = timeline, timeline.session, timeline.trees
         self._users, self._write_copy = users, write_copy
+        self._drafts = f"{DRAFT}{self._session.id}-"
         self._may_be_due = True
 
     def carry_out(self, transition: Transition, also: Callable[[], object] = tuple) -> dict[str, str]:
         """Returns the paths that were left as they are, with the reasons. `also` is stored together with the note."""
-        transition = transition.model_copy(update={"draft": DRAFT + secrets.token_hex(6)})
+        transition = transition.model_copy(update={"draft": self._drafts + secrets.token_hex(4)})
         self._may_be_due = True
+        progress.begin(self._store, transition.draft)
         with self._session.together():
             also()
             self._session.write(KIND, 0, transition)
@@ -55,14 +58,18 @@ class Journal:
         entries = self._session.entries(KIND) if self._may_be_due else []
         transition = Transition.model_validate(entries[0]) if entries else None
         if transition:
-            self._finish(transition)
+            self._finish(transition, was_cut_off=True)
         self._may_be_due = False
         return transition
 
-    def _finish(self, transition: Transition) -> dict[str, str]:
+    def _finish(self, transition: Transition, *, was_cut_off: bool = False) -> dict[str, str]:
         old, new, checkpoint = self._timeline.sides, transition.sides, transition.checkpoint
         outward = between(self._store, transition.found, transition.wanted)
         failures = write(self._store, self._users.root, outward, transition.draft) if outward else {}
+        if was_cut_off:
+            listings = self._users.listings.folders.items()
+            names = (prefix + name for prefix, listing in listings for name in listing.names)
+            drafts.sweep(self._users.root, names, outward, transition.draft)
         for path in failures:
             self._users.listings.doubt(path)
         failures |= self._write_copy(old.sandbox, self._kept(new.sandbox, old.sandbox, failures), transition.draft)
@@ -82,6 +89,7 @@ class Journal:
             self._session.write(KIND, 0)
             self._timeline.advance(new, checkpoint and checkpoint.model_copy(update={"sandbox": new.sandbox}))
         self._may_be_due = False
+        progress.forget(self._store, self._drafts)
         _log.debug("Wrote %d changes to the user's folder; %d paths were left", len(outward), len(failures))
         return failures
 

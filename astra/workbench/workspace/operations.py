@@ -43,7 +43,7 @@ def undo(workspace: HostWorkspace) -> Operation:
     undos = final_undos(timeline.checkpoints)
     is_redo = len(undos) % 2 == 1
     changes = reverse(timeline.changes([timeline.checkpoints[undos[-1]]] if is_redo else timeline.checkpoints))
-    transition, steps = _taking_back(workspace, changes, {change.path for change in changes} if is_redo else set())
+    transition, steps = _taking_back(workspace, changes, set(timeline.checkpoints[undos[-1]].held if is_redo else ()))
 
     def note() -> None:
         session.state.undone = not is_redo
@@ -152,7 +152,8 @@ def _taking_back(workspace: HostWorkspace, changes: list[Change], remaining: Set
             wanted=grafted(store, owner, transition.wanted, wanted),
         )
         before, after = grafted(store, owner, before, found), grafted(store, owner, after, wanted)
-    transition.checkpoint = Checkpoint(step=workspace.session.info.n_steps, before=before, after=after, kind="undo")
+    step, held = workspace.session.info.n_steps, [change.path for change in between(store, old.base, old.work)]
+    transition.checkpoint = Checkpoint(step=step, before=before, after=after, kind="undo", held=held)
     return transition, steps_of(between(store, before, after), changes, clashes)
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from astra.guard import caches, names
 from astra.history.timeline import Sides
-from astra.trees.changes import Change, between, outermost
-from astra.trees.copies import grafted
+from astra.trees.changes import Change, between, outermost, reverse
+from astra.trees.copies import changed, grafted
 from astra.trees.objects import EMPTY, Entry
 from astra.trees.rules import is_within
 from astra.trees.store import Store
@@ -42,8 +42,9 @@ def by_products(store: Store, sides: Sides) -> list[Change]:
 
 
 def with_installed(store: Store, owner: str, sides: Sides, files: str) -> str:
-    """The `sandbox` tree with a setup's `files` in place of its dependency folders. The project's own files stay."""
-    bare = grafted(store, owner, sides.sandbox, dict.fromkeys(dependency_folders(store, sides)))
+    """The `sandbox` tree with a setup's `files` in place of its dependency folders and by-products."""
+    clean = changed(store, owner, sides.sandbox, reverse(by_products(store, sides)))
+    bare = grafted(store, owner, clean, dict.fromkeys(dependency_folders(store, sides)))
     added = {path: new for path, old, new in outermost(store, sides.work, files) if new and not old}
     return grafted(store, owner, bare, {path: entry for path, entry in added.items() if path not in sides.hidden})
 

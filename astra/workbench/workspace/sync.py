@@ -39,13 +39,13 @@ class Sync:
 
     def run(self, stand_ins: Set[str], *, way_in: bool, way_out: bool) -> Outcome:
         """`stand_ins` are the user's files that the copy has as empty ones."""
-        outcome, user, sides = Outcome(), self._users.tree, self._timeline.sides
+        outcome, sides = Outcome(), self._timeline.sides
         if way_in and sides.base != sides.work:
-            clashes = merge_trees(self._store, self._owner, sides.base, user, sides.work)[1]
+            clashes = merge_trees(self._store, self._owner, sides.base, self._users.tree, sides.work)[1]
             outcome.clashes += self._set_aside_at(clashes.keys() | self._edited_secrets(stand_ins))
         if way_out and self._timeline.sides.base != self._timeline.sides.work:
-            user = self._bring_out(user, outcome)
-        self._bring_in(user if way_in else self._timeline.sides.base, stand_ins, outcome)
+            self._bring_out(outcome)
+        self._bring_in(self._users.tree if way_in else self._timeline.sides.base, stand_ins, outcome)
         return outcome
 
     def outward(self, sides: Sides, hold: Hold) -> tuple[Transition, dict[str, str]]:
@@ -91,17 +91,18 @@ class Sync:
         found = ((path, self._store.find(sides.work, path)) for path in stand_ins)
         return {path for path, entry in found if entry and entry != self._store.find(sides.base, path)}
 
-    def _bring_out(self, user: str, outcome: Outcome) -> str:
-        """Returns the user's tree afterwards."""
+    def _bring_out(self, outcome: Outcome) -> None:
         sides = self._timeline.sides
         transition, _ = self.outward(sides, lambda changes: self.auto_run(sides.work, changes))
         if transition.sides.base == sides.base:
-            return user
+            return
         failures = self._journal.carry_out(transition)
         lasting = {path for path, reason in failures.items() if reason in (COLLIDES, OCCUPIED)}
         outcome.clashes += self._set_aside_at(lasting)
         outcome.unwritten = {path: reason for path, reason in failures.items() if path not in lasting}
-        return amended(self._store, self._owner, transition.wanted, {p: self._store.find(user, p) for p in failures})
+        # Until the next look, the old tree would say that the user had taken back all that has just come out.
+        kept = {path: self._store.find(transition.found, path) for path in failures}
+        self._users.tree = amended(self._store, self._owner, transition.wanted, kept)
 
     def _bring_in(self, user: str, stand_ins: Set[str], outcome: Outcome) -> None:
         old = new = self._timeline.sides
