@@ -1,11 +1,17 @@
+import os
+import shutil
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
-from astra.trees.record import record
 
-from astra.trees.rules import Rules
+from astra.trees.changes import net, reverse
+from astra.trees.rules import Filter
+from astra.trees.scanner import Scanner
 from astra.trees.store import Store
+from tests.trees.folders import write
+from tests.trees.recording import apply, record
 
 
 @pytest.fixture
@@ -22,7 +28,33 @@ def work(tmp_path):
 
 @pytest.fixture
 def snap(store, work):
-    return lambda **rules: record(store, "session", work, Rules(**rules)).tree
+    return lambda **options: record(store, work, **options).tree
+
+
+@pytest.fixture
+def scanner(store, work):
+    with closing(Scanner(store, "session", work, Filter())) as scanner:
+        yield scanner
+
+
+@pytest.fixture
+def act(work, snap):
+    """One action of the agent's, as a pair of trees. None deletes."""
+
+    def act(files):
+        before = snap()
+        for path in [path for path, content in files.items() if content is None]:
+            (shutil.rmtree if (work / path).is_dir() else os.unlink)(work / path)
+        write(work, {path: content for path, content in files.items() if content is not None})
+        return before, snap()
+
+    return act
+
+
+@pytest.fixture
+def undo(store, work):
+    """Take back pairs of trees, and say what became of each path."""
+    return lambda *pairs: {step.path: step.action for step in apply(store, work, reverse(net(store, pairs)))}
 
 
 @pytest.fixture

@@ -4,22 +4,21 @@ import os
 import shutil
 import sys
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from astra.trees.apply import apply
-from astra.trees.record import record
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from astra.trees.changes import between, net, reverse
 from astra.trees.copies import materialise
 from astra.trees.patch import patch
-from astra.trees.plan import plan
-from astra.trees.rules import Limits, Rules
+from astra.trees.rules import Filter, Limits
+from astra.trees.scanner import Scanner
 from astra.trees.store import Store
 from astra.trees.tar import read_tar, write_tar
 from tests.trees.folders import contents, git
+from tests.trees.recording import apply, look
 
 # macOS refuses names that are not UTF-8.
 ODD = 'o "d\\d\n\té' + ("" if sys.platform == "darwin" else "\udcff")
@@ -70,11 +69,12 @@ def history(steps):
     with tempfile.TemporaryDirectory() as name, Store(Path(name, "store")) as store:
         (work := Path(name, "work")).mkdir()
         trees, states = [], []
-        for step in steps:
-            for operation in step:
-                perform(work, *operation)
-            trees.append(record(store, "a", work, Rules()).tree)
-            states.append(contents(work))
+        with closing(Scanner(store, "a", work, Filter())) as scanner:
+            for step in steps:
+                for operation in step:
+                    perform(work, *operation)
+                trees.append(look(scanner))
+                states.append(contents(work))
         yield store, work, trees, states
 
 
@@ -83,8 +83,8 @@ def history(steps):
 def test_restoring_each_steps_tree_gives_that_steps_folder(steps, random):
     with history(steps) as (store, work, trees, states):
         for index in random.sample(range(len(trees)), len(trees)):
-            planned = plan(store, work, between(store, record(store, "a", work, Rules()).tree, trees[index]), Rules())
-            assert planned.clashes + apply(store, planned) == []
+            now = Scanner.once(store, "a", work, Filter())
+            assert not [step for step in apply(store, work, between(store, now, trees[index])) if step.clash]
             materialise(store, trees[index], work.parent / str(index))
             assert contents(work) == contents(work.parent / str(index)) == states[index]
             assert read_tar(store, "a", write_tar(store, trees[index]), Limits()) == trees[index]
@@ -96,10 +96,10 @@ def test_undo_keeps_the_users_last_file_and_can_be_undone(steps, path):
     """The agent and the user take turns."""
     with history([[], *steps, [("write", path, b"mine\n")]]) as (store, work, trees, states):
         pairs = list(zip(trees[:-1:2], trees[1:-1:2], strict=False))
-        assert apply(store, plan(store, work, reverse(net(store, pairs)), Rules())) == []
+        apply(store, work, reverse(net(store, pairs)))
         assert contents(work)[path] == states[-1][path]
-        before_undo = between(store, record(store, "a", work, Rules()).tree, trees[-1])
-        apply(store, plan(store, work, before_undo, Rules()))
+        before_undo = between(store, Scanner.once(store, "a", work, Filter()), trees[-1])
+        apply(store, work, before_undo)
         assert contents(work) == states[-1]
 
 

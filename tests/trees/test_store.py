@@ -8,24 +8,23 @@ import tracemalloc
 from contextlib import closing
 
 import pytest
-from astra.trees.record import record
 
 from astra.cancel import Cancel
 from astra.errors import Status, Stop, StorageError
 from astra.trees import objects
 from astra.trees.copies import materialise
 from astra.trees.garbage import collect
-from astra.trees.rules import Rules
 from astra.trees.store import Store
 from tests.trees.folders import contents, write
+from tests.trees.recording import look
 
 MB = 1 << 20
 WORKER = """
 import os, sys
 from pathlib import Path
 from astra.trees.garbage import collect
-from astra.trees.record import record
-from astra.trees.rules import Rules
+from astra.trees.rules import Filter
+from astra.trees.scanner import Scanner
 from astra.trees.store import Store
 
 work = Path(sys.argv[2])
@@ -34,7 +33,7 @@ store, last = Store(Path(sys.argv[1])), None
 for turn in range(int(sys.argv[3])):
     (work / "sub/shared").write_text(str(turn % 2))
     (work / "own").write_bytes(os.urandom(int(sys.argv[4])))
-    tree = record(store, work.name, work, Rules()).tree
+    tree = Scanner.once(store, work.name, work, Filter())
     if last:
         store.unpin(work.name, last)
     last = tree
@@ -103,12 +102,16 @@ def test_collecting_waits_for_a_write_and_holds_up_no_other(store):
     assert (store.read(id), store.read(second)) == (b"not pinned yet", b"meanwhile")
 
 
-def test_a_cancel_stops_recording_and_collecting(store, work, snap):
-    snap()
+def test_a_cancel_stops_recording_and_collecting(store, work, scanner):
+    write(work, {"a": "x"})
+    scanner.refresh(Cancel())
     cancel = Cancel()
     cancel.request(Stop(Status.INTERRUPTED, "stop"))
     with pytest.raises(Stop):
-        record(store, "a", work, Rules(), cancel)
+        scanner.record(objects.EMPTY, cancel)
+    with pytest.raises(Stop):
+        scanner.refresh(cancel, everything=True)
+    assert store.find(look(scanner), "a")
     with pytest.raises(Stop):
         collect(store, cancel)
 

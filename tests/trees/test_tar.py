@@ -6,12 +6,11 @@ import tarfile
 from contextlib import suppress
 
 import pytest
-from astra.trees.record import record
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from astra.trees.members import BadArchiveError
-from astra.trees.rules import Limits, Rules
+from astra.trees.rules import Limits
 from astra.trees.tar import read_tar, record_tar, write_tar
 from tests.trees.folders import contents, write
 
@@ -86,16 +85,15 @@ def test_odd_headers_give_a_plain_tree_or_a_refusal(store, headers):
         assert all({"", ".", ".."}.isdisjoint(path.split("/")) for path, _ in store.walk(tree))
 
 
-def test_a_workspaces_tar_gives_the_tree_that_recording_gives(store, work):
-    rules = Rules(limits=Limits(file_bytes=50_000))
+def test_a_workspaces_tar_gives_the_tree_that_recording_gives(store, work, snap):
     write(work, {"a": "x", "big": bytes(100_000), ".git/HEAD": "x", "sub/target/o": bytes(90_000), "n" * 200: "x"})
     os.link(work / "a", work / "hard")
     os.mkfifo(work / "pipe")
     (work / "a").chmod(0o4755)
     data = subprocess.run(["tar", "-cf-", "work"], cwd=work.parent, capture_output=True, check=True).stdout
-    assert record_tar(store, "a", io.BytesIO(data), rules, under="work") == record(store, "a", work, rules)
+    assert record_tar(store, "a", io.BytesIO(data), under="work") == snap()
     with pytest.raises(BadArchiveError, match="outside"):
-        record_tar(store, "a", [data], rules, under="other")
+        record_tar(store, "a", [data], under="other")
 
 
 def test_the_systems_tar_unpacks_what_is_written(store, work, snap, tmp_path):

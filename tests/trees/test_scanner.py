@@ -6,19 +6,19 @@ from itertools import product
 from types import SimpleNamespace
 
 import pytest
-from astra.trees.record import record
-from astra.trees.survey import survey
 
+from astra.cancel import Cancel
 from astra.errors import StorageError
-from astra.trees import live, stamps
-from astra.trees import record as recording
+from astra.trees import listings, reader, stamps
 from astra.trees.changes import between, net
 from astra.trees.copies import filtered, materialise
 from astra.trees.garbage import collect
 from astra.trees.objects import EMPTY
-from astra.trees.rules import MAX_DEPTH, Limits, Rules
+from astra.trees.reader import UNSTILL, Reader
+from astra.trees.rules import DRAFT, MAX_DEPTH, TOO_DEEP, TOO_MANY, Filter
 from astra.trees.store import Store
 from tests.trees.folders import contents, unprivileged, write
+from tests.trees.recording import files, look, record
 
 MB = 1 << 20
 KINDS = {
@@ -31,24 +31,50 @@ KINDS = {
 }
 
 
+class Picky(Filter):
+    def skips(self, path, parent):
+        return path == "skipped"
+
+    def enters(self, prefix, listing, parent):
+        return "marker" not in listing.names
+
+    def left_out(self, prefix, listing):
+        return {"unwanted"}
+
+    def doubtful(self, prefix, listing):
+        return listing.stamps.keys()
+
+    def vet(self, path, head):
+        return "hidden" if b"secret" in head else "plain"
+
+
 @pytest.fixture
 def reads(monkeypatch):
     """The names of the files that are read."""
-    names, take = [], live.take
-    monkeypatch.setattr(live, "take", lambda folder, name, *rest: names.append(name) or take(folder, name, *rest))
+    names, read = [], Reader.read
+    monkeypatch.setattr(Reader, "read", lambda *arguments: names.extend(arguments[3]) or read(*arguments))
     return names
 
 
 def settle():
+    """A stamp is relied on only once its file is a clock tick old."""
     time.sleep(0.12)
 
 
 def test_what_is_left_out(store, work, snap):
-    kept = ["ignored.log", "sub/.env", "sub/.git/refs/heads/target/x", "src/target/kept", "node_modules"]
-    write(work, dict.fromkeys([*kept, ".git/HEAD", ".env", "sub/__pycache__/a.pyc", "target/a"], "x"))
+    kept = dict.fromkeys(["ignored.log", "sub/skipped/a", "target/a"], "x")
+    write(work, kept | dict.fromkeys(["skipped/a", "cache/marker", "cache/sub/a", "sub/unwanted", f"{DRAFT}1"], "x"))
+    write(work, {"key": "a secret"})
     os.mkfifo(work / "pipe")
-    tree = snap(leave_out={".git", ".env"}, tracked={"src/target"}.__contains__)
-    assert {path for path, entry in store.walk(tree) if not entry.is_folder} == set(kept)
+    assert files(store, snap(rules=Picky())) == kept
+    assert not store.database.rows("SELECT 1 FROM objects WHERE data = ?", b"a secret")
+
+
+def test_a_file_that_was_read_without_vetting_is_vetted_all_the_same(store, work, snap):
+    write(work, {"key": "a secret"})
+    settle()
+    snap()
+    assert snap(rules=Picky()) == EMPTY
 
 
 def test_only_changed_files_are_read_even_by_a_later_session(store, work, snap, reads):
@@ -57,7 +83,7 @@ def test_only_changed_files_are_read_even_by_a_later_session(store, work, snap, 
     first = snap()
     reads.clear()
     with Store(store.database.folder) as later:
-        assert record(later, "second", work, Rules()).tree == first
+        assert record(later, work).tree == first
     assert reads == []
     status = (work / "sub/b").stat()
     write(work, {"sub/b": "2"})
@@ -69,7 +95,7 @@ def test_only_changed_files_are_read_even_by_a_later_session(store, work, snap, 
 def test_two_writes_in_one_clock_tick_are_both_seen(store, work, snap, monkeypatch):
     write(work, {"a": "1"})
     now = (work / "a").stat().st_ctime_ns
-    monkeypatch.setattr(recording, "time", SimpleNamespace(time_ns=lambda: now))
+    monkeypatch.setattr(reader, "time", SimpleNamespace(time_ns=lambda: now))
     monkeypatch.setattr(stamps, "_STAMP", SimpleNamespace(pack=lambda *_: b"alike"))
     snap()
     write(work, {"a": "2"})
@@ -95,26 +121,42 @@ def test_cost_follows_the_change_in_a_crowded_folder_and_a_long_file(store, work
 
 
 def test_large_and_sparse_files_are_reported_and_not_deleted(store, work, snap):
-    write(work, {"grows": "small", "hole": ""})
+    write(work, {"grows": "small", "hole-1": "", "hole-2": ""})
     before = snap()
-    write(work, {"grows": bytes(2000)})
-    os.truncate(work / "hole", 100 * MB)
-    assert record(store, "a", work, Rules()).skipped == {"hole": "a sparse file"}
-    after = record(store, "a", work, Rules(limits=Limits(file_bytes=1024)))
-    assert after.skipped["grows"] == "larger than 1.0 kB"
-    assert [(change.recorded, change.after.size) for change in between(store, before, after.tree)] == [
-        (False, 2000),
-        (False, 100 * MB),
-    ]
+    write(work, {"grows": b"x" * 5 * MB})
+    for name in "hole-1", "hole-2":
+        os.truncate(work / name, 3 * MB)
+    tree, unread = record(store, work, previous=before, file_bytes=4 * MB, total_bytes=4 * MB)
+    assert unread == {"grows": "larger than 4.0 MB", "hole-2": "one of too many sparse files"}
+    assert [change.path for change in between(store, before, tree)] == ["hole-1"]
 
 
-def test_a_flood_does_not_push_out_the_files_that_were_there(store, work, snap):
-    rules = Rules(limits=Limits(total_bytes=100))
-    write(work, {"z": bytes(90)})
-    settle()
-    record(store, "a", work, rules)
-    write(work, {"a": b"a" * 90, "b": b"b" * 90})
-    assert list(record(store, "a", work, rules).skipped) == ["b"]
+def test_a_flood_does_not_push_out_the_files_that_were_there(store, work, scanner, monkeypatch):
+    monkeypatch.setattr(listings, "MAX_PATHS", 5)
+    write(work, {"z/kept": "x"})
+    look(scanner)
+    write(work, {f"{folder}/{number}": "x" for folder in "ab" for number in range(5)})
+    assert "z/kept" in files(store, look(scanner))
+    assert set(scanner.unread.values()) == {TOO_MANY}
+
+
+def test_a_file_that_does_not_hold_still_keeps_its_last_version_until_it_does(store, work, scanner, monkeypatch):
+    write(work, {"log": "whole"})
+    before, read = look(scanner), os.read
+
+    def read_while_it_grows(*arguments):
+        with (work / "log").open("a") as log:
+            log.write("+")
+        return read(*arguments)
+
+    write(work, {"log": "half", "calm": "x"})
+    scanner.refresh(Cancel())
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "read", read_while_it_grows)
+        assert files(store, scanner.record(before, Cancel())) == {"log": "whole", "calm": "x"}
+    assert scanner.unread == {"log": UNSTILL}
+    assert files(store, look(scanner))["log"] == (work / "log").read_text()
+    assert scanner.unread == {}
 
 
 def test_deep_nesting_and_far_off_dates(store, work, tmp_path):
@@ -123,14 +165,12 @@ def test_deep_nesting_and_far_off_dates(store, work, tmp_path):
         (folder := folder / "d").mkdir()
     write(folder, {"leaf": "x"})
     os.utime(folder / "leaf", (0, 15e9))
-    tree = record(store, "a", work, Rules()).tree
+    tree = record(store, work).tree
     materialise(store, filtered(store, "a", tree, lambda *_: True), tmp_path / "copy")
     assert contents(tmp_path / "copy") == contents(work)
     assert len(net(store, [(EMPTY, tree)])) == MAX_DEPTH + 1
     (folder / "d").mkdir()
-    assert (
-        list(record(store, "a", work, Rules()).skipped) == list(survey(work, Rules()).unfit) == ["d/" * MAX_DEPTH + "d"]
-    )
+    assert record(store, work).unread == {"d/" * MAX_DEPTH + "d": TOO_DEEP}
 
 
 def test_unreadable_is_not_deleted(open_folder):
@@ -138,28 +178,33 @@ def test_unreadable_is_not_deleted(open_folder):
         work = open_folder / "work"
         write(work, {"file": "x", "shut/a": "x", "listable/a": "x"})
         with Store(open_folder / "store") as store:
-            first = record(store, "a", work, Rules()).tree
+            first = record(store, work).tree
             for path, mode in ("file", 0), ("shut", 0), ("listable", 0o444):
                 (work / path).chmod(mode)
-            second, skipped = record(store, "a", work, Rules())
-            assert skipped.keys() == survey(work, Rules()).unfit.keys() == {"file", "shut", "listable"}
-            assert [bool(change.after) for change in between(store, first, second)] == [True] * 3
+            second, unread = record(store, work, previous=first)
+            assert (second, unread.keys()) == (first, {"file", "shut", "listable"})
             for path, entry in store.entries(first).items():
                 (work / path).chmod(entry.permissions)
             write(work, {"shut/a": "edited unseen"})
-            third = record(store, "a", work, Rules()).tree
-            write(work, {"by-user": "x"})
-            fourth = record(store, "a", work, Rules()).tree
-            assert [change.path for change in net(store, [(first, second), (fourth, fourth), (second, third)])] == [
-                "shut/a"
-            ]
+            assert [change.path for change in between(store, second, record(store, work).tree)] == ["shut/a"]
 
     unprivileged(open_folder, test)
 
 
+def test_a_read_that_fails_is_no_deletion_for_root_either(store, work, snap, monkeypatch):
+    def fail(*_):
+        raise OSError(5, "Input/output error")
+
+    write(work, {"a": "old"})
+    before = snap()
+    write(work, {"a": "new"})
+    monkeypatch.setattr(reader, "os", SimpleNamespace(**vars(os) | {"read": fail}))
+    assert record(store, work, previous=before) == (before, {"a": "unreadable (Input/output error)"})
+
+
 def test_a_missing_folder_is_an_error_and_not_an_empty_tree(store, tmp_path):
-    with pytest.raises(StorageError, match="Cannot record"):
-        record(store, "a", tmp_path / "gone", Rules())
+    with pytest.raises(StorageError, match="Cannot read"):
+        record(store, tmp_path / "gone")
 
 
 def test_links_and_pipes_swapped_in_during_the_walk(store, work, tmp_path, snap):
@@ -187,48 +232,25 @@ def test_links_and_pipes_swapped_in_during_the_walk(store, work, tmp_path, snap)
     assert {store.read(id) for id in files} == {b"x"}
 
 
-def test_an_entry_is_never_half_one_thing_and_half_another(store, work, snap, monkeypatch):
+def test_an_entry_is_never_half_one_thing_and_half_another(store, work, snap, scanner):
     def put(kind):
         for old in work.iterdir():
             old.rmdir() if old.is_dir() else old.unlink()
         KINDS[kind](work / "spot")
 
-    def at_rest(kind):
-        put(kind)
-        return store.find(snap(), "spot")
-
-    def while_swapped(listed, examined, opened):
+    def while_swapped(listed, opened):
         put(listed)
-        listing, take = survey(work, Rules()).listed, live.take
-        put(examined)
-        with monkeypatch.context() as patch:
-            patch.setattr(live, "take", lambda *args: put(opened) or take(*args))
-            return store.find(record(store, "session", work, Rules(), listed=listing).tree, "spot")
+        scanner.refresh(Cancel())
+        put(opened)
+        return store.find(scanner.record(EMPTY, Cancel()), "spot")
 
-    whole = {kind: at_rest(kind) for kind in KINDS}
-    seen = {kinds: while_swapped(*kinds) for kinds in product(KINDS, repeat=3)}
-    assert [kinds for kinds, entry in seen.items() if entry and entry.id and entry not in whole.values()] == []
-    assert seen["file", "folder", "program"] == whole["program"]
-
-
-def test_the_survey_names_few_paths_and_the_rest_fits(store, work):
-    rules = Rules(limits=Limits(file_bytes=4000, total_bytes=10_000))
-    write(work, {f"data/raw/{number}": bytes(1000) for number in range(20)})
-    write(work, {"data/notes": "x", "data/raw/huge": bytes(5000), "video": bytes(5000), "target/huge": bytes(5000)})
-    found = survey(work, rules).unfit
-    assert list(found) == ["data/raw", "video"]
-    assert record(store, "a", work, rules._replace(leave_out=found.keys())).skipped == {}
+    whole = {kind: put(kind) or store.find(snap(), "spot") for kind in KINDS}
+    for listed, opened in product(KINDS, repeat=2):
+        assert while_swapped(listed, opened) in (whole[listed], whole[opened], None)
+        assert store.find(look(scanner), "spot") == whole[opened]
 
 
 def test_filtering_drops_files_and_whole_folders(store, work, snap):
     write(work, {"a/.env": "x", "a/b": "x", "logs/c": "x"})
     tree = filtered(store, "a", snap(), lambda path, _: path not in ("a/.env", "logs"))
     assert [path for path, _ in store.walk(tree)] == ["a", "a/b"]
-
-
-def test_a_recording_that_starts_from_a_survey_is_the_same(store, work, snap):
-    write(work, {"a/b": "x", "a/c/d": "x", "gone": "x", "hidden/e": "x", "target/f": "x"})
-    surveyed = survey(work, Rules({"hidden"}))
-    (work / "gone").unlink()
-    rules = Rules({"a/b"})
-    assert record(store, "a", work, rules, listed=surveyed.listed).tree == snap(leave_out={"a/b"})
