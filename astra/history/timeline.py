@@ -47,8 +47,8 @@ class Checkpoint(Record):
     background: bool = False
     """It was taken between actions, so its changes are those of background jobs."""
     patch: Patch | None = None
-    held: list[str] = []
-    """For an undo, the paths that had not come out before it. Taking the undo back holds only these again."""
+    base: str | None = None
+    """For an undo, the part of `before` that the user's folder had. The rest was held back."""
 
 
 class Sides(Record):
@@ -173,7 +173,7 @@ def final_undos(checkpoints: list[Checkpoint]) -> list[int]:
 def streams_and_trees(checkpoints: Iterable[Checkpoint]) -> set[str]:
     named: set[str | None] = set()
     for checkpoint in checkpoints:
-        named |= {checkpoint.before, checkpoint.after, checkpoint.sandbox}
+        named |= {checkpoint.before, checkpoint.after, checkpoint.sandbox, checkpoint.base}
         if checkpoint.patch:
             named |= {checkpoint.patch.written, checkpoint.patch.deleted}
     return {identity for identity in named if identity}

@@ -37,6 +37,7 @@ def test_what_comes_out_after_a_crash_is_still_the_agents(machine):
 def test_taking_back_an_undo_holds_only_what_was_held_before(machine):
     act(machine, "append", ".vscode/tasks.json")
     machine.apply(hazard=SAFE)
+    act(machine, "append", ".vscode/tasks.json")
     act(machine, "append", "d/.vscode/tasks.json")
     machine.undo_twice()
     assert [path for path in read(machine.folder) if path.endswith(".json")] == [".vscode/tasks.json"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from astra.errors import UsageError
 from astra.guard.auto_run import with_dependants
 from astra.history.fork import cut_back, duplicate
-from astra.history.timeline import Checkpoint, final_undos
+from astra.history.timeline import Checkpoint, Timeline, final_undos
 from astra.sessions.store import SessionStore
 from astra.trees.changes import Change, between, reverse
 from astra.trees.copies import changed, grafted
@@ -43,7 +43,14 @@ def undo(workspace: HostWorkspace) -> Operation:
     undos = final_undos(timeline.checkpoints)
     is_redo = len(undos) % 2 == 1
     changes = reverse(timeline.changes([timeline.checkpoints[undos[-1]]] if is_redo else timeline.checkpoints))
-    transition, steps = _taking_back(workspace, changes, set(timeline.checkpoints[undos[-1]].held if is_redo else ()))
+    held = _held_before(timeline, timeline.checkpoints[undos[-1]]) if is_redo else []
+    transition, steps = _taking_back(workspace, changes, {change.path for change in held})
+    if held and workspace.way_out:
+        store, sides = timeline.trees, transition.sides
+        waiting = {change.path for change in between(store, sides.base, sides.work)}
+        applied = [change for change in held if change.path in waiting]
+        transition.sides = sides.but(base=merge_changes(store, session.id, sides.base, applied)[0])
+        transition.wanted = merge_changes(store, session.id, transition.wanted, applied)[0]
 
     def note() -> None:
         session.state.undone = not is_redo
@@ -119,6 +126,12 @@ def apply_changes(workspace: HostWorkspace, names: Sequence[str] = ()) -> Operat
     return Operation(title, steps, lambda: _carry_out(workspace, transition, steps, tuple))
 
 
+def _held_before(timeline: Timeline, undo: Checkpoint) -> list[Change]:
+    """For each path that was held before an undo, the change that gives the user's folder the version it had then."""
+    held = between(timeline.trees, undo.base or undo.before, undo.before)
+    return [Change(path, timeline.trees.find(undo.after, path), applied) for path, applied, _ in held]
+
+
 def _catch_up(workspace: HostWorkspace) -> Transition | None:
     workspace.timeline.until(None)
     finished = workspace.catch_up()
@@ -152,8 +165,8 @@ def _taking_back(workspace: HostWorkspace, changes: list[Change], remaining: Set
             wanted=grafted(store, owner, transition.wanted, wanted),
         )
         before, after = grafted(store, owner, before, found), grafted(store, owner, after, wanted)
-    step, held = workspace.session.info.n_steps, [change.path for change in between(store, old.base, old.work)]
-    transition.checkpoint = Checkpoint(step=step, before=before, after=after, kind="undo", held=held)
+    step = workspace.session.info.n_steps
+    transition.checkpoint = Checkpoint(step=step, before=before, after=after, kind="undo", base=old.base)
     return transition, steps_of(between(store, before, after), changes, clashes)
 
 
