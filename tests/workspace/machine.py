@@ -132,7 +132,10 @@ class Machine(RuleBasedStateMachine):
     @rule(during=meanwhile, after=st.lists(users_edits, max_size=2))
     def is_killed_during_an_action(self, during, after):
         self.run()
-        self.untimed |= self.work(during)
+        self.workspace.before_action("", "agent", Cancel())
+        self.note_clashes()
+        self.next_step()
+        self.work(during)
         self.let_go()
         self.is_cut_off = True
         self.work(("user", edit) for edit in after)
@@ -220,6 +223,8 @@ class Machine(RuleBasedStateMachine):
         self.stop()
         self.recover()
         ledger, operation = self.ledger, plan(self.load())
+        if is_redo := "last undo" in operation.title:  # A job may have written there since the undo.
+            ledger.users_paths |= self.untimed
         self.note_clashes(operation.clashes)
         before, users = placed(read(self.folder)), ledger.users_net.copy()
         due = ledger.exact(difference(ledger.agents_net, target or Counter()))
@@ -234,7 +239,7 @@ class Machine(RuleBasedStateMachine):
         done = difference(difference(users, ledger.users_net), difference(before, now))
         self.untimed |= {path for path, _ in done}
         ledger.agents_net.update(done)
-        if "last undo" not in operation.title:
+        if not is_redo:
             assert all(count * due.get(pair, 0) > 0 for pair, count in ledger.exact(done).items()), (done, due)
             if not was_cut_off:
                 assert all(now[pair] == (count > 0) for pair, count in ledger.exact(due).items()), (now, due)
