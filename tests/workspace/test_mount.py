@@ -81,13 +81,15 @@ def test_a_credential_stays_hidden_when_its_folder_is_renamed(astra):
     with opened(astra, mount=True) as sandbox:
         sandbox("mv config moved")
         assert sandbox("cat moved/.env") == ""
+        astra.write({"moved/.env~": SECRET})
     assert astra("undo", "last", "--yes").code == 0
-    assert texts(astra.workspace) == {"config/a": "a", "moved/.env": SECRET}
+    assert texts(astra.workspace) == {"config/a": "a", "moved/.env": SECRET, "moved/.env~": SECRET}
+    assert files_holding(SECRET, astra.home) == []
 
 
 def test_what_a_killed_run_wrote_can_be_undone(astra):
     astra.write({"a": "a\n"})
-    astra.run(act("echo b | tee a >new"), lambda _: astra.process.kill() or "", flags=["--mount"])
+    astra.run(act("echo b | tee a .envrc >new"), lambda _: astra.process.kill() or "", flags=["--mount"])
     assert astra("undo", "last", "--yes").code == 0
     assert texts(astra.workspace) == {"a": "a\n"}
 

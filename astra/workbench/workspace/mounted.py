@@ -1,6 +1,7 @@
 """`--mount`: the container mounts the user's folder itself, so every change during the run counts as the agent's."""
 
 import os
+import posixpath
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -23,6 +24,8 @@ from astra.workbench.workspace.slots import Slot
 from astra.workspace import paths
 from astra.workspace.view import WORKSPACE, Mount
 
+_EDITORS_ENDINGS = ("~", "#", ".swp", ".swo", ".tmp", "___")
+
 
 class MountedWorkspace(HostWorkspace):
     """The private git directories and a setup's dependencies lie in a small copy, and are mounted on top."""
@@ -37,6 +40,7 @@ class MountedWorkspace(HostWorkspace):
         self._private: list[str] = []
         self._user = (0, 0)
         self._exit = ExitStack()
+        self.users.is_agents = self._is_agents
 
     def open(self, user: str, cancel: Cancel, *, rootless: bool) -> None:
         self._exit.close()  # An earlier start may have failed.
@@ -138,6 +142,12 @@ class MountedWorkspace(HostWorkspace):
 
     def _trees_in_use(self) -> list[str]:
         return [self.users.tree, self._copy.tree]
+
+    def _is_agents(self, path: str) -> bool:
+        """A new credential counts as any change does, unless it is a hidden one that has moved or is being edited."""
+        name = posixpath.basename(path)
+        is_known = any(posixpath.basename(hidden) == name for hidden in self.timeline.sides.hidden)
+        return self._copy.is_live and not (is_known or name.endswith(_EDITORS_ENDINGS))
 
     def _check_mounts(self) -> None:
         """Some engines drop nested mounts soon after a start, and an editor that saves by renaming drops one too."""
