@@ -70,3 +70,11 @@ def test_whoever_runs_the_actions_what_comes_out_belongs_to_the_workspaces_owner
         assert sandbox("echo c >>d/a") == ""
     assert texts(astra.workspace) == {"d/a": "user\nc\n", "new/f": ""}
     assert {path.stat()[4:6] for path in astra.workspace.rglob("*")} == {astra.workspace.stat()[4:6]}
+
+
+def test_what_root_in_the_sandbox_makes_unreadable_still_comes_out(astra):
+    with opened(astra, user="0:0") as sandbox:
+        sandbox("mkdir d; echo one >d/f; chmod 0 d/f d")
+        sandbox("echo two >>d/f")
+        assert "unreadable" not in sandbox.notices
+    assert texts(astra.workspace) == {"d/f": "one\ntwo\n"}

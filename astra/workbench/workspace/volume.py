@@ -1,6 +1,7 @@
 """The copy as a volume, for a container that cannot use the host's files. The copy on the host mirrors it."""
 
 import os
+import stat
 from collections.abc import Sequence
 from functools import partial
 
@@ -47,7 +48,8 @@ class Volume:
         if delta is None or delta:
             mirror = copy.look(self._timeline.sides.sandbox, Cancel())
             tree = self._changed(sandbox, delta, mirror, copy) if delta else self._whole(sandbox, copy)
-            copy.write(between(self._store, mirror, tree), f"{DRAFT}volume")
+            changes = (_readable(change) for change in between(self._store, mirror, tree))
+            copy.write([change for change in changes if change.before != change.after], f"{DRAFT}volume")
         self._layer = sandbox.layers.get(WORKSPACE)
 
     def push(self, changes: Sequence[Change]) -> None:
@@ -80,3 +82,10 @@ class Volume:
             found = {path: entry for path, entry in self._store.walk(part) if path in written}
             tree = amended(self._store, self._owner, tree, found)
         return tree
+
+
+def _readable(change: Change) -> Change:
+    """Root in the sandbox can read a file of any mode. The host's user could neither record nor replace such a copy."""
+    if not (entry := change.after) or os.geteuid() == 0:
+        return change
+    return change._replace(after=entry._replace(mode=entry.mode | stat.S_IRUSR | stat.S_IXUSR * entry.is_folder))
