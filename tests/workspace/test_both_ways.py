@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sqlite3
 from contextlib import closing
 from xml.etree import ElementTree
@@ -43,6 +44,19 @@ def test_edits_to_one_file_during_an_action_are_merged(astra):
     assert "user" not in astra("diff", "last").out
     astra("undo", "last", "--yes")
     assert texts(astra.workspace) == {"a": LINES + "user\n", "new": "mine"}
+
+
+def test_edits_while_the_model_thinks_are_told_in_one_line(astra):
+    astra.commit({"a": "", "b": "", "c": ""})
+
+    def edit(*paths):
+        for path in paths:
+            save(astra, {path: "user"})
+            until(lambda path=path: any(copy.read_text() for copy in astra.home.glob(f"workspaces/*/*/*/copy/{path}")))
+
+    run = astra.run(act("true"), after(lambda: edit("b", "a"), "true"), after(lambda: edit("c"), "true"))
+    told = [re.findall(r"The user has changed (.*?)\.", run.seen(step)) for step in (2, 3)]
+    assert told == [["a, b"], ["c"]]
 
 
 def test_in_each_kind_of_clash_the_users_version_stands_and_the_agents_is_kept(astra, tmp_path):

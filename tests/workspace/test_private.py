@@ -115,6 +115,6 @@ def test_the_model_is_told_of_a_file_that_is_too_large(astra):
     sparse(astra.workspace / "huge.bin", 3 << 30)
     run = astra.run(act("stat -c %s huge.bin; rm huge.bin; echo >huge.bin"))
     assert run.code == 0
-    assert all("read-only, and the rest is absent: huge.bin" in text for text in (run.err, run.seen(0)))
+    assert all("huge.bin. It is there read-only." in text for text in (run.err, run.seen(0)))
     assert f"{3 << 30}\n" in run.seen(1)
     assert (astra.workspace / "huge.bin").stat().st_size == 3 << 30

@@ -35,6 +35,7 @@ def hidden(paths: Sequence[str]) -> str:
 
 def too_much(shed: Sequence[str], read_only: Sequence[str]) -> str:
     fate = f"These are there read-only, and the rest is absent: {listed(read_only)}." if read_only else "It is absent."
+    fate = "It is there read-only." if shed == read_only else fate
     return f"Untracked data past {size(BUDGET)} was not copied into the sandbox: {listed(shed)}. {fate}"
 
 
@@ -54,6 +55,10 @@ def clash_for_model(paths: Sequence[str]) -> str:
         f"Your change to {listed(paths)} clashed with the user's own, and was taken out. The user's version stands. "
         "Read it again, and make your change on top of it."
     )
+
+
+def users_edits(paths: Sequence[str]) -> str:
+    return f"The user has changed {listed(paths)}. Look again before you rely on what you read there."
 
 
 def held(paths: Sequence[str], session: str) -> str:

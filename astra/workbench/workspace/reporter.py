@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 
 from astra.events import Emit, Notice
 from astra.history.timeline import Timeline
@@ -27,6 +28,8 @@ class Reporter:
         self._unwritten: dict[str, str] = {}
         self._unread: dict[str, str] = {}
         self._retry_at: float | None = None
+        self._edited: list[str] = []
+        """The paths in the latest news of the user's edits."""
 
     def at_start(self, read_only: Set[str]) -> list[str]:
         """Returns the notes for the model."""
@@ -68,18 +71,19 @@ class Reporter:
     def at_end_of_turn(self, sync: Sync | None) -> str:
         """Returns why a person should look, if they should. There is no `sync` where nothing comes out by itself."""
         sides, session = self._timeline.sides, self._timeline.session.id
-        pending = between(self._timeline.trees, sides.base, sides.work) if sync else []
+        is_kept = not self._timeline.session.state.scratch
+        pending = between(self._timeline.trees, sides.base, sides.work) if sync and is_kept else []
         held = sync.auto_run(sides.work, pending) if sync and pending else set()
         files = {f"{change.path}\0{change.after}": change.path for change in pending if not change.is_folder}
         if new := self._new("held", (version for version, path in files.items() if path in held)):
             self._emit(Notice(notices.held([files[version] for version in new], session), "warning"))
         reasons = [notices.clash_for_user(sides.unresolved, session)] if sides.unresolved else []
         if self._unwritten:
-            remedy = f"`astra apply {session}` tries again."
-            reasons.append(f"Not written to your folder: {notices.with_reasons(self._unwritten)}. {remedy}")
+            remedy = f" `astra apply {session}` tries again." if is_kept else ""
+            reasons.append(f"Not written to your folder: {notices.with_reasons(self._unwritten)}.{remedy}")
         if self._unread:
-            remedy = f"`astra shell {session}` opens the sandbox."
-            reasons.append(f"Left in the sandbox: {notices.with_reasons(self._unread)}. {remedy}")
+            remedy = f" `astra shell {session}` opens the sandbox." if is_kept else ""
+            reasons.append(f"Left in the sandbox: {notices.with_reasons(self._unread)}.{remedy}")
         return " ".join(reasons)
 
     def _report_users_changes(self, outcome: Outcome, clashes: Set[str]) -> None:
@@ -87,9 +91,11 @@ class Reporter:
         self.changed_by_user.update(paths)
         known = (path for path in paths if self._users.index.has_file(path) or path in self._timeline.agents_paths)
         if edited := [path for path in known if path not in clashes]:
-            news = f"The user has changed {listed(edited)}. Look again before you rely on what you read there."
-            if news not in self._news:
-                self._news.append(news)
+            with suppress(ValueError):  # The model has heard the last such news, or there was none.
+                self._news.remove(notices.users_edits(self._edited))
+                edited += self._edited
+            self._edited = sorted(set(edited))
+            self._news.append(notices.users_edits(self._edited))
         if hidden := self._new("hidden", self._users.hidden):
             self._emit(Notice(notices.hidden(hidden)))
         if shed := self._new("shed", self._users.budget.shed):
