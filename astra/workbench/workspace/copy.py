@@ -24,6 +24,8 @@ from astra.workbench.workspace.originals import LONG_AGO, UsersOriginals
 from astra.workbench.workspace.slots import Slot, Tenancy
 from astra.workspace import paths
 
+_MAX_LOCKED_DEPTH = 8
+
 
 class Copy(Filter):
     """Its tree has everything but the cache folders, so a session can be put back together in any folder."""
@@ -94,8 +96,14 @@ class Copy(Filter):
         return {prefix for prefix in changed if not self.is_private(prefix[:-1])}
 
     def look(self, previous: str, cancel: Cancel, *, everything: bool = False) -> str:
+        """A look at `everything` comes before a verdict or a stop, so it also opens what the sandbox has locked."""
         self.refresh(cancel, everything=everything)
         self.tree = self._scanner.record(previous, cancel)
+        for _ in range(_MAX_LOCKED_DEPTH if everything else 0):
+            if not sum(map(self._make_readable, self.unread)):
+                break
+            self.refresh(cancel, everything=True)
+            self.tree = self._scanner.record(previous, cancel)
         return self.tree
 
     def is_private(self, path: str) -> bool:
@@ -172,6 +180,16 @@ class Copy(Filter):
             for path in doomed:
                 checkout.discard(path)
             self._scanner.refresh(cancel)
+
+    def _make_readable(self, path: str) -> bool:
+        """Says whether that changed anything. The errors besides OSError mean that it has just become a link."""
+        parent, _, name = path.rpartition("/")
+        with suppress(OSError, ValueError, NotImplementedError), paths.open_folder(self.root, parent) as folder:
+            mode = os.lstat(name, dir_fd=folder).st_mode
+            if (wanted := mode | (0o500 if stat.S_ISDIR(mode) else 0o400)) != mode:
+                os.chmod(name, stat.S_IMODE(wanted), dir_fd=folder, follow_symlinks=False)
+                return True
+        return False
 
     def _outside_any_tree(self) -> Iterator[str]:
         yield from [prefix[:-1] for prefix in self._listings.skipped]
