@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence, Set
 from pathlib import Path
 
 from astra.guard import caches, names
+from astra.guard.credentials import is_credential_path
 from astra.guard.folding import fold
 from astra.guard.hooks import configured_paths
 from astra.guard.links import destinations
@@ -19,7 +20,10 @@ def held_paths(
 ) -> set[str]:
     """The paths among `changes` to hold. They lead to the tree `work`, and `listings` is of the user's folder."""
     protected = _protected(listings.root, listings, checkouts)
-    on_the_way = {part for path in protected for part in lineage(path)}
+    # A link with a credential's name is what hides its target, so the links on the way to that are held too.
+    hiding = (link for link in listings.links() if is_credential_path(link))
+    hidden = {fold(path) for link in hiding for path in (link, *destinations(listings.root, link))}
+    on_the_way = {part for path in protected | hidden for part in lineage(path)}
     repositories: dict[str, bool] = {}
 
     def is_in_a_git_directory(path: str) -> bool:

@@ -255,4 +255,9 @@ def _either(first: Cancel, second: Cancel) -> Iterator[Cancel]:
 
 
 def _drain(items: deque[str]) -> list[str]:
-    return [items.popleft() for _ in range(len(items))]
+    """The owner may add or withdraw an item meanwhile."""
+    taken = []
+    with suppress(IndexError):
+        while True:
+            taken.append(items.popleft())
+    return taken

@@ -72,6 +72,17 @@ def test_the_real_file_outlasts_whatever_happens_to_its_folder(astra):
     assert texts(astra.workspace) == secrets | {"public/.env": "shown", "config/a": "a", "gone/a": "a", "shape/a": "a"}
 
 
+def test_the_agent_cannot_reveal_or_hide_a_file_through_a_link(astra):
+    (astra.workspace / ".env").symlink_to("way/values")
+    (astra.workspace / "way").symlink_to("local")
+    astra.commit({"a.txt": "a"})
+    astra.write({"local/values": SECRET, "src/new.py": "shown"})
+    with opened(astra) as sandbox:
+        sandbox("rm .env way; ln -s src .env.d")
+        assert sandbox("cat local/values src/new.py") == "shown"
+    assert (astra.workspace / ".env").read_text() == SECRET
+
+
 def test_a_stand_in_neither_comes_out_nor_is_committed(astra, image):
     astra.commit({"config/a": "a"})
     astra.write({"config/.env": SECRET, "notes": TOKEN})

@@ -146,8 +146,10 @@ class UsersFolder(Filter):
         return is_within(path, self._linked) and path not in self._timeline.agents_paths
 
     def _credential_destinations(self) -> set[str]:
-        links = (link for link in self.listings.links() if is_credential_path(link) and not self._is_exposed(link))
-        return {path for link in links for path in destinations(self.root, link)}
+        """What a link has once led to stays hidden, or the agent could reveal it by removing a link on the way."""
+        named = (link for link in self.listings.links() if is_credential_path(link) and not self._is_exposed(link))
+        links = (link for link in named if link not in self._timeline.agents_paths or self.index.has_file(link))
+        return self._linked | {path for link in links for path in destinations(self.root, link)}
 
     def _has_file(self, path: str) -> bool:
         listing = self.listings.folders.get(prefix := parent_of(f"{path}/"))
