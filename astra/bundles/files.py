@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from astra.trees.copies import filtered, materialise
 from astra.trees.objects import Entry
 from astra.trees.rules import MAX_DEPTH, git_folder
 from astra.trees.store import Store
+from astra.workspace.paths import open_folder
 
 _PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt", "Pipfile")
 
@@ -42,6 +44,13 @@ class Files:
         found = (path.rpartition("/") for path, _ in self._store.walk(self._start))
         nested = {f"{folder}/{beside[name]}" for folder, _, name in found if folder and name in beside}
         return [".venv", "node_modules", *sorted(nested, key=lambda path: (path.count("/"), path))[:30]]
+
+    def make_mount_points(self, workspace: Path) -> None:
+        """This is for a sandbox that mounts the folder read-only, and so cannot make them itself."""
+        for path in self.mount_points():
+            parent, _, name = path.rpartition("/")
+            with suppress(OSError), open_folder(workspace, parent) as folder:
+                os.mkdir(name, dir_fd=folder)
 
     def edits(self, step: Step) -> dict[str, Entry | None]:
         return self._changes(self._folder("edits", str(step.number)), step.edits_delete)

@@ -107,6 +107,8 @@ class Manifest(_Part):
     format: str = FORMAT
     version: int = VERSION
     made_by: str = __version__
+    recorded_by: str = ""
+    """The version that began the session, if that was older than the one that exported it."""
     title: str = ""
     began: Moment = 0
     ended: Moment = 0
@@ -119,7 +121,7 @@ class Manifest(_Part):
     @property
     def shared_the_folder(self) -> bool:
         """Whether it was recorded by version 0.1, whose sandbox mounted the user's folder itself."""
-        return self.made_by.startswith("0.1.")
+        return (self.recorded_by or self.made_by).split(".")[:2] == ["0", "1"]
 
     def to_json(self) -> bytes:
         return json.dumps(self.model_dump(), indent=1).encode()

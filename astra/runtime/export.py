@@ -34,6 +34,7 @@ from astra.trees.patch import patch_each
 from astra.trees.tar import write_tar
 from astra.workbench.assemble import Surroundings
 from astra.workbench.home import Home
+from astra.workbench.workspace import migration
 
 _DIFF_BYTES = 1 << 20
 
@@ -136,6 +137,7 @@ class Export:
         environment.services = [*map(plain, environment.services)]
         environment.setup = environment.setup and plain(environment.setup)
         return Manifest(
+            recorded_by="0.1" if migration.began_in_0_1(self.timeline) else "",
             title=self._secrets.redactor()(header.title or ""),
             began=period.began,
             ended=period.ended,

@@ -12,7 +12,7 @@ from astra.bundles.repository import Captured, capture
 from astra.bundles.secrets import Secrets
 from astra.events import Emit, Notice
 from astra.guard import ignore_rules
-from astra.guard.credentials import is_credential_path
+from astra.guard.credentials import holds_credential, is_credential_path
 from astra.guard.names import is_env_path
 from astra.guard.private_git import PrivateGit
 from astra.history import patches
@@ -47,18 +47,20 @@ class Shareable:
         kept = self._tracked.union(*map(lineage, folders))
         others = ((path, entry) for path, entry in (*self._start.items(), *edits, *made) if path not in kept)
         self.ignored = ignore_rules.ignored(others, rules, self._workspace)
+        users = (*self._start.items(), *edits)
+        self._credentials = {path for path, entry in users if self._is_credential(path, entry)}
         self.holding_secrets: dict[str, str] = {}
-        for path, entry in (*self._start.items(), *edits):
+        for path, entry in users:
             if (
                 entry.is_file
                 and entry.id
-                and (is_env_path(path) or self._is_secret(path))
+                and (is_env_path(path) or path in self._credentials)
                 and entry.size < objects.CHUNK_SIZE
             ):
                 secrets.learn(self._store.read(entry.id))
 
     def shows(self, path: str) -> bool:
-        return not (selection.is_private(path) or path in self.ignored or self._is_secret(path))
+        return not (selection.is_private(path) or path in self.ignored or path in self._credentials)
 
     def taken(self, files: Mapping[str, Entry | None]) -> dict[str, Entry]:
         return {path: entry for path, entry in files.items() if entry and self._takes(path, entry)}
@@ -75,6 +77,7 @@ class Shareable:
         timeline = self._timeline
         once = [path for path in migration.stored(timeline, "leave_out", ()) if is_env_path(posixpath.basename(path))]
         seen = [path for path, entry in self._start.items() if entry.is_file and is_credential_path(path)]
+        seen += self._credentials & self._start.keys()
         paths = (path for path in (*timeline.sides.hidden, *once, *seen) if not (self._workspace / path).is_dir())
         return {
             path: EMPTY_FILE for path in paths if posixpath.dirname(path) in self._folders and path not in self.start
@@ -117,17 +120,18 @@ class Shareable:
             return False
         return True
 
-    def _is_secret(self, path: str) -> bool:
-        """Such a file is in the first checkpoint only if it was exposed, or if version 0.1 did not know to hide it."""
-        entry = self._start.get(path)
-        return bool(entry and not entry.is_folder and path not in self._tracked and is_credential_path(path))
+    def _is_credential(self, path: str, entry: Entry) -> bool:
+        """One of the user's is in a checkpoint only if it was exposed, or if version 0.1 did not know to hide it."""
+        if entry.is_folder or not entry.id or path in self._tracked:
+            return False
+        return is_credential_path(path) or holds_credential(next(self._store.chunks(entry.id), b""))
 
     def _first_git_dirs(self) -> dict[str, dict[str, bytes]]:
         """The files of each private git directory as it was before any action, by the folder that holds it."""
         timeline, store = self._timeline, self._store
         start = [checkpoint for checkpoint in timeline.checkpoints if not checkpoint.step]
         if start and not start[0].sandbox:
-            start = migration.with_private_files(timeline, timeline.session.id, limit=len(start))
+            start = migration.with_private_files(timeline, limit=len(start))
         sides = (Sides(work=checkpoint.after, sandbox=checkpoint.sandbox or checkpoint.after) for checkpoint in start)
         found = next(filter(None, (git_directories(store, each) for each in sides)), {})
         if not found and find_checkout(self._workspace):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from astra.agent.transcript import length_after
+from astra.errors import UsageError
 from astra.events import Notice
 from astra.history import patches
 from astra.history.fork import base_of_fork, cut_back, duplicate, sides_at
@@ -20,11 +21,16 @@ def fork_session(home: Home, name: str, step: int | None, flags: Mapping[str, An
     parent = source.session
     step = parent.info.n_steps if step is None else step
     kept, stored = source.until(step), parent.header.options
+    if migration.awaits_adoption(source):
+        raise UsageError(
+            f"Session {parent.id} is from version 0.1, and is still running or has lost its workspace. "
+            "Let it end, or resume it once with -C FOLDER."
+        )
     options = Settings.load(Path(parent.header.workspace or ""), flags, stored).to_store()
     twin = duplicate(home.sessions, source, home.owner(parent.id))
     sides = sides_at(twin, kept)
     if stored.get("on_copy"):
-        base = source.sides.base if source.has_sides else migration.stored(source, "applied", "") or sides.work
+        base = source.sides.base
     else:
         base = base_of_fork(twin, sides.work, source.checkpoints[len(kept) :])
     header = twin.session.header

@@ -50,6 +50,7 @@ def replay(
         files.lay_out(workspace, settings.user)
         if bundle.manifest.shared_the_folder and environment.read_only:  # It recorded the errors of a read-only mount.
             settings = settings.model_copy(update={"mount": True})
+            files.make_mount_points(workspace)
         theirs = transfer.known(engine) - loaded_images(home) if keep else set()
         image = image_stack.enter_context(replay_image.obtained(engine, bundle, consent, emit, cancel, keep=keep))
         report.environment[:0] = replay_image.differences(environment.image, image, engine)

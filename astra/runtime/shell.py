@@ -4,7 +4,6 @@ from contextlib import ExitStack, closing
 
 from astra.cancel import Cancel
 from astra.events import Notice
-from astra.history.timeline import Timeline
 from astra.runtime.launch import Launch
 from astra.sandbox.engine import Engine
 from astra.workbench import assemble
@@ -20,7 +19,7 @@ def open_shell(launch: Launch, step: int | None) -> int:
             bench.start(Cancel()).result()
             launch.emit(Notice(f"This is the sandbox of {session.id}. What you change becomes part of its last step."))
         else:
-            timeline = Timeline(session, home.trees)
+            timeline = home.settled(session, launch.emit)
             bench = stack.enter_context(
                 scratch_bench(around, timeline, timeline.until(step), launch.settings, Cancel())
             )

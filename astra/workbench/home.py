@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 from astra import config
@@ -16,7 +17,7 @@ from astra.sessions.catalogue import InUseError
 from astra.sessions.session import Header, Session
 from astra.sessions.store import SessionStore
 from astra.trees.store import Store
-from astra.workbench.workspace import journal
+from astra.workbench.workspace import journal, migration
 from astra.workbench.workspace.copied import CopiedWorkspace
 from astra.workbench.workspace.host import HostWorkspace
 from astra.workbench.workspace.mounted import MountedWorkspace
@@ -74,23 +75,37 @@ class Home:
             yield workspace
             workspace.leave_idle()
 
+    def settled(self, session: Session, emit: Emit) -> Timeline:
+        """The checkpoints of a claimed session, first brought up to date if a crash or version 0.1 left them.
+
+        That takes the workspace, so they stay as they are while it is gone.
+        """
+        timeline, folder = Timeline(session, self.trees), session.header.workspace
+        has_crashed = (
+            session.state.container == "open" or session.entries(journal.KIND) or session.id in self._unswept()
+        )
+        if not ((has_crashed or migration.awaits_adoption(timeline)) and folder and Path(folder).is_dir()):
+            return timeline
+        with self.at_rest(session, emit) as workspace:
+            workspace.recover(Cancel())
+            return workspace.timeline
+
     def recorded(self, name: str, emit: Emit) -> Timeline:
-        """For reading a session's checkpoints, even while it runs. After a crash they are brought up to date first."""
+        """For reading a session's checkpoints, even while it runs. It does not count as a use of the session."""
         identity = self.sessions.resolve(name)
         with suppress(InUseError), self.sessions.claim(identity):
             session = self.sessions.load(identity)
-            if session.state.container == "open" or session.entries(journal.KIND):
-                with self.at_rest(session, emit) as workspace:
-                    workspace.recover(Cancel())
+            session.counts_as_use = False
+            return self.settled(session, emit)
         return Timeline(self.sessions.load(identity), self.trees)
 
     def finish_cut_off_writes(self, emit: Emit, is_due: Callable[[Header], bool]) -> None:
         """Finish, for the sessions that `is_due` picks, what a kill has left half written in a user's folder."""
-        unswept = [path.parent.name for path in self.owner().folder.glob("*/armed.json")]  # Left by version 0.1.
-        for identity in {*self.sessions.having(journal.KIND), *unswept}:
+        for identity in {*self.sessions.having(journal.KIND), *self._unswept()}:
             if (header := self.sessions.header(identity)) and is_due(header):
-                with suppress(AstraError, OSError), self.sessions.claim(identity):
-                    session = self.sessions.load(identity)
-                    session.counts_as_use = False
-                    with self.at_rest(session, emit) as workspace:
-                        workspace.recover(Cancel())
+                with suppress(AstraError, OSError):
+                    self.recorded(identity, emit)
+
+    def _unswept(self) -> list[str]:
+        """The sessions whose run under version 0.1 was killed."""
+        return [path.parent.name for path in self.owner().folder.glob(f"*/{migration.CRASH_MARK}")]

@@ -10,7 +10,6 @@ from astra.events import Notice
 from astra.files import remove_tree
 from astra.guard.site import Site
 from astra.history.retention import thin
-from astra.history.timeline import Timeline
 from astra.sandbox import transfer
 from astra.sandbox.engine import Engine
 from astra.sandbox.inventory import owners, prune_image_notes
@@ -20,6 +19,7 @@ from astra.sessions.session import Header
 from astra.trees.garbage import collect
 from astra.workbench.home import Home
 from astra.workbench.workbench import Workbench
+from astra.workbench.workspace import journal
 from astra.workbench.workspace.slots import Slot
 
 _DAY = 86400
@@ -138,7 +138,10 @@ def _thin_out(home: Home, newest_first: list[Header], days: float) -> None:
             with suppress(AstraError), home.sessions.claim(header.id):
                 session = home.sessions.load(header.id)
                 session.counts_as_use = False
-                thin(Timeline(session, home.trees))
+                timeline = home.settled(session, lambda _: None)
+                # Without its workspace it stays unsettled, and thinning would drop the trees that settling needs.
+                if timeline.has_sides and not session.entries(journal.KIND):
+                    thin(timeline)
 
 
 def _age(path: Path) -> float:

@@ -27,5 +27,5 @@ def prepare(parts: Parts, cancel: Cancel) -> Prepared:
         )
     workspace.open(user, cancel, rootless=is_rootless)
     if isinstance(workspace, HostWorkspace):
-        migration.unpack_volumes(workspace, parts.engine, spec.seed)
+        migration.unpack_volumes(workspace, parts.engine, spec)
     return Setup(replace(parts, spec=replace(spec, user=user)), cancel).prepare()

@@ -3,26 +3,18 @@
 `echo two >>a.txt; echo new >b.txt`, then `echo kept >/tmp/note`, with the check `test -e b.txt`.
 """
 
-import sqlite3
-from contextlib import closing
-from pathlib import Path
-
 import pytest
 
 from astra.scripted.server import act
 from tests.bundles.commands import replayed
+from tests.history.samples import RELEASED, load_databases
 
-RELEASES = sorted(Path(__file__).with_name("released").iterdir())
+RELEASES = sorted(RELEASED.iterdir())
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 def test_its_session_is_resumed_and_undone(astra, release):
-    image = astra.engine.image(astra.image)["Id"]
-    for dump, place in (("sessions.sql", "sessions.db"), ("trees.sql", "checkpoints/trees.db")):
-        (astra.home / place).parent.mkdir(parents=True, exist_ok=True)
-        script = (release / dump).read_text().replace("@WORKSPACE@", str(astra.workspace)).replace("@IMAGE@", image)
-        with closing(sqlite3.connect(astra.home / place)) as database:
-            database.executescript(script)
+    load_databases(astra, release, astra.image)
     astra.write({"a.txt": "one\ntwo\n", "b.txt": "new\n"})
 
     assert "+two" in astra("diff", "last").out
@@ -37,3 +29,9 @@ def test_its_session_is_resumed_and_undone(astra, release):
 def test_its_bundle_replays(astra, release):
     report = replayed(astra, release / "run.astra", "--image", astra.image)
     assert [step["verdict"] for step in report["steps"]] == ["same"] * 4
+
+
+@pytest.mark.parametrize("name", ["listing", "plan"])
+def test_a_bundle_of_0_1_1_replays_with_its_mount_points_and_what_its_check_wrote(astra, name):
+    report = replayed(astra, RELEASED / "0.1.1" / f"{name}.astra", "--image", astra.image)
+    assert {step["verdict"] for step in report["steps"]} == {"same"}, report

@@ -81,9 +81,9 @@ class HostWorkspace(Workspace):
         if not self.folder.is_dir():
             raise UsageError(f"The workspace {self.folder} is gone. If it has moved, resume the session with -C.")
         with announcing(self.emit, self._reading):
+            is_adopted = migration.adopt(self, cancel)
             self.users.refresh(cancel)
             once_listed()
-            is_adopted = migration.adopt(self, cancel)
             self._find_copy()
             finished = self.journal.recover()
             self.users.look(cancel)

@@ -1,0 +1,107 @@
+"""Giving a session of version 0.1 the sides that it lacks, and checkpoints that are safe to make a copy from."""
+
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from astra.cancel import Cancel
+from astra.files import remove_tree
+from astra.guard.credentials import holds_credential, is_credential_path
+from astra.guard.index import Index
+from astra.history.fork import sides_at
+from astra.history.timeline import Checkpoint
+from astra.trees.changes import Change, between, reverse
+from astra.trees.copies import amended, changed, filtered
+from astra.trees.objects import EMPTY
+from astra.trees.rules import DRAFT, Filter, git_folder, is_within, lineage
+from astra.trees.scanner import Scanner
+from astra.trees.writer import write
+from astra.workbench.workspace.migration.crash import clean_up_after_crash
+from astra.workbench.workspace.migration.legacy import awaits_adoption, stored
+from astra.workbench.workspace.slots import Slot, Tenancy
+
+if TYPE_CHECKING:
+    from astra.workbench.workspace.host import HostWorkspace
+
+
+def adopt(workspace: "HostWorkspace", cancel: Cancel) -> bool:
+    """Say whether the session was one of version 0.1. Call this before the first look at the user's folder.
+
+    Each part removes its own cue last, so the next command finishes what a kill has cut off.
+    """
+    is_old = awaits_adoption(workspace.timeline)
+    if is_old:
+        _give_sides(workspace)
+    clean_up_after_crash(workspace, cancel)
+    _take_in_held_files(workspace)
+    return is_old
+
+
+def _give_sides(workspace: "HostWorkspace") -> None:
+    timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
+    credentials = _recorded_credentials(workspace)
+    hidden = sorted({change.path for change in credentials})
+    # In a closed copy, a repository that the agent made is private until `astra apply` hands it over.
+    made = () if workspace.way_out else timeline.changes(timeline.checkpoints)
+    repositories = {git_folder(change.path) for change in made} - {""}
+
+    def without(tree: str, *paths: str) -> str:
+        return amended(store, owner, tree, dict.fromkeys([*hidden, *paths]))
+
+    checkpoints = []
+    for old in timeline.checkpoints:
+        before, after, whole = without(old.before, *repositories), without(old.after, *repositories), without(old.after)
+        sandbox = None if whole == after else whole
+        checkpoints.append(old.model_copy(update={"before": before, "after": after, "sandbox": sandbox}))
+    sides = sides_at(timeline, checkpoints).but(hidden=hidden)
+    if workspace.way_out:
+        sides = sides.but(sandbox=sides.work)
+    else:
+        applied = without(stored(timeline, "applied", "") or sides.work, *repositories)
+        sides = sides.but(base=filtered(store, owner, applied, lambda _, entry: bool(entry.id)))
+        _take_over_copy(workspace, credentials)
+    timeline.pin(checkpoints, sides)
+    timeline.replace(checkpoints, sides)
+    timeline.release_the_rest()
+
+
+def _recorded_credentials(workspace: "HostWorkspace") -> list[Change]:
+    """Version 0.1 hid only `.env` files. One that the agent changed stays on record, or no undo could restore it."""
+    store, checkpoints = workspace.timeline.trees, workspace.timeline.checkpoints
+    touched = {change.path for saved in checkpoints for change in between(store, saved.before, saved.after)}
+    exposed = {workspace.inside(path, "--expose") for path in workspace.session.header.options.get("expose", ())}
+    gaps = [(EMPTY, checkpoints[0].before), *((one.after, other.before) for one, other in pairwise(checkpoints))]
+    found = {
+        change.path: Change(change.path, None, entry)
+        for gap in gaps
+        for change in between(store, *gap)
+        if (entry := change.after) and entry.is_file and entry.id and change.path not in touched
+        if not ("." in exposed or is_within(change.path, exposed))
+        if is_credential_path(change.path) or holds_credential(next(store.chunks(entry.id), b""))
+    }
+    index = Index(workspace.folder)
+    for folder in {"", *(part for path in found for part in lineage(path)[:-1])}:
+        index.note(f"{folder}/".lstrip("/"), has_git=(workspace.folder / folder / ".git").exists())
+    return [change for path, change in found.items() if not index.has_file(path)]
+
+
+def _take_over_copy(workspace: "HostWorkspace", credentials: list[Change]) -> None:
+    """Such a copy never followed the user's edits. It is marked busy, so the next look finds what is not on record."""
+    workspace.session.state.detached, workspace.way_in = True, False
+    if (slot := Slot(workspace.owner.folder)).root.is_dir():
+        write(workspace.timeline.trees, slot.root, reverse(credentials), f"{DRAFT}migration")
+        slot.mark(Tenancy(workspace.session.id, busy=True, owner=str(slot.root.stat()[4:6])))
+
+
+def _take_in_held_files(workspace: "HostWorkspace") -> None:
+    """Version 0.1 moved them to a folder of the session's. Now they are changes that have not come out."""
+    timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
+    if not (folder := workspace.owner.folder / "held").is_dir():
+        return
+    old = timeline.sides
+    found = between(store, EMPTY, Scanner.once(store, owner, folder, Filter()))
+    held = [c for c in found if not (git_folder(c.path) or (c.is_folder and store.find(old.work, c.path)))]
+    new = old.but(work=changed(store, owner, old.work, held), sandbox=changed(store, owner, old.sandbox, held))
+    # As a background checkpoint, it leaves an undo before it as the last thing done.
+    step = workspace.session.info.n_steps
+    timeline.advance(new, Checkpoint(step=step, before=old.work, after=new.work, background=True))
+    remove_tree(folder)

@@ -1,0 +1,117 @@
+"""Finishing a run of version 0.1 that was killed. Its last action wrote straight into the user's folder."""
+
+import json
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from astra.cancel import Cancel
+from astra.files import remove_tree
+from astra.guard import names
+from astra.history.timeline import Checkpoint
+from astra.trees.changes import Change, between
+from astra.trees.copies import amended, changed, grafted
+from astra.trees.objects import EMPTY, EMPTY_FILE, Entry, kept_mode
+from astra.trees.rules import Filter, git_folder, is_within, lineage
+from astra.trees.scanner import Scanner
+from astra.workbench.workspace.journal import Transition
+from astra.workbench.workspace.migration.legacy import stored, was_out_of_sight
+from astra.workspace import paths
+
+if TYPE_CHECKING:
+    from astra.workbench.workspace.host import HostWorkspace
+
+CRASH_MARK = "armed.json"
+"""Version 0.1 had this file in a session's folder for as long as the agent could write to the user's."""
+_UNSEEN_AFTER_A_CRASH = 2 * 10**9
+_SET_ID = stat.S_ISUID | stat.S_ISGID
+
+
+def clean_up_after_crash(workspace: "HostWorkspace", cancel: Cancel) -> None:
+    state = workspace.owner.folder
+    if not (state / CRASH_MARK).exists():
+        return
+    if workspace.timeline.has_sides:
+        workspace.journal.recover()
+        _record_last_action(workspace, json.loads((state / CRASH_MARK).read_bytes())["checkouts"], cancel)
+        remove_tree(state / "shift")
+        _take_out_what_was_planted(workspace)
+    _remove_mount_points(workspace.folder, workspace.site.recall("stubs") or ())
+    (state / CRASH_MARK).unlink()
+
+
+def _record_last_action(workspace: "HostWorkspace", users_checkouts: list[str], cancel: Cancel) -> None:
+    """The run left the times at which it was at work, and nothing else tells its changes from the user's."""
+    timeline, store, owner, users = workspace.timeline, workspace.timeline.trees, workspace.session.id, workspace.users
+    began, ended, pulse = (_ctime(workspace.owner.folder / "shift" / name) for name in ("began", "ended", "pulse"))
+    if not began:
+        return
+    old, last, ended = timeline.sides, timeline.checkpoints[-1].after, ended or pulse + _UNSEEN_AFTER_A_CRASH
+    found = between(store, old.work, users.look(cancel))
+    # An `.envrc` passes for a credential, so the look has not read it.
+    unread = {path for path in users.hidden if names.is_auto_run_path(path) and not store.find(old.work, path)}
+    for path in sorted(unread):
+        data = paths.read(users.root, path) or b""
+        found.append(Change(path, None, EMPTY_FILE._replace(size=len(data), id=store.put_stream(owner, [data]))))
+    unseen = {*stored(timeline, "leave_out", ()), *old.hidden, *users.hidden - unread}
+
+    def is_agents(path: str) -> bool:
+        if is_within(path, unseen) or was_out_of_sight(path) or users.keeps_out(path):
+            return False
+        # A path that is gone, or came along with a renamed folder, shows its time on a folder above it.
+        own, *above = (_ctime(users.root / part) for part in reversed(["", *lineage(path)]))
+        return own <= ended and max(own, *above) >= began and (own >= began or not own or bool(above[1:]))
+
+    changes = [change for change in found if is_agents(change.path)]
+    for change in changes:
+        _drop_set_id(users.root, change.path)
+    repositories: dict[str, Entry | None] = {}
+    for path in (f"{prefix}.git" for prefix in users.index.checkouts if prefix[:-1] not in users_checkouts):
+        if 0 < _ctime(users.root / path / "HEAD") <= ended and stat.S_ISDIR(
+            mode := (users.root / path).lstat().st_mode
+        ):
+            tree = Scanner.once(store, owner, users.root / path, Filter())
+            repositories[path] = Entry(kept_mode(mode), 0, tree)
+    work = changed(store, owner, old.work, changes)
+    after = grafted(store, owner, changed(store, owner, last, changes), repositories)
+    checkpoint = Checkpoint(step=workspace.session.info.n_steps, before=last, after=after)
+    timeline.advance(old.but(base=work, work=work, sandbox=work), checkpoint if after != last else None)
+
+
+def _take_out_what_was_planted(workspace: "HostWorkspace") -> None:
+    """A run that ended in order did this itself. The files that the host would run are held from now on."""
+    timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
+    sides, obeyed = timeline.sides, names.GIT_DIRECTORY_PARTS - {"head", "objects", "refs"}
+    made = [change for change in timeline.changes(timeline.checkpoints) if not change.before]
+    in_git = [c for c in made if (top := git_folder(c.path)) and c.path[len(top) + 1 :].partition("/")[0] in obeyed]
+    workspace.users.look(Cancel())
+    held = workspace.sync.auto_run(sides.work, [change for change in made if not git_folder(change.path)])
+    planted = [change for change in made if change.path in held] + in_git
+    found, gone = changed(store, owner, EMPTY, planted), dict.fromkeys(change.path for change in planted)
+    base = amended(store, owner, sides.base, gone)
+    workspace.journal.carry_out(
+        Transition(sides=sides.but(base=base), found=found, wanted=amended(store, owner, found, gone))
+    )
+
+
+def _drop_set_id(workspace: Path, path: str) -> None:
+    parent, _, name = path.rpartition("/")
+    with suppress(OSError), paths.open_folder(workspace, parent) as folder, paths.open_file(folder, name) as file:
+        if (mode := stat.S_IMODE(os.fstat(file.fileno()).st_mode)) & _SET_ID:
+            os.fchmod(file.fileno(), mode & ~_SET_ID)
+
+
+def _remove_mount_points(workspace: Path, stubs: Iterable[str]) -> None:
+    for path in stubs:
+        parent, _, name = path.rpartition("/")
+        with suppress(OSError), paths.open_folder(workspace, parent) as folder:
+            os.rmdir(name, dir_fd=folder)
+
+
+def _ctime(path: Path) -> int:
+    with suppress(OSError):
+        return os.lstat(path).st_ctime_ns
+    return 0

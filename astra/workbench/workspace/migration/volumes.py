@@ -1,0 +1,83 @@
+"""Moving the git directories and dependency folders of version 0.1 from its volumes and patches into trees."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from astra.history import patches
+from astra.history.timeline import Checkpoint, Timeline
+from astra.sandbox import images
+from astra.sandbox.engine import Engine
+from astra.sandbox.spec import Owner, Spec
+from astra.sandbox.stash import read_volume
+from astra.sandbox.volumes import Volumes
+from astra.trees.changes import between
+from astra.trees.copies import amended, changed, grafted
+from astra.trees.objects import EMPTY, EMPTY_FOLDER, Entry
+from astra.trees.rules import git_folder
+from astra.trees.tar import record_tar
+from astra.workbench.workspace.journal import Transition
+from astra.workbench.workspace.migration.legacy import stored
+from astra.workbench.workspace.private import with_private
+from astra.workspace.view import SHELF, WORKSPACE
+
+if TYPE_CHECKING:
+    from astra.workbench.workspace.host import HostWorkspace
+
+
+def unpack_volumes(workspace: "HostWorkspace", engine: Engine, spec: Spec) -> None:
+    """Do this before a start. The first checkpoint gets its `sandbox` tree last, and that marks the work as done."""
+    timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
+    if timeline.checkpoints[0].sandbox:
+        return
+    state, places = timeline.session.state, _places(stored(timeline, "covered", ()))
+
+    def read(source: Owner) -> dict[str, Entry | None]:
+        found: dict[str, Entry | None] = {}
+        for target in Volumes(engine, Spec(source)).existing(places):
+            image = (state.base and engine.image(state.base)) or images.ensure(engine, spec.image, workspace.emit)
+            tree = record_tar(store, owner, read_volume(engine, source, target, image["Id"]))
+            found[places[target]] = EMPTY_FOLDER._replace(id=tree)
+        return found
+
+    checkpoints = with_private_files(timeline, grafted(store, owner, EMPTY, read(spec.seed) if spec.seed else {}))
+    # Only the volumes have what an action wrote that was cut off, or that no patch could hold.
+    newest = read(workspace.owner) if state.container != "void" else {}
+    private = grafted(store, owner, checkpoints[-1].sandbox or EMPTY, newest)
+    sandbox = with_private(store, owner, timeline.sides.sandbox, checkpoints[-1].after, private)
+    workspace.journal.carry_out(Transition(sides=timeline.sides.but(sandbox=sandbox)))
+    timeline.pin(checkpoints, timeline.sides)
+    timeline.replace(checkpoints, timeline.sides)
+    Volumes(engine, Spec(workspace.owner)).discard(_places(stored(timeline, "leave_out", ())), overlays=True)
+
+
+def with_private_files(timeline: Timeline, seed: str = EMPTY, limit: int | None = None) -> list[Checkpoint]:
+    """The checkpoints, each with a `sandbox` tree: `seed`, and what the patches so far hold of the private folders."""
+    store, owner, found = timeline.trees, timeline.session.id, []
+    recorded, private = EMPTY, seed
+    moved = {target: f"{WORKSPACE}/{path}" for target, path in _places(stored(timeline, "leave_out", ())).items()}
+    kept: Mapping[str, str | None] = {**moved, "": None}
+    for checkpoint in timeline.checkpoints[:limit]:
+        if checkpoint.patch and not checkpoint.patch.lost:
+            with patches.merged(store, [checkpoint.patch], kept) as (tar, _, gone):
+                written = between(store, EMPTY, record_tar(store, owner, tar, under=WORKSPACE[1:]))
+            private = amended(store, owner, private, dict.fromkeys(path[len(WORKSPACE) + 1 :] for path in gone))
+            private = changed(store, owner, private, written)
+        # A file that was too large to record has an entry without content, which no copy can be made from.
+        differences = between(store, recorded, checkpoint.sandbox or checkpoint.after)
+        edits = {path: entry if entry and entry.id else None for path, _, entry in differences}
+        recorded = amended(store, owner, recorded, edits)
+        found.append(checkpoint.model_copy(update={"sandbox": with_private(store, owner, recorded, EMPTY, private)}))
+    return found
+
+
+def _places(paths: Iterable[str]) -> dict[str, str]:
+    """Where a volume for each of these paths could be mounted. That of a worktree's or a submodule's git was apart."""
+    places = {}
+    for path in paths:
+        places[f"{WORKSPACE}/{path}"] = path
+        if git_folder(path):
+            digest = hashlib.sha256(os.fsencode(path.rpartition("/")[0])).hexdigest()[:10]
+            places[f"{SHELF}/git/{digest}/dir"] = path
+    return places
