@@ -23,7 +23,8 @@ def test_what_the_user_has_saved_is_no_consent(home, monkeypatch):
     consent, notes = Consent({}), []
     settings = consent.settings(GREEDY, notes)
     assert network_of(settings) == ("none", False, [], "allowlist")
-    assert (settings.env, settings.expose, settings.service, consent.hosts) == ([], [], [], [])
+    assert (settings.env, settings.service, consent.hosts) == ([], [], [])
+    assert settings.expose == ["."]  # That is the replay's own folder, which has only the bundle's files.
     assert (settings.memory, settings.pids) == (1 << 30, 1024)
     for remedy in ("--allow-setup", "--allow-install", "--allow-host '*.example.org'", "TOKEN", "--memory"):
         assert remedy in "\n".join(notes)

@@ -42,7 +42,7 @@ def test_setup_and_installs_replay_offline_on_an_engine_without_the_image(
     derive, busybox_image, astra, bundle, second_engine
 ):
     image = derive(busybox_image, {"bin/apk": APK, "lib/apk/db/installed": b""})
-    setup = "echo lib >node_modules/lib; echo tool >~/tool; echo lock >deps.lock"
+    setup = "mkdir node_modules; echo lib >node_modules/lib; echo tool >~/tool; echo lock >deps.lock"
     steps = (
         act("astra-install hello"),
         act("hello; cat node_modules/lib ~/tool deps.lock; touch node_modules/lib ~/tool"),

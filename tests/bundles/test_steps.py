@@ -1,8 +1,10 @@
 from astra.agent import transcript
-from astra.history.timeline import Checkpoint, Timeline
+from astra.history.timeline import Checkpoint, Sides, Timeline
 from astra.messages import Extra, Message, Result
 from astra.runtime.export_steps import chapters
 from astra.settings import Settings
+from astra.trees.rules import Filter
+from astra.trees.scanner import Scanner
 from astra.workbench.home import Home
 
 
@@ -12,10 +14,10 @@ def test_what_did_not_run_to_its_end_is_skipped_and_an_undo_is_the_users_edit(tm
         timeline, trees = Timeline(session, home.trees), []
         for text in ("start", "agent", "start"):
             (tmp_path / "a").write_text(text)
-            trees.append(timeline.record(tmp_path).tree)
-        timeline.add(Checkpoint(step=0, before=trees[0], after=trees[0]))
-        timeline.add(Checkpoint(step=1, before=trees[0], after=trees[1]))
-        timeline.add(Checkpoint(step=1, before=trees[1], after=trees[2], kind="undo"))
+            trees.append(Scanner.once(home.trees, session.id, tmp_path, Filter()))
+        timeline.advance(Sides(), Checkpoint(step=0, before=trees[0], after=trees[0]))
+        timeline.advance(Sides(), Checkpoint(step=1, before=trees[0], after=trees[1]))
+        timeline.advance(Sides(), Checkpoint(step=1, before=trees[1], after=trees[2], kind="undo"))
         answers = {
             "slow": transcript.observation(
                 "slow", Result("", -1, "The action timed out after 2.5 seconds, and so on.")

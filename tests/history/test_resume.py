@@ -43,8 +43,7 @@ def test_files_come_back_from_the_checkpoints_when_the_engine_has_lost_them(astr
 
 def test_a_container_removed_mid_action_is_restored_before_its_checkpoint(astra, monkeypatch):
     def remove_container():
-        while not (astra.workspace / "begun").exists():
-            time.sleep(0.02)
+        astra.wait_for("begun")
         astra.engine.api.remove_container(astra.containers()[0], force=True)
 
     def slow_restore(*args):

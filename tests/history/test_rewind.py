@@ -5,10 +5,10 @@ import re
 import pexpect
 
 from astra.scripted.server import act
-from tests.history.test_undo import snapshot
+from tests.history.test_undo import LINES, snapshot
 
 STEPS = [
-    act("echo one | tee w /tmp/c node_modules/m >~/h; mkdir /tmp/d; touch /tmp/d/f"),
+    act("mkdir node_modules; echo one | tee w /tmp/c node_modules/m >~/h; mkdir /tmp/d; touch /tmp/d/f"),
     act("echo two | tee w /tmp/c node_modules/m; rm ~/h; mv /tmp/d /tmp/e; ln -s e /tmp/d"),
 ]
 LOOK = act("echo $(cat w /tmp/c node_modules/m ~/h 2>/dev/null; ls -F /tmp /tmp/d/)")
@@ -25,6 +25,28 @@ def test_rewind_restores_all_three_and_later_steps_stay_recoverable(astra):
     assert "echo two" not in run.all_seen
     astra("rewind", twin, "--step", 2, "--yes")
     assert AFTER[1] in astra.resume(LOOK, session=twin).seen(1)
+
+
+def test_rewind_keeps_the_users_edits_and_its_twin_brings_all_back(astra):
+    astra.write({"shared.txt": LINES})
+    astra.run(act("sed -i 1s/0/one/ shared.txt"), act("sed -i s/^9$/two/ shared.txt; mkdir new; touch new/made"))
+    session = astra.sessions()[0]["id"]
+    astra.write({"shared.txt": (astra.workspace / "shared.txt").read_text() + "user\n", "new/mine": "user\n"})
+    before = snapshot(astra.workspace)
+    rewound = astra("rewind", session, "--step", 1, "--yes")
+    assert rewound.code == 0
+    assert (astra.workspace / "shared.txt").read_text() == f"one{LINES[1:]}user\n"
+    assert os.listdir(astra.workspace / "new") == ["mine"]
+    assert astra(*re.search(r"`astra (rewind .*?)` brings it back", rewound.err)[1].split(), "--yes").code == 0
+    assert snapshot(astra.workspace) == before
+
+
+def test_the_model_hears_of_no_undo_that_a_rewind_went_past(astra):
+    astra.run(act("echo one >w"), act("echo two >w"))
+    session = astra.sessions()[0]["id"]
+    assert astra("undo", session, "--yes").code == astra("rewind", session, "--step", 1, "--yes").code == 0
+    run = astra.resume(act("cat w"), session=session)
+    assert ("<output>\none\n" in run.seen(1), "has undone" in run.all_seen) == (True, False)
 
 
 def test_fork_has_its_own_copy_and_outlives_its_parent(astra):
@@ -53,13 +75,8 @@ def test_rewinding_to_each_step_gives_exactly_that_steps_tree(astra):
     ]
 
     def step(_):
-        trees.append(
-            {
-                path: entry
-                for path, entry in snapshot(astra.workspace).items()
-                if path.name not in (".venv", "node_modules")
-            }
-        )
+        # The user's folder gets the last action's changes while the model thinks, and the copy has them already.
+        trees.append(snapshot(astra.in_copy(".")) if trees else {})
         paths = ["a", "b", "c", "a/a", "a/b", "b/c"]
         return act("; ".join(chance.choice(verbs).format(*chance.sample(paths, 2)) for _ in range(8)))
 

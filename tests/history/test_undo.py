@@ -1,16 +1,9 @@
 import os
 import subprocess
-import time
 
-from astra.history.shift import Shift
-
-from astra.cancel import Cancel
-from astra.history import recorder
 from astra.scripted.server import act
-from astra.trees.changes import Change
-from astra.trees.objects import Entry
-from astra.workbench.home import Home
 from tests.driver import SUBMIT, git
+from tests.history.test_between_actions import until
 
 LINES = "".join(f"{n}\n" for n in range(20))
 
@@ -48,12 +41,12 @@ def test_the_users_changes_are_kept_apart(astra):
     astra.write({"shared.txt": LINES, "clash.txt": "start\n"})
 
     def user_edits(_):
-        time.sleep(0.5)  # No person edits a file in the same instant as the agent.
+        until(lambda: "agent1" in (astra.workspace / "shared.txt").read_text())
         astra.write({"during.txt": "user\n", "shared.txt": (astra.workspace / "shared.txt").read_text() + "user\n"})
         return act("sed -i s/^9$/agent2/ *.txt")
 
     run = astra.run(act("sed -i 1s/0/agent1/ shared.txt; echo agent >clash.txt"), user_edits)
-    assert "changed between actions: during.txt, shared.txt" in run.err
+    assert astra.trajectory()["info"]["sandbox"]["changed_by_user"] == ["during.txt", "shared.txt"], run.err
     astra.write({"since.txt": "user\n", "clash.txt": "user\n"})
     assert "user" not in astra("diff", "last").out
     assert [line for line in astra("diff", "last", "--step", 2).out.split("\n") if line.startswith("+a")] == ["+agent2"]
@@ -69,9 +62,7 @@ def test_the_users_changes_are_kept_apart(astra):
 
 def test_a_background_jobs_changes_are_the_agents(astra):
     def wait_for_it(_):
-        deadline = time.monotonic() + 30
-        while not (astra.workspace / "late").exists() and time.monotonic() < deadline:
-            time.sleep(0.01)
+        until((astra.workspace / "late").exists)
         return SUBMIT
 
     astra.run(act("(sleep 0.3; touch late; sleep 300) &"), wait_for_it)
@@ -79,13 +70,17 @@ def test_a_background_jobs_changes_are_the_agents(astra):
     assert os.listdir(astra.workspace) == []
 
 
-def test_an_action_that_a_crash_cut_off_can_be_undone(astra):
-    astra.write({"a.txt": "a\n"})
-    astra.kill_when("gone", act("rm a.txt; touch gone; sleep 300"))
-    time.sleep(2.5)  # By now the mount points, which come and go, are later than anything that the agent did.
-    (astra.workspace / ".venv").rmdir()
+def test_an_action_that_a_crash_cut_off_is_told_apart_from_the_users_later_edits(astra):
+    astra.write({"a.txt": "a\n", "shared.txt": LINES, "dropped.txt": ""})
+    astra.kill_when("gone", act("rm a.txt; sed -i 1s/0/agent/ shared.txt; touch gone; sleep 300"))
+    astra.write({"shared.txt": LINES + "user\n", "since.txt": "user\n"})
+    (astra.workspace / "dropped.txt").unlink()
+    diff = astra("diff", "last").out
+    assert ("+agent" in diff, "user" in diff, "dropped" in diff) == (True, False, False)
+    assert (astra.workspace / "shared.txt").read_text() == f"agent{LINES[1:]}user\n"
     assert astra("undo", "last", "--yes").code == 0
-    assert os.listdir(astra.workspace) == ["a.txt"]
+    texts = {path.name: path.read_text() for path in astra.workspace.iterdir()}
+    assert texts == {"a.txt": "a\n", "shared.txt": LINES + "user\n", "since.txt": "user\n"}
 
 
 def test_patch_applies_and_leaves_out_astras_own_files(astra, tmp_path):
@@ -102,15 +97,16 @@ def test_patch_applies_and_leaves_out_astras_own_files(astra, tmp_path):
     assert (tmp_path / "clone/b.bin").read_bytes() == b"\0\xff"
 
 
-def test_a_file_that_outgrew_the_checkpoints_is_restored_but_none_is_deleted(astra):
+def test_large_files_are_restored_too(astra):
     astra.write({"notes": "mine\n"})
     (astra.workspace / "data").mkdir()
     with (astra.workspace / "data/huge").open("wb") as file:
-        file.truncate(200 << 20)
+        file.truncate(140 << 20)
     astra.run(act("truncate -s 30M notes; mv data moved"))
-    astra("undo", "last", "--yes")
+    assert astra("undo", "last", "--yes").code == 0
     assert (astra.workspace / "notes").read_text() == "mine\n"
-    assert (astra.workspace / "moved/huge").stat().st_size == 200 << 20
+    assert (astra.workspace / "data/huge").stat().st_size == 140 << 20
+    assert not (astra.workspace / "moved").exists()
 
 
 def test_a_file_that_is_exposed_later_is_recorded_from_then_on(astra):
@@ -146,22 +142,9 @@ def test_what_the_user_deletes_after_a_run_stays_deleted(astra):
     assert os.listdir(astra.workspace) == []
 
 
-def test_an_edit_that_a_look_has_missed_is_the_users(tmp_path):
-    shift, began = Shift(tmp_path / "shift"), time.time()
-    time.sleep(0.02)
-    (tmp_path / "edited").touch()
-    time.sleep(0.02)
-    shift.recorded(began)
-    shift.begin()
-    (tmp_path / "made").touch()
-    shift.end()
-    edited, made = (Change(name, None, Entry(0o100644)) for name in ("edited", "made"))
-    assert shift.users(tmp_path, [edited, made]) == [edited]
-
-
 def test_taking_back_an_undo_revives_nothing_that_the_user_deleted(astra):
     def user_adds(_):
-        time.sleep(0.5)
+        until((astra.workspace / "new/made").exists)
         astra.write({"new/mine": "user\n"})
         return act("true")
 
@@ -177,7 +160,8 @@ def test_taking_back_an_undo_revives_nothing_that_the_user_deleted(astra):
 def test_undo_keeps_what_the_user_has_since_installed_in_the_agents_folder(astra):
     astra.run(act("mkdir pkg; echo {} >pkg/package.json"))
     astra.write({"pkg/node_modules/mine/index.js": "user\n"})
-    assert astra("undo", "last", "--yes").code == 1
+    assert astra("undo", "last", "--yes").code == 0
+    assert os.listdir(astra.workspace / "pkg") == ["node_modules"]
     assert (astra.workspace / "pkg/node_modules/mine/index.js").read_text() == "user\n"
 
 
@@ -186,20 +170,3 @@ def test_taking_back_an_undo_restores_the_agents_repository(astra, image):
     astra.resume(flags=["-t", "More."])
     assert [astra("undo", "last", "--yes").code for _ in range(2)] == [0, 0]
     assert git(astra.workspace / "sub", "log", "--format=%s") == "One\n"
-
-
-def test_a_slow_workspace_is_looked_at_again_once_other_paths_are_hidden(astra, monkeypatch):
-    monkeypatch.setattr(recorder, "_DEAR", 0)
-    astra.write({"d/e/.env": "SECRET=1\n"})
-    with Home() as home, home.throwaway(str(astra.workspace)) as session:
-        session.header.options = {"expose": ["d"]}
-        ground = home.ground(session, lambda _: None)
-        ground.recover()
-        ground.shield._expose.clear()
-        ground.shield.look()
-        for step in (0, 1):  # A restart, and then an action that changes nothing.
-            if step:
-                ground.recorder._shift.begin()
-            ground.recorder.after(step, lambda: False, lambda: None)
-            ground.recorder.wait(Cancel())
-        assert ground.timeline.changes(ground.timeline.checkpoints) == []
