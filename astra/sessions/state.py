@@ -20,6 +20,8 @@ class SetupState(Record):
     command: str | None = None
     fingerprint: str = ""
     env: dict[str, str] = {}
+    step: int = 0
+    """The checkpoints of earlier steps lack its files."""
 
 
 class SeedState(Record):

@@ -38,7 +38,7 @@ class Setup:
     def __init__(self, parts: Parts, cancel: Cancel) -> None:
         self._parts, self._cancel, self._emit = parts, cancel, parts.emit
         self._workspace, self._state = parts.workspace, parts.workspace.session.state
-        self._cache = Cache(parts.home, parts.engine)
+        self._cache, self._step = Cache(parts.home, parts.engine), parts.workspace.session.info.n_steps
 
     def prepare(self) -> Prepared:
         state = self._state
@@ -114,17 +114,25 @@ class Setup:
         """Manifests that the agent has edited get no network unless the user asks anew."""
         done = self._state.setup or SetupState()
         is_due = done.command != text or self._seed_is_gone()
+        if not is_due and self._step < done.step:
+            self._install_again(done)
         job = Job(self._parts, text, self._cancel) if is_due or is_given else None
         if job and not job.is_empty and (is_due or job.fingerprint != done.fingerprint):
             return self._seeded(text)
         return Prepared(self._parts.spec)
+
+    def _install_again(self, done: SetupState) -> None:
+        """A rewind or a fork has gone back to before the setup, on whose snapshot the session still stands."""
+        if (seed := self._parts.spec.seed) and (entry := self._cache.read(seed)) and entry.files:
+            self._workspace.install(entry.files)
+        done.step = self._step
 
     def _seed_is_gone(self) -> bool:
         seed = self._parts.spec.seed
         return bool(seed and not ((entry := self._cache.read(seed)) and self._cache.is_whole(entry)))
 
     def _record(self, job: Job, env: dict[str, str], unfinished: list[str]) -> None:
-        self._state.setup = SetupState(command=job.text, fingerprint=job.fingerprint, env=env)
+        self._state.setup = SetupState(command=job.text, fingerprint=job.fingerprint, env=env, step=self._step)
         has_run = ["The project's dependencies are installed."] if job.recipe.fetch else []
         self._state.setup_notes = has_run + unfinished
 
