@@ -133,6 +133,7 @@ class Chat:
         finally:
             self._watcher = None
             self.person.end_task()
+            run.bench.begin_turn(run.settings)  # Between tasks, the user's own mode says if jobs' files are kept.
             watcher.wait()
 
     def request(self, text: str, route: Literal["build"] | None = None) -> None:

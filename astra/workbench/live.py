@@ -60,6 +60,8 @@ class LiveSession:
         self._enter(State.RECORDING)
 
     def begin_turn(self, settings: Settings) -> None:
+        if settings.plan != self._workspace.plans and self.state is State.IDLE:
+            self._enter(State.RECORDING)  # What jobs write next must not be judged by the mode that has ended.
         self._parts, self._workspace.plans = replace(self._parts, settings=settings), settings.plan
         if self.executor:
             self.executor.services = settings.service

@@ -1,10 +1,14 @@
 import json
 from contextlib import nullcontext
 
+import pytest
+
 from astra.agent.actions import SENTINEL
+from astra.cancel import Cancel
 from astra.chat.commands import history, table
 from astra.config import read_config, update_config
 from astra.models import keys
+from astra.routing.jev import Jev
 from astra.scripted.server import ScriptedServer, act, whole
 from astra.threads import background
 from astra.workbench import workbench
@@ -84,8 +88,7 @@ async def test_plan_build_and_verify(astra):
     async with opened(astra, *script) as screen:
         assert "no plan yet" in await screen.do("/build")
         assert "found no check" in await screen.do("/verify")
-        containers = astra.containers()
-        began = astra.engine.api.inspect_container(containers[0])["State"]["StartedAt"]
+        bench = screen.chat.seat.run.bench
         await screen.do("/plan")
         await screen.send("Think")
         assert "· plan ·" in await screen.answer("touch early", "y")
@@ -100,7 +103,7 @@ async def test_plan_build_and_verify(astra):
         asked = screen.server.requests[2].json["messages"][-1]["content"]
         assert "Goal: Make a" in asked
         assert "The user has just run `test -e a`" in asked
-        assert astra.engine.api.inspect_container(containers[0])["State"]["StartedAt"] == began
+        assert (screen.chat.seat.run.bench, bench.restarts) == (bench, 0)
     assert [path.name for path in astra.workspace.iterdir()] == ["a"]
 
 
@@ -144,6 +147,20 @@ async def test_declining_leaves_jobs_running_and_a_second_undo_takes_back_the_fi
             assert question in await screen.answer("Take back", "y")
             await screen.idle()
             assert file.exists() == is_there
+
+
+@piloted
+@pytest.mark.parametrize("is_routed", [False, True], ids=["/plan", "Jev"])
+async def test_a_jobs_files_come_out_again_once_planning_is_over(astra, monkeypatch, is_routed):
+    plan = json.dumps({"goal": "Make a", "steps": [{"action": "Touch it"}]})
+    monkeypatch.setattr(Jev, "route", lambda *_: "plan")
+    service = ["until [ -e /tmp/go ]; do usleep 20000; done; touch made"]
+    async with opened(astra, act(f"echo {SENTINEL}; echo '{plan}'"), service=service, plan=not is_routed) as screen:
+        assert "The plan is ready" in await screen.do("Think")
+        if not is_routed:
+            await screen.do("/plan")
+        screen.chat.seat.run.bench.ask("touch /tmp/go", Cancel())  # This is no action, so no checkpoint follows.
+        await screen.until((astra.workspace / "made").exists)
 
 
 @piloted

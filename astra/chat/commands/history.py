@@ -76,7 +76,6 @@ def shell(chat: "Chat") -> None:
                     takeover.future.cancel()
         finally:
             run.rest()
-            run.bench.begin_turn(run.settings)  # Plan mode holds again, if it is on.
     chat.emit(Notice(f"The shell exited with {code}. What you changed there counts as part of the last step."))
 
 

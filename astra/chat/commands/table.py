@@ -54,7 +54,7 @@ COMMANDS = (
     Command("/clear", "Empty the model's context; files and sandbox stay", sessions.clear),
     Command("/compact", "Shorten the context to a digest and the latest steps", sessions.compact),
     Command("/cancel", "Stop the running action or reply", lambda chat: chat.interrupt(), at_once=True),
-    Command("/plan", "Toggle plan mode, in which the workspace is read-only", work.plan),
+    Command("/plan", "Toggle plan mode, in which no change is kept", work.plan),
     Command("/build", "Carry out the latest plan", work.build),
     Command("/verify [CMD]", "Run the project's check, or make CMD the check and run it", work.verify),
     Command("/yolo", "Toggle running commands without asking", work.yolo, at_once=True),
