@@ -173,7 +173,7 @@ class Machine(RuleBasedStateMachine):
         before = read(self.folder)
         is_redo = "last undo" in self.take_back(operations.undo).title
         self.take_back(operations.undo)
-        assert is_redo or read(self.folder) == before
+        assert is_redo or read(self.folder) == before, read(self.folder).items() ^ before.items()
 
     @rule(back=st.integers(1, 3), hazard=hazards)
     def rewind(self, back, hazard):

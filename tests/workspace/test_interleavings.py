@@ -43,6 +43,13 @@ def test_taking_back_an_undo_holds_only_what_was_held_before(machine):
     assert [path for path in read(machine.folder) if path.endswith(".json")] == [".vscode/tasks.json"]
 
 
+def test_a_held_file_does_not_keep_its_neighbours_from_a_redo(machine):
+    machine.user_edits(edit=Edit("append", "d/.vscode/tasks.json"))
+    act(machine, "remove", "d")
+    machine.undo_twice()
+    assert [path for path in read(machine.folder) if path.startswith("d/") and ".vscode" not in path] == []
+
+
 @pytest.mark.parametrize("calls", range(3, 14, 2))
 def test_an_edit_after_a_killed_redo_does_not_make_the_agents_change_the_users(machine, calls):
     act(machine, "replace", SHARED, 5)

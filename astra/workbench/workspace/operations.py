@@ -12,7 +12,7 @@ from astra.trees.changes import Change, between, reverse
 from astra.trees.copies import changed, grafted
 from astra.trees.objects import Entry
 from astra.trees.plan import Step, merge_changes, steps_of
-from astra.trees.rules import git_folder, is_within
+from astra.trees.rules import git_folder, is_within, lineage
 from astra.workbench.workspace import private
 from astra.workbench.workspace.host import HostWorkspace
 from astra.workbench.workspace.journal import Transition
@@ -153,7 +153,11 @@ def _taking_back(workspace: HostWorkspace, changes: list[Change], remaining: Set
 
         def hold(pending: Sequence[Change]) -> Set[str]:
             unasked = workspace.sync.auto_run(work, pending) & remaining if workspace.holds_back else set()
-            return with_dependants(pending, unasked | ({c.path for c in pending} - {c.path for c in edits}))
+            held = unasked | ({c.path for c in pending} - {c.path for c in edits})
+            # A folder that stays only for the sake of a held file does not hold the rest of what is in it.
+            above = {part for path in held for part in lineage(path)[:-1]}
+            removed = {c.path for c in pending if not (c.after and c.after.is_folder)}
+            return with_dependants(pending, held - (above & removed))
 
         transition, more = workspace.sync.outward(sides, hold)
         found, wanted, used = taking_back_repositories(store, owner, workspace.folder, changes)
