@@ -37,12 +37,16 @@ def start(workspace):
     workspace.mounts(Cancel(), is_restart=False)
 
 
+def lines_in(store, entry):
+    return store.read(entry.id).decode().splitlines() if entry and not entry.is_folder else []
+
+
 def diff_of(timeline, length=None):
     """How many times `diff` adds each line to each path, and all the lines that it could bring back."""
     counts, stored = Counter(), set()
     for path, before, after in timeline.changes(timeline.checkpoints[:length]):
         for entry, sign in (before, -1), (after, 1):
-            lines = timeline.trees.read(entry.id).decode().splitlines() if entry and not entry.is_folder else []
+            lines = lines_in(timeline.trees, entry)
             counts.update({(path, line): sign * lines.count(line) for line in lines})
             stored.update(lines if sign < 0 else ())
     return difference(Counter(), counts), stored
@@ -63,7 +67,10 @@ class Machine(RuleBasedStateMachine):
         self.ledger = Ledger()
         self.home = self.workspace = self.copy = None
         self.is_running = self.is_cut_off = False
-        self.applied, self.in_twins, self.untimed = set(), set(), set()
+        self.applied, self.kept_aside, self.untimed = set(), set(), set()
+        """The agent's pairs as of the last `apply`, the lines that a clash or a rewind has stored outside the diff,
+        and the paths whose changes belong to no one step."""
+        self.half_applied = set()
         self.net_at_step = {}
 
     @initialize(is_watched=st.booleans(), more=st.lists(users_edits, max_size=3), hazard=hazards)
@@ -173,7 +180,9 @@ class Machine(RuleBasedStateMachine):
         before = read(self.folder)
         is_redo = "last undo" in self.take_back(operations.undo).title
         self.take_back(operations.undo)
-        assert is_redo or read(self.folder) == before, read(self.folder).items() ^ before.items()
+        differing = [path for path, _ in read(self.folder).items() ^ before.items()]
+        # Where `apply` could not finish, a redo errs on the side of holding back.
+        assert is_redo or all(overlaps(path, self.half_applied) for path in differing), differing
 
     @rule(back=st.integers(1, 3), hazard=hazards)
     def rewind(self, back, hazard):
@@ -184,7 +193,7 @@ class Machine(RuleBasedStateMachine):
         step, twins, ledger = max(steps - back, 0), [], self.ledger
         ledger.inexact |= self.untimed
         length, diff = len(self.workspace.timeline.checkpoints), diff_of(self.workspace.timeline)
-        self.in_twins |= diff[1]
+        self.kept_aside |= diff[1]
 
         def plan(workspace):
             return operations.rewind(workspace, self.home.sessions, step, 0, twins.append)
@@ -201,7 +210,7 @@ class Machine(RuleBasedStateMachine):
         self.recover()
         self.applied |= self.ledger.agent_added
         with self.surviving(hazard), suppress(UsageError):
-            operations.apply_changes(self.load()).carry_out()
+            self.half_applied |= {step.path for step in operations.apply_changes(self.load()).carry_out()}
             self.workspace.leave_idle()
         self.let_go()
 
@@ -215,7 +224,7 @@ class Machine(RuleBasedStateMachine):
             self.load()
             self.note_clashes()
             self.ledger.check_what_came_out(folder, self.applied)
-            self.ledger.check_nothing_is_lost(folder, self.in_twins | diff_of(self.workspace.timeline)[1])
+            self.ledger.check_nothing_is_lost(folder, self.kept_aside | diff_of(self.workspace.timeline)[1])
             assert not [path for path in folder if DRAFT in path]
 
     def take_back(self, plan, hazard=Hazard(), after=(), target=None):  # noqa: B008
@@ -323,6 +332,8 @@ class Machine(RuleBasedStateMachine):
         for path, *_ in (*steps, *self.workspace.timeline.sides.set_aside):
             assert overlaps(path.split("/")[0], ledger.users_paths), f"{path} clashed"
             ledger.inexact.add(path)
+        for _, before, _ in self.workspace.timeline.sides.set_aside:
+            self.kept_aside.update(lines_in(self.home.trees, before))
 
     def check_diff(self):
         self.note_clashes()

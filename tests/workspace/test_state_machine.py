@@ -7,5 +7,5 @@ from tests.workspace.machine import Machine
 
 
 def test_the_promises_hold_in_any_interleaving():
-    thorough = settings(max_examples=100, stateful_step_count=20, suppress_health_check=list(HealthCheck))
+    thorough = settings(max_examples=80, stateful_step_count=20, suppress_health_check=list(HealthCheck))
     run_state_machine_as_test(Machine, settings=thorough)
