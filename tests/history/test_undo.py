@@ -2,6 +2,8 @@ import os
 import subprocess
 
 from astra.scripted.server import act
+from astra.workbench.home import Home
+from astra.workbench.workspace import operations
 from tests.driver import SUBMIT, git
 from tests.history.test_between_actions import until
 
@@ -170,3 +172,15 @@ def test_taking_back_an_undo_restores_the_agents_repository(astra, image):
     astra.resume(flags=["-t", "More."])
     assert [astra("undo", "last", "--yes").code for _ in range(2)] == [0, 0]
     assert git(astra.workspace / "sub", "log", "--format=%s") == "One\n"
+
+
+def test_a_save_between_the_plan_and_the_write_is_merged(astra):
+    astra.write({"shared.txt": LINES})
+    astra.run(act("sed -i 1s/0/agent/ shared.txt"))
+    with Home() as home, home.at_rest(home.sessions.load("last"), lambda _: None) as workspace:
+        planned = operations.undo(workspace)
+        astra.write({"shared.txt": f"agent{LINES[1:]}user\n"})
+        assert planned.carry_out() == []
+    assert (astra.workspace / "shared.txt").read_text() == LINES + "user\n"
+    assert "the last undo" in astra("undo", "last", "--yes").out
+    assert (astra.workspace / "shared.txt").read_text() == f"agent{LINES[1:]}user\n"

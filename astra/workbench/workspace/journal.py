@@ -15,7 +15,7 @@ from astra.trees.changes import between
 from astra.trees.copies import amended
 from astra.trees.objects import EMPTY
 from astra.trees.rules import DRAFT
-from astra.trees.writer import write
+from astra.trees.writer import MOVED, write
 from astra.workbench.workspace.folder import UsersFolder
 
 KIND = JOURNAL
@@ -72,6 +72,9 @@ class Journal:
             drafts.sweep(self._users.root, names, outward, transition.draft)
         for path in failures:
             self._users.listings.doubt(path)
+        # Where the user has just saved, the session goes on, and the change waits to be merged with theirs.
+        saved = {path: failures.pop(path) for path, reason in list(failures.items()) if reason == MOVED}
+        new = new.but(base=self._kept(new.base, old.base, saved))
         failures |= self._write_copy(old.sandbox, self._kept(new.sandbox, old.sandbox, failures), transition.draft)
         if failures:
             trees = {
@@ -90,8 +93,8 @@ class Journal:
             self._timeline.advance(new, checkpoint and checkpoint.model_copy(update={"sandbox": new.sandbox}))
         self._may_be_due = False
         progress.forget(self._store, self._drafts)
-        _log.debug("Wrote %d changes to the user's folder; %d paths were left", len(outward), len(failures))
-        return failures
+        _log.debug("Wrote %d changes to the user's folder; %d paths were left", len(outward), len(failures | saved))
+        return failures | saved
 
     def _kept(self, new: str, old: str, failures: Mapping[str, str]) -> str:
         """The tree `new`, but as it was in `old` at each path that could not be written."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 
+from astra.cancel import Cancel
 from astra.errors import UsageError
 from astra.guard.auto_run import with_dependants
 from astra.history.fork import cut_back, duplicate
@@ -13,10 +14,14 @@ from astra.trees.copies import changed, grafted
 from astra.trees.objects import Entry
 from astra.trees.plan import Step, merge_changes, steps_of
 from astra.trees.rules import git_folder, is_within, lineage
+from astra.trees.writer import MOVED
 from astra.workbench.workspace import private
 from astra.workbench.workspace.host import HostWorkspace
 from astra.workbench.workspace.journal import Transition
 from astra.workbench.workspace.new_repositories import new_repositories, taking_back_repositories
+
+_ROUNDS = 5
+"""How often a file is merged again, if the user keeps saving it just as it is to be replaced."""
 
 
 @dataclass(frozen=True)
@@ -178,4 +183,18 @@ def _carry_out(
     workspace: HostWorkspace, transition: Transition, steps: list[Step], also: Callable[[], object]
 ) -> list[Step]:
     failures = workspace.journal.carry_out(transition, also)
+    for _ in range(_ROUNDS):
+        if not (saved := {path for path, reason in failures.items() if reason == MOVED}):
+            break
+        failures = {path: reason for path, reason in failures.items() if path not in saved} | _again(workspace, saved)
     return [step.kept(failures[step.path]) for step in steps if step.path in failures]
+
+
+def _again(workspace: HostWorkspace, paths: Set[str]) -> dict[str, str]:
+    """Merge the changes that wait at these paths with what the user has saved since the plan. Returns the failures."""
+    sides = workspace.timeline.sides
+    waiting = {change.path for change in between(workspace.timeline.trees, sides.base, sides.work)}
+    workspace.users.look(Cancel())
+    transition, clashes = workspace.sync.outward(sides, lambda _: waiting - paths)
+    left = {path: clashes.get(path, MOVED) for path in paths if path in clashes or path not in waiting}
+    return left | workspace.journal.carry_out(transition)
