@@ -36,7 +36,8 @@ def test_git_dependencies_and_held_files_carry_over_and_credentials_do_not(astra
     del start["id_rsa"]
     assert ".mcp.json" in astra("diff", session, "--stat").out
     fork = astra("fork", session, "--step", 1).out.strip()
-    look = "git log --format=%s; git stash list --format=format:stash%n; git fsck --no-dangling; cat node_modules/m .venv/v /tmp/t"
+    look = "git log --format=%s; git stash list --format=format:stash%n; git fsck --no-dangling; "
+    look += "cat node_modules/m .venv/v /tmp/t"
     assert seen(astra, fork, f"{look}; cat notes.txt; ls") == "Agent Start m1 v t a.txt node_modules notes.txt s.txt"
     assert seen(astra, session, f"{look}; cat notes.txt target/mine .mcp.json") == "Agent Start stash m2 v t mine {}"
     assert not is_in_a_copy(astra, SECRET)
