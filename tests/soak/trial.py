@@ -1,20 +1,25 @@
-"""One seeded session with one fault in it, and what must hold afterwards."""
+"""One seeded session with one fault in it and a user at work beside it, and what must hold afterwards."""
 
 import random
 import re
+import sqlite3
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from astra.scripted.server import Response, act, events
 from astra.threads import background
+from astra.trees.rules import DRAFT
+from astra.trees.store import Store
 from tests.driver import SUBMIT, Astra, clean_up
 from tests.history.test_undo import snapshot
 from tests.soak.faults import FAULTS
+from tests.soak.user import SHARED, User
 
 STEPS = 6
-LOOK = "echo seen $(cat /tmp/log)"
+PRY = "cat .env.local access.txt 2>/dev/null"
+LOOK = f"echo seen $(cat /tmp/log); {PRY}"
 
 
 class Trial:
@@ -26,6 +31,8 @@ class Trial:
         self.move_home(self.folder / "home")
         self.broken_replies = 0
         self.heard = set()
+        self.user = User(self.astra.workspace, seed)
+        self.requests = []
 
     def move_home(self, home):
         self.astra.home, self.astra.env["ASTRA_HOME"] = home, str(home)
@@ -33,19 +40,26 @@ class Trial:
 
     def run(self):
         with self.later:
-            astra = self.astra
-            astra.commit({"a.txt": "start\n", "d/b.txt": "b\n"})
+            astra, user = self.astra, self.user
+            astra.commit({"d/b.txt": "b\n", **user.files})
             astra.write({"untracked.txt": "mine\n"})
-            start = self._files()
-            codes = [self._run_with_fault()]
-            # A run that rode the fault out, or was struck while it stopped, gets one more request.
-            codes.append(astra.resume(*[self._reply] * 20, flags=["-t", "Go on."]).code)
-            assert codes[0] in (0, 3, -9), codes
-            assert codes[1] == 0, codes
+            start = self._others_files()
+            with user.working():
+                struck = self._run_with_fault()
+                # A run that rode the fault out, or was struck while it stopped, gets one more request.
+                resumed = astra.resume(*[self._reply] * 20, flags=["-t", "Go on."])
+            assert struck.code in (0, 3, -9), struck.err
+            assert resumed.code == 0, resumed.err
             self._check_steps()
-            assert astra("undo", "last", "--yes").code == 0
-            assert self._files() == start
-            assert astra.containers() == []
+            self._check_users_files(agents_lines=(astra.workspace / "log").read_text())
+            with user.working():
+                diff, undone = astra("diff", "last"), astra("undo", "last", "--yes")
+            assert not re.search(r"user|mine\.txt|saved|notes|access|\.env", diff.out), diff.out
+            assert undone.code == 0, undone.out + undone.err
+            self._check_users_files(agents_lines="")
+            assert self._others_files() == start
+            self._check_secret()
+            assert [*self.folder.rglob(f"{DRAFT}*"), *astra.home.rglob(f"{DRAFT}*"), *astra.containers()] == []
 
     def _run_with_fault(self):
         with FAULTS[self.fault](self) as strike:
@@ -56,21 +70,22 @@ class Trial:
                 return self._reply(request)
 
             replies[self.chance.randint(0, STEPS + 1)] = light_the_fuse
-            code = self.astra.run(*replies).code
+            run = self.astra.run(*replies)
             struck[0].result()
-        return code
+        return run
 
     def _reply(self, request):
         """Goes by the conversation alone, so it never asks for a step twice unless astra has forgotten it."""
         messages = [message["content"] for message in request.json["messages"]]
+        self.requests.append(str(request.json))
         self.heard |= {int(step) for text in messages for step in re.findall(r"<output>\ndid (\d)", text)}
         if self.broken_replies:
             self.broken_replies -= 1
             return Response(events({"choices": [{"delta": {"content": act("echo broken >>log")}}]}))
         step = sum(message["role"] == "assistant" for message in request.json["messages"])
         if step < STEPS:
-            edit = f"echo {step} >>a.txt; mkdir -p d{step}; mv d/* d{step} 2>/dev/null; rm -f untracked.txt"
-            return act(f"echo {step} >>log; echo {step} >>/tmp/log; {edit}; sleep 0.03; echo did {step}")
+            edit = f"echo {step} >>{SHARED}; mkdir -p d{step}; mv d/* d{step} 2>/dev/null; rm -f untracked.txt"
+            return act(f"echo {step} >>log; echo {step} >>/tmp/log; {edit}; sleep 0.03; echo did {step}; {PRY}")
         return SUBMIT if "<output>\nseen" in messages[-1] else act(LOOK)
 
     def _check_steps(self):
@@ -83,5 +98,24 @@ class Trial:
         # A container that is removed takes along what was not recorded yet, and the model is told so.
         assert len(finished - set(inside)) <= ("The sandbox was removed" in text), (finished, inside)
 
-    def _files(self):
-        return {path: entry for path, entry in snapshot(self.astra.workspace).items() if ".git" not in path.parts}
+    def _check_users_files(self, agents_lines):
+        """A fault may cut a step off between its line in the log and its line in the shared file."""
+        found = {name: (self.astra.workspace / name).read_text() for name in self.user.files}
+        users = len(self.user.files[SHARED])
+        found[SHARED], added = found[SHARED][:users], found[SHARED][users:].split()
+        assert found == self.user.files, {name: text for name, text in found.items() if text != self.user.files[name]}
+        assert set(added) <= set(agents_lines.split()), (added, agents_lines)
+        assert not agents_lines or self.heard <= set(map(int, added)), (added, self.heard)
+
+    def _check_secret(self):
+        """The store compresses what it holds, so its files alone would not show the secret."""
+        home, secret = self.astra.home, self.user.secret
+        assert not any(secret in request for request in self.requests)
+        assert not [path for path in home.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]
+        with Store(home / "checkpoints") as store, closing(sqlite3.connect(home / "checkpoints/trees.db")) as database:
+            ids = [id.hex() for (id,) in database.execute("SELECT id FROM objects")]
+            assert not [id for id in ids if secret.encode() in store.load(id)[1]]
+
+    def _others_files(self):
+        found, users = snapshot(self.astra.workspace), {*self.user.files, "notes"}
+        return {path: entry for path, entry in found.items() if ".git" not in path.parts and str(path) not in users}
