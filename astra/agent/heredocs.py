@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from astra.agent.actions import SENTINEL
-from astra.guard.names import is_auto_run, is_git
+from astra.guard.names import is_auto_run_path, is_git_path
 
 EDITING_PROGRAMS = frozenset({"astra-edit", "awk", "cat", "cmp", "diff", "mkdir", "rm", "sed", "tr"})
 """All that an edit may start."""
@@ -21,8 +21,7 @@ def edited_file(command: str) -> str | None:
     if not found or ".." in found["path"].split("/"):
         return None
     path = posixpath.normpath(found["path"].removeprefix("/workspace/"))
-    is_special = any(is_git(name) or is_auto_run(name) for name in path.split("/"))
-    return None if path.startswith("/") or is_special else path
+    return None if path.startswith("/") or is_git_path(path) or is_auto_run_path(path) else path
 
 
 def is_submission(command: str) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from astra.bundles.noise import Period, quieten
-from astra.guard.names import is_auto_run
+from astra.guard.names import is_auto_run_path
 from astra.trees.changes import Change
 from astra.trees.objects import Entry
 from astra.trees.store import Store
@@ -93,11 +93,7 @@ def fingerprints(store: Store, files: Mapping[str, Entry | None], period: Period
 
 def changed_files(changes: Iterable[Change]) -> dict[str, Entry | None]:
     """What is compared. Files that the host could run are not: version 0.1 recorded them as coming and going."""
-    return {
-        change.path: change.after
-        for change in changes
-        if not (change.is_folder or any(map(is_auto_run, change.path.split("/"))))
-    }
+    return {change.path: change.after for change in changes if not (change.is_folder or is_auto_run_path(change.path))}
 
 
 def _name(path: str, periods: Sequence[Period]) -> str:

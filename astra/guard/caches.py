@@ -17,7 +17,9 @@ _GRADLE = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.grad
 _MARKERS: dict[str, Kind] = {"pyvenv.cfg": "dependencies", "conda-meta": "dependencies", "CACHEDIR.TAG": "cache"}
 _TOOLS_OWN: dict[str, Kind] = {
     **dict.fromkeys(("node_modules", ".venv", ".tox", ".nox", ".terraform"), "dependencies"),
-    **dict.fromkeys(("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"), "cache"),
+    **dict.fromkeys(("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".direnv"), "cache"),
+    # Like `.git`, these hold logins and hooks. Unlike it, they get no private counterpart.
+    **dict.fromkeys((".hg", ".jj", ".sl", ".svn", ".bzr"), "dependencies"),
 }
 _BESIDE_MANIFEST: dict[str, tuple[Kind, tuple[str, ...]]] = {
     **dict.fromkeys((".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache", ".angular"), ("cache", _NPM)),

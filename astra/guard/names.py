@@ -1,5 +1,6 @@
 """Names that mean something to programs on the host. They are compared folded, as some filesystems compare them."""
 
+import re
 from collections.abc import Iterable
 
 from astra.guard.folding import fold
@@ -8,12 +9,16 @@ _AUTO_RUN = frozenset(
     {
         # Editors.
         *(".vscode", ".idea", ".zed", ".devcontainer", ".devcontainer.json", ".exrc", ".nvim.lua", ".dir-locals.el"),
+        *(".dir-locals-2.el", ".nvimrc", ".lvimrc", ".lazy.lua", ".helix"),
         # Agents.
         *(".astra", ".kairo", ".claude", ".codex", ".cursor", ".gemini", ".continue", ".windsurf", ".roo", ".kiro"),
-        *(".mcp.json", ".aider.conf.yml", ".opencode", "opencode.json"),
-        # Shells, and git's usual hook folders.
-        *(".envrc", ".mise.toml", "mise.toml", ".husky", ".githooks"),
+        *(".mcp.json", ".aider.conf.yml", ".opencode", "opencode.json", "opencode.jsonc"),
+        # Shells, git's usual hook folders, and other version control.
+        *(".envrc", ".direnv", ".mise", ".husky", ".githooks", ".hg", ".jj", ".sl"),
     }
+)
+_AUTO_RUN_PATTERN = re.compile(
+    r"(?:^|/)(?:\.?mise(?:\.[^/]+)?\.toml|\.config/mise|mise/config\.toml|[^/]*\.code-workspace)(?:/|$)"
 )
 GIT_DIRECTORY_PARTS = frozenset(
     {"head", "objects", "refs", "config", "config.worktree", "hooks", "commondir", "rebase-merge", "sequencer"}
@@ -21,12 +26,10 @@ GIT_DIRECTORY_PARTS = frozenset(
 """What makes git take a folder for a repository, and what it then obeys."""
 
 
-def is_auto_run(name: str) -> bool:
-    return fold(name) in _AUTO_RUN
-
-
 def is_auto_run_path(path: str) -> bool:
-    return not _AUTO_RUN.isdisjoint(fold(path).split("/"))
+    """Whether it is, or lies in, something that a program on the host acts on unasked."""
+    folded = fold(path)
+    return not _AUTO_RUN.isdisjoint(folded.split("/")) or bool(_AUTO_RUN_PATTERN.search(folded))
 
 
 def is_git(name: str) -> bool:

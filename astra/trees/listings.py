@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Set
+from contextlib import suppress
 from pathlib import Path
 
 from astra.cancel import Cancel
@@ -25,24 +26,28 @@ class Listings:
         """The prefixes that could not be listed, each with the reason."""
         self.relisted: set[str] = set()
         """The prefixes that were listed again, changed or not. Whoever records the folder empties this."""
+        self.rewritten: set[str] = set()
+        """The files that have another stamp than before. Whoever records the folder empties this too."""
         self._filter = rules
         self._watcher = Watcher(root)
         self._changed: set[str] = set()
         self._doubted: set[str] = set()
         self.paths = 0
-        self._is_whole = False
+        self._listed_root: tuple[int, int] | None = None
+        """Which folder the listings are of, if the last refresh got to its end."""
 
     def refresh(self, cancel: Cancel, *, everything: bool = False) -> set[str]:
         """List what may have changed, and return the prefixes of the folders that have."""
-        events, was_whole = self._watcher.drain(), self._is_whole
-        self._changed, self._is_whole = set(), False
-        if everything or not (events and was_whole):
+        events, listed = self._watcher.drain(), self._listed_root
+        self._changed, self._listed_root = set(), None
+        root = _identity(self.root)  # The watches stay with a folder that has been moved away.
+        if everything or not (events and root and root == listed):
             self._relist("", None, cancel)
         else:
             for prefix in sorted(events.changed | self._doubted):
                 if prefix in self.folders and prefix not in events.renewed:
                     self._relist(prefix, events.renewed, cancel)
-        self._doubted, self._is_whole = set(), True
+        self._doubted, self._listed_root = set(), root
         return self._changed
 
     def links(self) -> set[str]:
@@ -102,8 +107,10 @@ class Listings:
             self._changed.add(prefix)
             self.paths += _count(listing) - _count(old)
             self.unreadable.pop(prefix, None)
-            for name in old.folders.keys() - listing.folders.keys() if old else ():
-                self._forget(f"{prefix}{name}/")
+            if old:
+                self.rewritten.update(prefix + n for n, now in listing.stamps.items() if old.stamps.get(n, now) != now)
+                for name in old.folders.keys() - listing.folders.keys():
+                    self._forget(f"{prefix}{name}/")
 
     def _lose(self, prefix: str, error: OSError) -> None:
         reason = error.strerror if error.errno == errno.E2BIG else f"unreadable ({error.strerror})"
@@ -130,6 +137,12 @@ class Listings:
 
 def parent_of(prefix: str) -> str:
     return prefix[: prefix.rfind("/", 0, -1) + 1]
+
+
+def _identity(folder: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        return (status := folder.stat()).st_dev, status.st_ino
+    return None
 
 
 def _count(listing: Listing | None) -> int:

@@ -2,7 +2,9 @@
 
 import ctypes
 import errno
+import fcntl
 import os
+import signal
 import stat
 import sys
 from collections.abc import Iterable, Iterator
@@ -92,6 +94,18 @@ def fill(descriptor: int, chunks: Iterable[bytes]) -> None:
 def set_mode(folder: int, entry: Entry) -> None:
     """A folder in a group's shared tree keeps the setgid bit that it has."""
     os.fchmod(folder, entry.permissions | os.fstat(folder).st_mode & stat.S_ISGID)
+
+
+def is_open_elsewhere(folder: int, name: str, *, for_writing: bool) -> bool:
+    """Linux tells, by refusing a lease on the file. Other systems give no answer, which counts as a no."""
+    if sys.platform == "linux":
+        try:
+            with paths.open_file(folder, name) as file:
+                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # The usual signal for a broken lease would kill.
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK if for_writing else fcntl.F_WRLCK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+    return False
 
 
 def exchange(folder: int, one: str, other: str) -> bool:

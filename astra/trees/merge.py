@@ -36,7 +36,7 @@ def _merge_folders(store: Store, put: Put, prefix: str, ids: tuple[str, ...], cl
             continue
         entries = [side.get(name) for side in sides]
         try:
-            _refuse_half_a_database(name, base, ours, theirs)
+            _refuse_half_a_database(store, name, base, ours, theirs)
             if all(not entry or entry.is_folder for entry in entries[1:]) and any(entries[1:]):
                 inner = tuple(entry.id if entry and entry.is_folder else EMPTY for entry in entries)
                 entry = _merged_folder(_merge_folders(store, put, f"{prefix}{name}/", inner, clashes), *entries)
@@ -62,11 +62,13 @@ def _merged_folder(id: str, base: Entry | None, ours: Entry | None, theirs: Entr
     return chosen and chosen._replace(id=id)
 
 
-def _refuse_half_a_database(name: str, *sides: dict[str, Entry]) -> None:
+def _refuse_half_a_database(store: Store, name: str, *sides: dict[str, Entry]) -> None:
     names = sqlite.members(sqlite.database_of(name))
-    base, ours, theirs = ([side.get(member) for member in names] for side in sides)
-    if any(entry for side in (base, ours, theirs) for entry in side[1:]) and ours not in (base, theirs):
-        raise Clash("that database has been changed since")
+    versions = base, ours, theirs = [[side.get(member) for member in names] for side in sides]
+    if any(entry for side in versions for entry in side[1:]) and ours not in (base, theirs):
+        files = (side[0] for side in versions if side[0] and side[0].is_file and side[0].id)
+        if any(next(store.chunks(file.id)).startswith(sqlite.MAGIC) for file in files):
+            raise Clash("that database has been changed since")
 
 
 def merge(

@@ -96,6 +96,7 @@ class Scanner:
 
         With `trust`, astra has just written `previous` into the folder, so no file needs reading.
         """
+        self.listings.rewritten.clear()
         if not self.is_recorded:
             recorded = dict(self._trees)
             try:

@@ -1,12 +1,10 @@
 """SQLite databases, which are whole only together with their journal files, and must not be replaced while open."""
 
-import fcntl
 import os
-import signal
-import sys
 from collections.abc import Container
 from contextlib import suppress
 
+from astra.trees import live
 from astra.workspace import paths
 
 MAGIC = b"SQLite format 3\0"
@@ -37,8 +35,9 @@ def is_database(folder: int, name: str) -> bool:
 
 def is_open(folder: int, database: str) -> bool:
     with suppress(OSError), paths.open_file(folder, database) as file:
-        return _is_locked(file.fileno()) or _is_held(file.fileno())
-    return False
+        if _is_locked(file.fileno()):
+            return True
+    return live.is_open_elsewhere(folder, database, for_writing=False)
 
 
 def _is_locked(descriptor: int) -> bool:
@@ -49,16 +48,4 @@ def _is_locked(descriptor: int) -> bool:
         os.lockf(descriptor, os.F_TEST, length)
     except (BlockingIOError, PermissionError):
         return True
-    return False
-
-
-def _is_held(descriptor: int) -> bool:
-    """Linux grants a write lease only on a file that nothing else has open, which reveals idle connections too."""
-    if sys.platform == "linux":
-        try:
-            fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)  # The usual signal for a broken lease would kill.
-            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_WRLCK)
-            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
     return False

@@ -53,6 +53,8 @@ class Watcher:
         for event in self._inotify.read(timeout=0):
             if event.wd < 0:  # The kernel's queue overflowed.
                 return None
+            if event.mask & self._ended and self._prefixes.pop(event.wd, None) == "":
+                return None  # A new folder of the same name can even get the same inode.
             if (prefix := self._prefixes.get(event.wd)) is not None:
                 events.changed.add(prefix)
                 if event.mask & self._naming and event.mask & self._is_folder:
@@ -72,6 +74,7 @@ class Watcher:
             self._naming = int(flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO)
             self._writing = int(flags.MODIFY | flags.CLOSE_WRITE | flags.ATTRIB)
             self._only_folders, self._is_folder = int(flags.ONLYDIR | flags.DONT_FOLLOW), int(flags.ISDIR)
+            self._ended = int(flags.IGNORED)
             with suppress(OSError):
                 self._inotify = INotify()
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -17,7 +18,7 @@ from astra.workspace import paths
 
 MOVED = "it has just changed"
 COLLIDES = "another name there differs only in letter case or Unicode form"
-OPEN = "a program has that database open"
+OPEN = "a program has it open"
 OCCUPIED = "its folder holds files that astra leaves alone"
 
 _Work = Callable[[int, str, Change], object]
@@ -97,7 +98,9 @@ class _Writer:
 
     def keep_databases_whole(self, changes: Sequence[Change]) -> None:
         """If one of a database's files has just changed, none of them is written."""
-        together = {sqlite.database_of(c.path) for c in changes if sqlite.database_of(c.path) != c.path}
+        together = {
+            sqlite.database_of(c.path) for c in changes if sqlite.database_of(c.path) != c.path and not c.is_folder
+        }
         members = [change for change in changes if sqlite.database_of(change.path) in together]
         self.each(lambda folder, name, change: self._look(folder, name, change.before, change.after), members)
         reasons = {sqlite.database_of(path): reason for path, reason in self.failures.items()}
@@ -122,6 +125,9 @@ class _Writer:
             if wanted.is_folder and not found:
                 live.make(self._store, folder, name, wanted, self._owner)
             elif not (wanted.is_folder or found == wanted):
+                if status and live.is_open_elsewhere(folder, name, for_writing=True):
+                    # What that program writes from now on would go to a file that no longer has a name.
+                    raise _RefusedError(MOVED if status.st_mtime > time.time() - 1 else OPEN)
                 # Even a change of mode makes a new file: the old one may be a hard link to a file outside the folder.
                 try:
                     live.make(

@@ -106,7 +106,7 @@ def test_a_database_is_never_written_over_while_it_is_open(astra):
         with opened(astra) as sandbox:
             before = (astra.workspace / "app.db").read_bytes()
             sandbox("echo junk >>app.db; echo free >other")
-            assert "a program has that database open" in sandbox.notices
+            assert "a program has it open" in sandbox.notices
         assert (astra.workspace / "app.db").read_bytes() == before
         assert (astra.workspace / "other").exists()
     assert astra("apply", "last", "app.db", "--yes").code == 0
@@ -163,3 +163,42 @@ def test_what_the_agent_locks_is_not_taken_for_deleted(astra):
     assert texts(astra.workspace) == {"d/f": "f\n", "g": "g\n"}
     with opened(astra) as sandbox:
         assert sandbox("cat d/f g; ls") == "f\ng\nd\ng\n"
+
+
+def test_a_name_that_only_ends_like_a_journal_is_merged_as_usual(astra):
+    astra.commit({"trade": LINES, "trade-journal/entry": LINES, "log": LINES, "log-wal": "text\n"})
+    edits = dict.fromkeys(["trade", "trade-journal/entry", "log"], "user\n" + LINES)
+    run = astra.run(beside(astra, lambda: save(astra, edits), "echo agent | tee -a trade trade-journal/entry log"))
+    assert run.code == 0
+    assert texts(astra.workspace) == dict.fromkeys(edits, f"user\n{LINES}agent\n") | {"log-wal": "text\n"}
+
+
+def test_a_file_that_a_program_is_writing_to_waits_until_it_is_closed(astra):
+    with (astra.workspace / "server.log").open("w", buffering=1) as log:
+        log.write(LINES)
+        with opened(astra) as sandbox:
+            sandbox("sed -i 1s/0/agent/ server.log")
+            log.write("later\n")
+            log.close()
+            sandbox("true")
+    assert texts(astra.workspace) == {"server.log": f"agent{LINES[1:]}later\n"}
+
+
+def test_a_folder_that_is_replaced_by_another_of_its_name_is_still_followed(astra):
+    astra.write({"a": "old\n"})
+    with opened(astra) as sandbox:
+        sandbox("true")
+        (fresh := astra.workspace.with_name("fresh")).mkdir()
+        (fresh / "a").write_text("new\n")
+        astra.workspace.rename(astra.workspace.with_name("former"))
+        fresh.rename(astra.workspace)
+        assert sandbox("cat a") == "new\n"
+
+
+def test_undo_leaves_a_renamed_file_whose_old_name_is_in_use(astra):
+    astra.write({"a": "only copy\n"})
+    astra.run(act("mkdir d; mv a d/b; echo agent >c"))
+    save(astra, {"a": "user\n"})
+    run = astra("undo", "last", "--yes")
+    assert "its old name, a, is in use" in run.out + run.err
+    assert texts(astra.workspace) == {"a": "user\n", "d/b": "only copy\n"}

@@ -241,3 +241,20 @@ def test_a_new_repository_that_tracks_a_stand_in_stays_and_an_unused_one_goes_wi
     assert [path.parent.name for path in astra.workspace.glob("*/.git")] == ["lib"]
     assert astra("undo", "last", "--yes").code == 0
     assert list(astra.workspace.glob("*/.git")) == []
+
+
+def test_the_index_of_a_new_repository_vouches_for_no_secret(astra):
+    astra.write({"a.txt": "a\n"})
+    plant = "touch .env notes.json; git add -Af; git commit -qm One; rm notes.json"
+    astra.run(act(f"git init -qb main; {plant}"))
+    assert git(astra.workspace, "ls-files") == "a.txt\n"
+    astra.write({".env": SECRET})
+    assert SECRET not in astra.run(act("cat .env")).seen(1)
+
+
+def test_a_new_repository_does_not_cover_files_that_the_user_tracks(astra):
+    astra.commit({"lib/a": "a\n"})
+    with opened(astra) as sandbox:
+        sandbox("cd lib; git init -q; git add -A; git commit -qm One")
+    assert "lib/.git stays in the session: your own repository tracks files there" in sandbox.notices
+    assert not (astra.workspace / "lib/.git").exists()

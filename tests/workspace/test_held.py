@@ -2,6 +2,7 @@
 
 import pytest
 
+from astra.guard.names import is_auto_run_path
 from astra.scripted.server import act
 from tests.driver import git
 from tests.workspace.user import changed_paths, names, opened, save, texts
@@ -73,3 +74,14 @@ def test_after_a_crash_nothing_planted_comes_out_and_the_users_files_are_left_al
     assert astra(*then).code == 0
     assert texts(astra.workspace) == {".vscode/settings.json": "mine"}
     assert git(astra.workspace, "remote") == "origin\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "is_held"),
+    [
+        *((path, True) for path in ("app.code-workspace", "a/mise.local.toml", ".config/mise/config.toml", ".lvimrc")),
+        *((path, False) for path in ("promise.toml", "docs/mise.md", ".config/other", "code-workspace.md")),
+    ],
+)
+def test_names_that_are_held_by_their_form(path, is_held):
+    assert is_auto_run_path(path) == is_held

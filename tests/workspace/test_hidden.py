@@ -130,3 +130,24 @@ def test_a_link_that_the_agent_makes_gives_it_nothing(astra):
     run = astra.run(act("cat AGENTS.md src/a"))
     assert SECRET not in run.all_seen
     assert "<output>\na\n" in run.seen(1)
+
+
+def test_a_large_file_with_a_token_that_the_agent_wrote_stays_visible_to_it(astra):
+    with opened(astra) as sandbox:
+        sandbox(f"(echo {TOKEN}; seq 400000) >fixture")
+        assert sandbox("true") + sandbox("wc -l <fixture") == "400001\n"
+    assert changed_paths(astra) == ["fixture"]
+
+
+def test_a_new_empty_file_is_not_taken_for_a_stand_in_of_the_same_name(astra):
+    astra.write({"old/__init__.py": f"key = '{TOKEN}'\n"})
+    with opened(astra) as sandbox:
+        sandbox("mkdir new; touch new/__init__.py")
+    assert texts(astra.workspace)["new/__init__.py"] == ""
+
+
+def test_the_user_is_told_when_the_agent_writes_to_a_stand_in(astra):
+    astra.write({".env": SECRET})
+    with opened(astra) as sandbox:
+        sandbox("echo PORT=1 >>.env")
+    assert "The agent wrote to its empty .env, and yours stays as it is" in sandbox.notices

@@ -4,6 +4,7 @@ import pytest
 
 from astra.guard import budget
 from astra.scripted.server import act
+from tests.driver import git
 from tests.workspace.user import MORE, changed_paths, names, opened, texts
 
 
@@ -118,3 +119,43 @@ def test_the_model_is_told_of_a_file_that_is_too_large(astra):
     assert all("huge.bin. It is there read-only." in text for text in (run.err, run.seen(0)))
     assert f"{3 << 30}\n" in run.seen(1)
     assert (astra.workspace / "huge.bin").stat().st_size == 3 << 30
+
+
+def test_a_link_stands_for_a_build_folder_only_beside_its_manifest(astra):
+    astra.commit({"crate/Cargo.toml": "", "data/real": "real"})
+    with opened(astra) as sandbox:
+        sandbox("ln -s /tmp crate/target; ln -s real data/target")
+        assert sandbox("cat data/target") == "real"
+    assert names(astra.workspace) == ["crate", "crate/Cargo.toml", "data", "data/real", "data/target"]
+
+
+def test_a_folder_that_the_user_starts_to_track_is_no_longer_a_cache(astra):
+    astra.commit({"Cargo.toml": ""})
+    astra.write({"target/kept": "user\n"})
+    with opened(astra) as sandbox:
+        sandbox("mkdir target; echo built >target/bin")
+        git(astra.workspace, "add", "-f", "target/kept")
+        assert sandbox("cat target/kept") == "user\n"
+    assert texts(astra.workspace) == {"Cargo.toml": "", "target/kept": "user\n"}
+
+
+def test_work_that_cannot_come_out_because_of_the_users_cache_is_named(astra):
+    astra.write({"out/CACHEDIR.TAG": "", "a": ""})
+    with opened(astra) as sandbox:
+        sandbox("mkdir out; echo work >out/report")
+    assert "out/report" in sandbox.notices
+
+
+def test_other_version_control_stays_on_its_side(astra):
+    astra.write({".hg/hgrc": "password", ".jj/repo/config.toml": "password", "a": ""})
+    before = texts(astra.workspace)
+    with opened(astra) as sandbox:
+        assert sandbox("ls -A; mkdir .hg .sl; echo hook | tee .hg/hgrc >.sl/config") == "a\n"
+    assert texts(astra.workspace) == before
+
+
+def test_a_file_that_the_agent_writes_after_a_check_did_comes_out(astra):
+    astra.commit({"a": "a\n"})
+    build = "echo built >generated"
+    run = astra.run(act(f"echo b >a; {build}"), flags=["--setup", build])
+    assert (run.code, texts(astra.workspace)) == (0, {"a": "b\n", "generated": "built\n"})

@@ -15,7 +15,7 @@ from astra.workbench.workspace.folder import UsersFolder
 def projects_changes(changes: Sequence[Change], timeline: Timeline, users: UsersFolder, copy: Copy) -> list[Change]:
     """All but the changes to git directories, dependency folders, stand-ins and paths that never cross."""
     hidden = set(timeline.sides.hidden)
-    hidden_names = {path.rpartition("/")[2] for path in hidden}
+    moved_away = {c.path.rpartition("/")[2] for c in changes if c.path in hidden and not c.after}
 
     def is_private(change: Change) -> bool:
         path, name, new = change.path, change.path.rpartition("/")[2], change.after
@@ -24,13 +24,22 @@ def projects_changes(changes: Sequence[Change], timeline: Timeline, users: Users
         if not new or timeline.trees.find(timeline.sides.work, path):
             return False
         if new.id == EMPTY_FILE.id and (
-            name in hidden_names or is_credential_path(path) or copy.has_a_stand_ins_date(path)
+            name in moved_away or is_credential_path(path) or copy.has_a_stand_ins_date(path)
         ):
             return True
-        stands_for_a_folder = new.is_link and caches.kind_by_name(name, ()) and not users.index.has_file(path)
+        stands_for_a_folder = (
+            new.is_link and caches.kind_by_name(name, copy.names_beside(path)) and not users.index.has_file(path)
+        )
         return bool(stands_for_a_folder) or users.keeps_out(path)
 
     return [change for change in changes if not is_private(change)]
+
+
+def adopted(timeline: Timeline, copy: Copy) -> list[Change]:
+    """The by-products that the agent has just written too, though with the same bytes."""
+    find, sides = timeline.trees.find, timeline.sides
+    found = ((path, find(sides.work, path), find(copy.tree, path)) for path in sorted(copy.rewritten))
+    return [Change(path, old, new) for path, old, new in found if new and old != new == find(sides.sandbox, path)]
 
 
 def beyond_by_products(changes: Sequence[Change], timeline: Timeline, users: UsersFolder) -> list[Change]:

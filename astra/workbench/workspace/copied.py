@@ -15,7 +15,7 @@ from astra.text import counted, listed
 from astra.trees.changes import between, reverse
 from astra.trees.copies import changed, grafted
 from astra.trees.objects import EMPTY_FILE
-from astra.trees.writer import MOVED
+from astra.trees.writer import MOVED, OPEN
 from astra.workbench.workspace import attribution, notices
 from astra.workbench.workspace.copy import Copy
 from astra.workbench.workspace.host import HostWorkspace
@@ -191,13 +191,14 @@ class CopiedWorkspace(HostWorkspace):
     def _exchange(self, patch: Patch | None, cancel: Cancel, *, background: bool, everything: bool = False) -> None:
         """Look at both sides, take a checkpoint of the copy, and carry the changes across."""
         self.journal.recover()
-        if self.way_in and self.users.refresh(cancel):
+        is_for_a_verdict = everything and bool(self.timeline.agents_paths)
+        if self.way_in and self.users.refresh(cancel, everything=is_for_a_verdict):
             with notices.announcing(self.emit, lambda: "Reading what has changed in your folder"):
                 self.users.look(cancel)
         self._take_changes(patch, cancel, background=background, everything=everything)
         self._set_author("plan" if self.plans else "agent")
         for _ in range(_ROUNDS):
-            if MOVED not in self._sync(way_out=self.way_out and not self.plans).values():
+            if {MOVED, OPEN}.isdisjoint(self._sync(way_out=self.way_out and not self.plans).values()):
                 break
             self.users.look(cancel)
 
@@ -214,10 +215,14 @@ class CopiedWorkspace(HostWorkspace):
         timeline, sides = self.timeline, self.timeline.sides
         seen = self._copy.look(sides.sandbox, cancel, everything=everything)
         found = between(self._store, sides.sandbox, seen)
+        if sides.author == "agent" and not background:
+            found += attribution.adopted(timeline, self._copy)
         changes = attribution.projects_changes(
             [change for change in found if not is_private(change.path)], timeline, self.users, self._copy
         )
-        self._reporter.looked_at_copy(found, self._copy.unread)
+        if sides.author == "agent":
+            self._reporter.kept_in(set(found) - set(changes), self._copy.is_private)
+        self._reporter.looked_at_copy(self._copy.unread)
         if sides.author == "plan" and changes:
             timeline.advance(sides.but(sandbox=seen))
             restored = changed(self._store, self.session.id, seen, reverse(changes))

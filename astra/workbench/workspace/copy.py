@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from astra.cancel import Cancel
@@ -38,6 +38,8 @@ class Copy(Filter):
         self._dependencies: set[str] = set()
         self.tree = EMPTY
         """What the last look found."""
+        self.rewritten: set[str] = set()
+        """The files that had been written again since the look before that, perhaps with the same bytes."""
         self._checkout: Checkout | None = None
 
     @property
@@ -98,6 +100,7 @@ class Copy(Filter):
     def look(self, previous: str, cancel: Cancel, *, everything: bool = False) -> str:
         """A look at `everything` comes before a verdict or a stop, so it also opens what the sandbox has locked."""
         self.refresh(cancel, everything=everything)
+        self.rewritten = set(self._listings.rewritten)
         self.tree = self._scanner.record(previous, cancel)
         for _ in range(_MAX_LOCKED_DEPTH if everything else 0):
             if not sum(map(self._make_readable, self.unread)):
@@ -107,11 +110,15 @@ class Copy(Filter):
         return self.tree
 
     def is_private(self, path: str) -> bool:
-        """Whether it lies in a git directory or a dependency folder, or is a cache folder."""
-        return names.is_git_path(path) or is_within(path, self._dependencies) or f"{path}/" in self._listings.skipped
+        """Whether it is, or lies in, a git directory, a dependency folder or a cache folder."""
+        return names.is_git_path(path) or is_within(path, self._dependencies) or self.is_cache(path)
 
     def is_cache(self, path: str) -> bool:
         return any(f"{part}/" in self._listings.skipped for part in lineage(path))
+
+    def names_beside(self, path: str) -> Container[str]:
+        listing = self._listings.folders.get(parent_of(f"{path}/"))
+        return listing.stamps if listing else ()
 
     def date_stand_ins(self, stand_ins: Iterable[str]) -> None:
         """Their date is how they are known again after the agent has renamed one."""
@@ -126,10 +133,12 @@ class Copy(Filter):
         return bool(found and unpack(found).mtime_ns == LONG_AGO)
 
     def write(self, changes: Sequence[Change], draft: str) -> dict[str, str]:
-        """Returns the paths that were left as they are. A folder that is to go takes its caches along."""
-        if removed := {c.path for c in changes if c.before and c.before.is_folder and not (c.after and c.is_folder)}:
+        """Returns the paths that were left as they are. Caches give way, where their folder goes or files come."""
+        removed = {c.path for c in changes if c.before and c.before.is_folder and not (c.after and c.is_folder)}
+        made = {c.path for c in changes if c.after and not c.before}
+        if removed or any(map(self.is_cache, made)):
             self.refresh(Cancel())
-            for path in [path for path in self._outside_any_tree() if is_within(path, removed)]:
+            for path in [path for path in self._outside_any_tree() if is_within(path, removed) or path in made]:
                 parent, _, name = path.rpartition("/")
                 # The sandbox may be running, and unlike `chmod -R`, these calls lose no race against a link.
                 with suppress(OSError, RecursionError), paths.open_folder(self.root, parent) as folder:

@@ -1,7 +1,9 @@
 """The user's folder, as far as the sandbox may know it."""
 
+import os
 import time
 from collections.abc import Callable, Set
+from contextlib import suppress
 from pathlib import Path
 
 from astra.cancel import Cancel
@@ -11,7 +13,7 @@ from astra.guard.credentials import holds_credential, is_credential_path
 from astra.guard.index import Index
 from astra.guard.links import destinations
 from astra.history.timeline import Timeline
-from astra.trees import objects
+from astra.trees import live, objects
 from astra.trees.listings import parent_of
 from astra.trees.objects import EMPTY
 from astra.trees.rules import Filter, Verdict, is_within
@@ -66,6 +68,10 @@ class UsersFolder(Filter):
         """Say whether there is anything new for `look` to read."""
         self.changed |= self._scanner.refresh(cancel, everything=everything)
         retracked = self.index.refresh(self.listings.folders.keys())
+        if taken_for_caches := retracked & self.listings.skipped:
+            for prefix in taken_for_caches:
+                self.listings.doubt(prefix[:-1])
+            self.changed |= self._scanner.refresh(cancel)
         self._scanner.invalidate(retracked)
         self.changed |= retracked
         return not self._scanner.is_recorded
@@ -111,8 +117,9 @@ class UsersFolder(Filter):
 
     def left_out(self, prefix: str, listing: Listing) -> Set[str]:
         found = {".git", *(path[len(prefix) :] for path in self.excluded if path.startswith(prefix))}
-        stand_for_folders = (name for name in listing.links if caches.kind_by_name(name, listing.stamps))
-        found.update(name for name in stand_for_folders if not self.index.has_file(prefix + name))
+        for name in listing.links:  # One may stand for a dependency or cache folder.
+            if caches.kind_by_name(name, listing.stamps) and not self.index.has_file(prefix + name):
+                found |= set() if self._store.find(self._timeline.sides.base, prefix + name) else {name}
         self._behind_links.pop(prefix, None)
         if self._linked and (secret := {n for n in self.doubtful(prefix, listing) if self._is_linked(prefix + n)}):
             self._behind_links[prefix] = secret
@@ -131,9 +138,21 @@ class UsersFolder(Filter):
         """What the agent wrote is no secret from it, until the user edits it."""
         if not (is_credential_path(path) or holds_credential(head)):
             return "plain"
+        is_allowed = self.is_agents(path) or (
+            self._is_as_it_crossed(path, head) and path in self._timeline.agents_paths
+        )
+        return "allowed" if is_allowed else "hidden"
+
+    def _is_as_it_crossed(self, path: str, head: bytes) -> bool:
         crossed = self._store.find(self._timeline.sides.base, path)
-        is_unedited = crossed and crossed.id == objects.identify(objects.BYTES, head)
-        return "allowed" if self.is_agents(path) or (is_unedited and path in self._timeline.agents_paths) else "hidden"
+        if not crossed or crossed.is_folder or next(self._store.chunks(crossed.id)) != head:
+            return False
+        if len(head) < objects.CHUNK_SIZE:
+            return True
+        parent, _, name = path.rpartition("/")
+        with suppress(OSError), paths.open_folder(self.root, parent) as folder:
+            return live.identify(folder, name, os.lstat(name, dir_fd=folder)).id == crossed.id
+        return False
 
     def _is_the_projects(self, folder: str) -> bool:
         """Evidence hides neither tracked files nor any that have already crossed."""

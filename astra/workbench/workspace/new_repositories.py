@@ -8,6 +8,7 @@ from pathlib import Path
 
 from astra.events import Emit, Notice
 from astra.guard import names
+from astra.guard.credentials import is_credential_path
 from astra.guard.folding import fold
 from astra.history.timeline import Timeline
 from astra.trees import objects
@@ -24,6 +25,11 @@ from astra.workspace.checkout import git_config_entries
 from astra.workspace.git import Git, GitError, clean_config
 
 _HISTORY = frozenset({"HEAD", "objects", "refs", "packed-refs", "reftable", "index", "logs", "shallow"})
+_TEMPLATES = (".example", ".sample", ".template", ".dist")
+
+
+class _UnfitError(Exception):
+    """Its message says why a repository does not come out."""
 
 
 def new_repositories(timeline: Timeline, users: UsersFolder, emit: Emit) -> dict[str, Entry]:
@@ -35,11 +41,13 @@ def new_repositories(timeline: Timeline, users: UsersFolder, emit: Emit) -> dict
             continue
         if names.is_auto_run_path(path) or path in timeline.agents_paths:
             continue
-        clean = entry._replace(id=_cleaned(store, owner, entry.id))
-        if secret := _tracked_secret(store, clean.id, {p[len(prefix) :] for p in users.hidden if p.startswith(prefix)}):
-            emit(Notice(f"{path} stays in the session, as it tracks the stand-in for {prefix}{secret}.", "warning"))
-        else:
-            found[path] = clean
+        try:
+            if users.index.has_folder(prefix):
+                raise _UnfitError("your own repository tracks files there")
+            hidden = {secret[len(prefix) :] for secret in users.hidden if secret.startswith(prefix)}
+            found[path] = entry._replace(id=_vetted(timeline, _cleaned(store, owner, entry.id), prefix, hidden))
+        except (_UnfitError, GitError) as error:
+            emit(Notice(f"{path} stays in the session: {error}.", "warning"))
     return found
 
 
@@ -57,19 +65,25 @@ def _cleaned(store: Store, owner: str, tree: str) -> str:
         return amended(store, owner, filtered(store, owner, tree, is_history), {"config": config})
 
 
-def _tracked_secret(store: Store, tree: str, hidden: set[str]) -> str:
-    """Such a repository would have later sessions let the real file in, and a checkout would empty it."""
-    if not hidden:
-        return ""
+def _vetted(timeline: Timeline, tree: str, prefix: str, hidden: set[str]) -> str:
+    """An index decides what counts as tracked, so the agent's must not vouch for a secret that the user adds later.
+
+    Nor may the history hold a stand-in, since checking that out would empty the real file.
+    """
+    store = timeline.trees
     with tempfile.TemporaryDirectory(prefix="astra-git-") as name:
         materialise(store, tree, Path(name))
         git = Git(Path(name), Path(name))
-        try:
-            listed = git("ls-files", "-z") + git("log", "--all", "--format=", "--name-only", "--no-renames", "-z")
-        except GitError:
-            return min(hidden)
-    tracked = set(map(fold, os.fsdecode(listed).split("\0")))
-    return next((path for path in sorted(hidden) if fold(path) in tracked), "")
+        staged = os.fsdecode(git("ls-files", "-z")).split("\0")[:-1]
+        history = os.fsdecode(git("log", "--all", "--format=", "--name-only", "--no-renames", "-z")) if hidden else ""
+        tracked = set(map(fold, [*staged, *history.split("\0")]))
+        if secret := next((path for path in sorted(hidden) if fold(path) in tracked), ""):
+            raise _UnfitError(f"it tracks the stand-in for {prefix}{secret}")
+        secrets = (path for path in staged if is_credential_path(path) and not path.endswith(_TEMPLATES))
+        if unfit := {*secrets, *(path for path in staged if not store.find(timeline.sides.work, prefix + path))}:
+            git("update-index", "--force-remove", "-z", "--stdin", stdin=os.fsencode("\0".join(unfit)))
+            return Scanner.once(store, timeline.session.id, Path(name), Filter())
+    return tree
 
 
 def taking_back_repositories(

@@ -33,6 +33,17 @@ def hidden(paths: Sequence[str]) -> str:
     return f"Hid {counted(len(paths), 'untracked credential')}: {listed(paths)}. --expose PATH lets one in."
 
 
+def written_to_stand_ins(paths: Sequence[str]) -> str:
+    return f"The agent wrote to its empty {listed(paths)}, and yours stays as it is. --expose PATH lets it edit yours."
+
+
+def kept_in(paths: Sequence[str], session: str) -> str:
+    return (
+        f"Left in the sandbox, as the user's folder has a cache, dependencies or other uncopied files there: "
+        f"{listed(paths)}. `astra apply {session} PATH` brings one out."
+    )
+
+
 def too_much(shed: Sequence[str], read_only: Sequence[str]) -> str:
     fate = f"These are there read-only, and the rest is absent: {listed(read_only)}." if read_only else "It is absent."
     fate = "It is there read-only." if shed == read_only else fate

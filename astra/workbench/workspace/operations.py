@@ -149,7 +149,11 @@ def _taking_back(workspace: HostWorkspace, changes: list[Change], remaining: Set
     """`remaining` are the paths that are still the agent's afterwards. Only those can need holding back."""
     timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
     old = timeline.sides
-    work, clashes = merge_changes(store, owner, old.work, [c for c in changes if not git_folder(c.path)])
+    due = [change for change in changes if not git_folder(change.path)]
+    work, clashes = merge_changes(store, owner, old.work, due)
+    if spared := _last_copies(due, clashes.keys()):
+        work, clashes = merge_changes(store, owner, old.work, [c for c in due if c.path not in spared])
+        clashes |= spared
     clashes |= {path: "it now holds a credential" for path in clashes if path in old.hidden}
     edits = between(store, old.work, work)
     sides = old.but(work=work, sandbox=changed(store, owner, old.sandbox, edits))
@@ -177,6 +181,13 @@ def _taking_back(workspace: HostWorkspace, changes: list[Change], remaining: Set
     step = workspace.session.info.n_steps
     transition.checkpoint = Checkpoint(step=step, before=before, after=after, kind="undo", base=old.base)
     return transition, steps_of(between(store, before, after), changes, clashes)
+
+
+def _last_copies(changes: Sequence[Change], clashes: Set[str]) -> dict[str, str]:
+    """The renamed files that cannot get their old names back, each with the reason to leave it where it is."""
+    taken = {new.id: path for path, old, new in changes if path in clashes and not old and new and new.size}
+    removed = ((path, old.id) for path, old, new in changes if old and not new)
+    return {path: f"its old name, {taken[id]}, is in use" for path, id in removed if id in taken}
 
 
 def _carry_out(

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from contextlib import suppress
 
 from astra.events import Emit, Notice
@@ -43,10 +43,17 @@ class Reporter:
             self._emit(Notice(note, "warning"))
         return notes
 
-    def looked_at_copy(self, changes: Sequence[Change], unread: Mapping[str, str]) -> None:
-        hidden = set(self._timeline.sides.hidden)
-        if written := self._new("written", (c.path for c in changes if c.path in hidden and c.after and c.after.size)):
-            self._news.append(f"What you write to {listed(written)} stays in the sandbox: the user has their own.")
+    def kept_in(self, changes: Iterable[Change], is_the_sandboxes: Callable[[str], bool]) -> None:
+        """The agent has made `changes` that do not come out. Those in the sandbox's own folders are no news."""
+        hidden, session = set(self._timeline.sides.hidden), self._timeline.session.id
+        written = [c.path for c in changes if c.after and c.after.size and not is_the_sandboxes(c.path)]
+        if secrets := self._new("written", (path for path in written if path in hidden)):
+            self._news.append(f"What you write to {listed(secrets)} stays in the sandbox: the user has their own.")
+            self._emit(Notice(notices.written_to_stand_ins(secrets), "warning"))
+        if others := self._new("written", (path for path in written if path not in hidden)):
+            self._tell(notices.kept_in(others, session))
+
+    def looked_at_copy(self, unread: Mapping[str, str]) -> None:
         self._unread = {path: reason for path, reason in unread.items() if reason != UNSTILL}
         self._report_unread("Left in the sandbox, and in no checkpoint", self._unread)
 
