@@ -52,6 +52,12 @@ class Place:
             seconds = self.time(*(words or ["sandbox"]), "-t", "Edit.", "-m", "x", "--base-url", server.url, "-s", "0")
         return seconds - thinking * len(server.requests), server.requests
 
+    def copy(self) -> float:
+        """The yardstick for a first run. Like astra's copy, it leaves out git's own files."""
+        began = time.monotonic()
+        subprocess.run(["cp", "-r", self.workspace / "src", self.folder / "copied"], check=True)
+        return time.monotonic() - began
+
     def stored(self) -> int:
         return sum(path.stat().st_size for path in (self.folder / "home").rglob("*") if path.is_file())
 

@@ -23,7 +23,8 @@ def waits(requests: list[Request], thinking: float = THINKING) -> list[float]:
 
 def by_files(count: int) -> dict[str, float]:
     with place(count) as here:
-        figures = {"first one-step run": here.run([])[0], "later one-step run": here.run([])[0]}
+        figures = {"cp -r": here.copy(), "first one-step run": here.run([])[0]}
+        figures["later one-step run"] = statistics.median(here.run([])[0] for _ in range(3))
         began = time.monotonic()
         with api.open_sandbox(here.workspace) as sandbox:
             sandbox.run("true")

@@ -17,7 +17,7 @@ def main() -> None:
         return
     if isinstance(sys.stdout, io.TextIOWrapper):  # A result must not be lost to a terminal that cannot show all of it.
         sys.stdout.reconfigure(errors="backslashreplace")
-    gc.set_threshold(50_000)  # Imports make many objects and no garbage.
+    gc.set_threshold(50_000, 50)  # Imports and the listings of large workspaces make many objects and no garbage.
     from astra.cli.app import run
 
     # A thread that has just heard from the engine or the model should not wait 5 ms for one that is importing.

@@ -165,8 +165,11 @@ class Indexer:
 
     def _plan(self) -> None:
         entries = self.profile.entries
-        unread = [path for path, entry in entries.items() if entry.stage < PARSED and entry.role in _READ_ORDER]
-        unread.sort(key=lambda path: (_READ_ORDER[entries[path].role], path))
+        by_order: dict[int, list[str]] = {order: [] for order in sorted(_READ_ORDER.values())}
+        for path, entry in entries.items():
+            if entry.stage < PARSED and entry.role in _READ_ORDER:
+                by_order[_READ_ORDER[entry.role]].append(path)
+        unread = [path for paths in by_order.values() for path in sorted(paths)]
         read = [entry.size for entry in entries.values() if entry.stage == PARSED and entry.words] if unread else []
         files, room = MAX_READ_FILES - len(read), MAX_READ_BYTES - sum(read)
         self._unparsed = deque(self._take(deque(unread), PARSED, files, room))

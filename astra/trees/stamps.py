@@ -9,6 +9,7 @@ from typing import NamedTuple
 # A program can set mtime but not ctime, so a file with the same stamp has the same content.
 _STAMP = struct.Struct("<QQQqH")
 _SIGNED_STAMP = struct.Struct("<QQqqH")
+_CTIME = struct.Struct("<24xq2x")
 _64_BITS = (1 << 64) - 1
 _SECOND = 10**9
 
@@ -41,6 +42,11 @@ def stamp(status: os.stat_result) -> bytes:
 
 def unpack(packed: bytes) -> Stamp:
     return Stamp._make(_SIGNED_STAMP.unpack(packed))
+
+
+def changed_since(listing: Listing, time_ns: int) -> list[str]:
+    times = _CTIME.iter_unpack(b"".join(listing.stamps.values()))
+    return [name for name, (ctime,) in zip(listing.stamps, times, strict=True) if ctime >= time_ns]
 
 
 def is_settled(status: os.stat_result, now: int) -> bool:

@@ -17,7 +17,7 @@ from astra.trees.listings import parent_of
 from astra.trees.objects import EMPTY
 from astra.trees.rules import Filter, is_within, lineage
 from astra.trees.scanner import Scanner
-from astra.trees.stamps import Listing, unpack
+from astra.trees.stamps import Listing, changed_since, unpack
 from astra.trees.writer import write
 from astra.workbench.workspace.folder import UsersFolder
 from astra.workbench.workspace.originals import LONG_AGO, UsersOriginals
@@ -184,7 +184,7 @@ class Copy(Filter):
         if since is not None:
             doomed = list(self._outside_any_tree())
             for prefix, listing in self._listings.folders.items():
-                doomed += (prefix + name for name, stamp in listing.stamps.items() if unpack(stamp).ctime_ns >= since)
+                doomed += (prefix + name for name in changed_since(listing, since))
                 doomed += (prefix + name for name, mode in listing.folders.items() if mode & stat.S_ISGID)
             for path in doomed:
                 checkout.discard(path)
