@@ -61,7 +61,9 @@ def plan_lines(steps: Iterable[Step]) -> Iterator[str]:
     for step in steps:
         entry = step.wanted or step.found
         remark = f"  (clash: {step.clash})" if step.clash else ""
-        if step.wanted and not remark and is_auto_run_path(step.path):
+        if step.is_held and not remark:
+            remark = "  (in the session only)"
+        elif step.wanted and not remark and is_auto_run_path(step.path):
             remark = "  (the host may run this unasked)"
         yield f"  {step.action:<6}  {_one_line(step.path)}{'/' if entry and entry.is_folder else ''}{remark}"
 

@@ -22,6 +22,8 @@ class Step(NamedTuple):
     wanted: Entry | None
     clash: str = ""
     """Why the change is not made. With an action other than `keep`, only a part of it is not."""
+    is_held: bool = False
+    """The change is made in the session, and the user's folder stays as it is."""
 
     def kept(self, clash: str) -> "Step":
         return Step(self.path, "keep", self.found, self.found, clash)

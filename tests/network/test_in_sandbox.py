@@ -278,11 +278,11 @@ def test_a_sidecar_image_that_cannot_be_built_is_reported_and_tried_once(box, bu
     build.assert_called_once_with(True)
 
 
-def test_settling_does_not_wait_for_a_sidecars_image(box, busybox_image):
+def test_closing_does_not_wait_for_a_sidecars_image(box, busybox_image):
     built = threading.Event()
     network = box("a.test", image=busybox_image, sidecar_image=lambda _: built.wait() and None).network
     try:
-        assert background(network.settle).exception(timeout=60) is None
+        assert background(network.close).exception(timeout=60) is None
     finally:
         built.set()
 

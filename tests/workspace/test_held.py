@@ -18,6 +18,9 @@ def test_new_ones_are_held_until_they_are_applied(astra, tmp_path):
     assert (tmp_path / "patch").read_text().count("diff --git") == 1
     astra("rewind", "last", "--step", 1, "--yes")
     assert names(astra.workspace) == ["deep", "tool"]
+    for action in ("delete", "create"):
+        plan = astra("undo", "last", "--yes").out.splitlines()
+        assert {f"  {action}  .envrc  (in the session only)", f"  {action}  tool"} <= set(plan)
     assert "may run this unasked" in astra("apply", "last").out
     assert astra("apply", "last", ".envrc", "--yes").code == 0
     assert names(astra.workspace) == [".envrc", "deep", "tool"]

@@ -72,6 +72,12 @@ def test_a_write_that_was_cut_off_keeps_its_trees_from_the_collector(machine):
     assert {line.split("-")[0] for line in read(machine.folder)[SHARED][1]} == {"user"}
 
 
+def test_what_a_save_keeps_from_being_undone_stays_in_the_diff(machine):
+    act(machine, "append", "d")
+    machine.undo(hazard=Hazard(slip_at=0), after=[])
+    assert "d/a" in {change.path for change in machine.load().timeline.changes(machine.workspace.timeline.checkpoints)}
+
+
 def test_only_a_later_action_ends_a_run_of_undos():
     def checkpoint(step, **fields):
         return Checkpoint(step=step, before="one", after="other", **fields)

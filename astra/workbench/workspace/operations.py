@@ -60,9 +60,19 @@ def undo(workspace: HostWorkspace) -> Operation:
     def note() -> None:
         session.state.undone = not is_redo
 
+    def carry_out() -> list[Step]:
+        work = timeline.sides.work
+        failed = _carry_out(workspace, transition, steps, note)
+        # What has not been taken back in the user's folder is still the agent's change, and must stay in `diff`.
+        places = {step.path for step in failed}
+        since = between(timeline.trees, timeline.sides.work, work) if places else []
+        if edits := {change.path: change.after for change in since if is_within(change.path, places)}:
+            workspace.sync.rewrite(edits)
+        return failed
+
     where = "" if workspace.way_out else f" in its copy (`astra apply {session.id}` then brings that over)"
     title = f"Take back {'the last undo' if is_redo else 'the changes'} of {session.id}{where}"
-    return Operation(title, steps, lambda: _carry_out(workspace, transition, steps, note))
+    return Operation(title, steps, carry_out)
 
 
 def rewind(
@@ -158,6 +168,7 @@ def _taking_back(workspace: HostWorkspace, changes: list[Change], remaining: Set
     edits = between(store, old.work, work)
     sides = old.but(work=work, sandbox=changed(store, owner, old.sandbox, edits))
     before, after, transition = old.work, work, Transition(sides=sides)
+    unwritten: set[str] = set()
     if workspace.way_out:
 
         def hold(pending: Sequence[Change]) -> Set[str]:
@@ -169,6 +180,8 @@ def _taking_back(workspace: HostWorkspace, changes: list[Change], remaining: Set
             return with_dependants(pending, held - (above & removed))
 
         transition, more = workspace.sync.outward(sides, hold)
+        unwritten = {c.path for now in (old, transition.sides) for c in between(store, now.base, now.work)}
+        unwritten -= {change.path for change in between(store, transition.found, transition.wanted)}
         found, wanted, used = taking_back_repositories(store, owner, workspace.folder, changes)
         clashes |= more | used
         gone: dict[str, Entry | None] = {path: None for path, entry in wanted.items() if not entry}
@@ -180,7 +193,8 @@ def _taking_back(workspace: HostWorkspace, changes: list[Change], remaining: Set
         before, after = grafted(store, owner, before, found), grafted(store, owner, after, wanted)
     step = workspace.session.info.n_steps
     transition.checkpoint = Checkpoint(step=step, before=before, after=after, kind="undo", base=old.base)
-    return transition, steps_of(between(store, before, after), changes, clashes)
+    steps = steps_of(between(store, before, after), changes, clashes)
+    return transition, [each._replace(is_held=each.path in unwritten) for each in steps]
 
 
 def _last_copies(changes: Sequence[Change], clashes: Set[str]) -> dict[str, str]:
