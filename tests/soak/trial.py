@@ -84,8 +84,10 @@ class Trial:
             return Response(events({"choices": [{"delta": {"content": act("echo broken >>log")}}]}))
         step = sum(message["role"] == "assistant" for message in request.json["messages"])
         if step < STEPS:
-            edit = f"echo {step} >>{SHARED}; mkdir -p d{step}; mv d/* d{step} 2>/dev/null; rm -f untracked.txt"
-            return act(f"echo {step} >>log; echo {step} >>/tmp/log; {edit}; sleep 0.03; echo did {step}; {PRY}")
+            # The copy lies on the disk that fills up, and a step whose write is refused must not say that it is done.
+            lines = " && ".join(f"echo {step} >>{name}" for name in ("log", "/tmp/log", SHARED))
+            moves = f"mkdir -p d{step}; mv d/* d{step} 2>/dev/null; rm -f untracked.txt"
+            return act(f"{lines} && {{ {moves}; sleep 0.03; echo did {step}; }}; {PRY}")
         return SUBMIT if "<output>\nseen" in messages[-1] else act(LOOK)
 
     def _check_steps(self):
