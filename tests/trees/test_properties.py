@@ -1,7 +1,6 @@
 """Random sequences of file operations, checked against the folder as it really was after each."""
 
 import os
-import shutil
 import sys
 import tempfile
 from contextlib import closing, contextmanager, suppress
@@ -19,6 +18,7 @@ from astra.trees.store import Store
 from astra.trees.tar import read_tar, write_tar
 from tests.trees.folders import contents, git
 from tests.trees.recording import apply, look
+from tests.workspace.edits import clear
 
 # macOS refuses names that are not UTF-8.
 ODD = 'o "d\\d\n\té' + ("" if sys.platform == "darwin" else "\udcff")
@@ -33,18 +33,6 @@ operations = st.one_of(
     st.tuples(st.sampled_from(["mkdir", "remove"]), paths, st.none()),
 )
 steps = st.lists(st.lists(operations, min_size=1, max_size=4), min_size=2, max_size=6)
-
-
-def clear(root, path):
-    """Make `path` free, with real folders above it."""
-    for parent in reversed(Path(path).parents[:-1]):
-        if (root / parent).is_symlink() or not (root / parent).is_dir():
-            (root / parent).unlink(missing_ok=True)
-            (root / parent).mkdir()
-    if (root / path).is_dir() and not (root / path).is_symlink():
-        shutil.rmtree(root / path)
-    (root / path).unlink(missing_ok=True)
-    return root / path
 
 
 def perform(root, kind, path, argument):

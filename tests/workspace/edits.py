@@ -43,25 +43,25 @@ def perform(root, edit, line):
     found = read(root)
     if kind == "move" and path in found:
         os.rename(root / path, root.with_name("moving"))
-        os.rename(root.with_name("moving"), _clear(root, argument))
+        os.rename(root.with_name("moving"), clear(root, argument))
     elif kind == "remove" and path in found:
-        _clear(root, path)
+        clear(root, path)
     elif kind == "mkdir":
-        _clear(root, path).mkdir()
+        clear(root, path).mkdir()
     elif kind == "link":
-        _clear(root, path).symlink_to(line)
+        clear(root, path).symlink_to(line)
     elif kind not in ("move", "remove"):
         is_file = found.get(path, ("",))[0] == "file"
         lines = list(found[path][1]) if is_file and kind != "overwrite" else []
         at = len(lines) if argument is None else argument
         lines[at : at + (kind in ("replace", "cut"))] = [] if kind == "cut" else [line]
-        target = root / path if is_file else _clear(root, path)
+        target = root / path if is_file else clear(root, path)
         written = root.with_name("saving") if by_rename else target
         written.write_text("".join(f"{line}\n" for line in lines))
         written.replace(target)
 
 
-def _clear(root, path):
+def clear(root, path):
     """Make `path` free, with real folders above it."""
     for parent in reversed(Path(path).parents[:-1]):
         if (root / parent).is_symlink() or not (root / parent).is_dir():
