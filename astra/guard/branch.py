@@ -6,11 +6,11 @@ import re
 import shlex
 import tempfile
 import time
-import unicodedata
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from astra.guard.folding import fold
 from astra.guard.private_git import PrivateGit
 from astra.trees import live
 from astra.trees.rules import lineage
@@ -51,24 +51,19 @@ def bring_back(
 
 def _refuse_hidden(git: Git, private: PrivateGit, tip: str, hidden: Collection[str]) -> None:
     """A checkout overwrites an ignored file without asking, also to put a folder in its place or a file above it."""
-    if not (real := {_fold(path): path for path in private.inside(hidden)}):
+    if not (real := {fold(path): path for path in private.inside(hidden)}):
         return
-    above = {folder: path for path in real.values() for folder in lineage(_fold(path))}
+    above = {folder: path for path in real.values() for folder in lineage(fold(path))}
     below = tuple(f"{path}/" for path in real)
     for row in os.fsdecode(git("ls-tree", "-rz", tip)).split("\0")[:-1]:
         fields, _, path = row.partition("\t")
-        if ((name := _fold(path)) in above or name.startswith(below)) and not fields.startswith("160000"):
+        if ((name := fold(path)) in above or name.startswith(below)) and not fields.startswith("160000"):
             victim = above.get(name) or next(real[part] for part in lineage(name) if part in real)
             raise GitError(
                 f"Commit {tip[:12]} holds {private.in_workspace(path)}, so checking it out would overwrite your "
                 f"{private.in_workspace(victim)}, which is hidden from the sandbox. "
                 f"Have the agent run `git rm --cached {shlex.quote(path)}` and commit again."
             )
-
-
-def _fold(path: str) -> str:
-    """Some filesystems ignore letter case and Unicode form."""
-    return unicodedata.normalize("NFC", path).casefold()
 
 
 @contextmanager

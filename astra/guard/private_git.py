@@ -16,6 +16,7 @@ from pathlib import Path
 from astra.files import write_atomically
 from astra.guard.packs import share
 from astra.guard.seed import BRANCH, Snapshot, ignore_rules, patterns, snapshot_subfolder, snapshot_whole
+from astra.trees.stamps import stamp
 from astra.workspace import paths
 from astra.workspace.checkout import Checkout, read_git_config
 from astra.workspace.git import GitError, clean_config, inspecting
@@ -168,8 +169,7 @@ def share_seeds(source_state: Path, target_state: Path) -> None:
         shutil.copytree(source_state / "git", target_state / "git", copy_function=copy, dirs_exist_ok=True)
 
 
-def _status(path: Path) -> tuple[int, ...]:
+def _status(path: Path) -> bytes:
     with suppress(OSError):
-        status = os.lstat(path)
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return ()
+        return stamp(os.lstat(path))
+    return b""
