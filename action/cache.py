@@ -16,13 +16,13 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from astra.bundles.image import as_tar, take_apart, vet_layers
-from astra.bundles.manifest import BadBundleError
-from astra.sandbox import images, stash, transfer
-from astra.sandbox.engine import Engine
-from astra.sandbox.snapshots import Snapshots
-from astra.trees.objects import EMPTY
-from astra.trees.tar import record_tar, write_tar
+from astra.bundles.format.image import as_tar, take_apart, vet_layers
+from astra.bundles.format.manifest import BadBundleError
+from astra.sandbox.engine import images, portable, transfer
+from astra.sandbox.engine.client import Engine
+from astra.sandbox.engine.snapshots import Snapshots
+from astra.storage.trees.objects import EMPTY
+from astra.storage.trees.tar import record_tar, write_tar
 from astra.workbench.home import Home
 from astra.workbench.housekeeping import remove_session
 from astra.workbench.setup.cache import Cache, Entry
@@ -78,7 +78,7 @@ def restore(file: Path, home: Home, engine: Engine, image: str | None) -> str:
         if index.image != (image or images.default_name()):
             return ""
         if not (image or engine.image(index.image)):
-            stash.load_as(engine, _loadable(archive, _small(archive, "base")), images.default_name(), {})
+            portable.load_as(engine, _loadable(archive, _small(archive, "base")), images.default_name(), {})
         if index.setup and not index.setup.entry.files:  # Version 0.1 saved volumes, so the setup runs once more.
             index.setup = None
         if index.setup and not home.owner(index.setup.name).folder.exists():
@@ -97,7 +97,9 @@ def _restore_setup(archive: zipfile.ZipFile, home: Home, engine: Engine, setup: 
         labels = owner.labels | {"astra.role": "sandbox", "astra.origin": image or "default", "astra.base": base}
         config = json.loads(_small(archive, "snapshot"))
         config["config"]["Labels"] = labels
-        stash.load_as(engine, _loadable(archive, json.dumps(config).encode()), f"astra-snapshot:{setup.name}", labels)
+        portable.load_as(
+            engine, _loadable(archive, json.dumps(config).encode()), f"astra-snapshot:{setup.name}", labels
+        )
     files = record_tar(home.trees, setup.name, _pieces(archive, "files"))
     Cache(home, engine).add(setup.entry.model_copy(update={"owner": setup.name, "files": files}))
 

@@ -13,14 +13,14 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))  # Python runs isolated, so that the checkout cannot supply a module.
 
 from action import cache
+from astra.base.signals import interruptible
+from astra.base.threads import background, result
 from astra.cli.app import run
 from astra.cli.common import say
 from astra.cli.unattended import deliverables
-from astra.console.inert import make_output_inert
 from astra.errors import Status, Stop
-from astra.sandbox.engine import Engine
-from astra.signals import interruptible
-from astra.threads import background, result
+from astra.frontends.console.inert import make_output_inert
+from astra.sandbox.engine.client import Engine
 from astra.workbench.home import Home
 
 _FLAGS = {

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from astra import debug, redact
+from astra.base import debug, redaction
 from astra.cancel import Cancel
 from astra.errors import UsageError
 from astra.events import Emit, RunFinished
@@ -57,7 +57,7 @@ def open_sandbox(
 
 
 def _logged(function: str, settings: dict[str, Any]) -> AbstractContextManager[None]:
-    redact.remember(str(settings.get("api_key") or ""))
+    redaction.remember(str(settings.get("api_key") or ""))
     return debug.logged(f"{function}({', '.join(_known(settings))})")
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
-from astra.config import config_path, read_config
+from astra.base.config import config_path, read_config
 from astra.errors import UsageError
 
 _YEAR = 365 * 86400

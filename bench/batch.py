@@ -20,9 +20,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from astra.sandbox import images
-from astra.sandbox.engine import Engine
-from astra.scripted.server import Line, Request, Response, ScriptedServer, say
+from astra.frontends.evals.scripted_model import Line, Request, Response, ScriptedServer, say
+from astra.sandbox.engine import images
+from astra.sandbox.engine.client import Engine
 from bench.race import agents, install, trial, work
 from bench.race.agents import Place
 

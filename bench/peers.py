@@ -14,8 +14,8 @@ from functools import partial
 from statistics import mean, median
 
 from astra.events import Event, Notice
-from astra.sandbox import images
-from astra.sandbox.engine import Engine
+from astra.sandbox.engine import images
+from astra.sandbox.engine.client import Engine
 from bench.race import agents, install, trial, work
 
 NAMES = ("astra", "mini-docker", "mini-swerex")

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from astra.agent.actions import SENTINEL
-from astra.scripted.server import Line, Request, ScriptedServer, act, say
+from astra.agent.parse.actions import SENTINEL
+from astra.frontends.evals.scripted_model import Line, Request, ScriptedServer, act, say
 from astra.workbench.home import Home
-from tests.chat.terminal import Terminal
+from tests.frontends.chat.terminal import Terminal
 
 THINKING = 0.25
 

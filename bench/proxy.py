@@ -14,9 +14,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from astra.cancel import Cancel
-from astra.sandbox import images
-from astra.sandbox.container import Container
-from astra.sandbox.engine import Engine
+from astra.sandbox.engine import images
+from astra.sandbox.engine.client import Engine
+from astra.sandbox.engine.container import Container
 from astra.sandbox.network.network import Network
 from astra.sandbox.network.policy import parse_rule
 from astra.sandbox.spec import Owner, Spec

@@ -8,7 +8,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from astra.repo.awareness import Awareness
+from astra.project.map.awareness import Awareness
 from bench import arguments
 from bench.repo_sources import source
 from bench.repo_tasks import TASKS

@@ -15,8 +15,8 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from astra.repo.awareness import Awareness
-from astra.verify.discovery import discover
+from astra.project.checks.discovery import discover
+from astra.project.map.awareness import Awareness
 from bench import arguments
 from bench.repo_sources import PROJECTS, source
 

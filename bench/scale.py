@@ -9,9 +9,9 @@ import statistics
 import time
 
 from astra import api
-from astra.history.fork import duplicate
-from astra.history.timeline import Timeline
-from astra.scripted.server import Request
+from astra.frontends.evals.scripted_model import Request
+from astra.workbench.history.fork import duplicate
+from astra.workbench.history.timeline import Timeline
 from astra.workbench.home import Home
 from bench import arguments
 from bench.place import THINKING, edits, place

@@ -12,15 +12,15 @@ import timeit
 from contextlib import closing
 from pathlib import Path
 
-from astra.dependencies.discovery import derive
-from astra.sandbox import images
-from astra.sandbox.engine import Engine
-from astra.scripted.server import act
+from astra.frontends.evals.scripted_model import act
+from astra.project.recipes.discovery import derive
+from astra.sandbox.engine import images
+from astra.sandbox.engine.client import Engine
 from bench.race import work
 from bench.race.trial import Model
-from tests.dependencies.registries import Registry
 from tests.driver import Astra, clean_up
-from tests.network.servers import serving
+from tests.sandbox.network.servers import serving
+from tests.workbench.setup.registries import Registry
 
 ROUNDS = 5
 SIZES = {"300 files": (3, 50), "20,000 files": (20, 500)}

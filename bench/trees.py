@@ -13,18 +13,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from astra import text
+from astra.base import text
 from astra.cancel import Cancel
-from astra.trees.changes import between, reverse
-from astra.trees.copies import materialise
-from astra.trees.garbage import collect
-from astra.trees.objects import EMPTY
-from astra.trees.patch import patch
-from astra.trees.rules import DRAFT, Filter, Limits
-from astra.trees.scanner import Scanner
-from astra.trees.store import Store
-from astra.trees.tar import read_tar, write_tar
-from astra.trees.writer import write
+from astra.storage.trees.changes import between, reverse
+from astra.storage.trees.copies import materialise
+from astra.storage.trees.garbage import collect
+from astra.storage.trees.objects import EMPTY
+from astra.storage.trees.patch import patch
+from astra.storage.trees.rules import DRAFT, Filter, Limits
+from astra.storage.trees.scanner import Scanner
+from astra.storage.trees.store import Store
+from astra.storage.trees.tar import read_tar, write_tar
+from astra.storage.trees.writer import write
 from bench import arguments
 
 

@@ -15,13 +15,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from astra.agent import transcript
+from astra.frontends.evals.scripted_model import Line, Response, ScriptedServer, act, events
 from astra.messages import Extra, Message, Result
-from astra.sandbox import images
-from astra.sandbox.engine import Engine
-from astra.scripted.server import Line, Response, ScriptedServer, act, events
+from astra.sandbox.engine import images
+from astra.sandbox.engine.client import Engine
 from astra.workbench.home import Home
-from tests.chat.terminal import Terminal
 from tests.driver import clean_up
+from tests.frontends.chat.terminal import Terminal
 
 START_GOAL, KEY_GOAL = 800, 50
 STARTS, KEYS, MESSAGES = 7, 100, 2000

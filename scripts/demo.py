@@ -5,9 +5,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from astra.agent.actions import SENTINEL
+from astra.agent.parse.actions import SENTINEL
+from astra.frontends.evals.scripted_model import ScriptedServer, act
 from astra.models.endpoint import NoKeyError, NoModelError, resolve
-from astra.scripted.server import ScriptedServer, act
 from astra.settings import Settings
 
 TASK = "The median of an even number of values is wrong. Fix it."

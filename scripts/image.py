@@ -5,10 +5,10 @@ import shutil
 import subprocess
 import sys
 
-from astra.console.progress import Progress
 from astra.errors import AstraError
-from astra.sandbox import images
-from astra.sandbox.engine import Engine
+from astra.frontends.console.progress import Progress
+from astra.sandbox.engine import images
+from astra.sandbox.engine.client import Engine
 
 
 def main() -> None:

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import settings
 
 from astra.errors import SandboxError
-from astra.sandbox import images
-from astra.sandbox.engine import Engine
+from astra.sandbox.engine import images
+from astra.sandbox.engine.client import Engine
 from tests import images as test_images
 from tests.driver import Astra, clean_up
 

@@ -12,8 +12,8 @@ from signal import SIGKILL
 
 from docker.errors import APIError
 
-from astra.agent.actions import SENTINEL
-from astra.scripted.server import ScriptedServer, act
+from astra.agent.parse.actions import SENTINEL
+from astra.frontends.evals.scripted_model import ScriptedServer, act
 
 KEY = "sk-test-0123456789abcdef"
 SUBMIT = act(f"echo {SENTINEL}; echo All done.")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from testcontainers.core.container import DockerContainer
 
-from astra.files import locked
+from astra.base.files import locked
 
 
 def once():

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from astra.base.mounts import WORKSPACE, Mount
 from astra.cancel import Cancel
 from astra.sandbox.sandbox import Sandbox
 from astra.sandbox.spec import Owner, Spec
-from astra.workspace.view import WORKSPACE, Mount
 from tests.driver import clean_up
 
 STRANGER = 54321 if os.getuid() == 0 else os.getuid()

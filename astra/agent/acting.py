@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from astra.events import ActionFinished, ActionOutput, ActionStarted, CheckStarted, Emit
 from astra.messages import Result
-from astra.sandbox.output import Show
+from astra.sandbox.exec.output import Show
 
 
 def in_sight(started: ActionStarted | CheckStarted, run: Callable[[Show], Result], emit: Emit) -> Result:

@@ -1,9 +1,9 @@
 """Telling the model where it is and how to work."""
 
 from astra.agent.prompts import prompt
-from astra.sandbox.container import clamp
+from astra.base.text import size
+from astra.sandbox.engine.container import clamp
 from astra.settings import Settings
-from astra.text import size
 from astra.workbench.workbench import Workbench
 
 

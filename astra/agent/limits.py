@@ -3,10 +3,10 @@
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
+from astra.base.threads import after
 from astra.cancel import Cancel
 from astra.errors import Status, Stop
 from astra.info import Info
-from astra.threads import after
 
 MAX_FORMAT_ERRORS = 3
 NUDGE_AT_REPEAT = 4

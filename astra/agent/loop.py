@@ -8,8 +8,8 @@ from typing import Protocol
 
 from astra.agent import transcript
 from astra.agent.acting import in_sight
-from astra.agent.actions import Parsed, parse, submission
 from astra.agent.limits import MAX_FORMAT_ERRORS, MAX_REPEATS, NUDGE_AT_REPEAT, Limits, Streak
+from astra.agent.parse.actions import Parsed, parse, submission
 from astra.agent.prompts import prompt
 from astra.agent.window import Window
 from astra.cancel import Cancel
@@ -17,7 +17,7 @@ from astra.errors import ContextWindowError, Status, Stop
 from astra.events import ActionStarted, Emit, Notice, Replied, StepFinished, StepStarted
 from astra.messages import Extra, Message, Reply, Result
 from astra.models.base import Model
-from astra.sessions.session import Session
+from astra.storage.sessions.session import Session
 
 
 class Assignment(Protocol):

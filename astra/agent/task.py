@@ -9,20 +9,20 @@ from astra.agent.acting import in_sight
 from astra.agent.context import context
 from astra.agent.plan import BadPlanError, Plan, read_plan
 from astra.agent.prompts import prompt
+from astra.base.text import listed
 from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop
 from astra.events import CheckStarted, Emit, Notice
-from astra.history.timeline import Author, Checkpoint
 from astra.info import Verification
 from astra.messages import Ran, Result
-from astra.repo.awareness import Awareness
-from astra.routing.jev import Jev
-from astra.sandbox.output import Show, clipped
-from astra.sessions.state import TaskState
-from astra.text import listed
-from astra.verify.check import Check, is_check
-from astra.verify.discovery import custom, discover
-from astra.verify.verifier import Verifier
+from astra.models.routing.jev import Jev
+from astra.project.checks.check import Check, is_check
+from astra.project.checks.discovery import custom, discover
+from astra.project.checks.verifier import Verifier
+from astra.project.map.awareness import Awareness
+from astra.sandbox.exec.output import Show, clipped
+from astra.storage.sessions.state import TaskState
+from astra.workbench.history.timeline import Author, Checkpoint
 from astra.workbench.workbench import Workbench
 
 MAX_REPAIRS = 2

@@ -5,7 +5,7 @@ from collections import Counter
 
 from astra import events
 from astra.messages import Record
-from astra.sessions.session import Session
+from astra.storage.sessions.session import Session
 
 
 class Operation(Record):

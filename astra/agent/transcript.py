@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from astra.agent.actions import Parsed, parse
+from astra.agent.parse.actions import Parsed, parse
 from astra.messages import Extra, Message, Reply, Result, Usage
 
 _OUTPUT = re.compile(r"<output>\n(.*)</output>", re.DOTALL)

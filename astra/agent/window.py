@@ -6,7 +6,7 @@ from astra.agent import transcript
 from astra.agent.context import context
 from astra.agent.prompts import prompt
 from astra.messages import Extra, Message
-from astra.sessions.session import Session
+from astra.storage.sessions.session import Session
 
 _OPENING = 2
 """The system message and the first request always stay, so that their cached prefix does too."""

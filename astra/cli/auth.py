@@ -24,8 +24,8 @@ def login(
     key_stdin: Annotated[bool, typer.Option("--key-stdin", help="Read the key from standard input.")] = False,
 ) -> None:
     """Check a key and store it: in the keychain, or else in the config file."""
+    from astra.base.config import read_config, update_config
     from astra.cli import first_run
-    from astra.config import read_config, update_config
     from astra.models import accounts, keys
     from astra.models.providers import JEV
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from astra.base.signals import interruptible
 from astra.cli.common import print_notice, show
 from astra.cli.options import LOOP, MODEL, SANDBOX, Flags, with_flags
-from astra.signals import interruptible
 
 _SETTINGS = {
     name: row for name, row in (MODEL | LOOP | SANDBOX).items() if name not in ("auto", "plan", "copy", "mount")
@@ -36,8 +36,8 @@ def batch(
     quiet: Annotated[bool, typer.Option("-q", "--quiet", help="Print only warnings, failures and the totals.")] = False,
 ) -> None:
     """Run many tasks, each in its own sandbox on its own copy. Running it again skips those that finished."""
-    from astra.batch.batch import Batch
-    from astra.console.inert import make_output_inert
+    from astra.frontends.batch.batch import Batch
+    from astra.frontends.console.inert import make_output_inert
 
     make_output_inert()
     folder = output or tasks.parent / f"{tasks.stem}.results"

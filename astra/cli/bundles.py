@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from astra.base.signals import abruptly, interruptible
+from astra.base.text import counted, listed, size, visible
 from astra.cancel import Cancel
 from astra.cli.common import AsJson, Id, ask, has_terminal, print_notice, say, show
 from astra.cli.options import LOOP, SANDBOX, Flags, with_flags
 from astra.errors import Status, Stop, UsageError
-from astra.signals import abruptly, interruptible
-from astra.text import counted, listed, size, visible
 
 if TYPE_CHECKING:
-    from astra.bundles.report import Outcome
+    from astra.bundles.replay.report import Outcome
     from astra.events import Event
 
 _RECORD = {name: LOOP[name] for name in ("long_timeout", "max_output")} | SANDBOX
@@ -68,7 +68,7 @@ def export(
     ] = None,
 ) -> None:
     """Write a session as one file that someone else can replay."""
-    from astra.runtime.export import Export
+    from astra.bundles.export.exporter import Export
     from astra.workbench.home import Home
 
     if (file and output) or (html and with_image):
@@ -103,8 +103,8 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Run a bundle in a fresh sandbox with no model, and compare each step. Exits with 1 if one differs."""
-    from astra.runtime.replay import replay as play
-    from astra.runtime.replay_consent import Consent
+    from astra.bundles.replay.consent import Consent
+    from astra.bundles.replay.replayer import replay as play
 
     with interruptible() as cancel:
         consent = Consent(flags, partial(_ask, cancel) if has_terminal() else None, pull, allow_setup)

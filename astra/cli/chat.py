@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
+from astra.base.signals import abruptly, interruptible
 from astra.cli.common import has_terminal, say
 from astra.cli.options import LOOP, MODEL, SANDBOX, Flags, with_flags
 from astra.errors import UsageError
-from astra.signals import abruptly, interruptible
 
 Folder = Annotated[
     Path | None, typer.Argument(metavar="[WORKSPACE]", help="[default: this folder]", show_default=False)
@@ -29,9 +29,9 @@ def chat(flags: Flags, workspace: Folder = None, cwd: Cwd = None, plain: Plain =
 
 
 def converse(flags: Flags, workspace: Path | None, resume: str | None, *, plain: bool = False) -> None:
-    from astra.chat.controller import Chat
-    from astra.chat.farewell import leave
     from astra.cli.unattended import choose_endpoint
+    from astra.frontends.chat.controller import Chat
+    from astra.frontends.chat.shutdown import leave
 
     if sys.stdin is None:
         raise UsageError('Standard input is closed. For an unattended run, give a task with -t "TASK".')
@@ -40,11 +40,11 @@ def converse(flags: Flags, workspace: Path | None, resume: str | None, *, plain:
     with interruptible(ctrl_c=not is_plain) as stop:
         try:
             if is_plain:
-                from astra.chat.repl import Repl
+                from astra.frontends.chat.repl import Repl
 
                 code = abruptly(Repl(conversation).run, stop)
             else:
-                from astra.tui.app import run_app
+                from astra.frontends.tui.app import run_app
 
                 code = run_app(conversation, stop)
         finally:

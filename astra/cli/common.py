@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from astra.base.text import visible
 from astra.errors import UsageError
-from astra.text import visible
 
 if TYPE_CHECKING:
     from astra.events import Event

@@ -35,10 +35,10 @@ def _add(option: Any, command: Any) -> None:
 
 
 def _invoke(invoke: Callable[[Any], object], context: Any) -> object:
-    from astra import debug, redact
+    from astra.base import debug, redaction
 
     values = [entry.partition("=")[2] for entry in context.params.get("env") or ()]
-    redact.remember(context.params.get("api_key") or "", *values)
+    redaction.remember(context.params.get("api_key") or "", *values)
     options = [each for each in context.command.params if each.param_type_name == "option"]
     names = [max(option.opts, key=len) for option in options if _is_given(context, option.name)]
     with debug.logged(" ".join([context.command_path, *names]), asked=_asks(context)):

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from astra.base.signals import interruptible
 from astra.cli.common import AsJson, say, show
 from astra.cli.options import LOOP, MODEL, SANDBOX, Flags, with_flags
 from astra.errors import UsageError
-from astra.signals import interruptible
 
 if TYPE_CHECKING:
     from astra.cancel import Cancel
-    from astra.evals.records import Run
     from astra.events import Emit, Event
+    from astra.frontends.evals.records import Run
 
 app = typer.Typer(subcommand_metavar="[COMMAND [ARGS]...]")
 baseline = typer.Typer(help="Choose and show the runs that others are compared with.", no_args_is_help=True)
@@ -41,7 +41,7 @@ def scripted(context: typer.Context, flags: Flags, case: Cases = None, jobs: Job
         if flags or case or as_json or jobs != 2:
             raise UsageError(f"Put the options after the command: astra eval {command} [OPTIONS].")
         return
-    from astra.evals.scripted import evaluate
+    from astra.frontends.evals.scripted import evaluate
 
     _run(partial(evaluate, case or [], jobs, flags), as_json)
 
@@ -50,7 +50,7 @@ def scripted(context: typer.Context, flags: Flags, case: Cases = None, jobs: Job
 @with_flags(_MACHINE)
 def jev(flags: Flags, case: Cases = None, as_json: AsJson = False) -> None:
     """Check how astra acts on Jev's advice, with a scripted model and a local stub of Jev."""
-    from astra.evals.jev import evaluate
+    from astra.frontends.evals.jev import evaluate
 
     _run(partial(evaluate, case or [], flags), as_json)
 
@@ -59,7 +59,7 @@ def jev(flags: Flags, case: Cases = None, as_json: AsJson = False) -> None:
 @with_flags(MODEL, _LIMITS, _MACHINE)
 def live(flags: Flags, case: Cases = None, trials: Trials = 1, jobs: Jobs = 2, as_json: AsJson = False) -> None:
     """Give the broken repositories to your model. The limits are for each trial."""
-    from astra.evals.live import evaluate
+    from astra.frontends.evals.live import evaluate
 
     _run(partial(evaluate, "live", case or [], trials, jobs, flags), as_json)
 
@@ -68,7 +68,7 @@ def live(flags: Flags, case: Cases = None, trials: Trials = 1, jobs: Jobs = 2, a
 @with_flags(MODEL, _LIMITS, _MACHINE)
 def own(flags: Flags, case: Cases = None, trials: Trials = 1, jobs: Jobs = 2, as_json: AsJson = False) -> None:
     """Seed defects in copies of astra's source, and require verified fixes from your model."""
-    from astra.evals.live import evaluate
+    from astra.frontends.evals.live import evaluate
 
     _run(partial(evaluate, "self", case or [], trials, jobs, flags), as_json)
 
@@ -76,7 +76,7 @@ def own(flags: Flags, case: Cases = None, trials: Trials = 1, jobs: Jobs = 2, as
 @app.command()
 def cases(as_json: AsJson = False) -> None:
     """List the cases of `eval live` and `eval self`."""
-    from astra.evals.cases import defects, suite
+    from astra.frontends.evals.cases import defects, suite
 
     found = [*suite(), *defects()]
     if as_json:
@@ -88,7 +88,7 @@ def cases(as_json: AsJson = False) -> None:
 @app.command()
 def history(as_json: AsJson = False) -> None:
     """List the runs, newest first."""
-    from astra.evals.records import Records
+    from astra.frontends.evals.records import Records
 
     runs, problems = Records().history()
     for problem in problems:
@@ -99,7 +99,7 @@ def history(as_json: AsJson = False) -> None:
 @app.command("show")
 def show_run(run: Name, as_json: AsJson = False) -> None:
     """Show a run, trial by trial."""
-    from astra.evals.records import Records
+    from astra.frontends.evals.records import Records
 
     _show(Records().load(run), as_json)
 
@@ -107,7 +107,7 @@ def show_run(run: Name, as_json: AsJson = False) -> None:
 @baseline.command("set")
 def set_baseline(run: Name, as_json: AsJson = False) -> None:
     """Make a run the baseline of its kind."""
-    from astra.evals.records import Records
+    from astra.frontends.evals.records import Records
 
     records = Records()
     records.set_baseline(found := records.load(run))
@@ -118,7 +118,7 @@ def set_baseline(run: Name, as_json: AsJson = False) -> None:
 @baseline.command("show")
 def show_baselines(as_json: AsJson = False) -> None:
     """Show the baseline of each kind."""
-    from astra.evals.records import Records
+    from astra.frontends.evals.records import Records
 
     _list(Records().baselines(), as_json, "There is no baseline. Use `astra eval baseline set RUN`.")
 
@@ -133,9 +133,9 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Compare a run with the baseline of its kind. A regression exits 1."""
-    from astra.evals import report
-    from astra.evals.figures import Comparison
-    from astra.evals.records import Records
+    from astra.frontends.evals import report
+    from astra.frontends.evals.figures import Comparison
+    from astra.frontends.evals.records import Records
 
     records = Records()
     new = records.load(run)
@@ -146,7 +146,7 @@ def compare(
 
 
 def _run(evaluate: Callable[["Emit", "Cancel"], "Run"], as_json: bool) -> None:
-    from astra.evals.report import exit_code
+    from astra.frontends.evals.report import exit_code
 
     with interruptible() as cancel:
         run = evaluate(_tell, cancel)
@@ -163,13 +163,13 @@ def _tell(event: "Event") -> None:
 
 
 def _show(run: "Run", as_json: bool) -> None:
-    from astra.evals import report
+    from astra.frontends.evals import report
 
     show(json.dumps(report.run_data(run)) if as_json else report.run_text(run))
 
 
 def _list(runs: list["Run"], as_json: bool, if_none: str) -> None:
-    from astra.evals import report
+    from astra.frontends.evals import report
 
     if as_json:
         show(json.dumps([report.run_data(run, results=False) for run in runs]))

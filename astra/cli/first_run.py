@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import typer
 
+from astra.base.config import update_config
 from astra.cli.common import say
-from astra.config import update_config
 from astra.errors import BadKeyError, ModelError, UsageError
 from astra.models import accounts, catalog, keys
 from astra.models.endpoint import Endpoint, NoKeyError, NoModelError

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from astra.base.text import counted
 from astra.cli.common import Id, Yes, has_terminal, insist, print_notice, say, show
 from astra.cli.options import SANDBOX, Flags, with_flags
 from astra.errors import UsageError
-from astra.text import counted
 
 if TYPE_CHECKING:
     from astra.workbench.home import Home
@@ -26,9 +26,9 @@ def diff(
     patch: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a patch for `git apply`.")] = None,
 ) -> None:
     """Show what the agent changed, apart from what you did."""
-    from astra.console.diff import print_changes
-    from astra.history.ignored import patch_of
-    from astra.history.outputs import OutputFile
+    from astra.frontends.console.diff import print_changes
+    from astra.workbench.history.ignored import patch_of
+    from astra.workbench.history.outputs import OutputFile
     from astra.workbench.home import Home
 
     with Home() as home:
@@ -114,7 +114,7 @@ def _claimed(name: str) -> "Iterator[tuple[Home, HostWorkspace]]":
 
 
 def _carry_out(operation: "Operation", yes: bool, *, even_if_empty: bool = False) -> None:
-    from astra.console.diff import plan_lines
+    from astra.frontends.console.diff import plan_lines
 
     steps, clashes = operation.steps, operation.clashes
     if operation.is_done:

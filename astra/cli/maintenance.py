@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from astra.base.text import size
 from astra.cli.common import AsJson, print_notice, say, show
 from astra.cli.options import MODEL, SANDBOX, Flags, with_flags
-from astra.text import size
 
 
 @with_flags({name: (MODEL | SANDBOX)[name] for name in ("model", "base_url", "api_key", "image", "runtime")})
@@ -29,7 +29,7 @@ def gc(
     ] = 30,
 ) -> None:
     """Free disk. Every session keeps its conversation, its last snapshot, and its first and last checkpoints."""
-    from astra.sandbox.engine import Engine
+    from astra.sandbox.engine.client import Engine
     from astra.workbench import housekeeping
     from astra.workbench.home import Home
 

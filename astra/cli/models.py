@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from astra.base.text import visible
 from astra.cli.common import say, show
 from astra.errors import AstraError, UsageError
-from astra.text import visible
 
 if TYPE_CHECKING:
     from astra.models.catalog import Listing
@@ -22,11 +22,11 @@ def models(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON array.")] = False,
 ) -> None:
     """List the models that your keys can reach, with price and context window."""
+    from astra.base.threads import background
     from astra.models import accounts, catalog
     from astra.models.endpoint import Endpoint, NoKeyError
     from astra.models.prices import read_prices
     from astra.models.providers import JEV
-    from astra.threads import background
 
     prices = read_prices()
     services = [accounts.find(name)] if name else [found for found in accounts.in_use() if found.provider is not JEV]

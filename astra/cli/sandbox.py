@@ -14,8 +14,8 @@ from typer.core import TyperCommand
 from astra.cli.chat import Plain, converse
 from astra.cli.common import Id, say, show
 from astra.cli.options import LOOP, MODEL, SANDBOX, Flags, with_flags
-from astra.console.inert import make_output_inert
 from astra.errors import UsageError
+from astra.frontends.console.inert import make_output_inert
 
 _MAX_TASK = 1 << 20
 _FILES = ("output", "patch", "summary", "junit")
@@ -105,7 +105,7 @@ def sandbox(flags: Flags, options: RunOptions) -> None:
 @with_flags(MODEL, LOOP, SANDBOX)
 def resume(flags: Flags, session: Id, options: RunOptions, plain: Plain = False) -> None:
     """Go on with a session, keeping its options unless given new ones. Without a task, a chat goes on as a chat."""
-    from astra.sessions.listing import is_interactive
+    from astra.storage.sessions.listing import is_interactive
 
     if options.suit_a_chat and (plain or is_interactive(session)):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGINT, signal.SIGTERM))

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from astra.base.text import counted, size
 from astra.cli.common import AsJson, Id, Yes, insist, print_notice, say, show
-from astra.text import counted, size
 
 app = typer.Typer(help="List, show and remove sessions.", no_args_is_help=True)
 
@@ -14,7 +14,7 @@ app = typer.Typer(help="List, show and remove sessions.", no_args_is_help=True)
 @app.command("list")
 def list_sessions(as_json: AsJson = False) -> None:
     """List sessions, newest first, with the disk that each uses."""
-    from astra.sessions.listing import overview
+    from astra.storage.sessions.listing import overview
 
     rows = overview()
     if as_json:
@@ -37,11 +37,11 @@ def show_session(
     trace: Annotated[bool, typer.Option("--trace", help="Show each task's operations and timings instead.")] = False,
 ) -> None:
     """Show a session's steps. With --json, its astra-1 trajectory."""
-    from astra import config
     from astra.agent.trace import traces
-    from astra.console.replay import print_session
-    from astra.sessions import trajectory
-    from astra.sessions.store import SessionStore
+    from astra.base import config
+    from astra.frontends.console.replay import print_session
+    from astra.storage.sessions import trajectory
+    from astra.storage.sessions.store import SessionStore
 
     found = SessionStore(config.home()).load(session)
     if trace and as_json:
@@ -57,8 +57,8 @@ def show_session(
 @app.command("rm")
 def remove(sessions: Annotated[list[str], typer.Argument(metavar="ID...")], yes: Yes = False) -> None:
     """Remove sessions for good, with their snapshots, checkpoints, copies and held-back files."""
-    from astra.sandbox.engine import Engine
-    from astra.trees.garbage import collect
+    from astra.sandbox.engine.client import Engine
+    from astra.storage.trees.garbage import collect
     from astra.workbench import housekeeping
     from astra.workbench.home import Home
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import typer
 
+from astra.base.signals import abruptly, interruptible
 from astra.cli.common import ask, has_terminal, show
 from astra.cli.options import Flags
-from astra.console.jsonl import print_event
 from astra.events import Event
+from astra.frontends.console.jsonl import print_event
 from astra.models.endpoint import Endpoint, NoKeyError, NoModelError
 from astra.runtime.deliverables import Deliverables, Report
 from astra.runtime.launch import Launch, launching
 from astra.runtime.unattended import Unattended
-from astra.signals import abruptly, interruptible
 
 
 def deliverables(
@@ -23,7 +23,7 @@ def deliverables(
 ) -> Deliverables:
     reports: dict[Path, Report] = {}
     if summary or junit:
-        from astra.console.reports import as_junit, as_markdown
+        from astra.frontends.console.reports import as_junit, as_markdown
 
         reports = {path: report for path, report in ((summary, as_markdown), (junit, as_junit)) if path}
     return Deliverables(output, patch, reports)
@@ -40,7 +40,7 @@ class Job:
     as_json: bool
 
     def run(self, resume: str | None) -> None:
-        from astra.console.progress import Progress
+        from astra.frontends.console.progress import Progress
 
         progress = Progress(quiet=self.quiet or self.as_json)
 

@@ -2,7 +2,7 @@
 
 import os
 
-from astra.config import read_config
+from astra.base.config import read_config
 from astra.errors import UsageError
 from astra.models import keys
 from astra.models.addresses import address_of, normalise

@@ -4,7 +4,7 @@ import ipaddress
 import os
 from urllib.parse import urlsplit
 
-from astra.config import config_path, read_config
+from astra.base.config import config_path, read_config
 from astra.errors import UsageError
 from astra.models.providers import Provider
 

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, field, replace
 
-from astra.config import read_config
+from astra.base.config import read_config
 from astra.errors import UsageError
 from astra.events import Emit, Notice
 from astra.models import keys

@@ -9,10 +9,10 @@ from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
 from typing import Any
 
+from astra.base.text import visible
 from astra.errors import BadKeyError, ContextWindowError, ModelError, QuotaError, RateLimitError, ServerError, Stop
 from astra.models.endpoint import Endpoint
 from astra.models.shapes import at, count, get, number, parse
-from astra.text import visible
 
 _CONTEXT = (
     r"context_length_exceeded|exceed_context_size|context_window_exceeded|maximum (context|model|prompt) length"

@@ -6,7 +6,7 @@ never waits for the keychain.
 
 from contextlib import suppress
 
-from astra.config import config_path, home, update_config
+from astra.base.config import config_path, home, update_config
 from astra.errors import UsageError
 from astra.models.addresses import config_table
 

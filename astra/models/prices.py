@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from astra.config import config_path, read_config
+from astra.base.config import config_path, read_config
+from astra.base.threads import background
 from astra.errors import UsageError
 from astra.messages import Usage
 from astra.models.endpoint import Endpoint
-from astra.threads import background
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation

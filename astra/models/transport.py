@@ -17,13 +17,13 @@ from urllib.parse import urlsplit
 import httpx
 
 from astra import __version__
+from astra.base.redaction import remember
+from astra.base.threads import background
 from astra.cancel import Cancel
 from astra.errors import ModelError, ServerError
 from astra.models.addresses import is_loopback
 from astra.models.endpoint import Endpoint
 from astra.models.failures import Refusal, Unreachable, quote
-from astra.redact import remember
-from astra.threads import background
 
 _log = logging.getLogger(__name__)
 

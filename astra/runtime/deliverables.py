@@ -8,13 +8,13 @@ from pathlib import Path
 
 from astra.errors import AstraError, Stop, UsageError
 from astra.events import RunFinished
-from astra.history.ignored import patch_of
-from astra.history.outputs import OutputFile
-from astra.history.timeline import Timeline
 from astra.info import Info
 from astra.runtime.launch import Launch
-from astra.sessions import trajectory
-from astra.sessions.session import Header
+from astra.storage.sessions import trajectory
+from astra.storage.sessions.session import Header
+from astra.workbench.history.ignored import patch_of
+from astra.workbench.history.outputs import OutputFile
+from astra.workbench.history.timeline import Timeline
 
 _UNNOTICEABLE = 0.005
 

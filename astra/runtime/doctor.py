@@ -7,16 +7,16 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from astra.base.text import size
 from astra.errors import AstraError, SandboxError, UsageError
 from astra.models.catalog import check_key
 from astra.runtime.launch import endpoint_for
-from astra.sandbox import images
-from astra.sandbox.container import clamp, unenforced
-from astra.sandbox.engine import Engine, address
-from astra.sandbox.shell import scratch_steward
+from astra.sandbox.engine import images
+from astra.sandbox.engine.client import Engine, address
+from astra.sandbox.engine.container import clamp, unenforced
+from astra.sandbox.exec.shell import scratch_steward
 from astra.sandbox.spec import Spec
 from astra.settings import Settings
-from astra.text import size
 from astra.workbench.assemble import resources_of
 from astra.workbench.home import Home
 

@@ -7,9 +7,9 @@ from typing import Any
 from astra.agent.transcript import length_after
 from astra.errors import UsageError
 from astra.events import Notice
-from astra.history import patches
-from astra.history.fork import base_of_fork, cut_back, duplicate, sides_at
 from astra.settings import Settings
+from astra.workbench.history import deltas
+from astra.workbench.history.fork import base_of_fork, cut_back, duplicate, sides_at
 from astra.workbench.home import Home
 from astra.workbench.workspace import migration, operations
 from astra.workbench.workspace.host import HostWorkspace
@@ -46,7 +46,7 @@ def fork_session(home: Home, name: str, step: int | None, flags: Mapping[str, An
 def plan_rewind(
     home: Home, workspace: HostWorkspace, step: int, kept_as: Callable[[str], object]
 ) -> operations.Operation:
-    if patches.needed(workspace.timeline.until(step)) is None:
+    if deltas.needed(workspace.timeline.until(step)) is None:
         workspace.emit(
             Notice("The container's files at that step could not be recorded. It will have older ones.", "warning")
         )

@@ -8,11 +8,11 @@ from typing import Any
 
 from astra.errors import UsageError
 from astra.events import Emit, Notice
-from astra.guard.site import check_workspace
 from astra.models.endpoint import Endpoint, resolve
 from astra.sandbox.network.policy import parse_rule
-from astra.sessions.session import Session
 from astra.settings import Settings
+from astra.storage.sessions.session import Session
+from astra.workbench.guard.site import check_workspace
 from astra.workbench.home import Home
 
 

@@ -8,15 +8,15 @@ from functools import partial
 
 from astra.agent import briefing, transcript
 from astra.agent.acting import in_sight
+from astra.base.redaction import Redactor
+from astra.base.threads import result as wait_for
 from astra.cancel import Cancel
 from astra.errors import Status
 from astra.events import ActionStarted, StepStarted
 from astra.messages import Extra, Message, Result
-from astra.redact import Redactor
 from astra.runtime.launch import Launch
-from astra.sandbox.engine import Engine
-from astra.sandbox.output import clipped
-from astra.threads import result as wait_for
+from astra.sandbox.engine.client import Engine
+from astra.sandbox.exec.output import clipped
 from astra.workbench import assemble
 from astra.workbench.housekeeping import put_away
 from astra.workbench.workbench import Workbench

@@ -2,7 +2,7 @@
 
 from astra.models.base import Model
 from astra.models.endpoint import Endpoint
-from astra.routing.jev import Jev
+from astra.models.routing.jev import Jev
 from astra.settings import Settings
 
 
@@ -15,7 +15,7 @@ def open_model(endpoint: Endpoint, settings: Settings, jev: Jev) -> Model:
 
     if not settings.auto:
         return open_one(endpoint)
-    from astra.routing.auto import Auto
-    from astra.routing.tiers import read_tiers
+    from astra.models.routing.auto import Auto
+    from astra.models.routing.tiers import read_tiers
 
     return Auto(endpoint, open_one, jev, read_tiers())

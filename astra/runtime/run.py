@@ -15,20 +15,20 @@ from astra.agent.opening import open_turn
 from astra.agent.task import Task, User
 from astra.agent.trace import Tracer
 from astra.agent.window import Window
+from astra.base.redaction import Redactor
+from astra.base.threads import result
 from astra.cancel import Cancel
 from astra.errors import AstraError, Status, Stop
 from astra.events import Emit, Event, Notice, Replied, Requested, RunFinished, RunStarted
 from astra.messages import Extra, Message, Result
 from astra.models.base import Model, SideUsage
 from astra.models.endpoint import Endpoint
-from astra.redact import Redactor
-from astra.repo.awareness import Awareness
-from astra.routing.jev import Jev, Route, Switches
+from astra.models.routing.jev import Jev, Route, Switches
+from astra.project.map.awareness import Awareness
 from astra.runtime.model import open_model
-from astra.sandbox.engine import Engine
-from astra.sessions.session import Session
+from astra.sandbox.engine.client import Engine
 from astra.settings import Settings
-from astra.threads import result
+from astra.storage.sessions.session import Session
 from astra.workbench import assemble, housekeeping
 from astra.workbench.home import Home
 from astra.workbench.scratch import scratch_bench

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from astra.cancel import Cancel
 from astra.events import Notice
 from astra.runtime.launch import Launch
-from astra.sandbox.engine import Engine
+from astra.sandbox.engine.client import Engine
 from astra.workbench import assemble
 from astra.workbench.scratch import scratch_bench
 

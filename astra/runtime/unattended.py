@@ -9,7 +9,7 @@ from astra.cancel import Cancel
 from astra.errors import AstraError, Status, Stop, UsageError
 from astra.events import Event, RunFinished, StepFinished
 from astra.models.endpoint import Endpoint
-from astra.routing.jev import Route
+from astra.models.routing.jev import Route
 from astra.runtime.deliverables import Deliverables
 from astra.runtime.launch import Launch
 

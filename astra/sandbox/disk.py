@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from astra.base.threads import Scope
 from astra.errors import SandboxError
-from astra.threads import Scope
 
 _TICK = 0.2
 _GRACE = 0.02

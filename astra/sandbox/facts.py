@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
-from astra.files import write_atomically
-from astra.sandbox.layer import image_notes
+from astra.base.files import write_atomically
+from astra.sandbox.changes.layer import image_notes
 from astra.sandbox.spec import Spec
 
 if TYPE_CHECKING:
-    from astra.sandbox.provision import Provision
+    from astra.sandbox.engine.provision import Provision
 
 
 @dataclass(frozen=True)

@@ -5,25 +5,25 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from astra.base.mounts import SHELF, WORKSPACE, Mount, View
+from astra.base.text import size
 from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop
 from astra.events import Emit, Notice
 from astra.messages import Result
-from astra.sandbox.container import unenforced
+from astra.sandbox.changes.layer import Layer
+from astra.sandbox.changes.tracker import track
 from astra.sandbox.disk import DiskWatch, written_since
-from astra.sandbox.engine import Engine
+from astra.sandbox.engine.client import Engine
+from astra.sandbox.engine.container import unenforced
+from astra.sandbox.engine.provision import Provision, provide
+from astra.sandbox.engine.snapshots import Snapshots
+from astra.sandbox.engine.volumes import Volumes
+from astra.sandbox.exec.output import Show
+from astra.sandbox.exec.running_container import Instance, choose_user
+from astra.sandbox.exec.shell import ShellCallError, ShellLostError
 from astra.sandbox.facts import Facts, FactsNote
-from astra.sandbox.instance import Instance, choose_user
-from astra.sandbox.layer import Layer
-from astra.sandbox.output import Show
-from astra.sandbox.provision import Provision, provide
-from astra.sandbox.shell import ShellCallError, ShellLostError
-from astra.sandbox.snapshots import Snapshots
 from astra.sandbox.spec import Spec
-from astra.sandbox.tracker import track
-from astra.sandbox.volumes import Volumes
-from astra.text import size
-from astra.workspace.view import SHELF, WORKSPACE, Mount, View
 
 _MAX_DISK_TRIPS = 3
 

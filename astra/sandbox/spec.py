@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from astra.redact import Redactor
+from astra.base.redaction import Redactor
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from astra.base.redaction import Redactor
 from astra.events import Emit
-from astra.history.timeline import Timeline
-from astra.redact import Redactor
-from astra.sandbox import images
-from astra.sandbox.container import Container
-from astra.sandbox.engine import Engine
+from astra.sandbox.engine import images
+from astra.sandbox.engine.client import Engine
+from astra.sandbox.engine.container import Container
 from astra.sandbox.network.network import Network
 from astra.sandbox.network.policy import parse_rule
 from astra.sandbox.spec import Resources, Spec
-from astra.sessions.session import Session
 from astra.settings import Settings
+from astra.storage.sessions.session import Session
+from astra.workbench.history.timeline import Timeline
 from astra.workbench.home import Home
 from astra.workbench.parts import Parts
 from astra.workbench.workbench import Workbench

@@ -5,20 +5,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from astra.base.mounts import PRIVATE, Mount
+from astra.base.text import listed
 from astra.cancel import Cancel
 from astra.events import Notice
-from astra.history.timeline import Author, Patch
 from astra.messages import Result
-from astra.sandbox import packages
+from astra.sandbox.exec import packages
+from astra.sandbox.exec.output import Show
+from astra.sandbox.exec.running_container import BlindEngineError
+from astra.sandbox.exec.scripts import script
 from astra.sandbox.facts import Facts
-from astra.sandbox.instance import BlindEngineError
-from astra.sandbox.output import Show
 from astra.sandbox.sandbox import Sandbox
-from astra.sandbox.scripts import script
-from astra.text import listed
-from astra.workbench.continuity import Continuity
+from astra.workbench.history.timeline import Author, Patch
 from astra.workbench.parts import Parts
-from astra.workspace.view import PRIVATE, Mount
+from astra.workbench.persistence import Continuity
 
 _HELPERS = ("astra-edit", "astra-install")
 

@@ -6,17 +6,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from astra import config
+from astra.base import config
+from astra.base.files import remove_tree
 from astra.cancel import Cancel
 from astra.errors import AstraError
 from astra.events import Emit
-from astra.files import remove_tree
-from astra.history.timeline import Timeline
 from astra.sandbox.spec import Owner
-from astra.sessions.catalogue import InUseError
-from astra.sessions.session import Header, Session
-from astra.sessions.store import SessionStore
-from astra.trees.store import Store
+from astra.storage.sessions.catalogue import InUseError
+from astra.storage.sessions.session import Header, Session
+from astra.storage.sessions.store import SessionStore
+from astra.storage.trees.store import Store
+from astra.workbench.history.timeline import Timeline
 from astra.workbench.workspace import journal, migration
 from astra.workbench.workspace.copied import CopiedWorkspace
 from astra.workbench.workspace.host import HostWorkspace

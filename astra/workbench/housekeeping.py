@@ -5,18 +5,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from astra.base.files import remove_tree
 from astra.errors import AstraError, SandboxError, Stop
 from astra.events import Notice
-from astra.files import remove_tree
-from astra.guard.site import Site
-from astra.history.retention import thin
-from astra.sandbox import transfer
-from astra.sandbox.engine import Engine
-from astra.sandbox.inventory import owners, prune_image_notes
-from astra.sandbox.snapshots import Snapshots
-from astra.sessions.catalogue import InUseError
-from astra.sessions.session import Header
-from astra.trees.garbage import collect
+from astra.sandbox.engine import transfer
+from astra.sandbox.engine.client import Engine
+from astra.sandbox.engine.inventory import owners, prune_image_notes
+from astra.sandbox.engine.snapshots import Snapshots
+from astra.storage.sessions.catalogue import InUseError
+from astra.storage.sessions.session import Header
+from astra.storage.trees.garbage import collect
+from astra.workbench.guard.site import Site
+from astra.workbench.history.retention import thin
 from astra.workbench.home import Home
 from astra.workbench.workbench import Workbench
 from astra.workbench.workspace import journal

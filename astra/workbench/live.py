@@ -9,7 +9,7 @@ from dataclasses import replace
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.messages import Result
-from astra.sandbox import packages
+from astra.sandbox.exec import packages
 from astra.sandbox.facts import Facts
 from astra.sandbox.sandbox import Sandbox
 from astra.settings import Settings

@@ -16,10 +16,10 @@ from enum import Enum, auto
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
 
+from astra.base.threads import Scope, finishes
 from astra.cancel import Cancel
 from astra.errors import AstraError, SandboxError
 from astra.events import Emit, Notice
-from astra.threads import Scope, finishes
 
 T = TypeVar("T")
 

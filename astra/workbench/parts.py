@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from astra.events import Emit
-from astra.sandbox.engine import Engine
+from astra.sandbox.engine.client import Engine
 from astra.sandbox.network.network import Network
 from astra.sandbox.spec import Spec
 from astra.settings import Settings

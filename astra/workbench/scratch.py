@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
+from astra.base.threads import result
 from astra.cancel import Cancel
-from astra.guard.private_git import share_seeds
-from astra.history.fork import sides_at
-from astra.history.timeline import Checkpoint, Timeline
-from astra.sandbox.snapshots import Snapshots
-from astra.sessions.state import State
+from astra.sandbox.engine.snapshots import Snapshots
 from astra.settings import Settings
-from astra.threads import result
+from astra.storage.sessions.state import State
 from astra.workbench.assemble import Surroundings, assemble
+from astra.workbench.git.private_git import share_seeds
+from astra.workbench.history.fork import sides_at
+from astra.workbench.history.timeline import Checkpoint, Timeline
 from astra.workbench.workbench import Workbench
 from astra.workbench.workspace.private import with_private
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from astra.base.threads import background, result
 from astra.cancel import Cancel
-from astra.sandbox import images
-from astra.sandbox.shell import ROOT
-from astra.threads import background, result
+from astra.sandbox.engine import images
+from astra.sandbox.exec.shell import ROOT
 from astra.workbench.parts import Parts
 from astra.workbench.setup.setup import Prepared, Setup
 from astra.workbench.workspace import migration

@@ -9,20 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from astra.base.threads import result
 from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop
-from astra.history import patches
-from astra.history.timeline import Author, Checkpoint, Patch
 from astra.info import SandboxInfo
 from astra.messages import Result
-from astra.sandbox import images
 from astra.sandbox.disk import written_since
+from astra.sandbox.engine import images
+from astra.sandbox.exec.output import Show
+from astra.sandbox.exec.terminal import attach
 from astra.sandbox.facts import Facts
-from astra.sandbox.output import Show
-from astra.sandbox.terminal import attach
 from astra.settings import Settings
-from astra.threads import result
 from astra.workbench.executor import Action
+from astra.workbench.history import deltas
+from astra.workbench.history.timeline import Author, Checkpoint, Patch
 from astra.workbench.live import LiveSession
 from astra.workbench.owner import OwnerThread
 from astra.workbench.parts import Parts
@@ -199,7 +199,7 @@ class Workbench:
             with self._live.acting() as executor:
                 instance = executor.sandbox.instance
                 self._workspace.before_action("", "tool", Cancel())
-                patches.restore(executor.sandbox, self.timeline.trees, [patch], moved)
+                deltas.restore(executor.sandbox, self.timeline.trees, [patch], moved)
                 instance.steward.call("prepare", *instance.user.split(":"))  # Its list of users may lack ours.
 
         self._owner.ask(restore, Cancel())
@@ -210,7 +210,7 @@ class Workbench:
         def take() -> Patch | None:
             sandbox = self._live.settled().sandbox
             sandbox.provision = replace(sandbox.provision, base=image)
-            return patches.PatchTaker(sandbox, self.timeline, in_step=False).take()
+            return deltas.PatchTaker(sandbox, self.timeline, in_step=False).take()
 
         return self._owner.ask(take, Cancel())
 

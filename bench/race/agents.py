@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from astra.sandbox.engine import Engine
-from astra.scripted.server import Line, act, whole
+from astra.frontends.evals.scripted_model import Line, act, whole
+from astra.sandbox.engine.client import Engine
 
 TASK = "Raise the limits."
 

@@ -16,8 +16,8 @@ import psutil
 from docker.errors import APIError, DockerException
 
 from astra.errors import AstraError
-from astra.sandbox.engine import Engine
-from astra.scripted.server import Line, Request, ScriptedServer
+from astra.frontends.evals.scripted_model import Line, Request, ScriptedServer
+from astra.sandbox.engine.client import Engine
 from bench.race import work
 from bench.race.agents import Agent, Place
 

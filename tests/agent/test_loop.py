@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from astra.scripted.server import Response, act, events, say, whole
+from astra.frontends.evals.scripted_model import Response, act, events, say, whole
 from tests.driver import KEY, SUBMIT
 
 TOO_LONG = whole({"error": {"message": "maximum context length", "code": "context_length_exceeded"}}, 400)

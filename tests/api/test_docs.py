@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from astra import api, events
-from astra.console import jsonl
 from astra.errors import UsageError
+from astra.frontends.console import jsonl
+from astra.frontends.evals.scripted_model import ScriptedServer, act
 from astra.info import Cost, Info, SandboxInfo, Tokens, Verification
 from astra.messages import Usage
 from astra.models.base import SideUsage
-from astra.scripted.server import ScriptedServer, act
 from tests.driver import SUBMIT
 
 PAGE = (Path(__file__).parents[2] / "docs/api.md").read_text()

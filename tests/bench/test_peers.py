@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from astra.sandbox.engine import Engine
-from astra.scripted.server import whole
+from astra.frontends.evals.scripted_model import whole
+from astra.sandbox.engine.client import Engine
 from bench import peers
 from bench.race import trial, work
 

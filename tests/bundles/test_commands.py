@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from astra.scripted.server import act
+from astra.frontends.evals.scripted_model import act
 from tests.bundles import forge
 from tests.bundles.commands import exported, replayed, verdicts
-from tests.chat.terminal import Terminal
 from tests.driver import KEY, git
+from tests.frontends.chat.terminal import Terminal
 from tests.images import tar_of
 
 

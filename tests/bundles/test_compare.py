@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from astra.bundles.compare import Comparison
-from astra.bundles.noise import Period, quieten
+from astra.bundles.format.compare import Comparison
+from astra.bundles.format.noise import Period, quieten
 
 THEN = calendar.timegm((2025, 3, 4, 10, 20, 30))
 NOW = calendar.timegm((2026, 7, 19, 22, 1, 2))

@@ -1,7 +1,7 @@
 import json
 
-from astra.bundles.manifest import Environment
-from astra.runtime.replay_consent import Consent
+from astra.bundles.format.manifest import Environment
+from astra.bundles.replay.consent import Consent
 
 GREEDY = Environment(
     setup="fetch it",

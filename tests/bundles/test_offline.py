@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from astra.scripted.server import act
+from astra.frontends.evals.scripted_model import act
 from tests.bundles import forge
 from tests.bundles.commands import exported, replayed
 from tests.images import tar_of

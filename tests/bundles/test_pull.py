@@ -6,8 +6,8 @@ import uuid
 
 import pytest
 
-from astra.scripted.server import act
-from astra.threads import background
+from astra.base.threads import background
+from astra.frontends.evals.scripted_model import act
 from tests.bundles import forge
 from tests.bundles.commands import exported, replayed, verdicts
 from tests.driver import Astra

@@ -9,13 +9,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from astra.bundles import archive, image
-from astra.bundles.files import Files
-from astra.bundles.manifest import Manifest, Repository, Step, parse
+from astra.base.files import remove_tree
+from astra.bundles.format import archive, image
+from astra.bundles.format.manifest import Manifest, Repository, Step, parse
+from astra.bundles.replay.consent import Consent
+from astra.bundles.replay.files import Files
 from astra.errors import UsageError
-from astra.files import remove_tree
-from astra.runtime.replay_consent import Consent
-from astra.trees.store import Store
+from astra.storage.trees.store import Store
 from tests.bundles import forge
 from tests.images import tar_of
 

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from astra.threads import background
+from astra.base.threads import background
 from tests.bundles.commands import exported, replayed, verdicts
 
 

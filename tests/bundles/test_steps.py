@@ -1,10 +1,10 @@
 from astra.agent import transcript
-from astra.history.timeline import Checkpoint, Sides, Timeline
+from astra.bundles.export.steps import chapters
 from astra.messages import Extra, Message, Result
-from astra.runtime.export_steps import chapters
 from astra.settings import Settings
-from astra.trees.rules import Filter
-from astra.trees.scanner import Scanner
+from astra.storage.trees.rules import Filter
+from astra.storage.trees.scanner import Scanner
+from astra.workbench.history.timeline import Checkpoint, Sides, Timeline
 from astra.workbench.home import Home
 
 

@@ -11,13 +11,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from astra import __version__, debug, redact
+from astra import __version__
+from astra.base import debug, redaction
 from astra.cli.app import app, expand
 from astra.cli.debug import with_debug
-from astra.scripted.server import act, whole
+from astra.frontends.evals.scripted_model import act, whole
 from scripts.reference import reference
 from tests.driver import KEY
-from tests.network.servers import serving
+from tests.sandbox.network.servers import serving
 
 
 def logs(home):
@@ -34,7 +35,7 @@ def cli(*words, **env):
 
 @pytest.fixture(autouse=True)
 def _own_secrets(monkeypatch):
-    monkeypatch.setattr(redact, "_remembered", set())
+    monkeypatch.setattr(redaction, "_remembered", set())
 
 
 def test_the_log_of_a_run_is_useful_and_holds_no_secret(astra, image):
@@ -107,7 +108,8 @@ def test_every_command_takes_it_and_the_help_says_so():
 
 BUG = """
 import logging, sys
-from astra import api, threads
+from astra import api
+from astra.base import threads
 logging.basicConfig(level=logging.DEBUG)
 def launching(*_):
     logging.getLogger("urllib3").debug("a library's record")
@@ -163,7 +165,7 @@ def rendered(message, *arguments):
 
 @given(st.text(), st.text(), st.sampled_from([str, repr, lambda text: quote(text, "")]))
 def test_a_redactors_value_is_struck_and_a_record_is_one_inert_line(middle, around, spell):
-    redact.Redactor({"NAME": (secret := f"hush{middle}hush")})
+    redaction.Redactor({"NAME": (secret := f"hush{middle}hush")})
     line = rendered("%s %s", around.replace("hush", ""), spell(secret))
     assert "hush" not in line
     assert not re.search(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]", line[:-1])

@@ -11,16 +11,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from astra.agent.actions import SENTINEL
+from astra.agent.parse.actions import SENTINEL
 from astra.cli.app import expand
 from astra.cli.app import run as run_here
 from astra.errors import SandboxError
+from astra.frontends.evals.scripted_model import act
 from astra.models import keys
-from astra.sandbox.container import _limits, unenforced
-from astra.sandbox.engine import Engine
-from astra.sandbox.instance import choose_user
+from astra.sandbox.engine.client import Engine
+from astra.sandbox.engine.container import _limits, unenforced
+from astra.sandbox.exec.running_container import choose_user
 from astra.sandbox.spec import Resources
-from astra.scripted.server import act
 
 
 @pytest.mark.parametrize(

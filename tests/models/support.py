@@ -4,14 +4,14 @@ import threading
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
+from astra.base.config import read_config, update_config
 from astra.cancel import Cancel
-from astra.config import read_config, update_config
+from astra.frontends.evals.scripted_model import Response, ScriptedServer, events
 from astra.messages import Extra, Message
 from astra.models.client import connect
 from astra.models.endpoint import resolve
 from astra.models.providers import JEV, PROVIDERS
 from astra.models.stream import Patience
-from astra.scripted.server import Response, ScriptedServer, events
 
 KEY = "sk-test-0123456789abcdef"
 HASTY = Patience(stall=5, usage=0.2, backoff=(0, 0))

@@ -13,12 +13,12 @@ import pytest
 
 from astra.errors import ContextWindowError, ModelError, RateLimitError, ServerError, Status, Stop
 from astra.events import ModelRetry, ReplyText
+from astra.frontends.evals.scripted_model import Response, events, say, whole
 from astra.messages import Message
 from astra.models.base import SideUsage
 from astra.models.client import connect
 from astra.models.endpoint import Endpoint
 from astra.models.prices import Price
-from astra.scripted.server import Response, events, say, whole
 from tests.models.support import HASTY, KEY, TASK, delta, stream, user
 
 WHOLE = {"choices": [{"message": {"content": "whole"}, "finish_reason": "stop"}], "usage": {"prompt_tokens": 7}}

@@ -14,14 +14,14 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from astra.base.config import config_path, read_config, update_config
 from astra.cli import auth, first_run
 from astra.cli.models import models
-from astra.config import config_path, read_config, update_config
 from astra.errors import BadKeyError, UsageError
+from astra.frontends.evals.scripted_model import whole
 from astra.models import keys
 from astra.models.catalog import check_key
 from astra.models.endpoint import NoKeyError, NoModelError, resolve
-from astra.scripted.server import whole
 from tests.models.support import KEY
 
 LIST = whole({"data": [{"id": "gpt-4o"}, {"id": "odd\x1b[2J[red]"}]})

@@ -2,7 +2,7 @@
 
 import pytest
 
-from astra.config import update_config
+from astra.base.config import update_config
 from astra.errors import UsageError
 from astra.models import keys
 from astra.models.addresses import address_of

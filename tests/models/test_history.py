@@ -6,8 +6,8 @@ import json
 import pytest
 
 from astra.events import Notice
+from astra.frontends.evals.scripted_model import whole
 from astra.messages import Extra, Message, ToolCall
-from astra.scripted.server import whole
 from tests.models.support import TASK, claude, delta, stored, stream, text_block, user
 
 LS = '{"command": "ls"}'

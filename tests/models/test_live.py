@@ -15,7 +15,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from astra.config import update_config
+from astra.base.config import update_config
 from astra.errors import BadKeyError, ContextWindowError, Status, Stop
 from astra.events import ModelRetry, ReplyText
 from astra.messages import Message

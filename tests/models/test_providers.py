@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from astra.errors import BadKeyError, ContextWindowError, ModelError, QuotaError, RateLimitError, ServerError, Stop
 from astra.events import ModelRetry, ReplyText
+from astra.frontends.evals.scripted_model import Response, events, whole
 from astra.messages import Usage
 from astra.models.anthropic import Messages
 from astra.models.base import SideUsage
@@ -13,7 +14,6 @@ from astra.models.chat import Chat
 from astra.models.endpoint import Endpoint
 from astra.models.failures import Refusal
 from astra.models.shapes import encode
-from astra.scripted.server import Response, events, whole
 from tests.models.support import KEY, claude, delta, stream, text_block, user
 
 COUNTS = {"prompt_tokens": 1000, "completion_tokens": 50}

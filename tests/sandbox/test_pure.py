@@ -5,10 +5,10 @@ import itertools
 from hypothesis import given
 from hypothesis import strategies as st
 
-from astra.redact import Redactor
-from astra.sandbox.listing import compare
-from astra.sandbox.output import Output
-from astra.sandbox.processes import Beginning, Process, jobs, started_by
+from astra.base.redaction import Redactor
+from astra.sandbox.changes.listing import compare
+from astra.sandbox.exec.output import Output
+from astra.sandbox.exec.processes import Beginning, Process, jobs, started_by
 
 INIT, RUNNER, SHELL = Process(1, 0, 1, 0), Process(7, 0, 7, 1), Process(30, 7, 30, 8)
 EARLIER_JOB = Process(20, 1, 19, 5)

@@ -9,8 +9,8 @@ from socketserver import BaseRequestHandler, ThreadingUnixStreamServer
 from docker.errors import APIError
 from testcontainers.core.container import DockerContainer
 
-from astra.sandbox.engine import address
-from astra.threads import background
+from astra.base.threads import background
+from astra.sandbox.engine.client import address
 
 
 @contextmanager

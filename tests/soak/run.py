@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from testcontainers.core.config import testcontainers_config
 
-from astra.sandbox import images
-from astra.sandbox.engine import Engine
+from astra.sandbox.engine import images
+from astra.sandbox.engine.client import Engine
 from tests.images import busybox
 from tests.soak.trial import Trial
 

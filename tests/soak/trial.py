@@ -8,14 +8,14 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from astra.scripted.server import Response, act, events
-from astra.threads import background
-from astra.trees.rules import DRAFT
-from astra.trees.store import Store
+from astra.base.threads import background
+from astra.frontends.evals.scripted_model import Response, act, events
+from astra.storage.trees.rules import DRAFT
+from astra.storage.trees.store import Store
 from tests.driver import SUBMIT, Astra, clean_up
-from tests.history.test_undo import snapshot
 from tests.soak.faults import FAULTS
 from tests.soak.user import SHARED, User
+from tests.workbench.history.test_undo import snapshot
 
 STEPS = 6
 PRY = "cat .env.local access.txt 2>/dev/null"

@@ -6,7 +6,7 @@ import string
 import threading
 from contextlib import contextmanager
 
-from astra.threads import Scope
+from astra.base.threads import Scope
 
 SHARED = "a.txt"
 """The user edits the first lines of this file, and the agent appends to it."""

@@ -6,12 +6,12 @@ import threading
 import pytest
 
 from astra import api
+from astra.base.threads import background
 from astra.cancel import Cancel
 from astra.errors import Status, Stop, UsageError
 from astra.events import ActionOutput, Notice
+from astra.frontends.evals.scripted_model import ScriptedServer, act
 from astra.sandbox.disk import DiskWatch
-from astra.scripted.server import ScriptedServer, act
-from astra.threads import background
 from astra.workbench.executor import Executor
 from astra.workbench.setup import setup
 from astra.workbench.workbench import Workbench

@@ -7,9 +7,9 @@ from unittest.mock import Mock
 
 import pytest
 
+from astra.base.threads import background
 from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop, StorageError
-from astra.threads import background
 from astra.workbench import owner as owner_module
 from astra.workbench.live import LiveSession
 from astra.workbench.owner import OwnerThread, State

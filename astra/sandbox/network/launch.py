@@ -5,14 +5,14 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from astra.base.threads import Scope
 from astra.errors import SandboxError
-from astra.sandbox.channel import ChannelClosedError
-from astra.sandbox.container import Container
-from astra.sandbox.engine import asking
+from astra.sandbox.engine.channel import ChannelClosedError
+from astra.sandbox.engine.client import asking
+from astra.sandbox.engine.container import Container
 from astra.sandbox.network import relay
 from astra.sandbox.network.link import Link, Serve
 from astra.sandbox.network.policy import Target
-from astra.threads import Scope
 
 # No action runs as this user or holds CAP_KILL, so none can signal the relay.
 _USER = "65532:65532"

@@ -6,10 +6,10 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from astra.sandbox.channel import Channel, ChannelClosedError
+from astra.base.threads import Scope
+from astra.sandbox.engine.channel import Channel, ChannelClosedError
 from astra.sandbox.network import relay
 from astra.sandbox.network.relay import CHUNK, CLOSE, CREDIT, DATA, END, LISTEN, MAX_CONNECTIONS, OPEN, WINDOW
-from astra.threads import Scope
 
 _log = logging.getLogger(__name__)
 _PATIENCE = 20

@@ -7,19 +7,19 @@ from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
+from astra.base.mounts import PRIVATE
+from astra.base.threads import WarningScope, finishes
 from astra.cancel import Cancel
 from astra.errors import AstraError
 from astra.events import Emit, Notice
-from astra.sandbox.container import Container
+from astra.sandbox.engine.container import Container
 from astra.sandbox.network.gate import Approve, Gate
-from astra.sandbox.network.habits import BUNDLES, read_habits
-from astra.sandbox.network.journal import Blocked, Journal
+from astra.sandbox.network.host_settings import BUNDLES, read_habits
 from astra.sandbox.network.launch import Relay
 from astra.sandbox.network.link import Stream
 from astra.sandbox.network.policy import Policy, Rule
 from astra.sandbox.network.relay import PORT
-from astra.threads import WarningScope, finishes
-from astra.workspace.view import PRIVATE
+from astra.sandbox.network.request_log import Blocked, Journal
 
 _PROXY = f"http://127.0.0.1:{PORT}"
 _DIRECT = "localhost,127.0.0.1,::1,0.0.0.0,sandbox"

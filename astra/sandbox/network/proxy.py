@@ -8,13 +8,13 @@ from http import HTTPStatus
 
 import h11
 
+from astra.base.threads import Scope
 from astra.sandbox.network import route
 from astra.sandbox.network.gate import BlockedError, Gate
-from astra.sandbox.network.journal import Journal
 from astra.sandbox.network.link import ClientGoneError, Stream
 from astra.sandbox.network.policy import Target
 from astra.sandbox.network.relay import CHUNK
-from astra.threads import Scope
+from astra.sandbox.network.request_log import Journal
 
 _MAX_HEAD = 64 << 10
 _URL = re.compile(r"(?i:http)://(?:[^/?#]*@)?(?P<authority>[^/?#]*)/?(?P<rest>[^#]*)")

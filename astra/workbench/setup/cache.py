@@ -8,17 +8,17 @@ import secrets
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from astra.base.files import locked, write_atomically
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.events import Emit, Notice
-from astra.files import locked, write_atomically
-from astra.history.timeline import Timeline
 from astra.messages import Record
-from astra.sandbox.engine import Engine
-from astra.sandbox.snapshots import Snapshots
+from astra.sandbox.engine.client import Engine
+from astra.sandbox.engine.snapshots import Snapshots
 from astra.sandbox.spec import Owner
-from astra.sessions.catalogue import InUseError
-from astra.sessions.session import to_json
+from astra.storage.sessions.catalogue import InUseError
+from astra.storage.sessions.session import to_json
+from astra.workbench.history.timeline import Timeline
 from astra.workbench.home import Home
 
 _ENTRY = "setup.json"

@@ -6,26 +6,27 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from astra.base.mounts import WORKSPACE
+from astra.base.text import listed
 from astra.cancel import Cancel
-from astra.dependencies import discovery, request
-from astra.dependencies.recipe import Recipe, Step
 from astra.events import Notice
-from astra.history.timeline import Sides
-from astra.sandbox import images, packages
-from astra.sandbox.snapshots import Snapshots
+from astra.project.recipes import discovery, request
+from astra.project.recipes.recipe import Recipe, Step
+from astra.sandbox.engine import images
+from astra.sandbox.engine.snapshots import Snapshots
+from astra.sandbox.exec import packages
 from astra.sandbox.spec import Owner
-from astra.text import listed
-from astra.trees.copies import grafted
-from astra.trees.objects import EMPTY
-from astra.trees.tar import record_tar
+from astra.storage.trees.copies import grafted
+from astra.storage.trees.objects import EMPTY
+from astra.storage.trees.tar import record_tar
 from astra.workbench.executor import Executor
+from astra.workbench.history.timeline import Sides
 from astra.workbench.parts import Parts
 from astra.workbench.setup.cache import Cache, Entry
 from astra.workbench.setup.offer import path_of, take_stock
 from astra.workbench.setup.sites import among_manifests, in_workspace
 from astra.workbench.setup.steps import SetupError, Steps
 from astra.workbench.workspace.private import by_products, dependency_folders
-from astra.workspace.view import WORKSPACE
 
 _SPARE_VIRTUALENV = "/var/tmp/astra-venv"
 """For a workspace whose own `.venv` is tracked, or is no folder."""

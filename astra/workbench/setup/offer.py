@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from astra.dependencies.discovery import derive
-from astra.dependencies.recipe import script
-from astra.dependencies.stock import Stock
-from astra.files import write_atomically
-from astra.sandbox import images
-from astra.sandbox.layer import image_notes
-from astra.sandbox.shell import scratch_steward
+from astra.base.files import write_atomically
+from astra.project.recipes.discovery import derive
+from astra.project.recipes.installed_tools import Stock
+from astra.project.recipes.recipe import script
+from astra.sandbox.changes.layer import image_notes
+from astra.sandbox.engine import images
+from astra.sandbox.exec.shell import scratch_steward
 from astra.workbench.parts import Parts
 
 _ENGINES_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -35,7 +35,7 @@ def take_stock(parts: Parts, image: dict[str, Any]) -> Stock:
     # Under the session's own name, a start that is under way would take this container for a crash's leftover.
     owner = home.owner(f"{spec.owner.session}-stock")
     with home.sessions.claim(owner.session), scratch_steward(engine, replace(spec, owner=owner), image["Id"]) as shell:
-        answer = shell.call("eval", f"(PATH={shlex.quote(path_of(image))}\n{script('stock')})", timeout=60)
+        answer = shell.call("eval", f"(PATH={shlex.quote(path_of(image))}\n{script('installed_tools')})", timeout=60)
     home.sessions.delete(owner.session)
     write_atomically(note, answer)
     return Stock.parse(answer.decode(errors="replace"))

@@ -8,15 +8,15 @@ from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
+from astra.base.text import listed
+from astra.base.threads import background, result
 from astra.cancel import Cancel
 from astra.events import Notice
-from astra.guard.site import Site
 from astra.sandbox.spec import Owner, Spec
-from astra.sessions.state import SeedState, SetupState
-from astra.text import listed
-from astra.threads import background, result
-from astra.trees.objects import EMPTY
+from astra.storage.sessions.state import SeedState, SetupState
+from astra.storage.trees.objects import EMPTY
 from astra.workbench.executor import Executor
+from astra.workbench.guard.site import Site
 from astra.workbench.parts import Parts
 from astra.workbench.setup.cache import Cache, Entry
 from astra.workbench.setup.job import Job, environment

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
+from astra.base.mounts import WORKSPACE
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.sandbox.spec import Spec
-from astra.trees.rules import lineage
+from astra.storage.trees.rules import lineage
 from astra.workbench.executor import Executor
 from astra.workbench.parts import Parts
 from astra.workbench.workspace.bare import BareWorkspace
-from astra.workspace.view import WORKSPACE
 
 _FOR_PACKAGE_MANAGERS = (
     r"(?i)(?:PIP|UV|POETRY|NPM_CONFIG|YARN|CARGO)_\w+|PATH"

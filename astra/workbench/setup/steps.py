@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
+from astra.base.text import listed
 from astra.cancel import Cancel
-from astra.dependencies.recipe import Step
 from astra.errors import UsageError
 from astra.events import Notice
 from astra.messages import Result
-from astra.sandbox import packages
+from astra.project.recipes.recipe import Step
+from astra.sandbox.exec import packages
 from astra.sandbox.sandbox import Sandbox
-from astra.text import listed
 from astra.workbench.executor import Action, Executor
 from astra.workbench.parts import Parts
 

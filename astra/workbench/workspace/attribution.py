@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from astra.guard import caches
-from astra.guard.credentials import is_credential_path
-from astra.history.timeline import Timeline
-from astra.trees.changes import Change
-from astra.trees.objects import EMPTY_FILE
-from astra.trees.rules import is_within
+from astra.storage.trees.changes import Change
+from astra.storage.trees.objects import EMPTY_FILE
+from astra.storage.trees.rules import is_within
+from astra.workbench.guard import caches
+from astra.workbench.guard.credentials import is_credential_path
+from astra.workbench.history.timeline import Timeline
 from astra.workbench.workspace.copy import Copy
 from astra.workbench.workspace.folder import UsersFolder
 

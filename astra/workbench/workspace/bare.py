@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from astra.base.mounts import WORKSPACE, Mount
 from astra.cancel import Cancel
 from astra.events import Emit
-from astra.history.timeline import Timeline
 from astra.info import SandboxInfo
+from astra.sandbox.exec.shell import ROOT
 from astra.sandbox.sandbox import Sandbox
-from astra.sandbox.shell import ROOT
+from astra.workbench.history.timeline import Timeline
 from astra.workbench.workspace.interface import Workspace
-from astra.workspace.view import WORKSPACE, Mount
 
 
 class BareWorkspace(Workspace):

@@ -4,18 +4,20 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 
+from astra.base.mounts import WORKSPACE, Mount
+from astra.base.text import counted, listed
+from astra.base.untrusted import paths
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.events import Emit, Notice
-from astra.history.timeline import Author, Checkpoint, Patch, Timeline
 from astra.info import SandboxInfo
 from astra.sandbox.sandbox import Sandbox
 from astra.sandbox.spec import Owner
-from astra.text import counted, listed
-from astra.trees.changes import between, reverse
-from astra.trees.copies import changed, grafted
-from astra.trees.objects import EMPTY_FILE
-from astra.trees.writer import MOVED, OPEN
+from astra.storage.trees.changes import between, reverse
+from astra.storage.trees.copies import changed, grafted
+from astra.storage.trees.objects import EMPTY_FILE
+from astra.storage.trees.writer import MOVED, OPEN
+from astra.workbench.history.timeline import Author, Checkpoint, Patch, Timeline
 from astra.workbench.workspace import attribution, notices
 from astra.workbench.workspace.copy import Copy
 from astra.workbench.workspace.host import HostWorkspace
@@ -25,8 +27,6 @@ from astra.workbench.workspace.new_repositories import new_repositories
 from astra.workbench.workspace.reporter import Reporter
 from astra.workbench.workspace.slots import Slot
 from astra.workbench.workspace.volume import Volume
-from astra.workspace import paths
-from astra.workspace.view import WORKSPACE, Mount
 
 _ROUNDS = 3
 """How often a sync is tried again at once, if the user saves a file just as it is to be replaced."""

@@ -7,22 +7,22 @@ import time
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 
+from astra.base.files import open_up, remove_tree
+from astra.base.untrusted import paths
 from astra.cancel import Cancel
-from astra.files import open_up, remove_tree
-from astra.guard import caches, names
-from astra.history.timeline import Timeline
-from astra.trees.changes import Change
-from astra.trees.checkout import Checkout
-from astra.trees.listings import parent_of
-from astra.trees.objects import EMPTY
-from astra.trees.rules import Filter, is_within, lineage
-from astra.trees.scanner import Scanner
-from astra.trees.stamps import Listing, changed_since, unpack
-from astra.trees.writer import write
+from astra.storage.trees.changes import Change
+from astra.storage.trees.checkout import Checkout
+from astra.storage.trees.listings import parent_of
+from astra.storage.trees.objects import EMPTY
+from astra.storage.trees.rules import Filter, is_within, lineage
+from astra.storage.trees.scanner import Scanner
+from astra.storage.trees.stamps import Listing, changed_since, unpack
+from astra.storage.trees.writer import write
+from astra.workbench.guard import caches, names
+from astra.workbench.history.timeline import Timeline
 from astra.workbench.workspace.folder import UsersFolder
 from astra.workbench.workspace.originals import LONG_AGO, UsersOriginals
 from astra.workbench.workspace.slots import Slot, Tenancy
-from astra.workspace import paths
 
 _MAX_LOCKED_DEPTH = 8
 

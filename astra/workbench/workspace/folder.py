@@ -6,21 +6,21 @@ from collections.abc import Callable, Set
 from contextlib import suppress
 from pathlib import Path
 
+from astra.base.untrusted import paths
+from astra.base.untrusted.checkout import Checkout
 from astra.cancel import Cancel
-from astra.guard import caches, names
-from astra.guard.budget import Budget
-from astra.guard.credentials import holds_credential, is_credential_path
-from astra.guard.index import Index
-from astra.guard.links import destinations
-from astra.history.timeline import Timeline
-from astra.trees import live, objects
-from astra.trees.listings import parent_of
-from astra.trees.objects import EMPTY
-from astra.trees.rules import Filter, Verdict, is_within
-from astra.trees.scanner import Scanner
-from astra.trees.stamps import Listing
-from astra.workspace import paths
-from astra.workspace.checkout import Checkout
+from astra.storage.trees import live, objects
+from astra.storage.trees.listings import parent_of
+from astra.storage.trees.objects import EMPTY
+from astra.storage.trees.rules import Filter, Verdict, is_within
+from astra.storage.trees.scanner import Scanner
+from astra.storage.trees.stamps import Listing
+from astra.workbench.guard import caches, names
+from astra.workbench.guard.budget import Budget
+from astra.workbench.guard.credentials import holds_credential, is_credential_path
+from astra.workbench.guard.index import Index
+from astra.workbench.guard.links import destinations
+from astra.workbench.history.timeline import Timeline
 
 
 class UsersFolder(Filter):

@@ -7,21 +7,21 @@ from abc import abstractmethod
 from collections.abc import Callable, Set
 from pathlib import Path
 
+from astra.base.text import counted
 from astra.cancel import Cancel
 from astra.errors import SandboxError, UsageError
 from astra.events import Emit, Notice
-from astra.guard.site import Site
-from astra.history.ignored import patch_of
-from astra.history.timeline import Checkpoint, Patch, Sides, Timeline
 from astra.info import SandboxInfo
 from astra.sandbox.sandbox import Sandbox
 from astra.sandbox.spec import Owner
-from astra.text import counted
-from astra.trees.changes import between
-from astra.trees.copies import changed
-from astra.trees.garbage import collect
-from astra.trees.objects import EMPTY
-from astra.trees.rules import git_folder, is_within
+from astra.storage.trees.changes import between
+from astra.storage.trees.copies import changed
+from astra.storage.trees.garbage import collect
+from astra.storage.trees.objects import EMPTY
+from astra.storage.trees.rules import git_folder, is_within
+from astra.workbench.guard.site import Site
+from astra.workbench.history.ignored import patch_of
+from astra.workbench.history.timeline import Checkpoint, Patch, Sides, Timeline
 from astra.workbench.workspace import migration, private
 from astra.workbench.workspace.folder import UsersFolder
 from astra.workbench.workspace.interface import Workspace

@@ -7,15 +7,15 @@ are no checkpoints, and the patch comes from git in the container.
 import shlex
 from pathlib import Path
 
+from astra.base.mounts import PRIVATE, SHELF, Mount
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.events import Emit
-from astra.history.timeline import Author, Timeline
 from astra.info import SandboxInfo
+from astra.sandbox.exec.shell import ShellCallError
 from astra.sandbox.sandbox import Sandbox
-from astra.sandbox.shell import ShellCallError
+from astra.workbench.history.timeline import Author, Timeline
 from astra.workbench.workspace.bare import BareWorkspace
-from astra.workspace.view import PRIVATE, SHELF, Mount
 
 _STORE = f"{SHELF}/baseline"
 _VARIABLES = f"{PRIVATE}/run/variables"

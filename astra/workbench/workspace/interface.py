@@ -5,14 +5,14 @@ from collections import deque
 from collections.abc import Set
 from pathlib import Path
 
+from astra.base.mounts import Mount
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.events import Emit
-from astra.history.timeline import Author, Patch, Timeline
 from astra.info import SandboxInfo
 from astra.sandbox.sandbox import Sandbox
-from astra.trees.objects import EMPTY
-from astra.workspace.view import Mount
+from astra.storage.trees.objects import EMPTY
+from astra.workbench.history.timeline import Author, Patch, Timeline
 
 
 class Workspace(ABC):

@@ -8,14 +8,14 @@ import logging
 import secrets
 from collections.abc import Callable, Mapping
 
-from astra.history.timeline import JOURNAL, Checkpoint, Sides, Timeline
 from astra.messages import Record
-from astra.trees import drafts, progress
-from astra.trees.changes import between
-from astra.trees.copies import amended
-from astra.trees.objects import EMPTY
-from astra.trees.rules import DRAFT
-from astra.trees.writer import MOVED, write
+from astra.storage.trees import drafts, progress
+from astra.storage.trees.changes import between
+from astra.storage.trees.copies import amended
+from astra.storage.trees.objects import EMPTY
+from astra.storage.trees.rules import DRAFT
+from astra.storage.trees.writer import MOVED, write
+from astra.workbench.history.timeline import JOURNAL, Checkpoint, Sides, Timeline
 from astra.workbench.workspace.folder import UsersFolder
 
 KIND = JOURNAL

@@ -5,9 +5,9 @@ Only single files are mounted. Through a folder, the sandbox would also see a cr
 
 import stat
 
-from astra.history.timeline import Timeline
-from astra.trees.rules import Limits, is_within
-from astra.trees.stamps import unpack
+from astra.storage.trees.rules import Limits, is_within
+from astra.storage.trees.stamps import unpack
+from astra.workbench.history.timeline import Timeline
 from astra.workbench.workspace.folder import UsersFolder
 
 _WORTH_A_MOUNT = 1 << 20

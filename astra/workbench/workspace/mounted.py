@@ -6,23 +6,23 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from astra.base.files import locked
+from astra.base.mounts import WORKSPACE, Mount
+from astra.base.text import listed
+from astra.base.untrusted import paths
 from astra.cancel import Cancel
 from astra.errors import SandboxError, UsageError
 from astra.events import Emit, Notice
-from astra.files import locked
-from astra.history.timeline import Author, Patch, Timeline
 from astra.sandbox.spec import Owner
-from astra.text import listed
-from astra.trees import live
-from astra.trees.changes import between
-from astra.trees.copies import amended, changed, grafted
-from astra.trees.objects import EMPTY, EMPTY_FOLDER
+from astra.storage.trees import live
+from astra.storage.trees.changes import between
+from astra.storage.trees.copies import amended, changed, grafted
+from astra.storage.trees.objects import EMPTY, EMPTY_FOLDER
+from astra.workbench.history.timeline import Author, Patch, Timeline
 from astra.workbench.workspace import notices, private
 from astra.workbench.workspace.copy import Copy
 from astra.workbench.workspace.host import HostWorkspace
 from astra.workbench.workspace.slots import Slot
-from astra.workspace import paths
-from astra.workspace.view import WORKSPACE, Mount
 
 _EDITORS_ENDINGS = ("~", "#", ".swp", ".swo", ".tmp", "___")
 

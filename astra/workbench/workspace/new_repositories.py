@@ -6,23 +6,23 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from astra.base.untrusted.checkout import git_config_entries
+from astra.base.untrusted.git import Git, GitError, clean_config
 from astra.events import Emit, Notice
-from astra.guard import names
-from astra.guard.credentials import is_credential_path
-from astra.guard.folding import fold
-from astra.history.timeline import Timeline
-from astra.trees import objects
-from astra.trees.changes import Change
-from astra.trees.copies import amended, filtered, grafted, materialise
-from astra.trees.objects import Entry
-from astra.trees.plan import merge_changes
-from astra.trees.rules import Filter, git_folder
-from astra.trees.scanner import Scanner
-from astra.trees.store import Store
+from astra.storage.trees import objects
+from astra.storage.trees.changes import Change
+from astra.storage.trees.copies import amended, filtered, grafted, materialise
+from astra.storage.trees.objects import Entry
+from astra.storage.trees.plan import merge_changes
+from astra.storage.trees.rules import Filter, git_folder
+from astra.storage.trees.scanner import Scanner
+from astra.storage.trees.store import Store
+from astra.workbench.guard import names
+from astra.workbench.guard.credentials import is_credential_path
+from astra.workbench.guard.folding import fold
+from astra.workbench.history.timeline import Timeline
 from astra.workbench.workspace.folder import UsersFolder
 from astra.workbench.workspace.private import git_directories
-from astra.workspace.checkout import git_config_entries
-from astra.workspace.git import Git, GitError, clean_config
 
 _HISTORY = frozenset({"HEAD", "objects", "refs", "packed-refs", "reftable", "index", "logs", "shallow"})
 _TEMPLATES = (".example", ".sample", ".template", ".dist")

@@ -4,10 +4,10 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from astra.base.text import counted, listed, size
+from astra.base.threads import Scope
 from astra.events import Emit, Notice
-from astra.guard.budget import BUDGET
-from astra.text import counted, listed, size
-from astra.threads import Scope
+from astra.workbench.guard.budget import BUDGET
 
 
 @contextmanager

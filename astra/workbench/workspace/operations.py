@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 from astra.cancel import Cancel
 from astra.errors import UsageError
-from astra.guard.auto_run import with_dependants
-from astra.history.fork import cut_back, duplicate
-from astra.history.timeline import Checkpoint, Timeline, final_undos
-from astra.sessions.store import SessionStore
-from astra.trees.changes import Change, between, reverse
-from astra.trees.copies import changed, grafted
-from astra.trees.objects import Entry
-from astra.trees.plan import Step, merge_changes, steps_of
-from astra.trees.rules import git_folder, is_within, lineage
-from astra.trees.writer import MOVED
+from astra.storage.sessions.store import SessionStore
+from astra.storage.trees.changes import Change, between, reverse
+from astra.storage.trees.copies import changed, grafted
+from astra.storage.trees.objects import Entry
+from astra.storage.trees.plan import Step, merge_changes, steps_of
+from astra.storage.trees.rules import git_folder, is_within, lineage
+from astra.storage.trees.writer import MOVED
+from astra.workbench.guard.auto_run import with_dependants
+from astra.workbench.history.fork import cut_back, duplicate
+from astra.workbench.history.timeline import Checkpoint, Timeline, final_undos
 from astra.workbench.workspace import private
 from astra.workbench.workspace.host import HostWorkspace
 from astra.workbench.workspace.journal import Transition

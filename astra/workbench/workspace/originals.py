@@ -5,13 +5,13 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 
-from astra.history.timeline import Timeline
-from astra.trees.checkout import Originals
-from astra.trees.objects import Entry
-from astra.trees.stamps import is_settled, stamp, unpack
+from astra.base.untrusted import paths
+from astra.storage.trees.checkout import Originals
+from astra.storage.trees.objects import Entry
+from astra.storage.trees.stamps import is_settled, stamp, unpack
+from astra.workbench.history.timeline import Timeline
 from astra.workbench.workspace.folder import UsersFolder
 from astra.workbench.workspace.private import dependency_folders
-from astra.workspace import paths
 
 LONG_AGO = 315_619_200 * 10**9
 """A day in 1980, the first year that a zip file can hold."""

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from astra.guard import caches, names
-from astra.history.timeline import Sides
-from astra.trees.changes import Change, between, outermost, reverse
-from astra.trees.copies import changed, grafted
-from astra.trees.objects import EMPTY, Entry
-from astra.trees.rules import is_within
-from astra.trees.store import Store
+from astra.storage.trees.changes import Change, between, outermost, reverse
+from astra.storage.trees.copies import changed, grafted
+from astra.storage.trees.objects import EMPTY, Entry
+from astra.storage.trees.rules import is_within
+from astra.storage.trees.store import Store
+from astra.workbench.guard import caches, names
+from astra.workbench.history.timeline import Sides
 
 
 def dependency_folders(store: Store, sides: Sides) -> list[str]:

@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Set
 from contextlib import suppress
 
+from astra.base.text import listed
 from astra.events import Emit, Notice
-from astra.history.timeline import Timeline
-from astra.text import listed
-from astra.trees.changes import Change, between
-from astra.trees.reader import UNSTILL
-from astra.trees.writer import MOVED
+from astra.storage.trees.changes import Change, between
+from astra.storage.trees.reader import UNSTILL
+from astra.storage.trees.writer import MOVED
+from astra.workbench.history.timeline import Timeline
 from astra.workbench.workspace import notices
 from astra.workbench.workspace.folder import UsersFolder
 from astra.workbench.workspace.sync import Outcome, Sync

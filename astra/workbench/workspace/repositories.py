@@ -8,17 +8,17 @@ from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 
+from astra.base.mounts import SHELF, Mount
+from astra.base.threads import Scope
+from astra.base.untrusted.git import GitError
 from astra.errors import AstraError
 from astra.events import Emit, Notice
-from astra.guard.branch import bring_back
-from astra.guard.private_git import PrivateGit
+from astra.sandbox.exec.shell import ShellCallError
 from astra.sandbox.sandbox import Sandbox
-from astra.sandbox.shell import ShellCallError
-from astra.sessions.session import Session
-from astra.threads import Scope
+from astra.storage.sessions.session import Session
+from astra.workbench.git.branch import bring_back
+from astra.workbench.git.private_git import PrivateGit
 from astra.workbench.workspace.folder import UsersFolder
-from astra.workspace.git import GitError
-from astra.workspace.view import SHELF, Mount
 
 SEEDS = f"{SHELF}/git"
 

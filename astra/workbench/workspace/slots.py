@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple, Self
 
-from astra.files import remove_tree, write_atomically
+from astra.base.files import remove_tree, write_atomically
 
 _POINTER = "slot"
 

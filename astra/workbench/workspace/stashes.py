@@ -5,18 +5,18 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from astra.guard.private_git import PrivateGit
-from astra.history.timeline import Timeline
+from astra.base.mounts import WORKSPACE
+from astra.base.text import listed
+from astra.sandbox.exec.shell import ShellCallError
 from astra.sandbox.sandbox import Sandbox
-from astra.sandbox.shell import ShellCallError
-from astra.text import listed
-from astra.trees import objects
-from astra.trees.changes import Change
-from astra.trees.merge import Clash, merge
-from astra.trees.objects import Entry, Put
+from astra.storage.trees import objects
+from astra.storage.trees.changes import Change
+from astra.storage.trees.merge import Clash, merge
+from astra.storage.trees.objects import Entry, Put
+from astra.workbench.git.private_git import PrivateGit
+from astra.workbench.history.timeline import Timeline
 from astra.workbench.workspace.repositories import Repositories
 from astra.workbench.workspace.sync import Sync
-from astra.workspace.view import WORKSPACE
 
 
 def put_back_stashed_work(repositories: Repositories, sandbox: Sandbox, timeline: Timeline, sync: Sync) -> str:

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
-from astra.guard.auto_run import held_paths
-from astra.history.timeline import Checkpoint, Sides, Timeline
-from astra.trees.changes import Change, between, reverse
-from astra.trees.copies import amended, changed
-from astra.trees.merge import merge_trees
-from astra.trees.objects import EMPTY_FILE, Entry
-from astra.trees.rules import is_within
-from astra.trees.writer import COLLIDES, OCCUPIED
+from astra.storage.trees.changes import Change, between, reverse
+from astra.storage.trees.copies import amended, changed
+from astra.storage.trees.merge import merge_trees
+from astra.storage.trees.objects import EMPTY_FILE, Entry
+from astra.storage.trees.rules import is_within
+from astra.storage.trees.writer import COLLIDES, OCCUPIED
+from astra.workbench.guard.auto_run import held_paths
+from astra.workbench.history.timeline import Checkpoint, Sides, Timeline
 from astra.workbench.workspace.folder import UsersFolder
 from astra.workbench.workspace.journal import Journal, Transition
 

@@ -5,18 +5,18 @@ import stat
 from collections.abc import Sequence
 from functools import partial
 
+from astra.base.mounts import WORKSPACE, Mount
 from astra.cancel import Cancel
-from astra.history.timeline import Timeline
-from astra.sandbox.layer import Layer
-from astra.sandbox.listing import Delta
+from astra.sandbox.changes.layer import Layer
+from astra.sandbox.changes.listing import Delta
 from astra.sandbox.sandbox import Sandbox
-from astra.trees.changes import Change, between
-from astra.trees.copies import amended, filtered
-from astra.trees.objects import EMPTY
-from astra.trees.rules import DRAFT, lineage
-from astra.trees.tar import record_tar, write_tar
+from astra.storage.trees.changes import Change, between
+from astra.storage.trees.copies import amended, filtered
+from astra.storage.trees.objects import EMPTY
+from astra.storage.trees.rules import DRAFT, lineage
+from astra.storage.trees.tar import record_tar, write_tar
+from astra.workbench.history.timeline import Timeline
 from astra.workbench.workspace.copy import Copy
-from astra.workspace.view import WORKSPACE, Mount
 
 
 class Volume:

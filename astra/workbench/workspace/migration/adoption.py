@@ -3,18 +3,18 @@
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from astra.base.files import remove_tree
 from astra.cancel import Cancel
-from astra.files import remove_tree
-from astra.guard.credentials import holds_credential, is_credential_path
-from astra.guard.index import Index
-from astra.history.fork import sides_at
-from astra.history.timeline import Checkpoint
-from astra.trees.changes import Change, between, reverse
-from astra.trees.copies import amended, changed, filtered
-from astra.trees.objects import EMPTY
-from astra.trees.rules import DRAFT, Filter, git_folder, is_within, lineage
-from astra.trees.scanner import Scanner
-from astra.trees.writer import write
+from astra.storage.trees.changes import Change, between, reverse
+from astra.storage.trees.copies import amended, changed, filtered
+from astra.storage.trees.objects import EMPTY
+from astra.storage.trees.rules import DRAFT, Filter, git_folder, is_within, lineage
+from astra.storage.trees.scanner import Scanner
+from astra.storage.trees.writer import write
+from astra.workbench.guard.credentials import holds_credential, is_credential_path
+from astra.workbench.guard.index import Index
+from astra.workbench.history.fork import sides_at
+from astra.workbench.history.timeline import Checkpoint
 from astra.workbench.workspace.migration.crash import clean_up_after_crash
 from astra.workbench.workspace.migration.legacy import awaits_adoption, stored
 from astra.workbench.workspace.slots import Slot, Tenancy

@@ -8,18 +8,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from astra.base.files import remove_tree
+from astra.base.untrusted import paths
 from astra.cancel import Cancel
-from astra.files import remove_tree
-from astra.guard import names
-from astra.history.timeline import Checkpoint
-from astra.trees.changes import Change, between
-from astra.trees.copies import amended, changed, grafted
-from astra.trees.objects import EMPTY, EMPTY_FILE, Entry, kept_mode
-from astra.trees.rules import Filter, git_folder, is_within, lineage
-from astra.trees.scanner import Scanner
+from astra.storage.trees.changes import Change, between
+from astra.storage.trees.copies import amended, changed, grafted
+from astra.storage.trees.objects import EMPTY, EMPTY_FILE, Entry, kept_mode
+from astra.storage.trees.rules import Filter, git_folder, is_within, lineage
+from astra.storage.trees.scanner import Scanner
+from astra.workbench.guard import names
+from astra.workbench.history.timeline import Checkpoint
 from astra.workbench.workspace.journal import Transition
 from astra.workbench.workspace.migration.legacy import stored, was_out_of_sight
-from astra.workspace import paths
 
 if TYPE_CHECKING:
     from astra.workbench.workspace.host import HostWorkspace

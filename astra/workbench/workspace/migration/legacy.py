@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from astra.history.timeline import Timeline
+from astra.workbench.history.timeline import Timeline
 
 _NEVER_RECORDED = frozenset(
     {

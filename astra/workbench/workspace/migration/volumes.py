@@ -5,22 +5,22 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from astra.history import patches
-from astra.history.timeline import Checkpoint, Timeline
-from astra.sandbox import images
-from astra.sandbox.engine import Engine
+from astra.base.mounts import SHELF, WORKSPACE
+from astra.sandbox.engine import images
+from astra.sandbox.engine.client import Engine
+from astra.sandbox.engine.portable import read_volume
+from astra.sandbox.engine.volumes import Volumes
 from astra.sandbox.spec import Owner, Spec
-from astra.sandbox.stash import read_volume
-from astra.sandbox.volumes import Volumes
-from astra.trees.changes import between
-from astra.trees.copies import amended, changed, grafted
-from astra.trees.objects import EMPTY, EMPTY_FOLDER, Entry
-from astra.trees.rules import git_folder
-from astra.trees.tar import record_tar
+from astra.storage.trees.changes import between
+from astra.storage.trees.copies import amended, changed, grafted
+from astra.storage.trees.objects import EMPTY, EMPTY_FOLDER, Entry
+from astra.storage.trees.rules import git_folder
+from astra.storage.trees.tar import record_tar
+from astra.workbench.history import deltas
+from astra.workbench.history.timeline import Checkpoint, Timeline
 from astra.workbench.workspace.journal import Transition
 from astra.workbench.workspace.migration.legacy import stored
 from astra.workbench.workspace.private import with_private
-from astra.workspace.view import SHELF, WORKSPACE
 
 if TYPE_CHECKING:
     from astra.workbench.workspace.host import HostWorkspace
@@ -60,7 +60,7 @@ def with_private_files(timeline: Timeline, seed: str = EMPTY, limit: int | None 
     kept: Mapping[str, str | None] = {**moved, "": None}
     for checkpoint in timeline.checkpoints[:limit]:
         if checkpoint.patch and not checkpoint.patch.lost:
-            with patches.merged(store, [checkpoint.patch], kept) as (tar, _, gone):
+            with deltas.merged(store, [checkpoint.patch], kept) as (tar, _, gone):
                 written = between(store, EMPTY, record_tar(store, owner, tar, under=WORKSPACE[1:]))
             private = amended(store, owner, private, dict.fromkeys(path[len(WORKSPACE) + 1 :] for path in gone))
             private = changed(store, owner, private, written)

@@ -1,0 +1,1 @@
+"""Deciding which actions need the consent of the user, and asking for it."""

@@ -1,0 +1,108 @@
+"""When the user is asked before a command runs, and what their answer covers."""
+
+import os
+import shlex
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from astra.agent.approval.heredocs import EDITING_PROGRAMS, edited_file, is_submission
+from astra.agent.approval.questions import Answer, Card
+from astra.agent.approval.read_only import programs_of
+from astra.agent.task import Task
+from astra.cancel import Cancel
+from astra.errors import SandboxError
+from astra.project.checks.check import Check
+from astra.project.checks.definition import edits
+from astra.sandbox.exec import packages
+from astra.workbench.workbench import Workbench
+
+
+@dataclass
+class Approvals:
+    """The policy for one task: what the user allows lasts as long as this does."""
+
+    ask: Callable[[Card, Cancel], Answer]
+    yolo: Callable[[], bool]
+    _commands: set[str] = field(default_factory=set)
+    _files: set[str] = field(default_factory=set)
+    _installing: Workbench | None = None
+
+    def objection(self, command: str, task: Task, cancel: Cancel) -> str | None:
+        """None if the command may run, else the user's reason, which may be empty."""
+        self.close()
+        if packages.requested(command) is not None and not task.bench.may_install:
+            return self._ask_to_install(command, task, cancel)
+        if self.yolo() or command.strip() in self._commands:
+            return None
+        programs = {"cat", "echo"} if is_submission(command) else programs_of(command)
+        if programs and _vouches(task.bench, programs, cancel):
+            return None
+        path = _without_links(task.bench.root, edited_file(command))
+        if path in self._files and _vouches(task.bench, EDITING_PROGRAMS, cancel):
+            return None
+        if _jev_approves(command, task, cancel):
+            return None
+        doubt = ["It looks read-only, but the sandbox's PATH or git settings could make it run something else."]
+        return self._ask_to_run(command, path, doubt if programs else [], task, cancel)
+
+    def close(self) -> None:
+        """Take back the leave to install, which is for one action."""
+        if self._installing:
+            self._installing.install_answer, self._installing = None, None
+
+    def _ask_to_run(self, command: str, path: str | None, notes: list[str], task: Task, cancel: Cancel) -> str | None:
+        title = f"Edit {path}?" if path else "Run this command?"
+        if check := _check_in(command, task):
+            title = f"Run the project's check, {check.label[:40]}?"
+            notes += [f"Its definition was edited: {part}" for part in edits(task.bench.root, check)]
+        always = "allow edits to this file for the task" if path else "allow it for the task"
+        risk = task.jev.risk(_request(task), check.label if check else command, cancel)
+        answer = self.ask(Card(title, command, notes, always, risk, is_command=True), cancel)
+        if answer.always and path:
+            self._files.add(path)
+        elif answer.always:
+            self._commands.add(command.strip())
+        return None if answer.yes else answer.reason
+
+    def _ask_to_install(self, command: str, task: Task, cancel: Cancel) -> str | None:
+        note = "The package manager runs as the sandbox's root, with public network. Background jobs end first."
+        answer = self.ask(Card("Install system packages?", command, [note], is_command=True), cancel)
+        if not answer.yes:
+            return answer.reason
+        task.bench.install_answer, self._installing = True, task.bench
+        return None
+
+
+def _request(task: Task) -> str:
+    return task.bench.session.info.task or ""
+
+
+def _check_in(command: str, task: Task) -> Check | None:
+    """The check that a command is, word for word: as astra runs it, or as a person would type it."""
+    for check in task.checks:
+        if command.strip() == check.command or (command.strip() == check.label and not check.folder):
+            return check
+    return None
+
+
+def _jev_approves(command: str, task: Task, cancel: Cancel) -> bool:
+    """Only for a check that astra found by itself, and that still does what it did then."""
+    check = _check_in(command, task)
+    if not check or check.kind == "custom" or edits(task.bench.root, check):
+        return False
+    return bool(task.jev.approves(_request(task), check.label, cancel))
+
+
+def _without_links(root: Path, path: str | None) -> str | None:
+    """Through a link, an edit would land in a file that the user was not asked about."""
+    return path if path and os.path.realpath(root / path) == str(root.resolve() / path) else None
+
+
+def _vouches(bench: Workbench, programs: Collection[str], cancel: Cancel) -> bool:
+    """The sandbox is asked afresh each time, since any approved command may have changed what a name means."""
+    script = Path(__file__).with_name("check-programs.sh").read_text()
+    try:
+        return bench.ask(f"set -- {shlex.join(programs)}\neval {shlex.quote(script)}", cancel) == "vouched\n"
+    except SandboxError:
+        return False

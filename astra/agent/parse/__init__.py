@@ -1,0 +1,1 @@
+"""Finding the action in a model's reply."""

@@ -1,0 +1,1 @@
+"""Writing a session out as a bundle or as a page."""

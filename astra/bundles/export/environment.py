@@ -1,0 +1,127 @@
+"""What a session ran in, as a bundle describes it and, for use offline, holds it."""
+
+import json
+import tarfile
+import tempfile
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from astra.bundles.export.steps import dependency_changes
+from astra.bundles.format import image, packages
+from astra.bundles.format.fetched import Fetched
+from astra.bundles.format.manifest import Environment, Image
+from astra.cancel import Cancel
+from astra.errors import UsageError
+from astra.events import Notice
+from astra.sandbox.engine import images, transfer
+from astra.sandbox.engine.client import Engine
+from astra.settings import Settings
+from astra.storage.sessions.state import SetupState
+from astra.storage.trees.objects import EMPTY
+from astra.workbench.assemble import Surroundings
+from astra.workbench.history.timeline import Checkpoint, Timeline
+from astra.workbench.scratch import scratch_bench
+from astra.workbench.workbench import Workbench
+
+_IDLE: dict[str, Any] = {"service": [], "env": [], "allow_host": [], "network": "allowlist", "plan": False}
+
+
+class Origin:
+    """`owner` keeps what is made in the store meanwhile."""
+
+    def __init__(self, around: Surroundings, timeline: Timeline, settings: Settings, owner: str) -> None:
+        self._around, self._timeline, self._settings, self._owner = around, timeline, settings, owner
+        self._state = timeline.session.state
+        self._image = _first_image(around.engine, timeline, settings)
+        self._gone = (
+            "image"
+            if not self._image
+            else ""
+            if Path(timeline.session.header.workspace or "").is_dir()
+            else "workspace"
+        )
+        """What its sandbox cannot be started without."""
+
+    def describe(self, cancel: Cancel) -> Environment:
+        settings, found, setup = self._settings, self._image or {}, self._state.setup or SetupState()
+        # A replay that was kept names its image by id.
+        is_default = not settings.image or images.default_name() in (settings.image, *(found.get("RepoTags") or ()))
+        environment = Environment(
+            image=Image(
+                name=None if is_default else settings.image,
+                id=found.get("Id"),
+                digests=(found.get("RepoDigests") or [])[:10],
+                recipe=images.recipe().decode() if is_default else None,
+                platform=image.platform_of(found) if found else "",
+            ),
+            setup=setup.command if self._state.seed else None,
+            setup_env=setup.env,
+            hosts=sorted({*settings.allow_host, *self._approved_hosts()})[:200],
+            public=settings.network == "public",
+            services=settings.service,
+            variables=self._state.variables,
+            limits={"memory": settings.memory, "cpus": settings.cpus, "pids": settings.pids, "disk": settings.disk},
+            max_output=settings.max_output,
+            read_only=settings.plan,
+            on_copy=settings.on_copy,
+        )
+        if self._gone:
+            self._around.emit(Notice(f"The session's {self._gone} is gone, so no packages are listed.", "warning"))
+            return environment
+        with self._bench(self._timeline.checkpoints) as bench:
+            environment.packages = packages.installed(bench, cancel)
+            environment.uid, environment.home = int(bench.user.split(":")[0]), packages.home(bench)
+        return environment
+
+    def image_parts(self, stack: ExitStack) -> tuple[str, list[tuple[str, Iterable[bytes]]]]:
+        """The digest that names the image, and the members that hold it."""
+        if not self._image:
+            raise UsageError("The engine no longer has the session's image. Export without --with-image.")
+        self._around.emit(Notice("Saving the image", "progress"))
+        spool = stack.enter_context(tempfile.TemporaryFile(dir=self._around.home.folder))  # noqa: SIM115
+        spool.writelines(transfer.save(self._around.engine, self._image["Id"]))
+        spool.seek(0)
+        config, layers = image.take_apart(stack.enter_context(tarfile.open(fileobj=spool)))  # noqa: SIM115
+        return image.digest(config), [(image.CONFIG, [config]), *layers]
+
+    def after_setup(self) -> Fetched | None:
+        """All that the sandbox had before the first action, and neither its image nor the project."""
+        if self._gone or not self._image:
+            return None
+        with self._bench(start := self._timeline.until(0)) as bench:
+            if not (patch := bench.changes_since_image(self._image["Id"])):
+                return None
+            files = dependency_changes(bench.timeline, bench.timeline.checkpoints[: len(start)])
+            kept = (patch.written, patch.deleted, bench.timeline.checkpoints[len(start) - 1].sandbox)
+            self._timeline.trees.pin(self._owner, *filter(None, kept))
+            return Fetched(patch, files)
+
+    def _bench(self, checkpoints: list[Checkpoint]) -> AbstractContextManager[Workbench]:
+        """Of the workspace, it needs only the dependency folders."""
+        quiet = replace(self._around, emit=lambda _: None)
+        settings = self._settings.model_copy(update=_IDLE | {"image": self._image and self._image["Id"]})
+        return scratch_bench(quiet, self._timeline, checkpoints, settings, Cancel(), EMPTY)
+
+    def _approved_hosts(self) -> set[str]:
+        """In a conversation, the user allows hosts as they are asked for."""
+        hosts = set()
+        if self._timeline.session.info.mode == "interactive":
+            with (
+                suppress(OSError, ValueError),
+                (self._around.home.owner(self._timeline.session.id).folder / "network.jsonl").open() as journal,
+            ):
+                for entry in map(json.loads, journal):
+                    hosts |= {f"{entry['host']}:{entry['port']}"} if entry["outcome"] == "allowed" else set()
+        return hosts
+
+
+def _first_image(engine: Engine, timeline: Timeline, settings: Settings) -> dict[str, Any] | None:
+    """The one that the session started from, beneath what setup made of it."""
+    bases = (saved.patch.base for saved in timeline.checkpoints if saved.patch)
+    recorded = next(bases, timeline.session.state.base)
+    found = engine.image(recorded or settings.image or images.default_name())
+    labels = (found and found["Config"].get("Labels")) or {}
+    return engine.image(labels["astra.base"]) if timeline.session.state.seed and "astra.base" in labels else found

@@ -1,0 +1,113 @@
+"""A session's messages and checkpoints, read as the steps of a bundle."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from astra.agent import transcript
+from astra.agent.prompts import prompt
+from astra.bundles.format.manifest import Action, Step
+from astra.messages import Message, Result
+from astra.project.checks.check import Check, is_check
+from astra.settings import Settings
+from astra.storage.trees.changes import Change, between
+from astra.storage.trees.objects import Entry
+from astra.storage.trees.rules import is_within
+from astra.workbench.history.timeline import Checkpoint, Sides, Timeline
+from astra.workbench.workspace.private import by_products, dependency_folders
+
+_TIMED_OUT = re.compile(r"timed out after ([\d.]+) seconds")
+_CAME_TO_AN_END = ("timed out", "Nothing ran", "not a package name", "Name from 1", "Installing is off")
+
+
+@dataclass
+class Chapter:
+    """One reply and all that came of it. Number 0 is what happened before the first."""
+
+    step: Step
+    requests: list[str] = field(default_factory=list)
+    prose: str = ""
+    edits: dict[str, Entry | None] = field(default_factory=dict)
+    """What the user had changed since the step before."""
+    checkpoints: list[Checkpoint] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+
+
+def chapters(timeline: Timeline, settings: Settings) -> list[Chapter]:
+    found = [Chapter(Step(number=0)), *_told(timeline, settings)]
+    by_step = defaultdict(list)
+    for checkpoint in timeline.checkpoints:
+        by_step[min(checkpoint.step, len(found) - 1)].append(checkpoint)
+    tree, pending = timeline.checkpoints[0].before, dict[str, Entry | None]()
+
+    def differing(before: str, after: str) -> dict[str, Entry | None]:
+        return {change.path: change.after for change in between(timeline.trees, before, after)}
+
+    for chapter in found:
+        chapter.edits, pending = pending, {}
+        for count, checkpoint in enumerate(by_step[chapter.step.number]):
+            # A step's later checkpoints, such as that of a resume, come after its action.
+            (pending if count or not chapter.step.number else chapter.edits).update(differing(tree, checkpoint.before))
+            if checkpoint.kind == "undo":
+                pending |= differing(checkpoint.before, checkpoint.after)
+            else:
+                chapter.checkpoints.append(checkpoint)
+            tree = checkpoint.after
+        chapter.changes = timeline.changes(chapter.checkpoints)
+    if (start := found[0].checkpoints) and start[-1].sandbox:
+        found[0].changes += by_products(timeline.trees, Sides(work=start[-1].after, sandbox=start[-1].sandbox))
+    return found
+
+
+def dependency_changes(timeline: Timeline, checkpoints: list[Checkpoint]) -> list[Change]:
+    """What these checkpoints, which follow each other, changed in the dependency folders."""
+    if not (checkpoints and (after := checkpoints[-1].sandbox)):
+        return []
+    at = timeline.checkpoints.index(checkpoints[0])
+    before = (at and timeline.checkpoints[at - 1].sandbox) or checkpoints[0].before
+    folders = set(dependency_folders(timeline.trees, Sides(work=checkpoints[-1].after, sandbox=after)))
+    return [change for change in between(timeline.trees, before, after) if is_within(change.path, folders)]
+
+
+def _told(timeline: Timeline, settings: Settings) -> Iterator[Chapter]:
+    messages, task = timeline.session.messages, timeline.session.state.task
+    checks = [Check(**check) for check in task.checks or ()] if task else []
+    replies = [at for at, message in enumerate(messages) if message.role == "assistant"]
+    for number, (last, at, end) in enumerate(zip([0, *replies], replies, [*replies[1:], None], strict=False), 1):
+        reply, before, after = messages[at], messages[last:at], messages[at + 1 : end]
+        parsed = transcript.parsed(reply)
+        is_long = not reply.extra.usage or is_check(parsed.command, checks)
+        step = _step(number, parsed.command, after, settings.long_timeout if is_long else settings.timeout)
+        step.checks = [
+            _action(ran.command, Result(ran.output, ran.returncode), settings.long_timeout)
+            for message in (reply, *after)
+            for ran in message.extra.checks or ()
+        ]
+        requests = [message for message in before if message.extra.request is not None]
+        step.restarts = any(message.content.startswith(prompt("resumed")) for message in requests)
+        yield Chapter(step, [message.extra.request for message in requests if message.extra.request], parsed.prose)
+
+
+def _step(number: int, asked: str, answers: list[Message], timeout: float) -> Step:
+    answer = next((message for message in answers if message.extra.command is not None), None)
+    if not answer:
+        action = _action(asked, Result("", -1), timeout) if asked else None
+        return Step(number=number, action=action, skipped="interrupted" if asked else "")
+    command = answer.extra.command or ""
+    if answer.extra.declined:
+        return Step(number=number, action=_action(command, Result("", -1), timeout), skipped="declined")
+    result = transcript.result_of(answer)
+    is_whole = result.returncode != -1 or any(ending in result.exception for ending in _CAME_TO_AN_END)
+    return Step(number=number, action=_action(command, result, timeout), skipped="" if is_whole else "interrupted")
+
+
+def _action(command: str, result: Result, timeout: float) -> Action:
+    found = _TIMED_OUT.search(result.exception)
+    return Action(
+        command=command,
+        returncode=result.returncode,
+        output=result.output,
+        exception=result.exception,
+        timeout=float(found[1]) if found else timeout,
+    )

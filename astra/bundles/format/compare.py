@@ -1,0 +1,153 @@
+"""Telling whether a step came out as it was recorded."""
+
+import difflib
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
+
+from astra.bundles.format.noise import Period, quieten
+from astra.storage.trees.changes import Change
+from astra.storage.trees.objects import Entry
+from astra.storage.trees.store import Store
+from astra.workbench.guard.names import is_auto_run_path
+
+_CUT = re.compile(r"^\[\.\.\. [\d.]+ \w+ of output cut\b.*\]$")
+_HASH = re.compile(r"\b([0-9a-f]{7,64})\b")
+_STRUCK = re.compile(r"\[redacted [^\]\n]{1,100}\]")
+_SHOWN_LINES, _SHOWN_WIDTH, _ALIGNED_LINES = 16, 200, 300
+_TEXT_BYTES = 512 << 10
+_ROUGHLY = "~"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    then: Period
+    now: Period
+    heads: Set[str] = frozenset()
+    """The commits that the bundle holds, which are the same in both runs."""
+    commits_among: Callable[[Set[str]], Set[str]] = lambda hashes: frozenset()
+    """Which of these name a commit in the replay's sandbox. One that was made in the run depends on the time."""
+
+    def outputs(self, recorded: str, replayed: str) -> list[str]:
+        """A short diff, or nothing if they are the same."""
+        if recorded == replayed:
+            return []
+        shown_old, shown_new = _without_the_middle(recorded.split("\n"), replayed.split("\n"))
+        old, new = (quieten("\n".join(lines), self.then, self.now).split("\n") for lines in (shown_old, shown_new))
+        hashes = set(_HASH.findall("\n".join(set(new) - set(old))))
+        commits = self.commits_among(hashes) if hashes else set()
+        # From the start, then from the end, so that lines which have been added in between hide no likeness.
+        start = self._settle(old, new, range(min(len(old), len(new))), commits)
+        self._settle(old, new, range(-1, start - min(len(old), len(new)) - 1, -1), commits)
+        return [] if old == new else _diff(old, new, shown_old, shown_new, start)
+
+    def files(self, recorded: Mapping[str, str], store: Store, changed: Mapping[str, Entry | None]) -> list[str]:
+        """How what a step changed differs from the fingerprints of what it changed when it was recorded."""
+        replayed: dict[str, str] = {}
+        for path, entry in changed.items():
+            # Today's date may be in a file by chance, and was no noise then.
+            for periods in ([self.then], [self.then, self.now]):
+                expected = recorded.get(name := _name(path, periods), "")
+                if (found := _fingerprint(store, entry, periods if expected.startswith(_ROUGHLY) else [])) == expected:
+                    break
+            replayed[name] = found
+        lines = []
+        for path in sorted(recorded.keys() | replayed.keys()):
+            was, now = recorded.get(path), replayed.get(path)
+            if was is None:
+                lines.append(f"{path} was {'changed' if now else 'deleted'}, unlike in the recording")
+            elif now is None:
+                lines.append(f"{path} was not {'changed' if was else 'deleted'}, unlike in the recording")
+            elif was != now:
+                lines.append(f"{path} came out different")
+        return _shortened(lines)
+
+    def _settle(self, old: list[str], new: list[str], places: range, commits: Set[str]) -> int:
+        """Make the lines that are alike equal, up to the first that is not. Returns how many there were."""
+        for count, at in enumerate(places):
+            if not (old[at] == new[at] or _fits(old[at], new[at]) or self._same_but_commits(old[at], new[at], commits)):
+                return count
+            old[at] = new[at]
+        return len(places)
+
+    def _same_but_commits(self, old: str, new: str, commits: Set[str]) -> bool:
+        def head(name: str) -> str | None:
+            return next((head for head in self.heads if head.startswith(name)), None)
+
+        before, after = _HASH.split(old), _HASH.split(new)
+        return before[::2] == after[::2] and all(
+            was == now or (now in commits and head(was) == head(now))
+            for was, now in zip(before[1::2], after[1::2], strict=True)
+        )
+
+
+def fingerprints(store: Store, files: Mapping[str, Entry | None], period: Period) -> dict[str, str]:
+    """By path. Looking for noise is slow, so past the smallest files of a step they must match to the byte."""
+    found, room = {}, _TEXT_BYTES
+    for path, entry in sorted(files.items(), key=lambda item: item[1].size if item[1] else 0):
+        room -= entry.size if entry else 0
+        found[_name(path, [period])] = _fingerprint(store, entry, [period] if room >= 0 else [])
+    return found
+
+
+def changed_files(changes: Iterable[Change]) -> dict[str, Entry | None]:
+    """What is compared. Files that the host could run are not: version 0.1 recorded them as coming and going."""
+    return {change.path: change.after for change in changes if not (change.is_folder or is_auto_run_path(change.path))}
+
+
+def _name(path: str, periods: Sequence[Period]) -> str:
+    return quieten(f"/{path}", *periods)[1:]
+
+
+def _fingerprint(store: Store, entry: Entry | None, periods: Sequence[Period]) -> str:
+    """With periods, two text files that differ only in noise get the same one."""
+    if not entry or entry.is_folder:
+        return ""
+    mark, content = "", entry.id.encode()
+    if periods and entry.id and entry.size <= 2 * _TEXT_BYTES and b"\0" not in (data := store.read(entry.id)):
+        mark, content = _ROUGHLY, quieten(data.decode("latin-1"), *periods).encode()
+    kind = b"link" if entry.is_link else b"program" if entry.mode & 0o100 else b"file"
+    return mark + hashlib.sha256(kind + content).hexdigest()[:16]
+
+
+def _without_the_middle(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
+    """Where both outputs were cut, noise of another width moves the cut. Keep the lines that both have whole."""
+    cuts = [next((at for at, line in enumerate(lines) if _CUT.match(line)), None) for lines in (old, new)]
+    if cuts[0] is None or cuts[1] is None:
+        return old, new
+    head, tail = min(cuts[0], cuts[1]) - 1, min(len(old) - cuts[0], len(new) - cuts[1]) - 2
+    if head < 1 or tail < 2:  # Too few lines to do without any.
+        return old, new
+    return [*old[:head], "[...]", *old[-tail:]], [*new[:head], "[...]", *new[-tail:]]
+
+
+def _fits(recorded: str, replayed: str) -> bool:
+    """Whatever stands where a secret was struck out will do."""
+    first, *others = _STRUCK.split(recorded)
+    if not (others and replayed.startswith(first)):
+        return False
+    rest = replayed[len(first) :]
+    for part in filter(None, others[:-1]):
+        _, found, rest = rest.partition(part)
+        if not found:
+            return False
+    return rest.endswith(others[-1])
+
+
+def _diff(old: list[str], new: list[str], shown_old: list[str], shown_new: list[str], start: int) -> list[str]:
+    window = slice(max(0, start - 1), start + _ALIGNED_LINES)
+    shown_old, shown_new, lines = shown_old[window], shown_new[window], []
+    for group in difflib.SequenceMatcher(None, old[window], new[window], autojunk=False).get_grouped_opcodes(1):
+        for kind, old_from, old_to, new_from, new_to in group:
+            if kind == "equal":
+                lines += [f"  {line}" for line in shown_new[new_from:new_to] if line]
+            else:
+                lines += _shortened([f"- {line}" for line in shown_old[old_from:old_to]], _SHOWN_LINES // 3)
+                lines += _shortened([f"+ {line}" for line in shown_new[new_from:new_to]], _SHOWN_LINES // 3)
+    return _shortened(lines)
+
+
+def _shortened(lines: list[str], most: int = _SHOWN_LINES) -> list[str]:
+    kept = [line if len(line) <= _SHOWN_WIDTH else f"{line[:_SHOWN_WIDTH]}…" for line in lines[:most]]
+    return kept + ([f"… and {len(lines) - most:,} more"] if len(lines) > most else [])

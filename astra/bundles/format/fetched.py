@@ -1,0 +1,117 @@
+"""What setup and installs put in the container, so that a replay with no network can put it there too."""
+
+import os
+import posixpath
+import re
+import tarfile
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from astra.base.mounts import SHELF, WORKSPACE
+from astra.bundles.format.archive import Bundle
+from astra.bundles.format.manifest import BadBundleError
+from astra.project.command_hints import simple_commands
+from astra.storage.trees.changes import Change
+from astra.storage.trees.copies import changed
+from astra.storage.trees.objects import EMPTY
+from astra.storage.trees.store import Store
+from astra.storage.trees.tar import members, write_tar
+from astra.workbench.guard.names import is_env_path
+from astra.workbench.history.timeline import Patch
+from astra.workbench.workbench import Workbench
+
+_FETCHES = re.compile(
+    r"(?:^|[ /])(?:pip[\d.]*|pipx|uv|poetry|pdm|pipenv|conda|mamba|npm|pnpm|yarn|bun|cargo|go|gem|bundle|composer)"
+    r"(?: -\S+| pip| mod| tool)* (?:install|i|ci|add|sync|fetch|get|download|update)(?: |$)"
+)
+_NEVER = re.compile(
+    rf"{re.escape(SHELF)}(/.*)?|{WORKSPACE}(/.*)?/\.git(/.*)?"
+    r"|(/root|/home/[^/]+)/(\.netrc|\.npmrc|\.pypirc|\.git-credentials|\.ssh(/.*)?|\.cargo/credentials.*|.*/pip\.conf)",
+    re.DOTALL,
+)
+_MAX_PATHS = 2_000_000
+
+
+class Fetched(NamedTuple):
+    """What one step changed in the container, and in the workspace's dependency folders."""
+
+    patch: Patch
+    dependencies: list[Change]
+
+
+def is_fetch(command: str) -> bool:
+    return any(_FETCHES.search(" ".join(words[:8])) for words in simple_commands(command))
+
+
+def parts(store: Store, owner: str, number: int, fetched: Fetched, uid: int) -> list[tuple[str, Iterable[bytes]]]:
+    """The bundle's members for one step. `uid` is the recorded user's."""
+    patch, changes = fetched
+    deleted = os.fsdecode(store.read(patch.deleted)).split("\0") if patch.deleted else []
+    deleted += (f"{WORKSPACE}/{change.path}" for change in changes if change.before and not change.is_folder)
+    deleted += (f"{WORKSPACE}/{change.path}" for change in changes if not change.after and change.is_folder)
+    tars = [store.chunks(patch.written)] if patch.written else []
+    tars.append(write_tar(store, changed(store, owner, EMPTY, changes), under=WORKSPACE[1:], uid=uid, gid=uid))
+    gone = os.fsencode("\0".join(filter(_may_travel, deleted)))
+    return [(f"fetched/{number}.tar", _rewritten(tars)), (f"fetched/{number}.deleted", [gone])]
+
+
+def has(bundle: Bundle, number: int) -> bool:
+    return f"fetched/{number}.tar" in bundle.names
+
+
+def restore(bundle: Bundle, number: int, bench: Workbench, home: str) -> None:
+    """Into the sandbox. What was the recorded user's becomes the sandbox's user's, whose home is `home`."""
+    environment, store, owner = bundle.manifest.environment, bench.timeline.trees, bench.session.id
+    uid, gid = map(int, bench.user.split(":"))
+    tar = _rewritten([bundle.pieces(f"fetched/{number}.tar")], (environment.uid, uid, gid))
+    deleted = bundle.read(f"fetched/{number}.deleted", 64 << 20)
+    patch = Patch(base="", written=store.put_stream(owner, tar))
+    patch.deleted = store.put_stream(owner, [deleted]) if deleted else None
+    bench.restore(patch, {environment.home: home} if environment.home else {})
+
+
+def _path(name: str) -> str:
+    return posixpath.normpath(f"/{name.lstrip('/')}")
+
+
+def _may_travel(name: str) -> bool:
+    path = _path(name)
+    return not (_NEVER.fullmatch(path) or is_env_path(posixpath.basename(path)))
+
+
+def _rewritten(tars: Iterable[Iterable[bytes]], owners: tuple[int, int, int] | None = None) -> Iterator[bytes]:
+    """As one tar, with no devices, setuid bits or extended attributes.
+
+    `owners` is a uid, and the uid and gid to give its files.
+    """
+    try:
+        for count, (archive, member) in enumerate(found for tar in tars for found in members(tar)):
+            if count > _MAX_PATHS:
+                raise BadBundleError(f"one step fetched more than {_MAX_PATHS:,} files")
+            if _may_travel(member.name) and (member.isreg() or member.isdir() or member.issym() or member.islnk()):
+                yield from _plain(archive, member, owners)
+    except (tarfile.TarError, ValueError, OverflowError) as error:
+        raise BadBundleError(f"what it fetched is damaged ({error})") from error
+    yield bytes(2 * tarfile.BLOCKSIZE)
+
+
+def _plain(archive: tarfile.TarFile, member: tarfile.TarInfo, owners: tuple[int, int, int] | None) -> Iterator[bytes]:
+    plain = tarfile.TarInfo(member.name)
+    plain.type, plain.linkname, plain.mode, plain.mtime = (
+        member.type,
+        member.linkname,
+        member.mode & 0o1777,
+        member.mtime,
+    )
+    plain.uid, plain.gid = owners[1:] if owners and _is_users(member, owners[0]) else (member.uid, member.gid)
+    plain.size = member.size if member.isreg() else 0
+    yield plain.tobuf()
+    if plain.size and (data := archive.extractfile(member)):
+        yield from iter(partial(data.read, 1 << 18), b"")
+        yield bytes(-plain.size % tarfile.BLOCKSIZE)
+
+
+def _is_users(member: tarfile.TarInfo, uid: int) -> bool:
+    """If the recorded user was root, the system's own files stay root's."""
+    return member.uid == uid and bool(uid or f"{_path(member.name)}/".startswith((f"{WORKSPACE}/", "/root/")))

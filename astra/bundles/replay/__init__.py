@@ -1,0 +1,1 @@
+"""Running the steps of a bundle again, and reporting what came out differently."""

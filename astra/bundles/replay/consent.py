@@ -1,0 +1,92 @@
+"""What a stranger's bundle may have. Only the flags of this very command and the user's answers count as consent."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from astra.base.text import listed, size
+from astra.bundles.format.manifest import Environment
+from astra.errors import UsageError
+from astra.sandbox.network.policy import Rule, Target, parse_rule
+from astra.settings import Settings
+
+Ask = Callable[[str], bool]
+CLOSED: dict[str, Any] = {
+    "allow_host": [],
+    "network": "allowlist",
+    "setup": "none",
+    "allow_install": False,
+    "env": [],
+    "expose": [],
+    "mount": False,
+}
+"""What the user has saved for these is meant for their own work."""
+
+
+@dataclass
+class Consent:
+    flags: Mapping[str, Any]
+    ask: Ask | None = None
+    """None if there is no terminal."""
+    pull: bool = False
+    setup: bool = False
+    hosts: list[Rule] = field(default_factory=list)
+    """Those of the bundle's that the user agreed to when asked."""
+
+    def agrees(self, question: str) -> bool:
+        return bool(self.ask and self.ask(question))
+
+    def allows_host(self, host: str, port: int) -> bool:
+        """Unlike `--allow-host`, an answer never opens a local or private address."""
+        return any(rule.covers(Target(host, port)) for rule in self.hosts)
+
+    def settings(self, wanted: Environment, notes: list[str]) -> Settings:
+        """Limits, user and runtime are the user's own. `notes` gets what the recorded run had and this one lacks."""
+        # The files are the bundle's, and no secret of this user's. They lie in a folder of astra's own.
+        fixed = {"expose": ["."], "service": wanted.services, "max_output": wanted.max_output}
+        fixed |= {"plan": wanted.read_only, "copy": False, "mount": False}
+        settings = Settings.load(None, {**CLOSED, **self.flags, **fixed})
+        # A bundle with its image needs no network, so the user is not asked for one.
+        settings = settings.model_copy(update=self._network(wanted, settings, notes, asks=not wanted.image.included))
+        given = {entry.partition("=")[0] for entry in settings.env}
+        if lacking := [name for name in wanted.variables if name not in given]:
+            notes.append(f"It was recorded with {listed(lacking)} set. Give values of your own with --env.")
+        for name, recorded in wanted.limits.items():
+            if recorded > (own := getattr(settings, name)):
+                then, now = (size(value) if name in ("memory", "disk") else f"{value:g}" for value in (recorded, own))
+                notes.append(f"It was recorded with --{name} {then}, and is replayed with {now}.")
+        return settings
+
+    def _network(self, wanted: Environment, settings: Settings, notes: list[str], *, asks: bool) -> dict[str, Any]:
+        def granted(given: bool, wish: str, flags: str) -> bool:
+            if given or (asks and self.agrees(f"The bundle wants {wish}. Allow it?")):
+                return True
+            if asks or flags.startswith(("--allow-host", "--network")):
+                notes.append(f"It was recorded with leave {wish}, which was not given here: {flags}")
+            return False
+
+        changes: dict[str, Any] = {}
+        if wanted.setup and "setup" not in self.flags:
+            setup = "fetch the project's dependencies" if wanted.setup == "auto" else f"run {wanted.setup!r}"
+            if granted(self.setup, f"to {setup} with public network", "--allow-setup"):
+                changes["setup"] = wanted.setup
+        if wanted.installs:
+            wish = "to install system packages from the network"
+            changes["allow_install"] = granted(settings.allow_install, wish, "--allow-install")
+        is_public = settings.network == "public"
+        if wanted.public and granted(is_public, "to reach any public host", "--network public"):
+            return changes | {"network": "public"}
+        rules = [rule for rule in _rules(wanted.hosts) if rule not in map(parse_rule, settings.allow_host)]
+        flags = " ".join(f"--allow-host '{rule}'" for rule in rules)
+        if rules and granted(is_public, f"to reach {', '.join(map(str, rules))}", flags):
+            self.hosts = rules
+        return changes
+
+
+def _rules(hosts: list[str]) -> list[Rule]:
+    rules = []
+    for host in hosts:
+        with suppress(UsageError):
+            rules.append(parse_rule(host))
+    return rules

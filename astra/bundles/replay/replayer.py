@@ -1,0 +1,113 @@
+"""Running a bundle again, on a private copy and in a session of its own."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+from astra.base.text import size
+from astra.bundles.format import archive, fetched, packages
+from astra.bundles.format.archive import Bundle
+from astra.bundles.format.manifest import BadBundleError
+from astra.bundles.replay.consent import CLOSED, Consent
+from astra.bundles.replay.files import Files
+from astra.bundles.replay.image import differences, obtained
+from astra.bundles.replay.report import Outcome, Report
+from astra.bundles.replay.steps import Player
+from astra.cancel import Cancel
+from astra.events import Emit
+from astra.runtime.launch import Launch
+from astra.runtime.manual import by_hand
+from astra.sandbox.engine import transfer
+from astra.sandbox.engine.client import Engine
+from astra.settings import Settings
+from astra.storage.sessions.session import Session
+from astra.storage.sessions.state import SetupState
+from astra.workbench.home import Home
+from astra.workbench.housekeeping import loaded_images, remove_session
+from astra.workbench.setup.steps import SetupError
+
+
+def replay(
+    path: Path, consent: Consent, keep: bool, emit: Emit, on_outcome: Callable[[Outcome], object], cancel: Cancel
+) -> Report:
+    report = Report()
+    with ExitStack() as stack:
+        bundle = stack.enter_context(archive.opened(path))
+        environment = bundle.manifest.environment
+        settings = consent.settings(environment, report.environment)
+        if (total := sum(map(bundle.size, bundle.names))) > settings.disk:
+            raise BadBundleError(f"it unpacks to {size(total)}", f"Raise --disk from {size(settings.disk)}.")
+        home, engine = stack.enter_context(Home()), stack.enter_context(closing(Engine()))
+        session = home.sessions.new(None)
+        stack.enter_context(home.sessions.claim(session.id))
+        image_stack = stack.enter_context(ExitStack())  # An image can go only after the session that uses it.
+        stack.callback(lambda: None if report.session else _throw_away(home, engine, session))
+        workspace = home.folder / "replays" / session.id
+        session.header.workspace, session.state.scratch = str(workspace), True
+        session.save()
+        files = Files(bundle, home.trees, session.id)
+        files.lay_out(workspace, settings.user)
+        if bundle.manifest.shared_the_folder and environment.read_only:  # It recorded the errors of a read-only mount.
+            settings = settings.model_copy(update={"mount": True})
+            files.make_mount_points(workspace)
+        theirs = transfer.known(engine) - loaded_images(home) if keep else set()
+        image = image_stack.enter_context(obtained(engine, bundle, consent, emit, cancel, keep=keep))
+        report.environment[:0] = differences(environment.image, image, engine)
+        if keep:
+            session.state.scratch = False
+            if image["Id"] not in theirs and environment.image.included and "image" not in consent.flags:
+                session.state.loaded_image = image["Id"]
+
+        def take(outcome: Outcome) -> None:
+            report.steps.append(outcome)
+            on_outcome(outcome)
+
+        launch = Launch(home, session, workspace, settings.model_copy(update={"image": image["Id"]}), {}, emit)
+        try:
+            found = _play(bundle, files, launch, consent, take, cancel)
+        except SetupError as error:
+            take(Outcome(0, "setup", settings.setup or "", "different", [str(error).partition("\n`astra undo")[0]]))
+            return report
+        if environment.packages is not None:
+            report.packages = packages.differences(environment.packages, found)
+        if keep:
+            report.session = _kept(home, session, launch.settings)
+    return report
+
+
+def _play(
+    bundle: Bundle, files: Files, launch: Launch, consent: Consent, take: Callable[[Outcome], None], cancel: Cancel
+) -> dict[str, str]:
+    """Returns the packages that are installed at the end."""
+    manifest, settings = bundle.manifest, launch.settings
+    first = next((step for step in manifest.steps if not step.number), None)
+    if restored := first if settings.setup == "none" and fetched.has(bundle, 0) else None:
+        launch.session.state.setup = SetupState(env=manifest.environment.setup_env)
+        launch = replace(launch, settings=settings.model_copy(update={"service": []}))
+    cap = settings.timeout if "timeout" in consent.flags else settings.long_timeout
+    online = bool(consent.hosts or settings.allow_host or settings.network == "public")
+    allows_host = consent.allows_host if consent.hosts else None
+    with by_hand(launch, f"Replay: {manifest.title[:200]}", cancel, allows_host) as manual:
+        player = Player(bundle, files, manual, settings, cap, online, cancel)
+        if restored:
+            take(player.restore_setup(restored))
+        elif settings.setup not in (None, "none"):
+            take(Outcome(0, "setup", settings.setup or "", "same"))
+        for step in manifest.steps:
+            for outcome in player.play(step) if step.number else ():
+                take(outcome)
+        return packages.installed(manual.bench, cancel)
+
+
+def _throw_away(home: Home, engine: Engine, session: Session) -> None:
+    remove_session(home, engine, session.id)
+    if seed := session.state.seed:  # It was cached for a workspace that is no more.
+        remove_session(home, engine, seed.owner)
+
+
+def _kept(home: Home, session: Session, settings: Settings) -> str:
+    session.header.options = settings.to_store() | CLOSED  # The consent was for the replay alone.
+    session.save()
+    home.sessions.write_file(session)
+    return session.id

@@ -1,8 +1,0 @@
-"""Which files may never leave this machine in a bundle, even if git does not ignore them."""
-
-from astra.guard.names import is_env_path
-from astra.trees.rules import git_folder
-
-
-def is_private(path: str) -> bool:
-    return is_env_path(path) or bool(git_folder(path))

@@ -1,0 +1,1 @@
+"""The ways of using astra. Each starts runs and shows their events."""

@@ -1,0 +1,99 @@
+"""A batch, from its flags to its exit code."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from astra.cancel import Cancel
+from astra.errors import UsageError
+from astra.events import Emit
+from astra.frontends.batch.dispatch import Pool, dispatch
+from astra.frontends.batch.display import Board
+from astra.frontends.batch.local import LocalPool
+from astra.frontends.batch.results import results_in
+from astra.frontends.batch.tasks import Task, read_tasks
+from astra.frontends.batch.worker import Order
+from astra.models.endpoint import Endpoint, NoKeyError
+from astra.runtime.launch import endpoint_for
+from astra.sandbox.network.policy import parse_rule
+from astra.settings import Settings
+
+
+@dataclass
+class Batch:
+    file: Path
+    folder: Path
+    flags: Mapping[str, Any]
+    emit: Emit
+    jobs: int = 4
+    workspace: Path | None = None
+    max_task_cost: float = 0
+    ray: str | None = None
+    quiet: bool = False
+
+    def run(self, interruptible: Callable[[], AbstractContextManager[Cancel]]) -> int:
+        settings = Settings.load(None, self.flags)
+        tasks = read_tasks(self.file, self.workspace, self.flags.get("image"))
+        endpoint = self._endpoint(settings)
+        orders = {order.task.id: order for order in self._orders(tasks, endpoint)}
+        with results_in(self.folder, tasks, endpoint.name) as results:
+            pending = [orders[task.id] for task in results.pending]
+            board = Board(len(tasks), len(tasks) - len(pending), settings.max_cost, quiet=self.quiet)
+            # In this order, because Ray takes over SIGTERM.
+            with closing(self._pool(endpoint, settings.max_cost)) as pool, interruptible() as cancel, board:
+                standing = dispatch(pending, pool, self.jobs, results, board, cancel)
+            ours = [results.by_id[task.id] for task in tasks if task.id in results.by_id]
+            board.conclude(ours, standing)
+        if cancel.reason:
+            return cancel.reason.exit_code
+        codes = {result.exit_code for result in ours}
+        if 3 in codes:
+            return 3
+        return 1 if codes - {0, 5} or len(ours) < len(tasks) else max(codes, default=0)
+
+    def _endpoint(self, settings: Settings) -> Endpoint:
+        if self.flags.get("api_key") and self.ray:
+            raise UsageError("A key is never sent through Ray. Leave out --api-key, and give each node its own.")
+        try:
+            return endpoint_for(settings, self.flags, self.emit)
+        except NoKeyError as error:
+            if self.ray:
+                return error.endpoint
+            raise
+
+    def _pool(self, endpoint: Endpoint, cap: float) -> Pool:
+        if not self.ray:
+            return LocalPool(endpoint, cap, self.jobs)
+        try:
+            from astra.frontends.batch.cluster import RayPool
+        except ModuleNotFoundError as error:
+            raise UsageError("--ray needs Ray. Install it with: pip install 'astra-sandbox[ray]'") from error
+        return RayPool(self.ray, endpoint.gateway, cap)
+
+    def _orders(self, tasks: list[Task], endpoint: Endpoint) -> Iterator[Order]:
+        """Whatever is wrong with the settings is raised here, once, and not by each task."""
+        folder = self.folder.resolve()
+        chosen = (self.workspace or Path()).expanduser().resolve()
+
+        @cache
+        def settings_for(workspace: str | None) -> Settings:
+            fixed: dict[str, object] = {"copy": bool(workspace), "mount": False, "plan": False, "auto": False}
+            fixed |= {} if workspace else {"setup": "none"}
+            # A line must not get to pick among the hosts and variables that the user has saved for other folders.
+            settings = Settings.load(chosen if workspace == str(chosen) else None, {**self.flags, **fixed})
+            for rule in settings.allow_host:
+                parse_rule(rule)
+            if not self.ray:
+                settings.variables()
+            if workspace == str(folder):
+                raise UsageError(f"{folder} is a task's workspace. Give the results a folder of their own with -o.")
+            return settings.model_copy(update={"max_cost": self.max_task_cost})
+
+        for task in tasks:
+            own = {name: value for name in ("image", "verify") if (value := getattr(task, name))}
+            is_inside = task.workspace and folder.is_relative_to(task.workspace)
+            leave_out = (folder.relative_to(task.workspace or "").as_posix(),) if is_inside else ()
+            yield Order(task, settings_for(task.workspace).model_copy(update=own), endpoint.name, leave_out)

@@ -1,0 +1,99 @@
+"""Tasks on a Ray cluster. Each node uses its own engine, home and key, and all else travels through Ray."""
+
+import logging
+import os
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from typing import Any, cast
+
+import ray
+
+from astra.base.threads import background, finishes
+from astra.cancel import Cancel
+from astra.errors import AstraError, SandboxError, Stop, UsageError
+from astra.frontends.batch import packed_workspace
+from astra.frontends.batch.ledger import Ledger
+from astra.frontends.batch.results import Outcome
+from astra.frontends.batch.worker import Order, Worker, failed
+from astra.models.endpoint import resolve
+
+_CPUS_PER_TASK = 0.25
+"""A task mostly waits for its model."""
+_RETRIES = 3
+_GLANCE = 0.5
+
+
+class RayPool:
+    """When a node dies, Ray runs its tasks again elsewhere. Each still has one future, and so one result."""
+
+    def __init__(self, address: str, gateway: str | None, cap: float) -> None:
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        try:
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+            raise UsageError(f"Cannot join the Ray cluster at {address}: {error}") from error
+        # On the head node, which the cluster does not outlive.
+        actor = ray.remote(num_cpus=0, resources={"node:__internal_head__": 0.001})(Ledger).remote(cap)
+        self.ledger = cast(Ledger, _Remote(actor))
+        self._perform = ray.remote(num_cpus=_CPUS_PER_TASK, max_retries=_RETRIES, scheduling_strategy="SPREAD")(
+            _perform
+        )
+        self._actor, self._gateway = actor, gateway
+        self._parcels: dict[str, Any] = {}
+
+    def submit(self, order: Order) -> Future[Outcome]:
+        workspace = order.task.workspace
+        try:
+            if workspace and workspace not in self._parcels:
+                self._parcels[workspace] = ray.put(packed_workspace.pack(order))
+        except AstraError as error:
+            return background(failed, order, error)
+        sent = self._perform.remote(order, self._parcels.get(workspace or ""), self._gateway, self._actor)
+        return sent.future()
+
+    def halt(self, reason: Stop) -> None:
+        self.ledger.halt(reason.status)
+
+    def close(self) -> None:
+        ray.shutdown()
+
+
+class _Remote:
+    """An actor whose methods are called like a local object's."""
+
+    def __init__(self, actor: Any) -> None:
+        self._actor = actor
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        def call(*arguments: object) -> Any:
+            try:
+                return ray.get(getattr(self._actor, method).remote(*arguments))
+            except ray.exceptions.RayError as error:
+                raise SandboxError(
+                    f"Lost the Ray cluster's head. Check that astra is installed there. {error}"
+                ) from error
+
+        return call
+
+
+def _perform(order: Order, files: packed_workspace.Parcel | None, gateway: str | None, actor: Any) -> Outcome:
+    """Runs on a node."""
+    ledger, cancel = cast(Ledger, _Remote(actor)), Cancel()
+    try:
+        with ExitStack() as stack:
+            endpoint = resolve(order.model, gateway, None, lambda _: None, explicit_url=True)
+            worker = stack.enter_context(closing(Worker(endpoint)))
+            worker.clear_away_crashes()
+            if files:
+                folder = stack.enter_context(packed_workspace.unpacked(files))
+                order = replace(order, unpacked=str(folder))
+            work = background(worker.perform, order, ledger, cancel)
+            stack.callback(work.exception)
+            while not finishes(work, Cancel(), _GLANCE):
+                if status := ledger.standing().halted:
+                    cancel.request(Stop(status, "The batch was stopped."))
+            return work.result()
+    except AstraError as error:
+        return failed(order, error)

@@ -1,0 +1,60 @@
+"""Tasks on this machine: threads of one process, so that astra is loaded once."""
+
+import resource
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from astra.base.threads import background
+from astra.cancel import Cancel
+from astra.errors import Stop
+from astra.frontends.batch.ledger import Ledger
+from astra.frontends.batch.results import Outcome
+from astra.frontends.batch.worker import Order, Worker
+from astra.models.endpoint import Endpoint
+
+_FILES_PER_TASK = 64
+
+
+class LocalPool:
+    def __init__(self, endpoint: Endpoint, cap: float, jobs: int) -> None:
+        """Fails if there is no engine, which every task would otherwise find out for itself."""
+        self.ledger = Ledger(cap)
+        self._endpoint = endpoint
+        self._cancels: dict[str, Cancel] = {}
+        self._idle: SimpleQueue[Worker] = SimpleQueue()
+        self._idle.put(first := Worker(endpoint))
+        first.clear_away_crashes()
+        _allow_open_files(256 + jobs * _FILES_PER_TASK)
+
+    def submit(self, order: Order) -> Future[Outcome]:
+        cancel = self._cancels[order.task.id] = Cancel()  # Its own, since a task's time limit flips it too.
+        return background(self._perform, order, cancel)
+
+    def halt(self, reason: Stop) -> None:
+        self.ledger.halt(reason.status)
+        for cancel in self._cancels.copy().values():
+            cancel.request(Stop(reason.status, str(reason)))
+
+    def close(self) -> None:
+        while not self._idle.empty():
+            self._idle.get().close()
+
+    def _perform(self, order: Order, cancel: Cancel) -> Outcome:
+        try:
+            worker = self._idle.get_nowait()
+        except Empty:
+            worker = Worker(self._endpoint)
+        try:
+            return worker.perform(order, self.ledger, cancel)
+        finally:
+            del self._cancels[order.task.id]
+            self._idle.put(worker)
+
+
+def _allow_open_files(wanted: int) -> None:
+    """macOS starts a process with room for 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))

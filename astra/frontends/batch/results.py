@@ -1,0 +1,149 @@
+"""The folder of results. A task's line is written last, so whatever has a line is whole."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from astra.base.files import locked, write_atomically
+from astra.errors import StorageError, UsageError
+from astra.frontends.batch.tasks import Task
+from astra.info import Tokens, Verification
+
+
+class Result(BaseModel):
+    """A line of results.jsonl."""
+
+    id: str
+    status: str
+    exit_code: int
+    finished: bool
+    """False if it was cut off by something other than its own limits, so that a rerun takes it up again."""
+    reason: str = ""
+    submission: str | None = None
+    verification: Verification | None = None
+    warnings: list[str] = []
+    model: str
+    steps: int = 0
+    seconds: float = 0
+    tokens: Tokens = Tokens()
+    cost: float | None = None
+    changed: bool = False
+    patch: str = ""
+    trajectory: str = ""
+    digest: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """All that a task leaves, as data: its worker may be on another machine."""
+
+    result: Result
+    patch: bytes = b""
+    trajectory: bytes = b""
+
+
+class Results:
+    def __init__(self, folder: Path, tasks: Sequence[Task], model: str) -> None:
+        self.folder = folder
+        self._file, self._predictions = folder / "results.jsonl", folder / "predictions.jsonl"
+        self._tasks = {task.id: task for task in tasks}
+        earlier = {result.id: result for result in self._read()}
+        self.by_id = {name: result for name, result in earlier.items() if self._stands(result)}
+        if others := {result.model for result in self.by_id.values()} - {model}:
+            raise UsageError(f"{folder} holds results of {min(others)}, not of {model}. Choose another folder with -o.")
+        self.pending = [task for task in tasks if task.id not in self.by_id]
+        _replace(self._file, (result.model_dump() for result in self.by_id.values()))
+        if any(task.repository for task in tasks):
+            self._rewrite_predictions()
+
+    def add(self, outcome: Outcome) -> Result:
+        result, name = outcome.result, file_name(outcome.result.id)
+        result.changed, result.patch = bool(outcome.patch), f"patches/{name}.patch"
+        result.trajectory = f"trajectories/{name}.json" if outcome.trajectory else ""
+        with self._writing():
+            _store(self.folder / result.patch, outcome.patch, "wb")
+            if outcome.trajectory:
+                _store(self.folder / result.trajectory, outcome.trajectory, "wb")
+            if self._tasks[result.id].repository:
+                _store(self._predictions, _line(_prediction(result, outcome.patch)), "ab")
+            _store(self._file, _line(result.model_dump()), "ab")
+        self.by_id[result.id] = result
+        return result
+
+    def _stands(self, result: Result) -> bool:
+        """The result of a task that has left the file is kept too."""
+        task = self._tasks.get(result.id)
+        return not task or (result.finished and result.digest == task.digest and self._patch(result).is_file())
+
+    def _read(self) -> Iterator[Result]:
+        with self._writing(), suppress(FileNotFoundError), self._file.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    yield from [Result.model_validate(json.loads(line))] if line.strip() else []
+                except ValueError:
+                    if line.endswith(b"\n"):  # Without one, it is a write that a crash cut short.
+                        raise UsageError(
+                            f"Line {number} of {self._file} is not a result of astra's. Remove it, or use another -o."
+                        ) from None
+
+    def _rewrite_predictions(self) -> None:
+        own = (result for name, result in self.by_id.items() if name not in self._tasks or self._tasks[name].repository)
+        with self._writing():
+            patches = ((result, self._patch(result)) for result in own)
+            _replace(self._predictions, (_prediction(r, path.read_bytes()) for r, path in patches if path.is_file()))
+
+    def _patch(self, result: Result) -> Path:
+        return self.folder / "patches" / f"{file_name(result.id)}.patch"
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StorageError(f"Cannot keep results in {self.folder}: {error}. Check its disk and access.") from error
+
+
+@contextmanager
+def results_in(folder: Path, tasks: Sequence[Task], model: str) -> Iterator[Results]:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(folder / ".lock", wait=False))
+        except BlockingIOError:
+            raise UsageError(f"Another batch is writing to {folder}. Wait for it, or use another -o.") from None
+        except OSError as error:
+            raise UsageError(f"Cannot write to {folder}: {error.strerror}. Choose another folder with -o.") from error
+        yield Results(folder, tasks, model)
+
+
+def file_name(task: str) -> str:
+    """An id is never a path. One that is not a plain name gets a digest, after a mark that no plain name has."""
+    if re.fullmatch(r"\w[\w.-]{0,150}", task, re.ASCII):
+        return task
+    return f"{re.sub(r'[^A-Za-z0-9]+', '_', task)[:60]}~{hashlib.sha256(task.encode()).hexdigest()[:16]}"
+
+
+def _prediction(result: Result, patch: bytes) -> dict[str, str]:
+    return {"instance_id": result.id, "model_name_or_path": result.model, "model_patch": patch.decode(errors="replace")}
+
+
+def _line(row: object) -> bytes:
+    return json.dumps(row).encode() + b"\n"
+
+
+def _replace(path: Path, rows: Iterable[object]) -> None:
+    write_atomically(path, b"".join(map(_line, rows)), 0o644)
+
+
+def _store(path: Path, data: bytes, mode: str) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with path.open(mode) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,41 @@
+"""The two kinds of run in a batch. Both are throwaway sessions, of which only a patch and a trajectory are kept."""
+
+from functools import cached_property
+
+from astra.agent.task import Task
+from astra.cancel import Cancel
+from astra.frontends.batch.in_image import ImageTask, Unaware
+from astra.project.map.awareness import Awareness
+from astra.runtime.run import Run
+from astra.workbench.history.ignored import patch_of
+
+
+class CopyRun(Run):
+    """On a private copy of a folder."""
+
+    def carry_out(self, request: str, cancel: Cancel) -> bytes:
+        """Returns the patch."""
+        with self:
+            self.request(request, cancel, "build")
+        return b"".join(patch_of(self.bench.timeline))
+
+    @cached_property
+    def awareness(self) -> Awareness:
+        """Its profile goes with the copy, which no later run will see."""
+        return self._aware(self.bench.folder / "profile")
+
+
+class ImageRun(Run):
+    """In the image's own repository."""
+
+    def carry_out(self, request: str, cancel: Cancel) -> bytes:
+        with self:
+            self.request(request, cancel, "build")
+            return self.bench.patch()
+
+    @cached_property
+    def awareness(self) -> Awareness:
+        return Unaware()
+
+    def task(self) -> Task:
+        return ImageTask(self.bench, self.awareness, self.jev, None, self.emit, self.run_on)

@@ -1,0 +1,120 @@
+"""The task function, which is the same on this machine and on a cluster's."""
+
+import logging
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from astra.base.threads import background
+from astra.base.threads import result as wait_for
+from astra.cancel import Cancel
+from astra.errors import AstraError
+from astra.frontends.batch.ledger import Ledger
+from astra.frontends.batch.meter import Meter
+from astra.frontends.batch.results import Outcome, Result
+from astra.frontends.batch.runs import CopyRun, ImageRun
+from astra.frontends.batch.tasks import Task
+from astra.models.endpoint import Endpoint
+from astra.runtime.deliverables import ending
+from astra.sandbox.engine import images
+from astra.sandbox.engine.client import Engine
+from astra.settings import Settings
+from astra.storage.sessions import trajectory
+from astra.storage.sessions.session import Session
+from astra.workbench.home import Home
+from astra.workbench.housekeeping import remove_session
+
+_OWN_ENDINGS = (0, 1, 4, 5)
+"""The exit codes of a task that had its whole chance."""
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Order:
+    task: Task
+    settings: Settings
+    model: str
+    leave_out: tuple[str, ...] = ()
+    """The batch's own results, where they lie in the workspace: no task should see another's."""
+    unpacked: str | None = None
+    """Where the workspace is on this node, if it had to travel."""
+
+
+class Worker:
+    """Does one task at a time, and keeps its connections from one to the next."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._engine = Engine()
+        self._home = Home()
+
+    def perform(self, order: Order, ledger: Ledger, cancel: Cancel) -> Outcome:
+        home, began = self._home, time.monotonic()
+        meter = Meter(order.task.id, ledger, cancel)
+        session = home.sessions.new(order.unpacked or order.task.workspace)
+        session.state.scratch = True
+        with home.sessions.claim(session.id):
+            try:
+                result, patch = self._run(order, session, meter, cancel)
+            except Exception as error:  # Whatever it is, it is this task's alone.
+                _log.debug("A task failed.", exc_info=True)
+                result, patch = failed(order, error).result, b""
+                result.reason = session.redact(result.reason)
+            finally:
+                with suppress(AstraError):  # What is left, the next batch or `astra gc` takes.
+                    remove_session(home, self._engine, session.id)
+        info = session.info
+        result.finished &= not meter.was_capped
+        result.submission, result.verification, result.warnings = info.submission, info.verification, meter.warnings
+        result.steps, result.tokens, result.cost = info.n_steps, info.tokens, info.cost.usd
+        result.seconds = round(time.monotonic() - began, 3)
+        return Outcome(result, patch, trajectory.dump(session) if session.messages else b"")
+
+    def clear_away_crashes(self) -> None:
+        """Remove the sandboxes of a batch that was killed. Those of a live one are claimed."""
+        sessions = self._home.sessions
+        for session in sessions.updated(scratch=True).keys() - sessions.updated().keys():
+            with suppress(AstraError), sessions.claim(session):
+                if (header := sessions.header(session)) and header.state.scratch:
+                    remove_session(self._home, self._engine, session)
+
+    def close(self) -> None:
+        self._engine.close()
+        self._home.close()
+
+    def _run(self, order: Order, session: Session, meter: Meter, cancel: Cancel) -> tuple[Result, bytes]:
+        home, task, settings = self._home, order.task, order.settings
+        wait_for(background(images.ensure, self._engine, settings.image, meter), cancel)  # Not on the task's time.
+        run: ImageRun | CopyRun
+        if task.repository:
+            empty = home.owner(session.id).folder / "empty"
+            session.header.workspace = str(empty)
+            session.save()
+            empty.mkdir(parents=True)
+            run = ImageRun(
+                home, session, settings, self._endpoint, meter, engine=self._engine, repository=task.repository
+            )
+        else:
+            session.state.detached, session.state.outputs = True, list(order.leave_out)
+            session.save()
+            run = CopyRun(home, session, settings, self._endpoint, meter, engine=self._engine)
+        patch = run.carry_out(task.task, cancel)
+        return _result(order, run.status, run.status.exit_code, run.reason), patch
+
+
+def failed(order: Order, error: BaseException) -> Outcome:
+    """For a task that never got to its own end."""
+    return Outcome(_result(order, *ending(error)))
+
+
+def _result(order: Order, status: str, code: int, reason: str) -> Result:
+    return Result(
+        id=order.task.id,
+        status=status,
+        exit_code=code,
+        finished=code in _OWN_ENDINGS,
+        reason=reason,
+        model=order.model,
+        digest=order.task.digest,
+    )

@@ -1,0 +1,96 @@
+"""The session that a conversation is in: its claim, its settings and its run."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from astra.cancel import Cancel
+from astra.errors import Status, Stop
+from astra.events import Emit
+from astra.models.endpoint import Endpoint
+from astra.runtime.launch import Launch, launching
+from astra.settings import Settings
+from astra.storage.sessions.session import Session
+
+if TYPE_CHECKING:
+    from astra.agent.task import User
+    from astra.runtime.run import Run
+
+
+class Seat:
+    launch: Launch
+    endpoint: Endpoint
+
+    def __init__(self, emit: Emit, user: "User", confirm: Callable[[str], bool] | None) -> None:
+        self.run: Run | None = None
+        self.starting: Future[None] | None = None
+        self.stopping = Cancel()
+        """For what lasts as long as the sandbox does, and not as long as one task."""
+        self.window: int | None = None
+        self._emit, self._user, self._confirm = emit, user, confirm
+        self._claim, self._running = ExitStack(), ExitStack()
+
+    @property
+    def session(self) -> Session:
+        return self.launch.session
+
+    @property
+    def settings(self) -> Settings:
+        return self.launch.settings
+
+    def take(
+        self,
+        flags: Mapping[str, Any],
+        folder: Path | None,
+        resume: str | None,
+        choose: Callable[[Launch], Endpoint],
+    ) -> None:
+        """Move to a new or a stored session. If that cannot be had, the present one stays."""
+        with ExitStack() as claim:
+            launch = claim.enter_context(launching(flags, folder, resume, self._emit))
+            endpoint = choose(launch)
+            self.leave()
+            self.launch, self.endpoint, self.window, self._claim = launch, endpoint, None, claim.pop_all()
+
+    def start(self) -> "Run":
+        """The run, with its sandbox started or starting. The engine's client is loaded only now."""
+        from astra.runtime.run import Run
+
+        if not self.run:
+            self.stopping = Cancel()
+            run = Run(
+                self.launch.home, self.session, self.settings, self.endpoint, self._emit, self._user, self._confirm
+            )
+            self.run = self._running.enter_context(run)
+        self.run.settings = self.settings
+        self.starting = self.run.start(self.stopping, retry=True)
+        return self.run
+
+    def change(self, **settings: Any) -> None:
+        self.launch.settings = self.settings.model_copy(update=settings)
+        if run := self.run:
+            run.settings = self.settings
+            run.remember_settings()
+
+    def reconnect(self, endpoint: Endpoint | None = None) -> None:
+        self.endpoint, self.window = endpoint or self.endpoint, None
+        if self.run:
+            self.run.reconnect(self.endpoint)
+            self.run.remember_settings()
+
+    def measure_window(self) -> None:
+        """Call after a reply: before the first, finding out takes time."""
+        if self.run and (self.window is None or self.settings.auto):
+            self.window = self.run.window_size() or 0
+
+    def stop(self) -> None:
+        """Stop the sandbox, or cut its start short, and save the session."""
+        self.stopping.request(Stop(Status.INTERRUPTED, "The sandbox was stopped."))
+        self.run = self.starting = None
+        self._running.close()
+
+    def leave(self) -> None:
+        with self._claim:
+            self.stop()

@@ -1,0 +1,143 @@
+"""Going back, going aside, and looking inside."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from astra.agent import transcript
+from astra.agent.approval.questions import Card, Menu
+from astra.base.text import counted
+from astra.base.threads import finishes, result
+from astra.errors import UsageError
+from astra.events import Notice
+from astra.frontends.chat.commands.sessions import switch_to
+from astra.frontends.chat.events import Report, Takeover
+
+if TYPE_CHECKING:
+    from astra.frontends.chat.controller import Chat
+    from astra.workbench.workspace.host import HostWorkspace
+    from astra.workbench.workspace.operations import Operation
+
+    Planner = Callable[[HostWorkspace], Operation]
+
+
+def undo(chat: "Chat") -> None:
+    from astra.workbench.workspace import operations
+
+    _require_steps(chat)
+    if not (operation := _preview(chat, operations.undo)).steps:
+        chat.emit(Notice("There is nothing to undo."))
+    elif _agrees(chat, operation):
+        chat.emit(_carry_out(chat, operations.undo, "/undo again takes it back."))
+
+
+def rewind(chat: "Chat", step: str = "") -> None:
+    from astra.runtime.forking import plan_rewind
+
+    _require_steps(chat)
+    if (number := _step(step) if step else _pick_step(chat)) is None:
+        return
+    kept: list[str] = []
+    last, plan = (
+        chat.seat.session.info.n_steps,
+        partial(plan_rewind, chat.seat.launch.home, step=number, kept_as=kept.append),
+    )
+    if _agrees(chat, _preview(chat, plan)):
+        report = _carry_out(chat, plan, "")
+        chat.show_session()
+        chat.emit(report)
+        chat.emit(Notice(f"All as it was is kept: `astra rewind {kept[0]} --step {last}` brings it back."))
+
+
+def fork(chat: "Chat", step: str = "") -> None:
+    from astra.runtime.forking import fork_session
+
+    _require_steps(chat)
+    seat, parent = chat.seat, chat.seat.session.id
+    seat.session.save()
+    forked = fork_session(seat.launch.home, parent, _step(step) if step else None, {})
+    switch_to(chat, forked, {"env": seat.settings.env})
+    chat.emit(Notice(f"This fork of {parent} works on a copy. `astra apply {forked}` brings its changes over."))
+
+
+def shell(chat: "Chat") -> None:
+    if not _has_terminal():
+        raise UsageError("/shell needs a terminal.")
+    with chat.task() as run:
+        try:
+            run.wake(chat.cancel)
+            greeting = "This is the sandbox. `exit` takes you back to astra."
+            with run.bench.terminal(chat.cancel) as attach:  # On this thread, no signal cuts the recording short.
+                chat.emit(takeover := Takeover(greeting, attach))
+                try:
+                    code = result(takeover.future, chat.cancel)
+                finally:
+                    takeover.future.cancel()
+        finally:
+            run.rest()
+    chat.emit(Notice(f"The shell exited with {code}. What you changed there counts as part of the last step."))
+
+
+def _preview(chat: "Chat", plan: "Planner") -> "Operation":
+    """The sandbox and its jobs go on, as the user may yet decline."""
+    seat = chat.seat
+    if seat.run and seat.starting and finishes(seat.starting, chat.cancel) and not seat.starting.exception():
+        return seat.run.bench.preview(plan, chat.cancel)
+    chat.cancel.check()
+    seat.stop()
+    with seat.launch.home.at_rest(seat.session, chat.emit) as workspace:
+        return plan(workspace)
+
+
+def _agrees(chat: "Chat", operation: "Operation") -> bool:
+    from astra.frontends.console.diff import plan_lines
+
+    paths = "\n".join(line.strip() for line in plan_lines(operation.steps)) or "No file changes."
+    if not (agrees := chat.person.ask(Card(f"{operation.title}?", paths), chat.cancel).yes):
+        chat.emit(Notice("Nothing was changed."))
+    return agrees
+
+
+def _carry_out(chat: "Chat", plan: "Planner", remark: str) -> Report:
+    """Background jobs end first, or they could write again what is taken back."""
+    from astra.frontends.console.diff import plan_lines
+
+    chat.emit(Notice("Stopping the sandbox", "progress"))
+    chat.seat.stop()
+    try:
+        with chat.seat.launch.home.at_rest(chat.seat.session, chat.emit) as workspace:
+            operation = plan(workspace)
+            left = [*operation.clashes, *operation.carry_out()]
+    finally:
+        if not chat.cancel.reason:
+            chat.warm_up()
+    if left:
+        rows = [("", line.strip()) for line in plan_lines(left)]
+        return Report(f"Done, except for {counted(len(left), 'path')}.", rows, "bad")
+    return Report(f"Done. {remark}".strip(), tone="good")
+
+
+def _pick_step(chat: "Chat") -> int | None:
+    rows = [("0", "The start")]
+    for number, (reply, _) in enumerate(transcript.steps(chat.seat.session.messages), 1):
+        parsed = transcript.parsed(reply)
+        rows.append((str(number), (f"$ {parsed.command}" if parsed.command else parsed.prose)[:200].split("\n")[0]))
+    position = chat.person.choose(Menu("Rewind to just after which step?", rows[::-1]), chat.cancel)
+    return None if position is None else len(rows) - 1 - position
+
+
+def _has_terminal() -> bool:
+    """The full-screen app puts streams of its own in place of the usual ones."""
+    return os.isatty(0) and os.isatty(1)
+
+
+def _step(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 10):
+        raise UsageError("Give the number of a step. 0 is the start.")
+    return int(text)
+
+
+def _require_steps(chat: "Chat") -> None:
+    if not chat.seat.session.messages:
+        raise UsageError("Nothing has happened in this session yet.")

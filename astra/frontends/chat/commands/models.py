@@ -1,0 +1,136 @@
+"""The model, its key, Auto and Jev."""
+
+import os
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING
+
+from astra.agent.approval.questions import Card, Menu
+from astra.base.config import update_config
+from astra.base.threads import background, result
+from astra.errors import AstraError, UsageError
+from astra.events import Notice
+from astra.frontends.chat.events import Report
+from astra.models import accounts, keys
+from astra.models.endpoint import Endpoint, NoKeyError, has_key, service
+from astra.models.providers import JEV, named
+from astra.models.routing.jev import Switches
+
+if TYPE_CHECKING:
+    from astra.frontends.chat.controller import Chat
+
+_SWITCHES = {
+    "routing": "tells talk, questions, plans and work apart",
+    "safety": "puts a risk label on approval cards",
+    "recovery": "says what to do after a failed check",
+    "autonomy": "lets a discovered check of low risk run unasked",
+}
+
+
+def choose(chat: "Chat", name: str = "") -> None:
+    seat = chat.seat
+    if endpoint := _named(seat.endpoint, name) if name else _pick(chat):
+        remark = " Auto is off." if seat.settings.auto else ""
+        seat.change(auto=False)
+        seat.reconnect(endpoint)
+        chat.emit(Notice(f"The model is now {endpoint.name}, at {endpoint.title}.{remark}"))
+
+
+def auto(chat: "Chat") -> None:
+    seat = chat.seat
+    if not (seat.settings.auto or has_key(JEV)):
+        raise UsageError("Auto asks Jev, which has no key yet. Give it one with /jev.")
+    seat.change(auto=not seat.settings.auto)
+    seat.reconnect()
+    on = "Auto is on. It can send your code to any provider that has a key."
+    chat.emit(Notice(on if seat.settings.auto else f"Auto is off. The model is {seat.endpoint.name}."))
+
+
+def jev(chat: "Chat") -> None:
+    position: int | None = 0
+    while position is not None:
+        switches, source = asdict(Switches.from_config()), accounts.key_source(accounts.find(JEV.name))
+        rows = [("key", f"from {source}" if source else "none yet")]
+        rows += [(name, f"{'on ' if on else 'off'}  {_SWITCHES[name]}") for name, on in switches.items()]
+        position = chat.person.choose(Menu("Jev: choose what to change", rows, position), chat.cancel)
+        if position == 0:
+            _ask_for_key(chat, accounts.find(JEV.name))
+        elif position:
+            name = rows[position][0]
+            update_config(jev=switches | {name: not switches[name]})
+        chat.seat.reconnect()
+    on = [name for name, is_on in switches.items() if is_on]
+    chat.emit(Notice(f"Jev is on for {', '.join(on)}{'' if source else ', but has no key'}." if on else "Jev is off."))
+
+
+def logout(chat: "Chat") -> None:
+    endpoint = chat.seat.endpoint
+    if not (place := keys.place(endpoint.base_url)):
+        variable = endpoint.provider.key_variable
+        hint = f" Its key comes from {variable}." if os.environ.get(variable) else ""
+        raise UsageError(f"No key is stored for {endpoint.title}.{hint}")
+    if chat.person.ask(Card(f"Remove the key for {endpoint.title}?", notes=[f"It is in {place}."]), chat.cancel).yes:
+        keys.forget(endpoint.base_url)
+        chat.seat.reconnect(accounts.unlocked(endpoint))
+        still = f" {variable} is still set." if (variable := accounts.key_source(endpoint) or "") else ""
+        chat.emit(Report(f"Removed the key for {endpoint.title}.{still}", tone="good"))
+
+
+def ensure_key(chat: "Chat") -> None:
+    if (endpoint := chat.seat.endpoint).lacks_key:
+        if not (unlocked := _ask_for_key(chat, endpoint)):
+            raise NoKeyError(endpoint)
+        chat.seat.reconnect(unlocked)
+
+
+def _ask_for_key(chat: "Chat", endpoint: Endpoint) -> Endpoint | None:
+    from astra.models import catalog
+
+    if not (key := keys.clean(chat.person.secret(f"API key for {endpoint.title}, to check and save", chat.cancel))):
+        return None
+    endpoint = replace(endpoint, key=key)
+    result(background(catalog.check_key, endpoint), chat.cancel)
+    keys.store(endpoint.base_url, key)
+    chat.emit(Notice(f"Saved the key for {endpoint.title} in {keys.place(endpoint.base_url)}."))
+    return endpoint
+
+
+def _named(current: Endpoint, name: str) -> Endpoint:
+    """A gateway has models called `anthropic/…` too, so there a provider is meant only if it has a key."""
+    prefix, _, model = name.partition("/")
+    provider = named(prefix) if model else None
+    if provider is current.provider:
+        return replace(current, model=model)
+    if provider and (not current.gateway or provider.local or has_key(provider)):
+        return replace(service(provider), model=model)
+    return replace(current, model=name)
+
+
+def _pick(chat: "Chat") -> Endpoint | None:
+    from astra.models import catalog
+    from astra.models.prices import read_prices
+
+    current, prices = chat.seat.endpoint, read_prices()
+    others = (found for found in accounts.in_use() if found.provider is not JEV and found.base_url != current.base_url)
+    # The gateway's variable may hold the key of the gateway in use, which no other must get.
+    unlocked = (replace(o, key=keys.load(o.base_url)) if o.gateway else accounts.unlocked(o) for o in others)
+    services = [found for found in (current, *unlocked) if not found.lacks_key]
+    chat.emit(Notice("Listing the models", "progress"))
+    endpoints, rows = [], []
+    for place, answer in [(place, background(catalog.list_models, place, prices)) for place in services]:
+        try:
+            listings = result(answer, chat.cancel)
+        except AstraError as error:  # One service that is down must not hide the others.
+            chat.cancel.check()
+            chat.emit(Notice(str(error), "warning"))
+            continue
+        for listing in listings:
+            endpoints.append(replace(place, model=listing.name.removeprefix(replace(place, model="").name)))
+            known = listing.input_price is not None and listing.output_price is not None
+            price = f"${listing.input_price:g} in, ${listing.output_price:g} out" if known else ""
+            window = f"{listing.context_window:,} tokens" if listing.context_window else ""
+            rows.append((listing.name, " · ".join(filter(None, [price, window, listing.base_url]))))
+    if not rows:
+        raise UsageError("No model is listed. Name one: /models NAME")
+    menu = Menu("Choose a model", rows, endpoints.index(current) if current in endpoints else 0)
+    position = chat.person.choose(menu, chat.cancel)
+    return None if position is None else endpoints[position]

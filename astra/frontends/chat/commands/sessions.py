@@ -1,0 +1,102 @@
+"""Moving between sessions, and shortening one's context."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from astra.agent.approval.questions import Menu
+from astra.agent.context import clear_mark, context
+from astra.base.text import counted
+from astra.errors import UsageError
+from astra.events import Notice
+from astra.frontends.chat.events import Opened, Report
+from astra.models.endpoint import Endpoint, NoKeyError
+from astra.runtime.launch import Launch
+from astra.storage.sessions.listing import overview
+
+if TYPE_CHECKING:
+    from astra.frontends.chat.controller import Chat
+
+_MAX_LISTED = 20
+
+
+def new(chat: "Chat") -> None:
+    """It has the command line's options, and the model that is in use."""
+    seat = chat.seat
+    flags = {**chat.flags, "auto": seat.settings.auto}
+    seat.take(flags, seat.launch.workspace, None, lambda _: seat.endpoint)
+    chat.show_session()
+    chat.warm_up()
+
+
+def resume(chat: "Chat", name: str = "") -> None:
+    seat = chat.seat
+    if not name:
+        others = [row for row in _sessions(chat) if row["id"] != seat.session.id]
+        if not others:
+            raise UsageError("There is no other session to resume.")
+        menu = Menu("Resume a session", [(row["id"], _describe(chat, row)) for row in others])
+        if (position := chat.person.choose(menu, chat.cancel)) is None:
+            return
+        name = others[position]["id"]
+    if seat.launch.home.sessions.resolve(name) == seat.session.id:
+        raise UsageError("You are in that session.")
+    switch_to(chat, name)
+
+
+def switch_to(chat: "Chat", name: str, flags: dict[str, Any] | None = None) -> None:
+    current = chat.seat.endpoint
+
+    def choose(launch: Launch) -> Endpoint:
+        """The key in use may have been typed or given as a flag. It goes along, but only to its own address."""
+        try:
+            endpoint = launch.endpoint()
+        except NoKeyError as error:
+            endpoint = error.endpoint
+        return replace(endpoint, key=current.key) if current.key and endpoint.base_url == current.base_url else endpoint
+
+    chat.seat.take(flags or {}, None, name, choose)
+    chat.show_session()
+    chat.warm_up()
+
+
+def history(chat: "Chat") -> None:
+    rows = _sessions(chat)
+    more = [("", f"and {len(rows) - _MAX_LISTED:,} more: astra sessions list")] if rows[_MAX_LISTED:] else []
+    listed = [(row["id"], _describe(chat, row)) for row in rows[:_MAX_LISTED]]
+    chat.emit(Report("Sessions" if rows else "There are no sessions yet.", listed + more))
+
+
+def clear(chat: "Chat") -> None:
+    session = chat.seat.session
+    if len(context(session.messages)) > 1:
+        session.info.tokens.last_context = 0
+        session.state.plan = None
+        session.append(clear_mark())
+    chat.emit(Opened(session.id, str(chat.seat.launch.workspace), [Notice("The model's context is empty.")]))
+
+
+def compact(chat: "Chat") -> None:
+    session = chat.seat.session
+    if len(context(session.messages)) < 2:
+        raise UsageError("The context is empty.")
+    run = chat.seat.start()
+    run.wake(chat.cancel)
+    run.rest()
+    window = run.window(run.task())
+    before = window.tokens()
+    if not window.compact(before):
+        return chat.emit(Notice("The context is too short to compact."))
+    session.info.tokens.last_context = after = window.tokens()
+    return chat.emit(Report(f"Compacted from about {before:,} to {counted(after, 'token')}.", tone="good"))
+
+
+def _sessions(chat: "Chat") -> list[dict[str, Any]]:
+    """This workspace's first, and newest first."""
+    rows = [row for row in overview() if row["title"]]
+    return sorted(rows, key=lambda row: row["workspace"] != str(chat.seat.launch.workspace))
+
+
+def _describe(chat: "Chat", row: dict[str, Any]) -> str:
+    place = "" if row["workspace"] == str(chat.seat.launch.workspace) else f" (in {row['workspace']})"
+    mark = " (this one)" if row["id"] == chat.seat.session.id else place
+    return f"{row['updated'][5:16].replace('T', ' ')}  {' '.join(row['title'][:80].split())}{mark}"

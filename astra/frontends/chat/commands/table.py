@@ -1,0 +1,102 @@
+"""The one table of commands: the palette, /help and the REPL all read it."""
+
+import difflib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from astra.errors import UsageError
+from astra.frontends.chat.commands import history, models, reports, sessions, work
+from astra.frontends.chat.events import Quit, Report
+
+if TYPE_CHECKING:
+    from astra.frontends.chat.controller import Chat
+
+_COMMAND = re.compile(r"(/[a-z]*)(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Command:
+    usage: str
+    """Its name, then its argument if it takes one: in brackets if that may be left out."""
+    summary: str
+    handler: Callable[..., None]
+    at_once: bool = False
+    """It does not wait for the task that is running, and so must be quick and ask nothing."""
+
+    @property
+    def name(self) -> str:
+        return self.usage.split()[0]
+
+    @property
+    def takes_argument(self) -> bool:
+        return " " in self.usage
+
+    @property
+    def needs_argument(self) -> bool:
+        return self.takes_argument and "[" not in self.usage
+
+
+def _help(chat: "Chat") -> None:
+    chat.emit(Report("Commands", [(command.usage, command.summary) for command in COMMANDS]))
+
+
+def _leave(chat: "Chat") -> None:
+    chat.emit(Quit())
+
+
+COMMANDS = (
+    Command("/help", "List the commands", _help, at_once=True),
+    Command("/new", "Start a new session, in a fresh sandbox", sessions.new),
+    Command("/resume [ID]", "Go on with another session", sessions.resume),
+    Command("/history", "List the sessions", sessions.history, at_once=True),
+    Command("/clear", "Empty the model's context; files and sandbox stay", sessions.clear),
+    Command("/compact", "Shorten the context to a digest and the latest steps", sessions.compact),
+    Command("/cancel", "Stop the running action or reply", lambda chat: chat.interrupt(), at_once=True),
+    Command("/plan", "Toggle plan mode, in which no change is kept", work.plan),
+    Command("/build", "Carry out the latest plan", work.build),
+    Command("/verify [CMD]", "Run the project's check, or make CMD the check and run it", work.verify),
+    Command("/yolo", "Toggle running commands without asking", work.yolo, at_once=True),
+    Command("/allow HOST", "Let the sandbox reach a host, for this session", work.allow, at_once=True),
+    Command("/status", "Show the session, model, sandbox and network", reports.status, at_once=True),
+    Command("/tokens", "Show the tokens used, and their cost", reports.tokens, at_once=True),
+    Command("/changes", "Show all that the agent has changed", reports.changes),
+    Command("/trace [TASK]", "Show the timings of the last task, or of an earlier one", reports.trace, at_once=True),
+    Command("/models [NAME]", "Choose the model", models.choose),
+    Command("/auto", "Toggle letting Jev choose a model for each request", models.auto),
+    Command("/jev", "Set Jev's key and its four switches", models.jev),
+    Command("/logout", "Remove the stored key of the model's service", models.logout),
+    Command("/undo", "Take back the session's changes, and keep yours", history.undo),
+    Command("/rewind [STEP]", "Put conversation, files and sandbox back to a step", history.rewind),
+    Command("/fork [STEP]", "Go on in a new session, on a copy of the files", history.fork),
+    Command("/shell", "Open a terminal in the sandbox", history.shell),
+    Command("/exit", "Save the session and leave", _leave, at_once=True),
+    Command("/quit", "The same as /exit", _leave, at_once=True),
+)
+
+
+def is_command(line: str) -> bool:
+    """A message may start with a path, such as /usr/bin/env."""
+    return bool(_COMMAND.fullmatch(line))
+
+
+def find(line: str) -> Command | None:
+    name = line.split(maxsplit=1)[0].lower()
+    return next((command for command in COMMANDS if command.name == name), None)
+
+
+def matching(typed: str) -> list[Command]:
+    """For completion: those that start with it, then those that hold it."""
+    found = [command for command in COMMANDS if typed[1:].lower() in command.name]
+    return sorted(found, key=lambda command: not command.name.startswith(typed.lower()))
+
+
+def run(chat: "Chat", line: str) -> None:
+    name, *argument = line.split(maxsplit=1)
+    if not (command := find(line)):
+        near = difflib.get_close_matches(name.lower(), [command.name for command in COMMANDS], n=1)
+        raise UsageError(f"There is no command {name}. " + (f"Did you mean {near[0]}?" if near else "See /help."))
+    if (command.needs_argument and not argument) or (argument and not command.takes_argument):
+        raise UsageError(f"Usage: {command.usage}")
+    command.handler(chat, *argument)

@@ -1,0 +1,193 @@
+"""The plain front end: lines in, lines out, and nothing redrawn."""
+
+import getpass
+import select
+import sys
+import termios
+import time
+from collections import deque
+from contextlib import suppress
+from queue import Empty
+
+from rich.console import Console
+
+from astra import events
+from astra.agent.approval.questions import Answer, Card, Menu, Secret
+from astra.base.text import visible
+from astra.errors import Status
+from astra.frontends.chat.commands import table
+from astra.frontends.chat.controller import Chat
+from astra.frontends.chat.events import Asked, Changed, Declined, Opened, Quit, Report, Returned, Takeover
+from astra.frontends.console.progress import Progress
+
+_REPLAYED, _DIFF_LINES = 40, 60
+_TO_NOTICE = 0.35
+
+
+class Repl:
+    """On a terminal, a line typed during a task is queued. From a pipe, a line is read only when it is its turn."""
+
+    def __init__(self, chat: Chat) -> None:
+        self._chat = chat
+        self._is_typed = sys.stdin.isatty()
+        self._progress = Progress(stderr=False)
+        # With no spinner, which would wipe out what is being typed.
+        self._progress.console = Console(force_terminal=False, highlight=False, markup=False, soft_wrap=True)
+        self._unread: deque[str] = deque()
+
+    def run(self) -> int:
+        if self._is_typed:
+            _use_readline()
+        self._chat.begin()
+        with suppress(EOFError):
+            while True:
+                try:
+                    self._follow()
+                    self._chat.submit(self._read_request())
+                except KeyboardInterrupt:
+                    if not self._is_typed:
+                        return Status.INTERRUPTED.exit_code
+                    self._write("")
+                    self._chat.interrupt()
+        return 0 if self._is_typed else self._chat.exit_code
+
+    def _follow(self) -> None:
+        """Show events until there is nothing left to do."""
+        while self._chat.busy or not self._chat.events.empty():
+            with suppress(Empty):
+                self._show(self._chat.events.get(timeout=0.05))
+            if self._is_typed and self._chat.busy and select.select([sys.stdin], [], [], 0)[0]:
+                self._chat.submit(sys.stdin.readline())
+
+    def _show(self, event: events.Event) -> None:
+        match event:
+            case Quit():
+                raise EOFError
+            case Asked(question) if not event.future.done():
+                try:
+                    event.answer(self._answer(question))
+                finally:
+                    event.answer(None)
+            case Takeover():
+                event.run(sys.stdout.write)
+            case Opened():
+                self._replay(event)
+            case events.Requested(text):
+                if not self._is_typed:
+                    self._write(text, "> ")
+            case Report() | Changed() | Declined() | Returned():
+                self._tell(event)
+            case _ if not isinstance(event, events.StepStarted | events.StepFinished):
+                self._progress(event)
+
+    def _replay(self, opened: Opened) -> None:
+        self._write(f"astra session {opened.session} in {opened.workspace}. /help lists the commands.")
+        for past in opened.history[-_REPLAYED:]:
+            if isinstance(past, events.Requested):
+                self._write(past.text, "> ")
+            else:
+                self._show(past)
+
+    def _tell(self, event: events.Event) -> None:
+        match event:
+            case Report(title, rows, tone):
+                self._write(title, "! " if tone == "bad" else "= ")
+                width = max((len(label) + 2 for label, _ in rows if label), default=0)
+                for label, value in rows:
+                    self._write(f"{label:<{width}}{value}", "  ")
+            case Changed(files, by_action):
+                for file in files:
+                    self._write(f"{file.path} +{file.added} -{file.removed} {file.remark}".rstrip(), "± ")
+                    shown = file.lines[:_DIFF_LINES] if by_action else file.lines
+                    for line in shown if shown == file.lines else [*shown, "… more in /changes"]:
+                        self._write(line, "  ")
+            case Declined(command):
+                self._write(command.split("\n")[0], "Declined: ")
+            case Returned(text):
+                self._write(text, "Not sent: ")
+
+    def _answer(self, question: Card | Menu | Secret) -> object:
+        if isinstance(question, Secret):
+            with suppress(EOFError):
+                return getpass.getpass(f"{visible(question.title)}: ") if self._is_typed else self._read("")
+            return None
+        self._write(question.title, "? ")
+        return self._choose(question) if isinstance(question, Menu) else self._approve(question)
+
+    def _approve(self, card: Card) -> Answer:
+        if card.body:
+            self._write(card.body, "    ")
+        for note in [*card.notes, *([f"Jev rates the risk {card.risk}."] if card.risk else [])]:
+            self._write(note, "  ")
+        choices = ["y = yes", *([f"a = {card.always}"] if card.always else []), "n = no"]
+        line = self._read_answer(", ".join(choices) + (", n REASON = say why" if card.is_command else ""))
+        word, _, reason = (line or "").strip().partition(" ")
+        if line is None or word.lower() in ("n", "no"):
+            return Answer(False, reason=reason.strip())
+        # In a pipe, an empty line may be there by chance.
+        if line.strip().lower() in ("y", "yes") or (self._is_typed and not line.strip()):
+            return Answer(True)
+        if card.always and line.strip().lower() in ("a", "always"):
+            return Answer(True, always=True)
+        if self._is_typed:
+            return self._approve(Card("", always=card.always, is_command=card.is_command))
+        self._unread.append(line)
+        return Answer(False)
+
+    def _choose(self, menu: Menu) -> int | None:
+        for number, (name, remark) in enumerate(menu.rows, 1):
+            self._write(f"{name}  {remark}".rstrip(), f"{f'[{number}]':>6} ")
+        while True:
+            line = (self._read_answer("The number in brackets, or Enter for none") or "").strip()
+            if line in map(str, range(1, len(menu.rows) + 1)):
+                return int(line) - 1
+            if not (self._is_typed and line.isdecimal()):  # A mistyped number is not the next request.
+                break
+        self._unread.append(line)
+        return None
+
+    def _read_answer(self, prompt: str) -> str | None:
+        if self._is_typed:
+            time.sleep(_TO_NOTICE)
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before the question is no answer to it.
+        with suppress(EOFError):
+            return self._read(f"  {prompt}: ")
+        return None
+
+    def _read_request(self) -> str:
+        """A backslash at the end of a line continues it."""
+        lines = [self._unread.popleft() if self._unread else self._read("\n> " if self._is_typed else "")]
+        while lines[-1].endswith("\\"):
+            lines[-1:] = lines[-1][:-1], self._read("  " if self._is_typed else "")
+        return "\n".join(lines)
+
+    def _read(self, prompt: str) -> str:
+        if self._is_typed:
+            try:
+                return input(prompt)
+            except SystemError as error:  # This is what `input` makes of Ctrl-C if another signal follows at once.
+                raise error.__cause__ or error from None
+        if prompt:
+            self._write(prompt)
+        if not (line := sys.stdin.buffer.readline()):
+            raise EOFError
+        return line.decode("utf-8-sig", "replace").rstrip("\r\n")
+
+    def _write(self, text: str, margin: str = "") -> None:
+        sys.stdout.write("".join(f"{margin}{line}\n" for line in visible(text).split("\n")))
+        sys.stdout.flush()
+
+
+def _use_readline() -> None:
+    """Line editing, history, and Tab for commands."""
+    with suppress(ImportError):
+        import readline
+
+        def complete(text: str, state: int) -> str | None:
+            names = [command.name for command in table.COMMANDS if text and command.name.startswith(text)]
+            return names[state] if state < len(names) else None
+
+        readline.set_completer_delims(" ")
+        readline.set_completer(complete)
+        readline.parse_and_bind("set enable-bracketed-paste on")  # A pasted text is one message.
+        readline.parse_and_bind("bind ^I rl_complete" if "libedit" in (readline.__doc__ or "") else "tab: complete")

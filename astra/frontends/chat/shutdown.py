@@ -1,0 +1,34 @@
+"""Closing a conversation, and what is left on the terminal after it."""
+
+from collections.abc import Callable, Iterator
+
+from astra.base.text import counted, listed
+from astra.base.threads import after
+from astra.events import Notice
+from astra.frontends.chat.controller import Chat
+from astra.frontends.console.summary import totals
+
+
+def leave(chat: Chat, say: Callable[[str], object]) -> None:
+    with after(1, lambda: say("Saving the session…")):
+        chat.close()
+    for line in _last_words(chat):
+        say(line)
+
+
+def _last_words(chat: Chat) -> Iterator[str]:
+    while not chat.events.empty():
+        if isinstance(event := chat.events.get(), Notice) and event.level == "warning":
+            yield event.text
+    name, info = chat.seat.session.id, chat.seat.session.info
+    if not chat.seat.session.messages:
+        return
+    yield f"{counted(info.n_steps, 'step')} · {totals(info.tokens, info.cost)}"
+    if changed := info.sandbox.changed_files:
+        then = "apply" if info.sandbox.copy_folder else "undo"
+        yield f"Changed {counted(changed, 'file')}: astra diff {name}, astra {then} {name}"
+    if info.sandbox.held:
+        yield f"Held back {listed(info.sandbox.held)}: astra apply {name}"
+    if info.sandbox.branches:
+        yield f"Commits are on {listed(info.sandbox.branches)}"
+    yield f"Go on with: astra resume {name}"

@@ -1,0 +1,35 @@
+"""Where a conversation stands, in the words of the footer and of /status."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from astra.base.text import counted
+from astra.frontends.chat.active_session import Seat
+
+
+@dataclass(frozen=True)
+class Standing:
+    model: str
+    mode: str
+    context: str
+    cost: str
+    sandbox: Literal["starting", "ready", "stopped"]
+    network: str
+    badges: tuple[str, ...]
+
+    @classmethod
+    def of(cls, seat: Seat) -> Self:
+        """Quick, and safe on any thread."""
+        settings, info, run, starting = seat.settings, seat.session.info, seat.run, seat.starting
+        used, hosts = info.tokens.last_context, len(settings.allow_host)
+        switches = {"AUTO": settings.auto, "JEV": bool(run and any(vars(run.jev.switches).values()))}
+        is_up = starting and not (starting.done() and starting.exception())
+        return cls(
+            model=(settings.auto and info.model) or seat.endpoint.name,
+            mode=("plan" if settings.plan else "build") + (" yolo" if settings.yolo else ""),
+            context=f"{used / seat.window:.0%}" if seat.window else f"{used / 1000:.1f}k" if used else "0",
+            cost=str(info.cost) if info.n_calls else "$0",
+            sandbox="stopped" if not is_up else "ready" if starting and starting.done() else "starting",
+            network="public" if settings.network == "public" else counted(hosts, "host") if hosts else "ask",
+            badges=tuple(name for name, on in switches.items() if on),
+        )

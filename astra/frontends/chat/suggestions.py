@@ -1,0 +1,21 @@
+"""What a prompt can offer the user. Both take time, so they are for a background thread."""
+
+from itertools import islice
+
+from astra.frontends.chat.active_session import Seat
+
+_SESSIONS_RECALLED = 100
+
+
+def earlier_requests(seat: Seat) -> list[str]:
+    """Oldest first. They come from the stored sessions, so they are redacted, and go when those are removed."""
+    headers = islice(seat.launch.home.sessions.headers(), _SESSIONS_RECALLED)
+    tasks = [header.info.task for header in headers if header.workspace == seat.session.header.workspace]
+    return list(filter(None, [*tasks[::-1], *(message.extra.request for message in seat.session.messages)]))
+
+
+def files_of(seat: Seat) -> list[str]:
+    """Tracked and unignored files, with the shortest paths first."""
+    from astra.project.inventory import survey
+
+    return sorted(survey(seat.run.bench.source if seat.run else seat.launch.workspace, ()), key=len)

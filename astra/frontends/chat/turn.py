@@ -1,0 +1,53 @@
+"""One request, from the user's words to how it ended."""
+
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from astra.base.text import counted
+from astra.errors import Status
+from astra.events import Event, Notice, Replied
+from astra.frontends.chat.events import Declined, Report
+from astra.messages import Message, Usage
+
+if TYPE_CHECKING:
+    from astra.runtime.run import Run
+
+_MAX_REPLAYED = 3000
+
+
+class Turn:
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._began, self._after_step = time.monotonic(), run.session.info.n_steps
+
+    def ending(self) -> Iterator[Event]:
+        """A plain answer needs no words about how it ended."""
+        from astra.frontends.console.summary import verification_rows
+
+        run, info = self._run, self._run.session.info
+        verdict = info.verification if info.verification and info.verification.state != "unchanged" else None
+        rows = [row for row in verification_rows(verdict) if row[1]] if verdict else []
+        took = f"{counted(info.n_steps - self._after_step, 'step')} · {time.monotonic() - self._began:.0f} s"
+        if run.has_submitted and info.submission:
+            yield Replied(info.submission, Usage())
+        if run.status == Status.INTERRUPTED:
+            yield Notice("Cancelled.")
+        elif run.status == Status.VERIFICATION_FAILED and verdict and verdict.state == "blocked":
+            yield Report(f"Not checked. {verdict.detail}", rows, "bad")
+        elif run.status.exit_code:
+            yield Report(run.reason, [*rows, ("Next", "The session is intact. Send a message to go on.")], "bad")
+        elif info.planned:
+            yield Report("The plan is ready. /build carries it out.", tone="good")
+        elif verdict or run.status == Status.SUBMITTED:
+            yield Report(f"Done · {took}", rows, "good")
+
+
+def history(messages: list[Message]) -> Iterator[Event]:
+    """A stored conversation, as it was shown live."""
+    from astra.frontends.console.replay import as_events
+
+    if len(messages) > _MAX_REPLAYED:
+        yield Notice("Earlier messages are left out. `astra sessions show` has them all.")
+    for message in messages[-_MAX_REPLAYED:]:
+        yield from [Declined(message.extra.command or "")] if message.extra.declined else as_events([message])

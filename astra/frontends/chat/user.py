@@ -1,0 +1,91 @@
+"""The person at the keyboard, as a task and the network see them."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from astra.agent.approval.questions import Answer, Card, Menu, Question, Secret
+from astra.base.config import read_config, update_config
+from astra.base.threads import finishes
+from astra.cancel import Cancel
+from astra.errors import AstraError
+from astra.events import Emit, Notice
+from astra.frontends.chat.active_session import Seat
+from astra.frontends.chat.events import Asked, Declined
+from astra.sandbox.network.policy import Rule
+from astra.settings import Settings
+
+if TYPE_CHECKING:
+    from astra.agent.approval.policy import Approvals
+    from astra.agent.task import Task
+
+
+class Person:
+    """Each question blocks its thread until it is answered. A cancellation withdraws it, and counts as a no."""
+
+    def __init__(self, emit: Emit, seat: Callable[[], Seat]) -> None:
+        self._emit = emit
+        self._seat = seat
+        self._approvals: Approvals | None = None
+
+    def ask(self, card: Card, cancel: Cancel) -> Answer:
+        return self._put(card, cancel) or Answer(False)
+
+    def choose(self, menu: Menu, cancel: Cancel) -> int | None:
+        position: int | None = self._put(menu, cancel)
+        return position
+
+    def secret(self, title: str, cancel: Cancel) -> str:
+        return self._put(Secret(title), cancel) or ""
+
+    def confirm(self, question: str) -> bool:
+        """The answer may be remembered, so leaving without one must not pass for a no."""
+        stopping = self._seat().stopping
+        title, mark, rest = question.partition("? ")
+        answer = self.ask(Card((title + mark).strip(), notes=[rest] if rest else []), stopping)
+        stopping.check()
+        return answer.yes
+
+    def objection(self, command: str, task: "Task", cancel: Cancel) -> str | None:
+        from astra.agent.approval.policy import Approvals
+
+        self._approvals = self._approvals or Approvals(self.ask, lambda: self._seat().settings.yolo)
+        if (reason := self._approvals.objection(command, task, cancel)) is not None:
+            self._emit(Declined(command, reason))
+        return reason
+
+    def end_task(self) -> None:
+        if approvals := self._approvals:
+            self._approvals = None
+            approvals.close()
+
+    def allows_host(self, host: str, port: int) -> bool:
+        seat, rule = self._seat(), str(Rule(host, port))
+        notes = [
+            "Whatever the sandbox can read, it could send there. A yes lasts until the sandbox stops.",
+            "Always is like --allow-host: the name may then lead to a private address, too.",
+        ]
+        answer = self.ask(Card(f"Let the sandbox reach {rule}?", "", notes, "always in this workspace"), seat.stopping)
+        if answer.always:
+            seat.change(allow_host=[*seat.settings.allow_host, rule])
+            try:
+                _save_host(seat.launch.workspace, rule)
+            except AstraError as error:
+                self._emit(Notice(f"{rule} is allowed, but was not saved. {error}", "warning"))
+        return answer.yes
+
+    def _put(self, question: Question, cancel: Cancel) -> Any:
+        asked = Asked(question)
+        self._emit(asked)
+        finishes(asked.future, cancel)
+        return None if asked.future.cancel() else asked.future.result()
+
+
+def _save_host(workspace: Path, rule: str) -> None:
+    """A workspace's list replaces the general one, so it starts as a copy of that."""
+    config = read_config()
+    places = config["workspaces"] if isinstance(config.get("workspaces"), dict) else {}
+    name = next((name for name in places if Path(name).expanduser().resolve() == workspace), str(workspace))
+    own = places[name] if isinstance(places.get(name), dict) else {}
+    hosts = Settings(allow_host=own.get("allow_host", config.get("allow_host")) or []).allow_host
+    update_config(workspaces=places | {name: own | {"allow_host": list(dict.fromkeys([*hosts, rule]))}})

@@ -1,0 +1,120 @@
+"""A run's progress on standard error: in colour on a terminal, and plain when piped."""
+
+import threading
+from collections import deque
+
+from rich.console import Console
+from rich.status import Status
+from rich.text import Text
+
+from astra import events
+from astra.base.text import visible
+from astra.frontends.console.summary import summarise, totals
+
+_HEAD_LINES, _TAIL_LINES, _COMMAND_LINES = 20, 10, 40
+
+
+class Progress:
+    """Every line of untrusted text gets a margin, so none can pass for astra's own or for a CI runner's command."""
+
+    def __init__(self, *, quiet: bool = False, stderr: bool = True) -> None:
+        self.console = Console(stderr=stderr, highlight=False, markup=False, emoji=False, soft_wrap=True)
+        self._quiet, self._is_plain = quiet, not self.console.is_terminal
+        self._turn = threading.RLock()
+        self._spinner: Status | None = None
+        self._streamed = self._partial = ""
+        self._lines_seen = 0
+        self._tail: deque[str] = deque(maxlen=_TAIL_LINES)
+
+    def __call__(self, event: events.Event) -> None:
+        with self._turn:
+            match event:
+                case events.Notice(text, "warning"):
+                    self._print("! ", text, "yellow")
+                case events.RunFinished() if not self._quiet or event.exit_code:
+                    self.rest()
+                    self.console.print(summarise(event))
+                case _ if not self._quiet:
+                    self._show_run(event)
+                    self._show_action(event)
+
+    def rest(self) -> None:
+        """Stop the spinner, before a question or at the end."""
+        if spinner := self._spinner:
+            self._spinner = None
+            spinner.stop()
+
+    def _show_run(self, event: events.Event) -> None:
+        match event:
+            case events.RunStarted(session, model, workspace, sandbox, resumed):
+                self._print("", f"{'Resuming' if resumed else 'Session'} {session}: {model} in {workspace}", "bold")
+                self._print("Sandbox: ", sandbox, "dim")
+            case events.Requested(text):
+                self._print("Task: ", text if len(text) < 2000 else text[:2000] + "…", "")
+            case events.StepStarted(step):
+                self._streamed = ""
+                self._print("", f"\nStep {step}", "bold cyan")
+                self._spin("Thinking")
+            case events.ReplyText(text):
+                self._streamed = (self._streamed + text)[-200:]
+                self._spin(self._streamed)
+            case events.ModelRetry(reason, _, delay):
+                self._print("! ", f"{reason} Trying again in {delay:.0f} s.", "yellow")
+            case events.Replied(prose):
+                self.rest()
+                self._print("» ", prose, "")
+            case events.StepFinished(_, seconds, tokens, cost):
+                self._print("  ", f"{seconds:.1f} s · {totals(tokens, cost)}", "dim")
+            case events.Notice(text, "progress") if not self._is_plain:
+                self._spin(text)
+            case events.Notice(text):
+                self._print("· ", text, "dim")
+
+    def _show_action(self, event: events.Event) -> None:
+        match event:
+            case events.CheckStarted(command, evidence):
+                self.rest()
+                self._print("Check: ", f"{command} ({evidence})", "bold magenta")
+            case events.ActionStarted(command):
+                lines = command.split("\n")
+                more = [f"… {len(lines) - _COMMAND_LINES} more lines"] if len(lines) > _COMMAND_LINES else []
+                self._print("$ ", "\n".join(lines[:_COMMAND_LINES] + more), "bold green")
+                self._spin("Running")
+            case events.ActionOutput(text):
+                *lines, self._partial = (self._partial + text).split("\n")
+                self._take(lines)
+            case events.ActionFinished(returncode, exception):
+                self.rest()
+                self._take([self._partial] if self._partial else [])
+                hidden = self._lines_seen - _HEAD_LINES - len(self._tail)
+                self._print(
+                    "│ ", "\n".join([*([f"… {hidden:,} more lines"] if hidden > 0 else []), *self._tail]), "dim"
+                )
+                self._partial, self._lines_seen = "", 0
+                self._tail.clear()
+                self._print("! ", exception, "yellow")
+                self._print("└ ", f"exit {returncode}" if returncode > 0 else "", "red")
+
+    def _take(self, lines: list[str]) -> None:
+        lines = [line.removesuffix("\r")[:500] for line in lines]
+        room = max(0, _HEAD_LINES - self._lines_seen)
+        if lines[:room]:
+            self._print("│ ", "\n".join(lines[:room]) or " ", "dim")
+        self._tail.extend(lines[room:])
+        self._lines_seen += len(lines)
+
+    def _print(self, margin: str, text: str, style: str) -> None:
+        lines = "\n".join(margin + line for line in visible(text).split("\n"))
+        if text and self._is_plain:  # Rendering would take longer than all the rest of a step.
+            self.console.file.write(lines + "\n")
+        elif text:
+            self.console.print(Text(lines, style))
+
+    def _spin(self, text: str) -> None:
+        if self._is_plain:
+            return
+        label = Text(visible(" ".join(text.split()))[4 - self.console.width :], "dim", no_wrap=True)
+        if not self._spinner:
+            self._spinner = self.console.status(label)
+            self._spinner.start()
+        self._spinner.update(label)

@@ -1,0 +1,74 @@
+"""How a run ended, for a CI system's pages: as Markdown, and as JUnit XML."""
+
+import re
+from xml.etree import ElementTree
+
+from astra.base.text import visible
+from astra.events import RunFinished
+from astra.frontends.console.summary import summarise
+
+_LONGEST = 50_000
+"""GitHub drops a job summary that passes 1 MiB."""
+
+
+def as_markdown(end: RunFinished) -> str:
+    """Whatever came from the model or the repository is in a code block that it cannot close."""
+    status = re.sub(r"\W", "", end.info.exit_status or "Stopped")
+    parts = [f"## {'❌' if end.exit_code else '✅'} astra: {status}", _fenced(_outcome(end))]
+    verification = end.info.verification
+    sections = {"Report": end.info.submission, "The check's output": verification and verification.detail}
+    for title, text in (sections | {"Task": end.info.task}).items():
+        parts += [f"### {title}", _fenced(text)] if text and text.strip() else []
+    return "\n\n".join(parts) + "\n"
+
+
+def as_junit(end: RunFinished) -> str:
+    """One case for the task, one for the project's check if it ran, and one for each test that it names as failing."""
+    info, verdict = end.info, end.info.verification
+    suite = ElementTree.Element("testsuite", name="astra", time=f"{info.elapsed_seconds:.3f}")
+
+    def add(group: str, name: str, fault: str | None, message: str, detail: str) -> ElementTree.Element:
+        case = ElementTree.SubElement(suite, "testcase", classname=group, name=_clean(name))
+        if fault:
+            ElementTree.SubElement(case, fault, message=_clean(message)).text = _clean(detail)
+        return case
+
+    fault = {0: None, 1: "failure", 4: "failure", 5: "failure"}.get(end.exit_code, "error")
+    task = add("astra", "task", fault, f"{info.exit_status}: {end.reason}", _outcome(end))
+    task.set("time", suite.attrib["time"])
+    # Jenkins and GitLab fetch the files that `[[ATTACHMENT|path]]` names in a case's output.
+    ElementTree.SubElement(task, "system-out").text = _clean(info.submission or "").replace("[[", "[ [")
+    if verdict and verdict.check:
+        fault = {"failed": "failure", "blocked": "error"}.get(verdict.state)
+        add("astra", "check", fault, f"{verdict.state}: {verdict.check}", verdict.detail or "")
+        for name in verdict.failures[:1000]:
+            add(
+                "astra.check",
+                name,
+                "failure",
+                "It failed before, too." if name in (verdict.predating or ()) else "",
+                "",
+            )
+    suite.set("tests", str(len(suite)))
+    for kind in ("failure", "error"):
+        suite.set(f"{kind}s", str(len(suite.findall(f"*/{kind}"))))
+    root = ElementTree.Element("testsuites")
+    root.append(suite)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _outcome(end: RunFinished) -> str:
+    return summarise(end).plain.strip() if end.session else end.reason
+
+
+def _fenced(text: str) -> str:
+    text = _clean(text.strip())
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def _clean(text: str) -> str:
+    """XML has no way to write control characters, nor these two."""
+    text = visible(text[:_LONGEST]).replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")
+    return text if len(text) < _LONGEST else f"{text[:_LONGEST]}…"

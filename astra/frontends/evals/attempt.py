@@ -1,0 +1,64 @@
+"""One go at one case: the agent works in its sandbox, and its patch is graded in another."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from astra.api import run_task
+from astra.cancel import Cancel
+from astra.errors import Status, Stop
+from astra.events import Event, RunStarted
+from astra.frontends.evals.cases import Case, check_out
+from astra.frontends.evals.grader import Grade, fresh_grader
+from astra.frontends.evals.scratch import scratch
+from astra.info import Info
+from astra.sandbox.engine.images import default_name
+from astra.settings import Settings
+
+_MACHINE = {"memory", "cpus", "pids", "disk", "user", "runtime"}
+_NOT_THE_AGENTS_DOING = (
+    Status.MODEL_ERROR,
+    Status.SANDBOX_ERROR,
+    Status.STORAGE_ERROR,
+    Status.INTERRUPTED,
+    Status.TERMINATED,
+)
+
+
+@dataclass
+class Attempt:
+    """It is filled in as it goes, so that one which breaks off still says what it spent."""
+
+    case: Case
+    sandbox: Mapping[str, Any]
+    cancel: Cancel
+    info: Info | None = None
+
+    def run(self, **settings: Any) -> tuple[Info, Grade]:
+        """Raises if the model's service, the engine or the user kept it from reaching a grade."""
+        with scratch() as place:
+
+            def note(event: Event) -> None:
+                if isinstance(event, RunStarted):
+                    place.sessions.add(event.session)
+
+            check_out(self.case, place.workspace)
+            patch, own = place.folder / "patch", Cancel()  # A run's time limit flips its switch.
+            with self.cancel.waking(lambda: own.request(self.cancel.reason) if self.cancel.reason else None):
+                end = run_task(
+                    self.case.task, place.workspace, patch=patch, on_event=note, cancel=own, **self.sandbox, **settings
+                )
+            self.info = end.info
+            if end.info.exit_status in _NOT_THE_AGENTS_DOING:
+                raise Stop(Status(end.info.exit_status), end.reason)
+            changes = patch.read_bytes()
+        with fresh_grader(self.sandbox, self.cancel) as grader:
+            return end.info, grader.grade(self.case, changes)
+
+
+def sandbox_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's settings say what the machine can give. What they grant to their own projects does not apply."""
+    closed = {"network": "allowlist", "setup": "none", "allow_host": [], "service": [], "env": [], "expose": []}
+    off = dict.fromkeys(("allow_install", "copy", "mount", "plan", "no_verify"), False)
+    machine = Settings.load(None, flags).model_dump(include=_MACHINE)
+    return machine | closed | off | {"image": flags.get("image") or default_name()}

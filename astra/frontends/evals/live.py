@@ -1,0 +1,62 @@
+"""The evaluations that ask the user's own model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from astra.base.text import counted
+from astra.cancel import Cancel
+from astra.errors import Status, UsageError
+from astra.events import Emit, Notice
+from astra.frontends.evals.attempt import Attempt, sandbox_settings
+from astra.frontends.evals.cases import LANGUAGES, Case, defects, suite
+from astra.frontends.evals.grader import fresh_grader
+from astra.frontends.evals.records import Records, Run
+from astra.frontends.evals.runner import Runner, Trial
+from astra.runtime.launch import endpoint_for
+from astra.settings import Settings
+
+_RECORDED = {"protocol", "auto", "steps", "wall", "max_cost", "timeout"}
+
+
+def evaluate(
+    kind: Literal["live", "self"],
+    patterns: Sequence[str],
+    trials: int,
+    jobs: int,
+    flags: Mapping[str, Any],
+    emit: Emit,
+    cancel: Cancel,
+) -> Run:
+    """`live` is the suite. `self` is astra's own source, where a fix must also be submitted and pass its check."""
+    cases = suite(patterns) if kind == "live" else defects(patterns)
+    settings = Settings.load(None, ({"auto": False} if "model" in flags else {}) | dict(flags))
+    endpoint = endpoint_for(settings, flags, emit)
+    runner = Runner(Records(), sandbox_settings(flags), jobs, emit, cancel)
+    runner.prepare()
+    _prove_graders(cases, runner)
+    own = {name: value for name, value in flags.items() if name not in runner.sandbox}
+
+    def judge(attempt: Attempt) -> str:
+        # A check that the user has set is for their own projects.
+        info, grade = attempt.run(**own, verify=settings.verify and LANGUAGES[attempt.case.language].tests)
+        verified = info.exit_status == Status.SUBMITTED and info.verification and info.verification.state == "passed"
+        if not grade.passed:
+            return str(grade)
+        return "" if verified or kind == "live" else "the fix is right, but was not submitted and verified"
+
+    emit(Notice(f"Running {counted(len(cases) * trials, 'trial')} on {endpoint.name}."))
+    run = Run(kind=kind, model=endpoint.name, settings=settings.model_dump(include=_RECORDED))
+    return runner.run(run, [Trial(case.name, case, judge) for _ in range(trials) for case in cases])
+
+
+def _prove_graders(cases: Sequence[Case], runner: Runner) -> None:
+    """Before anything is spent: in an image that lacks a tool, every answer would look wrong."""
+    runner.emit(Notice("Checking that each grader passes its reference fix."))
+    with fresh_grader(runner.sandbox, runner.cancel) as grader:
+        for case in cases:
+            if not grader.grade(replace(case, files={**case.files, **case.fixed()})).passed:
+                raise UsageError(
+                    f"The reference fix of {case.name} does not pass in {runner.sandbox['image']}. The cases need git, "
+                    "Python 3.11 with pytest, Node.js 20 with npm, and make and cc with AddressSanitizer."
+                )

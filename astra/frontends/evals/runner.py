@@ -1,0 +1,94 @@
+"""Running trials side by side, and recording each as it ends."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from astra.base.threads import background, result
+from astra.cancel import Cancel
+from astra.errors import AstraError, Status, Stop
+from astra.events import Emit, Notice
+from astra.frontends.evals.attempt import Attempt
+from astra.frontends.evals.cases import Case
+from astra.frontends.evals.records import Outcome, Records, Result, Run
+from astra.frontends.evals.scratch import sweep
+from astra.info import Info
+from astra.sandbox.engine import images
+from astra.sandbox.engine.client import Engine
+
+_ERRORS_IN_A_ROW = 3
+
+
+class Trial(NamedTuple):
+    name: str
+    case: Case
+    judge: Callable[[Attempt], str]
+    """Runs the attempt and says what was wrong with it, if anything. The words are stored."""
+
+
+@dataclass
+class Runner:
+    records: Records
+    sandbox: Mapping[str, Any]
+    jobs: int
+    emit: Emit
+    cancel: Cancel
+    _errors: int = 0
+
+    def prepare(self) -> None:
+        """Fail once, and before anything is recorded, if there is no engine or no image."""
+        with closing(Engine()) as engine:
+            result(background(images.ensure, engine, self.sandbox["image"], self.emit), self.cancel)
+
+    def run(self, run: Run, trials: Sequence[Trial]) -> Run:
+        run.planned, began = len(trials), time.monotonic()
+        self.records.save(run)
+        with ThreadPoolExecutor(self.jobs) as pool:
+            try:
+                for future in as_completed([pool.submit(self._try, trial) for trial in trials]):
+                    if ended := future.result():
+                        run.seconds = round(time.monotonic() - began, 1)
+                        self._record(run, *ended)
+            except BaseException:
+                self.cancel.request(Stop(Status.INTERRUPTED, "The evaluation failed."))  # So that no more is spent.
+                raise
+        if len(run.results) < run.planned and not self.cancel.reason:
+            self.emit(Notice(f"Stopped after {_ERRORS_IN_A_ROW} errors in a row.", "warning"))
+        sweep()
+        return run
+
+    def _record(self, run: Run, ended: Result, reason: str) -> None:
+        run.results = sorted([*run.results, ended], key=lambda result: result.case)
+        self.records.save(run)
+        said = (
+            f"[{len(run.results)}/{run.planned}] {ended.case}: {ended.outcome}{' (scripted)' if run.scripted else ''}"
+        )
+        self.emit(Notice(". ".join(filter(None, [said, reason or ended.detail]))))
+
+    def _try(self, trial: Trial) -> tuple[Result, str] | None:
+        """The result, and why it could not be judged. That may quote the service, so it is not stored."""
+        if self.cancel.reason or self._errors >= _ERRORS_IN_A_ROW:
+            return None
+        attempt, reason = Attempt(trial.case, self.sandbox, self.cancel), ""
+        try:
+            detail = trial.judge(attempt)
+            outcome: Outcome = "failed" if detail else "passed"
+        except AstraError as error:
+            outcome, reason = "error", str(error)
+            detail = f"not judged: {error.status if isinstance(error, Stop) else type(error).__name__}"
+        self._errors = self._errors + 1 if outcome == "error" else 0
+        info = attempt.info or Info()
+        return Result(
+            case=trial.name,
+            digest=trial.case.digest,
+            outcome=outcome,
+            detail=detail,
+            exit_status=info.exit_status,
+            steps=info.n_steps,
+            tokens=info.tokens.total,
+            seconds=info.elapsed_seconds,
+            cost=info.cost,
+        ), reason

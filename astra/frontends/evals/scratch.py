@@ -1,0 +1,71 @@
+"""Leaving nothing behind: an evaluation's folders and sessions last only as long as they are in use."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from astra.base.files import locked, remove_tree
+from astra.errors import StorageError
+from astra.project.map.profile import Profile
+from astra.sandbox.engine.client import Engine
+from astra.storage.sessions.catalogue import InUseError
+from astra.storage.trees.garbage import collect
+from astra.workbench.guard.site import Site
+from astra.workbench.home import Home
+from astra.workbench.housekeeping import remove_session
+
+_PREFIX, _LOCK = "astra-eval-", "astra-eval.lock"
+
+
+@dataclass
+class Place:
+    folder: Path
+    sessions: set[str] = field(default_factory=set)
+
+    @property
+    def workspace(self) -> Path:
+        return self.folder / "workspace"
+
+
+@contextmanager
+def scratch() -> Iterator[Place]:
+    """An empty workspace. It is removed afterwards, with the sessions that were added to it."""
+    try:
+        place = Place(Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve())
+        place.workspace.mkdir()
+    except OSError as error:
+        raise StorageError(f"Cannot make a temporary folder: {error}. Free some space or set TMPDIR.") from error
+    with locked(place.folder / _LOCK):
+        try:
+            yield place
+        finally:
+            _clear(place)
+
+
+def sweep() -> None:
+    """Remove what an evaluation that was killed has left, and free the space of all that has been removed."""
+    with Home() as home:
+        left = defaultdict(set)
+        for header in home.sessions.headers(scratch=True):
+            left[Path(header.workspace or "").parent].add(header.id)
+        for folder, sessions in left.items():
+            if folder.name.startswith(_PREFIX) and (folder / _LOCK).is_file():
+                with suppress(BlockingIOError, InUseError), locked(folder / _LOCK, wait=False):
+                    _clear(Place(folder, sessions))
+        collect(home.trees)
+        home.sessions.database.shrink()
+
+
+def _clear(place: Place) -> None:
+    try:
+        with Home() as home, closing(Engine()) as engine:
+            Profile(place.workspace, home.folder / "cache/profiles").file.unlink(missing_ok=True)
+            for session in place.sessions:
+                with home.sessions.claim(session):
+                    remove_session(home, engine, session)
+            remove_tree(Site(home.folder, place.workspace).folder)
+    finally:
+        remove_tree(place.folder)

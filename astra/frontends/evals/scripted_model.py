@@ -1,0 +1,117 @@
+"""An OpenAI-compatible server that plays a script. The demo, the tests and the benchmark share it."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+
+from astra.base.threads import Scope
+
+
+@dataclass(frozen=True)
+class Response:
+    """Any HTTP answer. Each item of `body` is sent as soon as it is produced."""
+
+    body: Iterable[str]
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=lambda: {"Content-Type": "text/event-stream"})
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    headers: Mapping[str, str]
+    body: bytes
+    time: float
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+
+Line = str | Response | Callable[[Request], "Line"]
+"""A reply's text, a whole response, or a function that makes one when its turn comes."""
+
+
+def act(command: str, thought: str = "Next step.") -> str:
+    return f"{thought}\n\n```bash\n{command}\n```"
+
+
+def events(*chunks: object) -> list[str]:
+    return [f"data: {chunk if isinstance(chunk, str) else json.dumps(chunk)}\n\n" for chunk in chunks]
+
+
+def say(text: str | None, finish: str = "stop", **usage: float) -> Response:
+    """A streamed completion, which reports 100 tokens in and 10 out unless told otherwise."""
+    return Response(
+        events(
+            {"choices": [{"index": 0, "delta": {"role": "assistant", "content": text}}]},
+            {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
+            {"choices": [], "usage": {"prompt_tokens": 100, "completion_tokens": 10} | usage},
+            "[DONE]",
+        )
+    )
+
+
+def whole(body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response([json.dumps(body)], status, {"Content-Type": "application/json", **(headers or {})})
+
+
+class ScriptedServer(ThreadingHTTPServer):
+    """Answers each request with the next line of `script`, and keeps the requests."""
+
+    request_queue_size = 256  # With the default of 5, clients that start together wait a second to be let in.
+
+    def __init__(self, script: Iterable[Line]) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.requests: list[Request] = []
+        self._script = iter(script)
+        self._scope = Scope()
+
+    def __enter__(self) -> Self:
+        self._scope.start(self.serve_forever, 0.02)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
+        self._scope.join()
+
+    def answer(self, request: Request) -> Response:
+        self.requests.append(request)
+        line = next(self._script, whole({"error": {"message": "The script has no more replies."}}, 400))
+        while callable(line):
+            line = line(request)
+        return say(line) if isinstance(line, str) else line
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: ScriptedServer
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        response = self.server.answer(Request(self.path, headers, body, time.monotonic()))
+        self.send_response(response.status)
+        for name, value in {"Transfer-Encoding": "chunked", **response.headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        for piece in filter(None, map(str.encode, response.body)):
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
+        self.wfile.write(b"0\r\n\r\n")
+
+    do_GET = do_POST
+
+    def handle(self) -> None:
+        try:
+            super().handle()
+        except ConnectionError:
+            self.close_connection = True  # A client that is interrupted hangs up mid-reply.
+
+    def log_message(self, *_: object) -> None:
+        pass

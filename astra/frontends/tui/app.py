@@ -1,0 +1,208 @@
+"""The app: it lays out the widgets, and passes events one way and keys the other."""
+
+import asyncio
+import logging
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from textual import events
+from textual.app import App, ComposeResult, SuspendNotSupported
+from textual.containers import Horizontal, Vertical
+from textual.message import Message
+from textual.widgets import Static
+
+from astra.base.signals import abruptly
+from astra.base.threads import WarningScope
+from astra.cancel import Cancel
+from astra.errors import Stop
+from astra.events import Event, Notice
+from astra.frontends.chat.controller import Chat
+from astra.frontends.chat.events import Asked, Opened, Quit, Returned, StatusChanged, Takeover
+from astra.frontends.chat.suggestions import earlier_requests, files_of
+from astra.frontends.tui.bars import Activity, Footer
+from astra.frontends.tui.dialogs import Dialog, dialog_for
+from astra.frontends.tui.driver import Driver
+from astra.frontends.tui.feed import Feed
+from astra.frontends.tui.paint import POINTER
+from astra.frontends.tui.palette import Palette
+from astra.frontends.tui.prompt import Prompt
+from astra.frontends.tui.transcript import Transcript
+
+_log = logging.getLogger(__name__)
+_FRAME, _SHARE_OF_FRAME, _TICK = 1 / 25, 0.005, 1 / 6
+_TO_CONFIRM_EXIT = 2
+
+
+class News(Message):
+    """There are events to take. However many there are, only one such message is under way."""
+
+
+class Astra(App[int], inherit_bindings=False):
+    CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = False
+
+    def __init__(self, chat: Chat, stop: Cancel) -> None:
+        super().__init__(Driver, ansi_color=True)
+        self.theme = "ansi-dark"  # It only stands for the terminal's own colours, be they light or dark.
+        self.chat, self.feed, self.palette = chat, Feed(), Palette()
+        self.transcript = Transcript(self.feed.blocks)
+        self.activity, self.footer = Activity(chat, self.feed, self.transcript), Footer(chat)
+        self.prompt = Prompt(self.palette, self._intercept, self._send)
+        self.dialog: Dialog | None = None
+        self._stop = stop
+        self._scope = WarningScope("Loading the prompt's suggestions", lambda text: chat.emit(Notice(text, "warning")))
+        self._questions: list[Asked] = []
+        self._has_news = self._knows_files = False
+        self._exit_until = 0.0
+
+    def compose(self) -> ComposeResult:
+        yield from (self.transcript, self.activity, Vertical(id="dialogs"), self.palette)
+        yield Horizontal(Static(POINTER), self.prompt, id="entry")
+        yield self.footer
+
+    def on_mount(self) -> None:
+        self.prompt.focus()
+        self.chat.on_event = self._announce
+        self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
+        self.set_interval(_TICK, self._tick)
+        self.call_after_refresh(self.chat.begin)
+
+    def on_unmount(self) -> None:
+        self.chat.on_event = lambda: None
+        self._scope.close()
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual prints an error of the app's and exits, so the command line never sees it."""
+        _log.debug("The app failed.", exc_info=error)
+        super()._handle_exception(error)
+
+    def on_news(self) -> None:
+        # Textual's own timer is skipped if it starts late, and then no more news would ever be announced.
+        asyncio.get_running_loop().call_later(_FRAME, self.call_next, self._catch_up)
+
+    def _announce(self, *_: object) -> None:
+        if not self._has_news:
+            self._has_news = True
+            with suppress(RuntimeError):  # The app has just closed.
+                self.post_message(News())
+
+    def _catch_up(self) -> None:
+        """A flood of events gets a small share of each frame, and the keyboard the rest."""
+        self._has_news, deadline = False, time.monotonic() + _SHARE_OF_FRAME
+        while not self.chat.events.empty():
+            if time.monotonic() > deadline:
+                self._announce()
+                break
+            self._take(self.chat.events.get())
+        if self.feed.began and not self.chat.busy and self.chat.events.empty():
+            self.feed.settle()
+            self._knows_files = False
+        self._show_question()
+        self.transcript.redraw()
+        self._tick()
+
+    def _take(self, event: Event) -> None:
+        self.feed.take(event)
+        match event:
+            case Asked():
+                self._questions.append(event)
+                event.future.add_done_callback(self._announce)
+            case Opened():
+                self._scope.start(self._recall)
+            case StatusChanged() if not self.feed.began:
+                self.feed.doing = ""
+            case Returned(text):
+                self.prompt.put(f"\n{text}" if self.prompt.text else text)
+            case Takeover():
+                self._hand_over(event)
+            case Quit():
+                self.exit(0)
+
+    def _tick(self) -> None:
+        if self._stop.reason:
+            self.exit(self._stop.reason.exit_code)
+        if self.palette.word.startswith("@") and not self._knows_files:
+            self._knows_files = True
+            self._scope.start(self._list_files)
+        self.activity.hint = "Press ctrl+c again to leave." if time.monotonic() < self._exit_until else ""
+        busy = "Type to add to the task" if self.feed.began else "Ask a question, or describe a change"
+        self.prompt.placeholder = "" if self.dialog else busy
+        for bar in filter(None, (self.activity, self.footer, self.dialog)):
+            bar.redraw()
+
+    def _show_question(self) -> None:
+        self._questions = [asked for asked in self._questions if not asked.future.done()]
+        if self.dialog and self.dialog.asked.future.done():
+            self.dialog.remove()
+            self.dialog = None
+        if self._questions and not self.dialog:
+            self.palette.offer("", "")
+            self.dialog = dialog_for(self._questions[0], drafting=bool(self.prompt.text))
+            self.query_one("#dialogs").mount(self.dialog)
+        self.activity.is_asking = bool(self.dialog)
+
+    def _hand_over(self, takeover: Takeover) -> None:
+        try:
+            with self.suspend(), suppress(Stop):  # The next tick answers it.
+                abruptly(lambda: takeover.run(sys.stdout.write), self._stop)
+        except SuspendNotSupported as error:
+            takeover.future.set_exception(error)
+
+    def _send(self, text: str) -> None:
+        self.transcript.follow()
+        self.chat.submit(text)
+
+    def _intercept(self, event: events.Key | events.Paste) -> bool:
+        dialog = self.dialog if self.dialog and not self.dialog.asked.future.done() else None
+        if isinstance(event, events.Paste):
+            return bool(dialog and dialog.paste(event.text))
+        is_global = event.key in ("ctrl+c", "ctrl+o", "ctrl+z")
+        if dialog and not is_global and dialog.press(event, drafting=bool(self.prompt.text)):
+            return True
+        page = max(1, self.transcript.size.height - 2)
+        actions: dict[str, Callable[[], object]] = {
+            "escape": self.chat.interrupt,
+            "ctrl+c": self._back_out,
+            "ctrl+o": self._toggle_detail,
+            "ctrl+z": self.action_suspend_process,
+            "pageup": lambda: self.transcript.scroll_lines(-page),
+            "pagedown": lambda: self.transcript.scroll_lines(page),
+            **({} if self.prompt.text else {"ctrl+d": self.exit}),
+        }
+        if action := actions.get(event.key):
+            action()
+            self._tick()
+        return bool(action)
+
+    def _back_out(self) -> None:
+        """Ctrl+C does the least drastic thing that is left to do."""
+        if selected := self.screen.get_selected_text():
+            self.copy_to_clipboard(selected)
+            self.screen.clear_selection()
+        elif self.feed.began:
+            self.chat.interrupt()
+        elif self.prompt.text:
+            self.prompt.clear()
+            self.prompt.complete()
+        elif time.monotonic() < self._exit_until:
+            self.exit(0)
+        else:
+            self._exit_until = time.monotonic() + _TO_CONFIRM_EXIT
+
+    def _toggle_detail(self) -> None:
+        self.transcript.shows_all = not self.transcript.shows_all
+        self.transcript.redraw()
+
+    def _recall(self) -> None:
+        self.prompt.earlier[:] = dict.fromkeys([*earlier_requests(self.chat.seat), *self.prompt.earlier])
+
+    def _list_files(self) -> None:
+        self.palette.files = [(path.lower(), path) for path in files_of(self.chat.seat)]
+        self.call_later(self.prompt.complete)
+
+
+def run_app(chat: Chat, stop: Cancel) -> int:
+    app = Astra(chat, stop)
+    return app.run() or app.return_code or 0

@@ -1,0 +1,77 @@
+"""The lines around the prompt: what is going on above it, and where things stand below."""
+
+import time
+from collections.abc import Iterator
+
+from rich.text import Text
+from textual.strip import Strip
+
+from astra.frontends.chat.controller import Chat
+from astra.frontends.chat.status import Standing
+from astra.frontends.tui.feed import Feed
+from astra.frontends.tui.paint import BLANK, Canvas, keys, one_line, row
+from astra.frontends.tui.transcript import Transcript
+
+_SPINNER = "◐◓◑◒"
+_MARKS, _QUEUED = 20, 3
+_SANDBOX = {"starting": ("○", "yellow"), "ready": ("●", "green"), "stopped": ("✗", "red")}
+
+
+class Activity(Canvas):
+    """The task's timeline, as one mark a step or expanded to one row a step, and the messages that wait."""
+
+    def __init__(self, chat: Chat, feed: Feed, transcript: Transcript) -> None:
+        super().__init__()
+        self.is_asking = False
+        self.hint = ""
+        self._chat, self._feed, self._transcript = chat, feed, transcript
+
+    def draw(self, width: int) -> list[Strip]:
+        if self.is_asking:
+            return [BLANK]
+        lines = [*self._timeline(width)] if self._transcript.shows_all else []
+        queued = self._chat.queued if self._feed.began else []
+        for text in queued[-_QUEUED:]:
+            lines.append(row(one_line(f"  ↳ {text}", "dim"), width, Text("queued", "dim italic")))
+        return [BLANK, *lines, *self._summary(width)]
+
+    def _summary(self, width: int) -> Iterator[Strip]:
+        feed, view = self._feed, self._transcript
+        if self.hint or not view.follows:
+            yield row(Text(f"  {self.hint or '↓ There is more below: page down'}", "yellow"), width)
+        elif feed.began or feed.doing:
+            is_starting = Standing.of(self._chat.seat).sandbox == "starting"
+            doing = feed.doing or ("Starting the sandbox" if is_starting else "Working")
+            took = f" · {time.monotonic() - feed.began:.0f} s  " if feed.began else ""
+            marks = (step.mark for step in feed.steps[-_MARKS:] if feed.began and step.began >= feed.began)
+            spinner = (_SPINNER[int(time.monotonic() * 6) % len(_SPINNER)] + " ", "magenta")
+            hints = keys(("esc", "cancel"), *([] if view.shows_all else [("ctrl+o", "expand")])) if feed.began else ""
+            yield row(Text.assemble(spinner, one_line(doing), (took, "dim"), *marks), width, hints)
+
+    def _timeline(self, width: int) -> Iterator[Strip]:
+        steps = self._feed.steps
+        yield row(Text("Timeline" if steps else "Timeline: no steps yet", "bold"), width, keys(("ctrl+o", "collapse")))
+        for step in steps[-max(2, self.app.size.height // 4) :]:
+            yield row(Text.assemble((f"{step.step:>3} ", "dim"), step.mark, " ", step.headline()), width, step.outcome)
+
+
+class Footer(Canvas):
+    def __init__(self, chat: Chat) -> None:
+        super().__init__()
+        self._chat = chat
+
+    def draw(self, width: int) -> list[Strip]:
+        now, is_wide = Standing.of(self._chat.seat), width >= 96
+        mode = Text(now.mode, "cyan" if now.mode.startswith("plan") else "")
+        mode.highlight_words(["yolo"], "bold yellow")
+        sandbox = f" sandbox {now.sandbox}" if is_wide or now.sandbox != "ready" else " sandbox"
+        parts = [
+            Text(" ").join([mode, *(Text(badge, "bold magenta") for badge in now.badges)]),
+            Text(f"{'context' if is_wide else 'ctx'} {now.context}", "dim"),
+            Text(now.cost if is_wide else now.cost.replace("unknown", "?").replace(" or more", "+"), "dim"),
+        ]
+        facts = Text.assemble(*(piece for part in parts for piece in ((" · ", "dim"), part)))
+        right = Text.assemble(_SANDBOX[now.sandbox], (f"{sandbox} · net {now.network}", "dim"))
+        model = one_line(now.model, "blue")
+        model.truncate(max(8, width - facts.cell_len - right.cell_len - 2), overflow="ellipsis")
+        return [row(Text.assemble(model, facts), width, right)]

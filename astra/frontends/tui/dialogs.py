@@ -1,0 +1,201 @@
+"""Questions on the screen. None takes the focus: the prompt offers each key to the open one first."""
+
+import math
+import time
+
+from rich.text import Text
+from textual import events
+from textual.strip import Strip
+
+from astra.agent.approval.questions import Answer, Card, Menu, Secret
+from astra.base.text import counted
+from astra.frontends.chat.events import Asked
+from astra.frontends.tui.paint import BLANK, Canvas, choices, command, keys, one_line, paint, plain, row
+
+_RISKS = {"low": "green", "medium": "yellow", "high": "bold red"}
+
+
+class Dialog(Canvas):
+    def __init__(self, asked: Asked) -> None:
+        super().__init__()
+        self.asked = asked
+        self.typed = ""
+
+    def press(self, key: events.Key, *, drafting: bool) -> bool:
+        """Say whether the key was used. `drafting` means that there is text in the prompt."""
+        raise NotImplementedError
+
+    def paste(self, text: str) -> bool:
+        self.typed += " ".join(text.split())
+        self.redraw()
+        return True
+
+    def _edit(self, key: events.Key) -> None:
+        if key.key in ("backspace", "ctrl+u"):
+            self.typed = self.typed[:-1] if key.key == "backspace" else ""
+        elif key.is_printable:
+            self.typed += key.character or ""
+
+    def _field(self, label: str, text: str, width: int) -> Strip:
+        shown = one_line(text[-max(1, width - len(label) - 2) :])
+        return row(Text.assemble((label, "dim"), shown, (" ", "reverse")), width)
+
+
+class CardDialog(Dialog):
+    """It takes an answer only once it has been on screen, and the keyboard has rested, for a moment.
+
+    Enter sends a message that is being written, and never approves then.
+    """
+
+    PAUSE, PAUSE_WHILE_DRAFTING = 0.35, 1.5
+
+    def __init__(self, asked: Asked, card: Card, *, drafting: bool) -> None:
+        super().__init__(asked)
+        self.card = card
+        self.armed_at = math.inf
+        self._drafting, self._explains = drafting, False
+        self._body: tuple[int, list[Strip]] = (0, [])
+        self._first = 0
+
+    def on_mount(self) -> None:
+        self.call_after_refresh(self._wait_for_quiet)
+
+    def press(self, key: events.Key, *, drafting: bool) -> bool:
+        self._drafting, name = drafting, key.key.lower()
+        if moved := {"up": -1, "down": 1, "pageup": -self._room, "pagedown": self._room}.get(name):
+            self._first += moved
+        elif self._explains:
+            self._edit(key)
+            if name in ("enter", "escape"):
+                self.asked.answer(Answer(False, reason=self.typed.strip() if name == "enter" else ""))
+        elif key.time < self.armed_at or (drafting and name == "enter") or not self._answer(name):
+            self._drafting = drafting or key.is_printable
+            if self.armed_at < math.inf:
+                self._wait_for_quiet()
+            return False
+        self.redraw()
+        return True
+
+    def paste(self, text: str) -> bool:
+        if self._explains:
+            return super().paste(text)
+        self._drafting = True
+        self._wait_for_quiet()  # The Enter that follows a paste is meant for the paste.
+        return False
+
+    def on_mouse_scroll_up(self) -> None:
+        self._first -= 3
+        self.redraw()
+
+    def on_mouse_scroll_down(self) -> None:
+        self._first += 3
+        self.redraw()
+
+    def draw(self, width: int) -> list[Strip]:
+        card = self.card
+        if card.body and self._body[0] != width:
+            self._body = width, paint(command(card.body) if card.is_command else plain(card.body), width, "  ")
+        body = self._body[1]
+        self._first = max(0, min(self._first, len(body) - self._room))
+        risk = Text.assemble(("Jev: ", "dim"), (f"{card.risk} risk", _RISKS[card.risk])) if card.risk else ""
+        lines = (
+            paint(plain(card.title, "bold"), width) if not risk else [row(one_line(card.title, "bold"), width, risk)]
+        )
+        lines += body[self._first : self._first + self._room]
+        below = len(body) - self._first - self._room
+        more = "↑ the end" if self._first else ""
+        if below > 0:
+            more = f"↓ {counted(below, 'more line')}: scroll to read it all"
+        lines += [line for note in card.notes for line in paint(plain(note, "dim"), width)]
+        lines.append(row(Text(more, "bold yellow"), width) if more else BLANK)
+        if self._explains:
+            return [*lines, self._field("What should it do instead? ", self.typed, width)]
+        offers = [("y", "yes"), ("a", card.always), ("n", "no"), ("r", "no, and say why" if card.is_command else "")]
+        is_armed = time.monotonic() >= self.armed_at
+        return lines + paint(keys(*(offer for offer in offers if offer[1]), live=is_armed), width)
+
+    @property
+    def _room(self) -> int:
+        return max(3, self.app.size.height - 13 - len(self.card.notes))
+
+    def _answer(self, key: str) -> bool:
+        if key in ("y", "enter") or (key == "a" and self.card.always):
+            self.asked.answer(Answer(True, always=key == "a"))
+        elif key in ("n", "escape"):
+            self.asked.answer(Answer(False))
+        else:
+            self._explains = key == "r" and self.card.is_command
+        return self._explains or self.asked.future.done()
+
+    def _wait_for_quiet(self) -> None:
+        self.armed_at = time.monotonic() + (self.PAUSE_WHILE_DRAFTING if self._drafting else self.PAUSE)
+        self.redraw()
+
+
+class MenuDialog(Dialog):
+    def __init__(self, asked: Asked, menu: Menu) -> None:
+        super().__init__(asked)
+        self.menu = menu
+        self._found, self._chosen = list(range(len(menu.rows))), menu.start
+
+    def press(self, key: events.Key, *, drafting: bool) -> bool:
+        if key.key == "escape":
+            self.asked.answer(None)
+        elif key.key == "enter" and self._found:
+            self.asked.answer(self._found[self._chosen])
+        elif moved := {"up": -1, "down": 1, "pageup": -8, "pagedown": 8}.get(key.key):
+            self._chosen = (self._chosen + moved) % max(1, len(self._found))
+        else:
+            self._edit(key)
+            self._filter()
+        self.redraw()
+        return True
+
+    def paste(self, text: str) -> bool:
+        super().paste(text)
+        self._filter()
+        self.redraw()
+        return True
+
+    def draw(self, width: int) -> list[Strip]:
+        rows = [self.menu.rows[at] for at in self._found]
+        place = Text(f"{self._chosen + 1} of {len(rows)}" if rows else "nothing matches", "dim")
+        hints = row(keys(("↑↓", "move"), ("enter", "choose"), ("esc", "close"), ("type", "to filter")), width)
+        return [
+            row(one_line(self.menu.title, "bold"), width, place),
+            *choices(rows, self._chosen, width, max(3, min(10, self.app.size.height - 14))),
+            BLANK,
+            self._field("Filter: ", self.typed, width) if self.typed else hints,
+        ]
+
+    def _filter(self) -> None:
+        """A name that is typed in full comes first."""
+        rows, typed = self.menu.rows, self.typed.lower()
+        found = (at for at, parts in enumerate(rows) if all(word in " ".join(parts).lower() for word in typed.split()))
+        self._found, self._chosen = sorted(found, key=lambda at: rows[at][0].lower() != typed), 0
+
+
+class SecretDialog(Dialog):
+    def press(self, key: events.Key, *, drafting: bool) -> bool:
+        if key.key in ("enter", "escape"):
+            self.asked.answer(self.typed if key.key == "enter" else None)
+        self._edit(key)
+        self.redraw()
+        return True
+
+    def draw(self, width: int) -> list[Strip]:
+        return [
+            *paint(plain(self.asked.question.title, "bold"), width),
+            self._field("  ", "•" * len(self.typed), width),
+            row(keys(("enter", "save"), ("esc", "close")), width),
+        ]
+
+
+def dialog_for(asked: Asked, *, drafting: bool) -> Dialog:
+    match asked.question:
+        case Card() as card:
+            return CardDialog(asked, card, drafting=drafting)
+        case Menu() as menu:
+            return MenuDialog(asked, menu)
+        case Secret():
+            return SecretDialog(asked)

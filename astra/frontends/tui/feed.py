@@ -1,0 +1,109 @@
+"""The adapter: events become blocks, and a few words on what is going on."""
+
+import time
+
+from astra import events
+from astra.frontends.chat.events import Changed, Declined, Opened, Report
+from astra.frontends.tui.blocks import Action, Block, Diff, Note, Prose, Request, Table, Welcome
+
+_MAX_BLOCKS = 3000
+
+
+class Feed:
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []
+        self.steps: list[Action] = []
+        """The timeline of the latest task."""
+        self.doing = ""
+        self.began: float | None = None
+        """When the work that is going on began."""
+        self._step = 0
+        self._reply: Prose | None = None
+        self._action: Action | None = None
+        self._is_over = False
+
+    def take(self, event: events.Event) -> None:
+        self._take_reply(event)
+        self._take_action(event)
+        match event:
+            case Opened(session, workspace, history):
+                self.blocks[:], began = [Welcome(session, workspace)], self.began
+                for past in history:
+                    self.take(past)
+                self.settle()
+                self.steps, self.began = [], began
+            case events.Requested(text):
+                self.began = self.began or time.monotonic()
+                self._add(Request(text))
+            case events.Notice(text, "progress"):
+                self.doing = text
+            case events.Notice(text, level):
+                self._add(Note(text, level == "warning"))
+            case Report():
+                self._add(Table(event))
+            case Changed(files, False):
+                self._add(Diff(files))
+
+    def settle(self) -> None:
+        """The work is over, whatever it was in the middle of."""
+        self.doing, self.began, self._is_over = "", None, True
+        self._end_reply(None)
+        if self._action and self._action.returncode is None:
+            self._take_action(events.ActionFinished(-1, ""))
+
+    def _take_reply(self, event: events.Event) -> None:
+        match event:
+            case events.StepStarted(step):
+                self._end_reply(None)
+                self._step, self.doing = step, "Thinking"
+            case events.ReplyText(text, False):
+                if not self._reply:
+                    self._reply, self.doing = Prose(streaming=True), "Writing"
+                    self._add(self._reply)
+                self._reply.text += text
+                self._reply.touch()
+            case events.ModelRetry(reason, _, delay):
+                self._end_reply("")
+                self._add(Note(f"{reason} Trying again in {delay:.0f} s.", warns=True))
+            case events.Replied(prose):
+                if not self._reply:
+                    self._add(Prose(prose))
+                self._end_reply(prose)
+                self.doing = ""
+
+    def _take_action(self, event: events.Event) -> None:
+        match event, self._action:
+            case events.ActionStarted(command), _:
+                self._action, self.doing = self._add_step(Action(command, self._step)), "Running"
+            case events.CheckStarted(command), _:
+                self._action, self.doing = self._add_step(Action(command, self._step, is_check=True)), "Checking"
+            case Declined(command, reason), _:
+                self._add_step(Action(command, self._step, declined=reason))
+            case events.ActionOutput(text), Action() as action:
+                action.add(text)
+            case events.ActionFinished(returncode, exception), Action() as action:
+                action.returncode, action.exception = returncode, exception
+                action.seconds, self.doing = time.monotonic() - action.began, ""
+                action.touch()
+            case Changed(files, True), Action() as action:
+                action.files = files
+                action.touch()
+
+    def _end_reply(self, text: str | None) -> None:
+        if reply := self._reply:
+            reply.text, reply.streaming, self._reply = reply.text if text is None else text, False, None
+            reply.touch()
+
+    def _add_step(self, action: Action) -> Action:
+        if self._is_over:
+            self.steps, self._is_over = [], False
+        last = self.blocks[-1] if self.blocks else None
+        action.gap = action.is_check or not (isinstance(last, Prose) and last.text.strip())
+        self.steps.append(action)
+        self._add(action)
+        return action
+
+    def _add(self, block: Block) -> None:
+        self.blocks.append(block)
+        if len(self.blocks) > _MAX_BLOCKS:
+            self.blocks[: _MAX_BLOCKS // 10] = [Note("Earlier steps are left out. `astra sessions show` has them all.")]

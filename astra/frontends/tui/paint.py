@@ -1,0 +1,134 @@
+"""From text to lines of the screen. Colours are the terminal's own sixteen, so they suit any theme that it has."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from rich.console import Console, RenderableType
+from rich.text import Text
+from rich.theme import Theme
+from textual.geometry import Size
+from textual.strip import Strip
+from textual.widget import Widget
+
+from astra.base.text import visible
+
+BLANK = Strip([])
+POINTER = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT} "
+_MAX_HIGHLIGHTED = 3000
+_LANGUAGES = (
+    "bash sh shell c cpp css diff go html java javascript js json php py python ruby rust sql toml ts typescript yaml"
+)
+"""The model names the language, and some of the rarer lexers can be made to hang."""
+_EDIT_MARKERS = {"<<<<<<< SEARCH": "red", "=======": "green", ">>>>>>> REPLACE": ""}
+_MARKDOWN = {
+    **dict.fromkeys(["code", "list"], "cyan"),
+    **dict.fromkeys(["h1", "h2", "h3", "h4", "table.header"], "bold"),
+    **dict.fromkeys(["item.bullet", "item.number", "hr", "table.border"], "dim"),
+    "block_quote": "italic",
+}
+
+
+def plain(text: str, style: str = "") -> Text:
+    """The way in for untrusted text: it is never markup, and controls nothing."""
+    return Text(visible(text), style)
+
+
+def one_line(text: str, style: str = "") -> Text:
+    return plain(text[:1000].replace("\n", "\\n").replace("\t", " "), style)
+
+
+def code(source: str, language: str) -> Text:
+    """Highlighted, unless it is so long that this would hold up the keyboard."""
+    from rich.syntax import Syntax
+
+    text = plain(source)
+    if len(source) <= _MAX_HIGHLIGHTED and language in _LANGUAGES.split():
+        coloured = Syntax("", language, theme="ansi_light").highlight(text.plain)
+        if coloured.plain.rstrip("\n") == text.plain.rstrip("\n"):  # A lexer only colours. It must not edit.
+            text.copy_styles(coloured[: len(text)])
+    return text
+
+
+def command(source: str) -> Text:
+    """A whole action. An edit is coloured like the diff that it will make."""
+    if not source.startswith("astra-edit "):
+        return code(source, "bash")
+    text, style = Text(), ""
+    for line in visible(source).split("\n"):
+        is_marker, style = line in _EDIT_MARKERS, _EDIT_MARKERS.get(line, style)
+        text.append(line + "\n", "dim" if is_marker else style)
+    text.right_crop(1)
+    return text
+
+
+def paint(content: RenderableType, width: int, first: Text | str = "", rest: Text | str | None = None) -> list[Strip]:
+    """Wrap to `width`, with one margin before the first line and another before the rest."""
+    lead = row(first, width)
+    follow = Strip.blank(lead.cell_length) if rest is None else row(rest, width)
+    options = _console().options.update(width=max(4, width - lead.cell_length), overflow="fold")
+    lines = _console().render_lines(content, options, pad=False)
+    return [Strip([*(follow if at else lead), *line]) for at, line in enumerate(lines)]
+
+
+def row(left: Text | str, width: int, right: Text | str = "") -> Strip:
+    """Exactly one line. If there is too little room, the left part gives way."""
+    left, right = Text.assemble(left), Text.assemble(right)
+    room = width - (right.cell_len + 2 if right else 0)
+    left.truncate(max(room, 1), overflow="ellipsis", pad=bool(right))
+    return Strip((Text.assemble(left, "  ", right) if right else left).render(_console()))
+
+
+def keys(*pairs: tuple[str, str], live: bool = True) -> Text:
+    """Keys and what they do."""
+    hints = (Text.assemble((key, "bold cyan" if live else "dim"), (f" {effect}", "dim")) for key, effect in pairs)
+    return Text("  ").join(hints)
+
+
+def choices(rows: Sequence[tuple[str, str]], chosen: int, width: int, height: int) -> Iterator[Strip]:
+    """The part of a list that is around the chosen row."""
+    first = max(0, min(chosen - height // 2, len(rows) - height))
+    room = min(width // 2, max((len(name) for name, _ in rows), default=0))
+    for at, (name, remark) in enumerate(rows[first : first + height], first):
+        mark, style = (POINTER, "bold cyan") if at == chosen else ("  ", "")
+        yield row(
+            Text.assemble(one_line(f"{mark}{name:<{room}}  ", style), one_line(remark, "" if style else "dim")), width
+        )
+
+
+class Canvas(Widget):
+    """A widget that is as tall as the lines it draws."""
+
+    DEFAULT_CSS = "Canvas { height: auto; }"
+    _drawn: tuple[int, list[Strip]] = (-1, [])
+
+    def draw(self, width: int) -> list[Strip]:
+        raise NotImplementedError
+
+    def redraw(self) -> None:
+        width, before = self._drawn
+        after = self.draw(width) if width > 0 else []
+        if after != before:
+            self._drawn = width, after
+            self.refresh(layout=len(after) != len(before))
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._lines(width))
+
+    def render_line(self, y: int) -> Strip:
+        lines = self._lines(self.size.width)
+        return on_screen(lines[y] if y < len(lines) else BLANK, self)
+
+    def _lines(self, width: int) -> list[Strip]:
+        if self._drawn[0] != width:
+            self._drawn = width, self.draw(width)
+        return self._drawn[1]
+
+
+def on_screen(line: Strip, widget: Widget) -> Strip:
+    return line.adjust_cell_length(widget.size.width).apply_style(widget.rich_style)
+
+
+@cache
+def _console() -> Console:
+    theme = Theme({f"markdown.{name}": style for name, style in _MARKDOWN.items()})
+    return Console(theme=theme, markup=False, highlight=False, emoji=False, tab_size=4, width=200, height=50)

@@ -1,0 +1,58 @@
+"""Completion: commands after `/`, and the workspace's files after `@`."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+from textual.strip import Strip
+
+from astra.base.text import visible
+from astra.frontends.chat.commands import table
+from astra.frontends.tui.paint import Canvas, choices
+
+_HEIGHT, _MAX_FOUND = 7, 200
+
+
+class Palette(Canvas):
+    def __init__(self) -> None:
+        super().__init__()
+        self.files: Sequence[tuple[str, str]] = ()
+        """Each path in lower case, and as it is. Short ones come first."""
+        self.word = ""
+        """What a completion replaces."""
+        self._rows: list[tuple[str, str]] = []
+        self._chosen = 0
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._rows)
+
+    def offer(self, text: str, before_cursor: str) -> None:
+        if re.fullmatch(r"/[A-Za-z]*", text) and before_cursor == text:
+            word, rows = text, [(command.usage, command.summary) for command in table.matching(text)]
+        elif mention := re.search(r"(?<!\S)@\S*$", before_cursor[-300:]):
+            word, rows = mention[0], [(path, "") for path in self._find(mention[0][1:].lower())]
+        else:
+            word, rows = "", []
+        if (word, rows) != (self.word, self._rows):
+            self.word, self._rows, self._chosen = word, rows, 0
+            self.redraw()
+
+    def move(self, count: int) -> None:
+        self._chosen = (self._chosen + count) % len(self._rows)
+        self.redraw()
+
+    def completion(self, *, eager: bool) -> tuple[str, bool]:
+        """The chosen text, and whether to send it at once. With `eager`, a command goes without what is optional."""
+        name = self._rows[self._chosen][0]
+        if self.word.startswith("/") and (command := table.find(name)):
+            waits = command.needs_argument if eager else command.takes_argument
+            return (f"{command.name} ", False) if waits else (command.name, True)
+        return f'@"{name}" ' if " " in name else f"@{name} ", False
+
+    def draw(self, width: int) -> list[Strip]:
+        return list(choices(self._rows, self._chosen, width, _HEIGHT))
+
+    def _find(self, wanted: str) -> list[str]:
+        found = islice((path for lower, path in self.files if wanted in lower), _MAX_FOUND)
+        return sorted(map(visible, found), key=lambda path: not path.rpartition("/")[2].lower().startswith(wanted))

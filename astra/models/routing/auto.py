@@ -1,0 +1,94 @@
+"""Auto: a model that hands each request to a suitable one, and moves on when a quota is spent."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from astra.cancel import Cancel
+from astra.errors import ContextWindowError, ModelError, QuotaError, UsageError
+from astra.events import Emit, ModelRetry, Notice
+from astra.messages import Message, Reply
+from astra.models.base import Model
+from astra.models.endpoint import Endpoint, resolve
+from astra.models.providers import named
+from astra.models.routing.jev import Jev
+from astra.models.routing.tiers import Tiers
+
+
+class Auto:
+    """A `Model`. It uses `chosen`, the model that would run without Auto, whenever it has no reason not to."""
+
+    def __init__(self, chosen: Endpoint, connect: Callable[[Endpoint], Model], jev: Jev, tiers: Tiers) -> None:
+        self._chosen = self._current = chosen
+        self._connect = connect
+        self._jev = jev
+        self._tiers = tiers
+        self._tier: str | None = None
+        self._models: dict[Endpoint, Model] = {}
+        self._failed: set[Endpoint] = set()
+
+    @property
+    def name(self) -> str:
+        return self._current.name
+
+    def choose(self, request: str, emit: Emit, cancel: Cancel) -> None:
+        """Pick the model for a new request. It stays for the whole request, so that its prompt cache hits."""
+        self._failed.clear()  # Quotas come back, and finding out costs one refused call.
+        self._tier = self._jev.tier(request, cancel)
+        members = self._members(self._tier)
+        members.sort(key=lambda member: (member != self._chosen, member.base_url != self._chosen.base_url))
+        self._current = members[0] if members else self._chosen
+        if members:
+            emit(Notice(f"Auto chose {self.name} ({self._tier})."))
+
+    def complete(self, messages: Sequence[Message], emit: Emit, cancel: Cancel) -> Reply:
+        while True:
+            try:
+                return self._model().complete(messages, emit, cancel)
+            except (ModelError, ContextWindowError) as error:
+                cancel.check()
+                if not (successor := self._successor(error)):
+                    raise
+                self._failed.add(self._current)
+                self._current = successor
+                emit(ModelRetry(f"{error} Auto goes on with {self.name}.", len(self._failed), 0))
+
+    def context_window(self) -> int | None:
+        return self._model().context_window()
+
+    def close(self) -> None:
+        for model in self._models.values():
+            model.close()
+
+    def _model(self) -> Model:
+        if self._current not in self._models:
+            self._models[self._current] = self._connect(self._current)
+        return self._models[self._current]
+
+    def _successor(self, error: Exception) -> Endpoint | None:
+        if not isinstance(error, QuotaError):
+            if self._current == self._chosen:
+                return None  # The run would have failed like this without Auto.
+            if self._chosen not in self._failed:
+                return self._chosen
+            if isinstance(error, ContextWindowError):
+                return None  # The loop can shorten the conversation.
+        rest = [member for tier in ("balanced", "strong", "fast") for member in self._members(tier)]
+        tried = self._failed | {self._current}
+        left = [model for model in (*self._members(self._tier), self._chosen, *rest) if model not in tried]
+        # A spent account is most likely spent for all its models, so other providers come first.
+        doubtful = {model.base_url for model in tried}
+        return min(left, key=lambda model: model.base_url in doubtful, default=None)
+
+    def _members(self, tier: str | None) -> list[Endpoint]:
+        """The tier's models that have a key. A name with no provider is a model beside the chosen one."""
+        members = []
+        for name in self._tiers.get(tier or "", ()):
+            prefix, _, model = name.partition("/")
+            provider = named(prefix) if model else None
+            if provider in (None, self._chosen.provider):  # This also keeps a key that came from --api-key.
+                members.append(replace(self._chosen, model=model if provider else name))
+            else:
+                with suppress(UsageError):
+                    members.append(resolve(name, None, None, lambda _: None))
+        return members

@@ -1,0 +1,94 @@
+"""Fingerprints of what a check does, so that an agent cannot weaken it unnoticed."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from astra.project.checks.check import Check, kinds_in
+from astra.project.command_hints import simple_commands
+from astra.project.manifests import GRADLE_FILES, MAKEFILES, Folder, make_rules, node_scripts
+from astra.project.roles import is_code, is_test
+
+PYTEST_SECTIONS = (
+    ("pytest.toml", "pytest"),
+    ("pytest.ini", "pytest"),
+    (".pytest.ini", "pytest"),
+    ("pyproject.toml", "tool", "pytest"),
+    ("tox.ini", "pytest"),
+    ("setup.cfg", "tool:pytest"),
+)
+_SECTIONS = {
+    "pytest": PYTEST_SECTIONS,
+    "node": tuple(("package.json", key) for key in ("jest", "mocha", "ava", "vitest")),
+    "cargo": (
+        *(("Cargo.toml", key) for key in ("lib", "bin", "test")),
+        *(("Cargo.toml", "workspace", key) for key in ("members", "exclude")),
+        ("Cargo.toml", "package", "autotests"),
+        ("Cargo.toml", "features", "default"),
+    ),
+}
+_WHOLE_FILES = {
+    "pytest": ("conftest.py", "pytest.py", "pytest/__main__.py", "sitecustomize.py"),
+    "node": (".npmrc",),
+    "go": ("go.work",),
+    "cargo": (".cargo/config.toml", ".cargo/config"),
+    "maven": (".mvn/maven.config",),
+}
+_GRADLE_DEPENDENCY = r"\s*(?:\w*(?:[iI]mplementation|Only|Processor)|api|version)\b"
+
+
+def fingerprint(workspace: Path, check: Check) -> dict[str, str]:
+    """A digest for each part of the definition, by a name fit to show."""
+    folder = Folder(workspace, check.folder)
+    parts = _scripts_named(folder, check.label)
+    for kind in kinds_in(check.label) | {check.kind}:
+        parts |= _parts(folder, kind, check.label)
+    return {
+        folder.inside(name): hashlib.sha256(json.dumps(part, sort_keys=True, default=str).encode()).hexdigest()[:16]
+        for name, part in parts.items()
+        if part not in (None, "", [])
+    }
+
+
+def edits(workspace: Path, check: Check) -> list[str]:
+    """The parts that were added, changed or removed since the check was found, such as `package.json: scripts.test`."""
+    return sorted({name for name, _ in fingerprint(workspace, check).items() ^ check.definition.items()})
+
+
+def _parts(folder: Folder, kind: str, label: str) -> dict[str, Any]:
+    parts = {f"{name}: {'.'.join(keys)}": folder.value(name, *keys) for name, *keys in _SECTIONS.get(kind, ())}
+    parts |= {name: folder.text(name) for name in _WHOLE_FILES.get(kind, ())}
+    words = [word for command in simple_commands(label) for word in command[1:]]
+    if kind == "node":
+        parts |= {name: folder.text(name) for name in folder.matching("jest.config.*", "vitest.config.*", ".mocharc*")}
+        for name, script in (item for word in words for item in node_scripts(folder, word).items()):
+            parts |= {f"package.json: scripts.{name}": script, **_scripts_named(folder, script)}
+    elif kind == "make":
+        for name, rule in (item for word in words for item in make_rules(folder, word).items()):
+            recipe = "\n".join(line.lstrip("\t@-") for line in rule.split("\n") if line.startswith("\t"))
+            parts |= {f"{folder.first(*MAKEFILES)}: {name}": rule, **_scripts_named(folder, recipe)}
+    elif kind == "maven":
+        pom = folder.text("pom.xml")
+        plugins = [block.partition("</plugin>")[0] for block in pom.split("<plugin>")[1:]]
+        parts["pom.xml: surefire"] = [plugin.split() for plugin in plugins if "surefire" in plugin]
+        parts["pom.xml: test settings"] = re.findall(r"<(?:skip\w*|maven\.test\.[\w.]+|test\w*|module)>[^<]*", pom)
+    elif kind == "gradle":
+        for name in GRADLE_FILES:
+            lines = folder.text(name).split("\n")
+            parts[name] = [line.split() for line in lines if line.strip() and not re.match(_GRADLE_DEPENDENCY, line)]
+    return parts
+
+
+def _scripts_named(folder: Folder, command: str) -> dict[str, Any]:
+    """The files that a command runs, such as `./ci.sh` or `node run.js`, as opposed to those that it works on."""
+    named = []
+    for program, *arguments in simple_commands(command):
+        if "/" in program:
+            named.append(program)
+        elif re.fullmatch(r"(?:ba)?sh|node|python[\d.]*", program) and arguments:
+            named.append(arguments[0])
+    names = [name.removeprefix("/workspace/").removeprefix("./") for name in named[:20]]
+    kept = [name for name in names if not name.startswith(("/", "-")) and (is_code(name) or not is_test(name))]
+    return {name: folder.text(name) for name in kept if not name.startswith((".venv/", "node_modules/"))}

@@ -1,0 +1,153 @@
+"""Reading a project folder's manifests as data. One that is malformed reads as empty."""
+
+import configparser
+import json
+import os
+import posixpath
+import re
+import tomllib
+from collections.abc import Callable
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from astra.base.untrusted import paths
+from astra.project import roles
+
+GRADLE_FILES = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
+MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+
+
+class Folder:
+    def __init__(self, workspace: Path, path: str = "") -> None:
+        self.workspace, self.path = workspace, path
+        self._parsed: dict[str, Any] = {}
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        with suppress(OSError), paths.open_folder(self.workspace, self.path) as descriptor:
+            return frozenset(os.listdir(descriptor))
+        return frozenset()
+
+    def inside(self, name: str) -> str:
+        return posixpath.join(self.path, name)
+
+    def child(self, name: str) -> "Folder":
+        return Folder(self.workspace, self.inside(name))
+
+    def first(self, *names: str) -> str | None:
+        return next((name for name in names if name in self.names), None)
+
+    def matching(self, *patterns: str) -> list[str]:
+        return sorted(name for name in self.names if any(fnmatchcase(name, pattern) for pattern in patterns))[:50]
+
+    def text(self, name: str) -> str:
+        data = None
+        with suppress(ValueError):
+            if not roles.is_private(self.inside(name)):
+                data = paths.read(self.workspace, self.inside(name))
+        return (data or b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+    def value(self, name: str, *keys: str) -> Any:
+        """What a JSON, TOML or INI file holds under `keys`, or None."""
+        if name not in self._parsed:
+            self._parsed[name] = None
+            with suppress(ValueError, RecursionError, configparser.Error):
+                self._parsed[name] = _PARSERS.get(name.rpartition(".")[2], _ini)(self.text(name))
+        found = self._parsed[name]
+        for key in keys:
+            found = found.get(key) if isinstance(found, dict) else None
+        return found
+
+    def table(self, name: str, *keys: str) -> dict[str, Any]:
+        found = self.value(name, *keys)
+        return found if isinstance(found, dict) else {}
+
+
+def _ini(text: str) -> dict[str, dict[str, str]]:
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser.read_string("\n".join(line[:2000] for line in text[: 64 << 10].split("\n")))
+    return {section: dict(parser[section]) for section in parser.sections()}
+
+
+def _toml(text: str) -> dict[str, Any]:
+    # tomllib's time and memory grow with the square of a dotted key's length.
+    return tomllib.loads(text) if sum(line.count(".") ** 2 for line in text.split("\n")) < 2_000_000 else {}
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {"json": json.loads, "toml": _toml}
+
+
+def strings(value: Any, depth: int = 6) -> list[str]:
+    """Every key and string in parsed data."""
+    if isinstance(value, dict | list) and depth:
+        parts = [*value, *value.values()] if isinstance(value, dict) else value
+        return [text for part in parts for text in strings(part, depth - 1)]
+    return [value] if isinstance(value, str) else []
+
+
+def python_dependencies(folder: Folder) -> set[str]:
+    tables = ["project dependencies", "project optional-dependencies", "dependency-groups", "tool uv dev-dependencies"]
+    tables += ["tool poetry dependencies", "tool poetry dev-dependencies", "tool poetry group"]
+    lists = folder.child("requirements")
+    lines = [
+        *strings([folder.value("pyproject.toml", *keys.split()) for keys in tables]),
+        *strings([folder.value("setup.cfg", "options", "install_requires")]),
+        *strings([folder.value("setup.cfg", "options.extras_require"), folder.value("tox.ini", "testenv", "deps")]),
+        *map(folder.text, folder.matching("*requirements*.txt", "requirements*.in", "Pipfile")),
+        *map(lists.text, lists.matching("*.txt", "*.in")),
+    ]
+    # setup.py is a program. Its quoted words after the first mention of requirements are the best guess.
+    lines += re.findall(r"""["']([\w.-]+)""", folder.text("setup.py").partition("require")[2])
+    return {name.lower() for name in re.findall(r"(?m)^[ \t]*([A-Za-z][\w.-]*)", "\n".join(lines))}
+
+
+def node_dependencies(folder: Folder) -> set[str]:
+    return {name for kind in ("dependencies", "devDependencies") for name in folder.table("package.json", kind)}
+
+
+def go_dependencies(folder: Folder) -> set[str]:
+    return set(re.findall(r"(?m)^(?:require)?[ \t]*(\S+) v\d", folder.text("go.mod")))
+
+
+def cargo_dependencies(folder: Folder) -> set[str]:
+    tables = ("dependencies", "dev-dependencies", "build-dependencies", "workspace dependencies", "target")
+    declared = strings([folder.value("Cargo.toml", *keys.split()) for keys in tables])
+    return {*declared, *re.findall(r'(?m)^name = "(.+)"', folder.text("Cargo.lock"))}
+
+
+def jvm_dependencies(folder: Folder) -> set[str]:
+    scripts = "\n".join(map(folder.text, (*GRADLE_FILES, "gradle/libs.versions.toml")))
+    return {*re.findall(r"<artifactId>([\w.-]+)", folder.text("pom.xml")), *re.findall(r""":([\w.-]+)[:"']""", scripts)}
+
+
+def node_scripts(folder: Folder, name: str) -> dict[str, str]:
+    """A script, with its hooks and the scripts that it runs."""
+    scripts = {key: text for key, text in folder.table("package.json", "scripts").items() if isinstance(text, str)}
+    return _reachable(scripts, name, lambda key: [f"pre{key}", f"post{key}", *re.findall(r"[\w:.-]+", scripts[key])])
+
+
+def make_rules(folder: Folder, target: str) -> dict[str, str]:
+    """A target's rule, with the rules and variables that it uses. Included files are not read."""
+    blocks: dict[str, list[str]] = {}
+    names: list[str] = []
+    for line in folder.text(folder.first(*MAKEFILES) or "").replace("\\\n", " ").split("\n"):
+        if line.strip() and not line.startswith(("\t", "#")):
+            head = re.match(r"[^:=#]*(?=[:=])", line)
+            names = head[0].rstrip("?+!").split()[:20] if head else []
+        for name in names if line.strip() and not line.startswith("#") else ():
+            blocks.setdefault(name, []).append(line)
+    rules = {name: "\n".join(lines) for name, lines in blocks.items()}
+    return _reachable(rules, target, lambda name: re.findall(r"[\w./-]+", rules[name]))
+
+
+def _reachable(texts: dict[str, str], start: str, mentioned: Callable[[str], list[str]]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    waiting = [start]
+    while waiting and len(found) < 100:
+        if (name := waiting.pop()) in texts and name not in found:
+            found[name] = texts[name]
+            waiting += mentioned(name)
+    return found

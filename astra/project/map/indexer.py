@@ -1,0 +1,235 @@
+"""Keeping the profile up to date in the background, with the most useful work first.
+
+The order is: list the files, follow changes, read what a task asks for, scan all words, then parse. Scanning is many
+times quicker than parsing and is all that ranking needs, so even a first run ranks by content.
+"""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from astra.base.threads import WarningScope
+from astra.events import Emit, Notice
+from astra.project import roles
+from astra.project.map.facts import Facts, GitState
+from astra.project.map.profile import EXCLUDED, LISTED, PARSED, SCANNED, Entry, Profile
+from astra.project.map.worker import Worker, WorkerError
+
+MAX_READ_FILES, MAX_READ_BYTES = 50_000, 128 << 20
+_READ_ORDER = {"source": 0, "manifest": 1, "build": 1, "ci": 1, "test": 2, "docs": 3, "config": 4}
+_BATCH_FILES, _BATCH_BYTES = 200, 128 << 10
+_MAX_NEW_PATHS = 200
+_MAX_CRASHES = 8
+
+
+class Indexer:
+    def __init__(
+        self, workspace: Path, cache_folder: Path, hidden: tuple[str, ...], emit: Emit = lambda _: None
+    ) -> None:
+        self.profile = Profile(workspace, cache_folder)
+        self.warm = self.profile.file.is_file()
+        self.git: GitState | None = None
+        self.loaded = self.listed = self.asked_git = False
+        self.revision = 0
+        """Goes up whenever a ranking might change."""
+        self._changed: set[str] = set()
+        self._urgent: deque[str] = deque()
+        self._unscanned: deque[str] = deque()
+        self._unparsed: deque[str] = deque()
+        self._doing: Callable[[], None] | None = self._start
+        self._crashes = 0
+        self._stopped = False
+        self._progress = threading.Condition()
+        # `git status` can be slow, and must not hold up the listing.
+        self._worker, self._git_worker = Worker(workspace, hidden), Worker(workspace, hidden)
+        self._scope = WarningScope("Indexing the repository", lambda text: emit(Notice(text, "warning")))
+        self._scope.start(self._run)
+        self._scope.start(self._ask_git)
+
+    def wait(self, done: Callable[[], object], deadline: float) -> None:
+        with self._progress:
+            self._progress.wait_for(lambda: self._stopped or done(), deadline - time.monotonic())
+
+    def is_current(self) -> bool:
+        """Whether the inventory is up to date and all urgent files are read."""
+        busy = self._doing in (self._start, self._follow_changes, self._read_urgent)
+        return not (busy or self._changed or self._urgent)
+
+    def is_scanned(self) -> bool:
+        return self.is_current() and not self._unscanned and self._doing != self._scan_next
+
+    def is_idle(self) -> bool:
+        return not (self._doing or self._next_job())
+
+    def note_changes(self, paths: Iterable[str]) -> None:
+        with self._progress:
+            self._changed.update(paths)
+            self._progress.notify_all()
+
+    def hurry(self, paths: Iterable[str], stage: int) -> None:
+        """Read these before the others, if they have not reached `stage`."""
+        with self._progress:
+            self._urgent.extend(path for path in paths if self._is_before(path, stage))
+            self._progress.notify_all()
+
+    def close(self) -> None:
+        self._stop()
+        self._scope.close()
+
+    def _stop(self) -> None:
+        with self._progress:
+            self._stopped = True
+            self._progress.notify_all()
+        self._worker.close()
+        self._git_worker.close()
+
+    def _ask_git(self) -> None:
+        try:
+            (state,) = self._git_worker.ask("git")
+            self.git = state and GitState(*state)
+        except WorkerError:
+            if not self._stopped:
+                raise
+        finally:
+            with self._progress:
+                self.asked_git = True
+                self._progress.notify_all()
+            self._git_worker.close()
+
+    def _run(self) -> None:
+        try:
+            while self._doing and not self._stopped:
+                self._doing()
+                if not (self._stopped or self._next_job()):
+                    self.profile.tidy()
+                with self._progress:
+                    self._doing = None
+                    self._progress.notify_all()
+                    self._progress.wait_for(lambda: self._stopped or self._next_job())
+                    self._doing = self._next_job()
+        except WorkerError:
+            if not self._stopped:
+                raise  # The run goes on with what is known.
+        finally:
+            self._stop()
+
+    def _next_job(self) -> Callable[[], None] | None:
+        jobs = (
+            (self._changed, self._follow_changes),
+            (self._urgent, self._read_urgent),
+            (self._unscanned, self._scan_next),
+            (self._unparsed, self._parse_next),
+        )
+        return next((job for waiting, job in jobs if waiting), None)
+
+    def _start(self) -> None:
+        self.profile.load()
+        with self._progress:
+            self.loaded = True
+            self._progress.notify_all()
+        self._take_survey()
+
+    def _take_survey(self, rewritten: Iterable[str] = ()) -> None:
+        ((summary, stamps),) = self._worker.ask("survey")
+        entries = self.profile.entries
+        stale = {path for path, stamp in stamps.items() if path not in entries or entries[path][:2] != stamp[:2]}
+        stale.update(stamps.keys() & rewritten)
+        self._restamp({path: stamps[path] for path in stale}, entries.keys() - stamps.keys(), Facts(*summary))
+        self._plan()
+        self.listed = True
+
+    def _follow_changes(self) -> None:
+        with self._progress:
+            changed, self._changed = self._changed, set()
+        known = [path for path in changed if path in self.profile.entries]
+        new = [path for path in changed.difference(known) if not roles.is_skipped_folder(path.rpartition("/")[0])]
+        if len(new) > _MAX_NEW_PATHS or any(path.endswith(".gitignore") for path in (*known, *new)):
+            self._take_survey(known)
+        elif known or new:
+            (stamps,) = self._worker.ask("restamp", [(known, new)])
+            self._restamp(stamps, set(known) - stamps.keys())
+            readable = [path for path in stamps if _read_limit(path, self.profile.entries[path])]
+            self._unscanned.extendleft(readable)
+            self._unparsed.extendleft(readable)
+
+    def _restamp(
+        self, stamps: Mapping[str, tuple[int, int, str]], removed: set[str], facts: Facts | None = None
+    ) -> None:
+        """Old words stay until new ones are read: after a fresh clone, every time differs and little else does."""
+        old, blank = self.profile.entries, Entry(0, 0, "")
+        fresh = {path: Entry(*stamp, LISTED, *old.get(path, blank)[4:]) for path, stamp in stamps.items()}
+        self.profile.update(fresh, removed, facts)
+        self.revision += bool(fresh or removed)
+
+    def _plan(self) -> None:
+        entries = self.profile.entries
+        by_order: dict[int, list[str]] = {order: [] for order in sorted(_READ_ORDER.values())}
+        for path, entry in entries.items():
+            if entry.stage < PARSED and entry.role in _READ_ORDER:
+                by_order[_READ_ORDER[entry.role]].append(path)
+        unread = [path for paths in by_order.values() for path in sorted(paths)]
+        read = [entry.size for entry in entries.values() if entry.stage == PARSED and entry.words] if unread else []
+        files, room = MAX_READ_FILES - len(read), MAX_READ_BYTES - sum(read)
+        self._unparsed = deque(self._take(deque(unread), PARSED, files, room))
+        self._unscanned = deque(path for path in self._unparsed if entries[path].stage == LISTED)
+
+    def _is_before(self, path: str, stage: int) -> bool:
+        entry = self.profile.entries.get(path)
+        return entry is not None and entry.stage < stage and _read_limit(path, entry) > 0
+
+    def _take(self, waiting: deque[str], stage: int, files: int = _BATCH_FILES, room: int = _BATCH_BYTES) -> list[str]:
+        batch: list[str] = []
+        while waiting and len(batch) < files and room > 0:
+            if self._is_before(path := waiting.popleft(), stage):
+                batch.append(path)
+                room -= min(self.profile.entries[path].size, _read_limit(path, self.profile.entries[path]))
+        return batch
+
+    def _read_urgent(self) -> None:
+        batch = self._take(self._urgent, PARSED)
+        self._scan(batch)
+        self._parse(batch)
+
+    def _scan_next(self) -> None:
+        self._scan(self._take(self._unscanned, SCANNED))
+
+    def _parse_next(self) -> None:
+        self._parse(self._take(self._unparsed, PARSED))
+
+    def _scan(self, paths: list[str]) -> None:
+        batch = {path: self.profile.entries[path] for path in paths if self._is_before(path, SCANNED)}
+        found = self._worker.ask("scan", [(path, _read_limit(path, entry)) for path, entry in batch.items()])
+        for (path, entry), words in zip(batch.items(), found, strict=True):
+            if words is None:
+                batch[path] = Entry(entry.size, entry.time, EXCLUDED, PARSED)
+            else:
+                batch[path] = entry._replace(stage=SCANNED if roles.is_code(path) else PARSED, words=words)
+        self.profile.update(batch)
+        self.revision += bool(batch)
+
+    def _parse(self, paths: list[str]) -> None:
+        batch = {path: self.profile.entries[path] for path in paths if self._is_before(path, PARSED)}
+        try:
+            found = self._worker.ask("parse", [(path, _read_limit(path, entry)) for path, entry in batch.items()])
+        except WorkerError:
+            self._crashes += 1
+            if self._stopped or self._crashes > _MAX_CRASHES:
+                raise
+            if len(batch) > 1:
+                for path in batch:
+                    self._parse([path])
+                return
+            # This file is the cause. It is recorded without symbols, and not tried again until it changes.
+            found = [("", "")] * len(batch)
+        for (path, entry), (symbols, imports) in zip(batch.items(), found, strict=True):
+            batch[path] = entry._replace(stage=PARSED, symbols=symbols, imports=imports)
+        self.profile.update(batch)
+
+
+def _read_limit(path: str, entry: Entry) -> int:
+    """How many bytes of a file are worth reading. Of prose and data, the opening says enough."""
+    if entry.role not in _READ_ORDER:
+        return 0
+    return 1 << 20 if roles.is_code(path) else 0 if entry.role == "test" else 16 << 10

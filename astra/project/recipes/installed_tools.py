@@ -1,0 +1,61 @@
+"""What an image has, and so what a recipe would add to it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+from astra.project.recipes.metadata import canonical, name_in
+from astra.project.recipes.recipe import Recipe
+
+_ENOUGH_TO_TELL = 1000
+_TOOLCHAINS = {
+    "python3": {"apt-get": "python3 python3-pip python3-venv", "apk": "python3 py3-pip", "": "python3 python3-pip"},
+    "npm": {"": "nodejs npm"},
+    "go": {"apt-get": "golang-go", "apk": "go", "pacman": "go", "zypper": "go", "": "golang"},
+    "cargo": {"pacman": "rust gcc", "apt-get": "cargo gcc libc6-dev", "": "cargo gcc"},
+}
+
+
+@dataclass(frozen=True)
+class Stock:
+    tools: frozenset[str]
+    python: str
+    """Its version."""
+    distributions: dict[str, str]
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """From the output of `scripts/installed_tools.sh`."""
+        rows = [[*line.split(), "", ""] for line in text.splitlines() if line.strip()]
+        return cls(
+            frozenset(row[1] for row in rows if row[0] == "tool"),
+            next((row[1] for row in rows if row[0] == "python"), ""),
+            {canonical(row[1]): row[2] for row in reversed(rows) if row[0] == "distribution"},
+        )
+
+    def toolchains(self, recipe: Recipe) -> list[str]:
+        """The system packages to install before the recipe can run."""
+        # A Python with neither pip nor the means to get it cannot fill a virtualenv.
+        tools = self.tools if "pip" in self.tools else self.tools - {"python3"}
+        choices = (_TOOLCHAINS[tool] for tool in sorted(recipe.tools - tools))
+        names = [next(names for manager, names in choice.items() if manager in {*tools, ""}) for choice in choices]
+        return [*dict.fromkeys(" ".join(names).split()), "ca-certificates"] if names else []
+
+    def lacks(self, recipe: Recipe) -> list[str]:
+        lines = list(dict.fromkeys(recipe.requirements))[:_ENOUGH_TO_TELL]
+        requirements = [name_in(line) or line for line in lines if not self._satisfies(line)]
+        return list(dict.fromkeys([*sorted(recipe.tools - self.tools), *requirements, *recipe.packages]))
+
+    def _satisfies(self, line: str) -> bool:
+        from packaging.requirements import Requirement
+
+        with suppress(ValueError, RecursionError):
+            requirement = Requirement(line.partition(" --hash")[0])
+            version = self.python or "3"
+            where = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "extra": ""}
+            where |= {"python_version": ".".join(version.split(".")[:2]), "python_full_version": version}
+            if requirement.marker and not requirement.marker.evaluate(where):
+                return True
+            installed = self.distributions.get(canonical(requirement.name))
+            return bool(installed and not requirement.url and requirement.specifier.contains(installed, True))
+        return line.startswith("-") and not line.startswith(("-e", "--editable"))  # An option asks for nothing.

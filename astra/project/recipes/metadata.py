@@ -1,0 +1,139 @@
+"""What a Python project declares in pyproject.toml, setup.cfg and setup.py. The last is parsed, never run."""
+
+import ast
+import posixpath
+import re
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from astra.project.manifests import Folder
+from astra.project.recipes.recipe import locate, tables, texts
+
+_FOR_TESTS = ("dev", "develop", "development", "test", "tests", "testing")
+_PYPROJECT = "pyproject.toml"
+
+
+def canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def name_in(requirement: str) -> str:
+    """Empty for a line that is an option or a bare URL."""
+    found = re.match(r"\s*([A-Za-z0-9][\w.-]*)\s*(?:$|[\s\[(<>=!~;@])", requirement)
+    return canonical(found[1]) if found else ""
+
+
+def for_tests(names: Iterable[str]) -> list[str]:
+    """Those among a project's extras or groups that its tests are likely to need."""
+    return [name for name in names if name.lower() in _FOR_TESTS]
+
+
+class Project:
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        setup, options = _setup_call(folder.text("setup.py")), folder.table("setup.cfg", "options")
+        names = [self.value("project name"), self.value("tool poetry name"), setup.get("name")]
+        self.name = canonical(str(next(filter(None, names), folder.value("setup.cfg", "metadata", "name") or "")))
+        self.groups = self.table("dependency-groups")
+        extras = folder.table("setup.cfg", "options.extras_require") | self.table("project optional-dependencies")
+        extras |= next(iter(tables([setup.get("extras_require")])), {})
+        self.extras = {canonical(name): _lines(lines) for name, lines in extras.items()}
+        lists = [self.value("project dependencies"), options.get("install_requires"), setup.get("install_requires")]
+        self._needed = [line for lines in lists for line in _lines(lines)]
+        lists = [self.value("tool uv dev-dependencies"), options.get("tests_require"), setup.get("tests_require")]
+        self._for_tests = [line for lines in lists for line in _lines(lines)]
+        self._to_build = _lines(options.get("setup_requires")) + _lines(setup.get("setup_requires"))
+
+    def value(self, keys: str) -> Any:
+        return self.folder.value(_PYPROJECT, *keys.split())
+
+    def table(self, keys: str) -> dict[str, Any]:
+        return self.folder.table(_PYPROJECT, *keys.split())
+
+    def requirements(self, extras: Iterable[str] = (), *, to_test: bool) -> list[str]:
+        """An extra may ask for other extras of the project itself, as `all = ["project[a,b]"]` does."""
+        lines = self._needed + (self._for_tests + self._grouped(for_tests(self.groups)) if to_test else [])
+        asked, taken = {*extras, *(for_tests(self.extras) if to_test else ())}, set[str]()
+        asked |= self._own_extras(lines)
+        while fresh := set(map(canonical, asked)) - taken:
+            added = [line for extra in sorted(fresh) for line in self.extras.get(extra, [])]
+            asked = self._own_extras(added)
+            lines += added
+            taken |= fresh
+        return [line for line in lines if not self._is_own(line)]
+
+    def requirement_files(self) -> list[str]:
+        """Those that setuptools is told to read."""
+        named = _lines(self.value("tool setuptools dynamic dependencies file"))
+        places = filter(None, (locate(self.folder, name) for name in named))
+        return [place.path for place in places if re.search(r"(?i)req|dep", posixpath.basename(place.path))]
+
+    @property
+    def is_package(self) -> bool:
+        """Whether it is meant to be installed, and not only a list of an application's dependencies."""
+        if False in (self.value("tool uv package"), self.value("tool poetry package-mode")):
+            return False
+        has_source = bool(self.name) and "src" in self.folder.names
+        return has_source or bool(self.table("build-system")) or "setup.py" in self.folder.names
+
+    def build_requirements(self) -> list[str]:
+        """With what the usual backends ask for only once they run."""
+        lines = (texts(self.value("build-system requires")) or ["setuptools"]) + self._to_build
+        asked = {"setuptools": "wheel", "hatchling": "editables", "pdm-backend": "editables"}
+        return lines + [asked[name] for name in map(name_in, lines) if name in asked]
+
+    def _is_own(self, line: str) -> bool:
+        return bool(self.name) and name_in(line) == self.name
+
+    def _own_extras(self, lines: list[str]) -> set[str]:
+        brackets = (line.partition("[")[2].partition("]")[0] for line in lines if self._is_own(line))
+        return set(re.findall(r"[\w.-]+", ",".join(brackets)))
+
+    def _grouped(self, names: list[str]) -> list[str]:
+        seen = set(names)
+        for name in names:  # It grows as groups include others.
+            included = {str(entry.get("include-group")) for entry in tables(self.groups.get(name))} - seen
+            names += sorted(included)
+            seen |= included
+        return [line for name in names for line in texts(self.groups.get(name))]
+
+
+def _lines(value: object) -> list[str]:
+    lines = value.splitlines() if isinstance(value, str) else texts(value)
+    return [line.strip() for line in lines if line.strip() and not line.lstrip().startswith(("#", "file:"))]
+
+
+def _setup_call(source: str) -> dict[str, object]:
+    """The keywords of `setup(...)`, as far as they are literals, sums of them, or names for those."""
+    if not source:
+        return {}
+    names: dict[str, object] = {}
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
+        module = ast.parse(source[: 256 << 10])
+        for statement in module.body:
+            match statement:
+                case ast.Assign([ast.Name(name)], value):
+                    names[name] = _literal(value, names)
+        for node in ast.walk(module):
+            match node:
+                case ast.Call(ast.Name("setup") | ast.Attribute(attr="setup"), _, keywords):
+                    return {keyword.arg: _literal(keyword.value, names) for keyword in keywords if keyword.arg}
+    return {}
+
+
+def _literal(node: ast.expr | None, names: dict[str, object]) -> object:
+    match node:
+        case ast.Constant(value):
+            return value
+        case ast.Name(name):
+            return names.get(name)
+        case ast.List(items) | ast.Tuple(items):
+            return [_literal(item, names) for item in items]
+        case ast.Dict(keys, values):
+            pairs = ((_literal(key, names), value) for key, value in zip(keys, values, strict=True))
+            return {key: _literal(value, names) for key, value in pairs if isinstance(key, str)}
+        case ast.BinOp(left, ast.Add(), right):
+            return list(dict.fromkeys(texts(_literal(left, names)) + texts(_literal(right, names))))
+    return None

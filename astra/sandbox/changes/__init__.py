@@ -1,0 +1,1 @@
+"""Finding which of a container's own files have changed."""

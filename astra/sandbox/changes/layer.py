@@ -1,0 +1,188 @@
+"""Following what changes in a container's own filesystem and its volumes.
+
+The engine's diff call takes seconds on some storage drivers, misses volumes, and cannot tell one step from the next.
+"""
+
+import hashlib
+import json
+import os
+import posixpath
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from astra.base.files import write_atomically
+from astra.base.mounts import SHELF, WORKSPACE
+from astra.errors import SandboxError
+from astra.sandbox.changes import listing
+from astra.sandbox.changes.listing import Delta, Listing
+from astra.sandbox.engine.client import Engine
+from astra.sandbox.exec.shell import Shell, scratch_steward
+from astra.sandbox.spec import Spec
+
+NOT_ITS_OWN = (
+    *("/dev", "/proc", "/sys", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/.dockerenv"),
+    *("/sbin/docker-init", "/usr/sbin/docker-init", SHELF, WORKSPACE),
+)
+_MOST_SUSPECTS = 30
+
+
+class Layer:
+    """The files under `root`. `upper` is the host's folder that takes the writes, if this machine has it.
+
+    `baseline` lists parts of it as they were at the change time `since`. Each is asked for when first needed.
+    """
+
+    def __init__(
+        self, root: str, skip: Sequence[str], upper: Path | None, since: bytes, baseline: Callable[[list[str]], Listing]
+    ) -> None:
+        self.root = root
+        self.changed = False
+        self._skip = skip
+        self._upper = upper
+        self._since = since
+        self._baseline = baseline
+        self._listing: Listing = {}
+        self._user = ""
+        self._reach: list[str] | None = None
+        self._reach_note: Path | None = None
+        self._root_has_been = False
+        self._listed: set[str] = set()
+        self._hints = self._peek()
+
+    def look(self, steward: Shell, roots: Sequence[str] = ()) -> Listing:
+        return listing.parse(listing.list_files(steward, roots or [self.root], self._skip))
+
+    def touched_by_root(self) -> None:
+        """Anything may have changed, and so may what actions can write to."""
+        self._root_has_been, self._reach, self._reach_note = True, None, None
+
+    def expect(self, steward: Shell, paths: Iterable[str]) -> None:
+        """Root is about to write these. Where actions can write too, a scan looks anyway."""
+        if self._user and self._hints is None and not self._root_has_been:
+            usual = tuple(f"{place.rstrip('/')}/" for place in (*self._skip, *self._writable(steward)))
+            if all(f"{path}/".startswith(usual) for path in paths):
+                return
+        self.touched_by_root()
+
+    def limit_to(self, user: str, note: Path | None) -> None:
+        """Actions run as `user`, so what they cannot write needs no look. `note` keeps the rest for the next start."""
+        self._user, self._reach_note = user, note
+
+    def scan(self, steward: Shell) -> Delta:
+        """What has changed since the last scan."""
+        hints = self._peek()
+        delta = Delta()
+        if roots := self._suspects(steward, hints):
+            after = self.look(steward, roots)
+            self._adopt_untouched(roots, after)
+            before = self._known(roots)
+            for path in before.keys() - after.keys():
+                del self._listing[path]
+            self._listing |= after
+            delta = listing.compare(before, after, self._since)
+        self._hints, self._root_has_been = hints, False
+        self.changed |= bool(delta)
+        return delta
+
+    def size(self, steward: Shell | None = None, *, everything: bool = False) -> int:
+        """The apparent size of all that is new: as it is now, or without `steward` as it was at the last scan."""
+        files = self.look(steward) if steward else self._known([self.root]) if everything else self._listing
+        since = b"" if everything else self._since
+        return sum(int(entry.split()[2]) for entry in files.values() if listing.change_time(entry) > since)
+
+    def _adopt_untouched(self, roots: list[str], now: Listing) -> None:
+        """A part in which nothing is new is its own baseline, which saves starting a container to list it."""
+        for root in set(roots) - self._listed if self.root not in self._listed else ():
+            part = listing.within(now, [root])
+            if part and max(map(listing.change_time, part.values())) <= self._since:
+                self._listing |= part
+                self._listed.add(root)
+
+    def _known(self, roots: list[str]) -> Listing:
+        if self.root not in self._listed and (unlisted := [root for root in roots if root not in self._listed]):
+            pristine = self._baseline(unlisted)
+            superseded = listing.within(pristine, self._listed)
+            self._listing |= {path: entry for path, entry in pristine.items() if path not in superseded}
+            self._listed.update(unlisted)
+        return listing.within(self._listing, roots)
+
+    def _suspects(self, steward: Shell, hints: dict[str, int] | None) -> list[str]:
+        """Where to look. A view of the upper folder narrows that down, most often to nowhere."""
+        if hints is None or self._hints is None:
+            reach = self._writable(steward) if self._user and not self._root_has_been else [self.root]
+            return [self.root] if len(reach) > _MOST_SUSPECTS else reach
+        # Some drivers mark a deleted name with this prefix.
+        names = {name.removeprefix(".wh.") for name, _ in hints.items() ^ self._hints.items()}
+        if len(names) > _MOST_SUSPECTS:
+            return [self.root]
+        return sorted({posixpath.join(self.root, name) for name in names} - set(self._skip))
+
+    def _writable(self, steward: Shell) -> list[str]:
+        if self._reach is None:
+            if (note := self._reach_note) and note.exists():
+                self._reach = list(json.loads(note.read_bytes()))
+            else:
+                self._reach = listing.writable(steward, self._skip, self._user)
+                if note:
+                    write_atomically(note, json.dumps(self._reach).encode())
+        return self._reach
+
+    def _peek(self) -> dict[str, int] | None:
+        """A fingerprint of each top-level entry of the upper folder. Only root and rootless users can read it."""
+        if self._upper is None:
+            return None
+        try:
+            with os.scandir(self._upper) as entries:
+                return {entry.name: hash(frozenset(_change_times(entry))) for entry in entries}
+        except OSError:
+            return None
+
+
+def image_listing(engine: Engine, spec: Spec, image: dict[str, Any], roots: list[str]) -> Listing:
+    """What every container of `image` starts with under `roots`. Listing that once for each image is enough."""
+    place, skip = partial(_note, spec, image), [*NOT_ITS_OWN, *declared_volumes(image)]
+
+    def list_what_is_missing() -> None:
+        if missing := [root for root in roots if not place(root).exists()]:
+            with scratch_steward(engine, spec, image["Id"]) as steward:
+                for root in missing:
+                    write_atomically(place(root), listing.list_files(steward, [root], skip))
+
+    try:
+        list_what_is_missing()
+    except SandboxError:  # Someone may have removed that container, and giving up would leave a step unrecorded.
+        list_what_is_missing()
+    return listing.parse(b"".join(place(root).read_bytes() for root in roots))
+
+
+def writable_note(spec: Spec, image: dict[str, Any], user: str) -> Path:
+    return _note(spec, image, f"writable by {user}")
+
+
+def _note(spec: Spec, image: dict[str, Any], topic: str) -> Path:
+    # Loading the same image again renews its change times, and changes these two.
+    identity = json.dumps([topic, image.get("GraphDriver"), image.get("Metadata")], sort_keys=True)
+    return image_notes(spec.owner.home) / f"{image['Id']}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+
+
+def image_notes(home: Path) -> Path:
+    return home / "cache/images"
+
+
+def declared_volumes(image: dict[str, Any]) -> list[str]:
+    return [posixpath.normpath(f"/{path.lstrip('/')}") for path in (image.get("Config") or {}).get("Volumes") or {}]
+
+
+def _change_times(top: os.DirEntry[str]) -> Iterator[tuple[str, int, int]]:
+    pending = [top]
+    while pending:
+        entry = pending.pop()
+        with suppress(FileNotFoundError, NotADirectoryError):  # Its folder's time tells of that.
+            status = entry.stat(follow_symlinks=False)
+            yield entry.path, status.st_ctime_ns, status.st_size
+            if entry.is_dir(follow_symlinks=False):
+                with os.scandir(entry) as children:
+                    pending.extend(children)

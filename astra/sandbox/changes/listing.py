@@ -1,0 +1,95 @@
+"""Listings of a container's files, and what differs between two of them."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from astra.sandbox.exec.shell import Shell
+
+Listing = dict[bytes, bytes]
+"""For each path, "CTIME MTIME SIZE MODE:UID:GID"."""
+
+_ROW = re.compile(rb"(?:^|(?<=\0))(\S+ -?\d+ \d+ \S+) (/[^\0]*)\0")
+
+
+@dataclass(frozen=True)
+class Delta:
+    written: list[bytes] = field(default_factory=list)
+    deleted: list[bytes] = field(default_factory=list)
+    size: int = 0
+    """Of what was written, with the holes of sparse files counted as a commit would write them."""
+
+    def __bool__(self) -> bool:
+        return bool(self.written or self.deleted)
+
+    def __add__(self, other: "Delta") -> "Delta":
+        return Delta(self.written + other.written, self.deleted + other.deleted, self.size + other.size)
+
+
+def list_files(steward: Shell, roots: Iterable[str], skip: Iterable[str], *tests: str) -> bytes:
+    """Raises ShellCallError if the image has no `find`, or none that can print change times."""
+    pruning = [word for path in skip for word in ("-path", re.sub(r"[][*?\\]", r"\\\g<0>", path), "-prune", "-o")]
+    return steward.call("list", *roots, *pruning, *tests, timeout=600)
+
+
+def parse(listed: bytes) -> Listing:
+    return {path: entry for entry, path in _ROW.findall(listed)}
+
+
+def change_time(entry: bytes) -> bytes:
+    return entry.partition(b" ")[0]
+
+
+def compare(before: Listing, after: Listing, since: bytes) -> Delta:
+    """What has changed after the change time `since`."""
+
+    def is_news(path: bytes) -> bool:
+        # `before` may be of another container, whose set-up left other traces. A true change, even a rename or
+        # a deletion, leaves a new time on the path or on a folder above it.
+        times = [change_time(after[part]) for part in _lineage(path) if part in after]
+        return not times or max(times) > since
+
+    differing = (path for path, entry in after.items() if before.get(path) != entry and is_news(path))
+    return _delta(before, after, differing, filter(is_news, before.keys() - after.keys()))
+
+
+def compare_across_images(before: Listing, after: Listing) -> Delta:
+    """A commit renews every change time, so this goes by the rest."""
+    differing = (path for path, entry in after.items() if before.get(path, b"").split()[1:] != entry.split()[1:])
+    return _delta(before, after, differing, before.keys() - after.keys())
+
+
+def within(listing: Listing, roots: Iterable[str]) -> Listing:
+    tops = [os.fsencode(root) for root in roots]
+    prefixes = tuple(top.rstrip(b"/") + b"/" for top in tops)
+    return {path: entry for path, entry in listing.items() if path.startswith(prefixes) or path in tops}
+
+
+def writable(steward: Shell, skip: Iterable[str], user: str) -> list[str]:
+    """The outermost paths that `user`, as UID:GID and with no other group, can change."""
+    uid, gid = user.split(":")
+    tests = f"! -type l ( -user {uid} -o -perm -002 -o -group {gid} -perm -020 ) -prune".split()
+    return sorted(map(os.fsdecode, parse(list_files(steward, ["/"], skip, *tests))))
+
+
+def _delta(before: Listing, after: Listing, differing: Iterable[bytes], deleted: Iterable[bytes]) -> Delta:
+    def is_only_touched(path: bytes) -> bool:
+        attributes = after[path].split()[-1]
+        return attributes.startswith(b"d") and before.get(path, b"").endswith(b" " + attributes)
+
+    written = sorted(path for path in differing if not is_only_touched(path))
+    # What has changed kind, such as a folder that is now a link, has to go before its successor can be put back.
+    replaced = (path for path in written if path in before and _kind(before[path]) != _kind(after[path]))
+    return Delta(written, sorted({*deleted, *replaced}), sum(int(after[path].split()[2]) for path in written))
+
+
+def _kind(entry: bytes) -> bytes:
+    return entry.split()[-1][:1]
+
+
+def _lineage(path: bytes) -> Iterator[bytes]:
+    while path:
+        yield path
+        path = path.rpartition(b"/")[0]
+    yield b"/"

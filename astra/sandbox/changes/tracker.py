@@ -1,0 +1,47 @@
+"""All the layers of one container: its root filesystem and each volume."""
+
+import time
+from collections.abc import Set
+from functools import partial
+from pathlib import Path
+
+from astra.sandbox.changes import listing
+from astra.sandbox.changes.layer import NOT_ITS_OWN, Layer, image_listing, writable_note
+from astra.sandbox.engine.provision import Provision
+from astra.sandbox.exec.running_container import Instance
+from astra.sandbox.spec import Spec
+
+_CLOCK_TICK = 0.011
+
+
+def track(instance: Instance, spec: Spec, provision: Provision, skip: Set[str]) -> dict[str, Layer]:
+    """Start following changes, by root. Raises ShellCallError if the image lacks the tools to list its files."""
+    container, steward, image = instance.container, instance.steward, provision.image
+    engine = container.engine
+    details = container.inspect() or {}
+    mounts = details.get("Mounts") or []
+    since = listing.change_time(listing.parse(steward.call("stamp")).popitem()[1])
+    stamped = time.monotonic()
+
+    def beneath(root: str) -> list[str]:
+        return [mount["Destination"] for mount in mounts if mount["Destination"].startswith(root.rstrip("/") + "/")]
+
+    upper = ((details.get("GraphDriver") or {}).get("Data") or {}).get("UpperDir")
+    baseline = partial(image_listing, engine, spec, image)
+    layers = [
+        Layer("/", [*NOT_ITS_OWN, *beneath("/")], Path(upper) if upper and engine.is_local else None, since, baseline)
+    ]
+    if not instance.user.startswith("0:"):
+        layers[0].limit_to(instance.user, None if provision.reused else writable_note(spec, image, instance.user))
+    for volume in (mount for mount in mounts if mount["Type"] == "volume" and mount["Destination"] not in skip):
+        root = volume["Destination"]
+        files = listing.list_files(steward, [root], beneath(root))
+        view = Path(volume["Source"]) if engine.is_local else None
+        layers.append(Layer(root, beneath(root), view, since, partial(_part_of, files)))
+    # File times move in ticks. Whatever happens next must be later than the stamp.
+    time.sleep(max(0, stamped + _CLOCK_TICK - time.monotonic()))
+    return {layer.root: layer for layer in layers}
+
+
+def _part_of(files: bytes, roots: list[str]) -> listing.Listing:
+    return listing.within(listing.parse(files), roots)

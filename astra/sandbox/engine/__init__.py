@@ -1,0 +1,1 @@
+"""What the Docker engine holds: containers, images, volumes and snapshots."""

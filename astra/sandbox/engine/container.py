@@ -1,0 +1,135 @@
+"""One hardened container, which stops itself when this process is gone."""
+
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import IO, Any, Self
+
+from docker.errors import APIError, NotFound
+
+from astra.base.mounts import PRIVATE
+from astra.sandbox.engine.channel import Channel
+from astra.sandbox.engine.client import Engine, asking
+from astra.sandbox.exec.scripts import script
+from astra.sandbox.spec import Resources, Spec
+
+_NEEDED_BY_DPKG = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETUID", "SETGID"]
+
+
+class Container:
+    def __init__(self, engine: Engine, identity: str) -> None:
+        self.engine = engine
+        self.id = identity
+        self._lifeline: Channel | None = None
+
+    @classmethod
+    def create(cls, engine: Engine, spec: Spec, image: str, mounts: Iterable[Mapping[str, Any]], **labels: str) -> Self:
+        config = {
+            "Image": image,
+            "Entrypoint": ["/bin/sh", "-c", script("lifeline")],
+            "Cmd": [],
+            "OpenStdin": True,
+            "StdinOnce": True,
+            "User": "0:0",  # With any other, some engines give a root exec no capabilities.
+            "WorkingDir": "/",
+            "Hostname": "sandbox",
+            # Without the engine's network set-up a start takes half the time. runc brings up the loopback by itself.
+            "NetworkDisabled": (spec.runtime or engine.info.get("DefaultRuntime")) == "runc",
+            "Healthcheck": {"Test": ["NONE"]},
+            "Labels": spec.owner.labels
+            | {"astra.role": "scratch"}
+            | {f"astra.{name}": value for name, value in labels.items()},
+            "HostConfig": {
+                "Init": True,
+                "NetworkMode": "none",
+                "CapDrop": ["ALL"],
+                "CapAdd": _NEEDED_BY_DPKG,
+                "SecurityOpt": ["no-new-privileges"],
+                "Runtime": spec.runtime or "",
+                "Mounts": list(mounts),
+                "Tmpfs": {PRIVATE: "exec,size=64m,mode=755"},
+                "ShmSize": 512 << 20,
+                "Ulimits": [{"Name": "core", "Soft": 0, "Hard": 0}],
+                "LogConfig": {"Type": "none"},
+                **_limits(engine, spec.resources),
+            },
+        }
+        name = f"astra-{spec.owner.session}-{secrets.token_hex(2)}"
+        with asking("create the sandbox"):
+            return cls(engine, engine.api.create_container_from_config(config, name)["Id"])
+
+    def start(self) -> None:
+        self._let_go()
+        with asking("start the sandbox, which needs /bin/sh in its image"):
+            self._lifeline = Channel(self.engine.api.attach_socket(self.id, {"stdin": 1, "stdout": 1, "stream": 1}))
+            self.engine.api.start(self.id)
+
+    def open(self, command: list[str], user: str, env: Mapping[str, str] | None = None) -> Channel:
+        """`docker exec` a process that says nothing until it is spoken to: the SDK drops output that comes early."""
+        with asking("run a process in the sandbox"):
+            created = self.engine.api.exec_create(self.id, command, stdin=True, user=user, environment=dict(env or {}))
+            return Channel(self.engine.api.exec_start(created["Id"], socket=True))
+
+    def inspect(self) -> dict[str, Any] | None:
+        """None if the container no longer exists."""
+        with asking("inspect the sandbox"), suppress(NotFound):
+            return dict(self.engine.api.inspect_container(self.id))
+        return None
+
+    def unpack(self, tar: IO[bytes] | Iterable[bytes], folder: str) -> None:
+        with asking("copy files into the sandbox"):
+            self.engine.patient_api.put_archive(self.id, folder, tar)
+
+    def archive(self, path: str) -> Iterator[bytes]:
+        with asking("copy files out of the sandbox"):
+            yield from self.engine.patient_api.get_archive(self.id, path)[0]
+
+    def written(self) -> int:
+        """The apparent size of what has been written outside mounts."""
+        with asking("measure the sandbox"):
+            rows = self.engine.patient_api.containers(all=True, size=True, filters={"id": self.id})
+        return sum(row.get("SizeRw") or 0 for row in rows)
+
+    def stop(self) -> None:
+        """Kill every process, and keep the files."""
+        with asking("stop the sandbox"), suppress(NotFound):
+            with suppress(APIError):  # It may have stopped already.
+                self.engine.api.kill(self.id)
+            self.engine.api.wait(self.id, timeout=60)
+            # `docker rm -f` kills first. Until it is done, the container is listed but cannot be started or committed.
+            if self.engine.api.inspect_container(self.id)["State"]["Status"] == "removing":
+                self.engine.api.wait(self.id, timeout=60, condition="removed")
+        self._let_go()
+
+    def remove(self) -> None:
+        try:
+            with asking("remove the sandbox"), suppress(NotFound):
+                self.engine.api.remove_container(self.id, force=True, v=True)
+        finally:
+            self._let_go()
+
+    def _let_go(self) -> None:
+        if lifeline := self._lifeline:
+            self._lifeline = None
+            lifeline.close()
+
+
+def clamp(engine: Engine, wanted: Resources) -> Resources:
+    memory = min(wanted.memory, engine.info.get("MemTotal") or wanted.memory)
+    return Resources(memory, min(wanted.cpus, engine.info.get("NCPU") or wanted.cpus), wanted.pids, wanted.disk)
+
+
+def unenforced(engine: Engine) -> list[str]:
+    """The limits that this engine cannot apply, such as all of them when it is rootless on cgroup v1."""
+    features = {"memory": "MemoryLimit", "CPU": "CpuCfsQuota", "process": "PidsLimit"}
+    return [limit for limit, feature in features.items() if engine.info.get(feature) is False]
+
+
+def _limits(engine: Engine, wanted: Resources) -> dict[str, int]:
+    resources = clamp(engine, wanted)
+    limits = {
+        "memory": {"Memory": resources.memory, "MemorySwap": resources.memory},
+        "CPU": {"NanoCpus": int(resources.cpus * 1e9)},
+        "process": {"PidsLimit": resources.pids},
+    }
+    return {key: value for name in limits.keys() - unenforced(engine) for key, value in limits[name].items()}

@@ -1,0 +1,71 @@
+"""Getting a container that holds a session's newest files: a crash's leftover, else its snapshot, else its image."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+from astra.base.mounts import Mount
+from astra.errors import SandboxError
+from astra.events import Emit
+from astra.sandbox.changes.layer import declared_volumes
+from astra.sandbox.engine import images
+from astra.sandbox.engine.client import Engine
+from astra.sandbox.engine.container import Container
+from astra.sandbox.engine.snapshots import Snapshots
+from astra.sandbox.engine.volumes import Volumes
+from astra.sandbox.exec.running_container import BlindEngineError
+from astra.sandbox.spec import Spec
+
+
+@dataclass(frozen=True)
+class Provision:
+    container: Container
+    image: dict[str, Any]
+    """What the container was made from."""
+    base: str
+    """The id of the image that the session's first container was made from."""
+    reused: bool
+    salvaged: bool
+    """It has the files of a leftover."""
+
+
+def provide(
+    engine: Engine, spec: Spec, mounts: list[Mount], leftovers: list[Container], base: str | None, emit: Emit
+) -> Provision:
+    snapshots = Snapshots(engine, spec.owner)
+    # By name, not by id: a tag that has moved since is no reason to drop the session's files.
+    origin = spec.image or "default"
+    # Mounts and limits are fixed at creation, so a leftover serves only if they are the same.
+    shape = hashlib.sha256(ascii((mounts, spec.resources, spec.runtime, origin)).encode()).hexdigest()[:16]
+    reusable = not any(mount.carried for mount in mounts)
+    salvaged = False
+    for leftover in leftovers:
+        details = leftover.inspect()
+        labels = details["Config"]["Labels"] if details else {}
+        if reusable and details and (labels["astra.role"], labels.get("astra.shape")) == ("sandbox", shape):
+            return Provision(
+                leftover, engine.image(details["Image"]) or {}, labels["astra.base"], reused=True, salvaged=True
+            )
+        salvaged |= snapshots.take(leftover)
+
+    image = snapshots.latest()
+    if image and image["Config"]["Labels"]["astra.origin"] == origin:
+        base = str(image["Config"]["Labels"]["astra.base"])
+    else:
+        seeded = spec.seed and Snapshots(engine, spec.seed).latest()
+        image = (base and engine.image(base)) or seeded or images.ensure(engine, spec.image, emit)
+        base = str(image["Id"])
+
+    volumes = Volumes(engine, spec)
+    declared = set(declared_volumes(image)) - {mount.target for mount in mounts}
+    described = [volumes.describe(mount, image["Id"]) for mount in mounts]
+    described += [volumes.describe(Mount(path), image["Id"], from_image=True) for path in sorted(declared)]
+    try:
+        made = Container.create(
+            engine, spec, image["Id"], described, role="sandbox", shape=shape, origin=origin, base=base
+        )
+    except SandboxError as error:
+        if "source path does not exist" in str(error) or "mounts denied" in str(error).lower():
+            raise BlindEngineError(str(error)) from error
+        raise
+    return Provision(made, image, base, reused=False, salvaged=salvaged)

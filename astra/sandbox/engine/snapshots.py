@@ -1,0 +1,113 @@
+"""Keeping a session's container filesystem as an image."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from docker.errors import APIError
+
+from astra.sandbox.engine.client import Engine, asking
+from astra.sandbox.engine.container import Container
+from astra.sandbox.engine.volumes import Volumes
+from astra.sandbox.spec import Owner, Spec
+
+_REPOSITORY = "astra-snapshot"
+_COMMENT = "astra snapshot"
+_MAX_LAYERS = 100
+"""The engine refuses 125."""
+_TOLERATED_WASTE = 256 << 20
+
+
+class Snapshots:
+    def __init__(self, engine: Engine, owner: Owner) -> None:
+        self._engine = engine
+        self._owner = owner
+
+    def latest(self) -> dict[str, Any] | None:
+        return self._engine.image(f"{_REPOSITORY}:{self._owner.session}")
+
+    def size(self) -> int:
+        """What the snapshot adds to its base image. A flattened one shares nothing with it."""
+        if not (latest := self.latest()):
+            return 0
+        base = self._engine.image(latest["Config"]["Labels"]["astra.base"])
+        shares = base and latest["RootFS"]["Layers"][0] == base["RootFS"]["Layers"][0]
+        return int(latest["Size"] - (base["Size"] if base and shares else 0))
+
+    def containers(self) -> list[Container]:
+        """The session's containers, oldest first. After a crash, one of them holds its newest files."""
+        with asking("list the session's containers"):
+            rows = self._engine.api.containers(all=True, filters=self._owner.filters)
+        return [Container(self._engine, row["Id"]) for row in reversed(rows)]
+
+    def take(self, container: Container) -> bool:
+        """Make a stopped container the snapshot, and remove it. If that fails, it and the last snapshot stay.
+
+        Says whether it had the session's files, as one that is gone or was only a helper has not.
+        """
+        state = container.inspect()
+        has_files = bool(state and state["Config"]["Labels"].get("astra.role") == "sandbox")
+        if state and has_files:
+            with asking("snapshot the sandbox"):
+                if self._is_overgrown(state["Image"]):
+                    self._flatten(container, state["Config"])
+                else:
+                    self._commit(container.id)
+        container.remove()
+        self.prune()
+        return has_files
+
+    def purge(self) -> None:
+        """Remove all that the engine has of the session."""
+        for container in self.containers():
+            container.remove()
+        self.prune(keep_latest=False)
+        Volumes(self._engine, Spec(self._owner)).discard_all()
+
+    def prune(self, *, keep_latest: bool = True) -> None:
+        """Remove the session's images that its snapshot does not stand on. The engine refuses those that it does."""
+        latest = self.latest() if keep_latest else None
+        with asking("remove old snapshots"):
+            rows = self._engine.api.images(all=True, filters=self._owner.filters)
+            parents = {row["Id"]: row["ParentId"] for row in rows}
+            kept = latest["Id"] if latest else None
+            while kept in parents:
+                kept = parents.pop(kept)
+            while leaves := parents.keys() - parents.values():
+                for leaf in leaves:
+                    del parents[leaf]
+                    with suppress(APIError):  # Someone built on it, or runs it.
+                        # Pruning would climb on into a base image of the user's that has no tag.
+                        self._engine.api.remove_image(leaf, noprune=True)
+
+    def _is_overgrown(self, image: str) -> bool:
+        """Whether a chain is near the layer limit, or may be more old versions of files than it is files."""
+        history = self._engine.api.history(image)
+        ours = [entry["Size"] for entry in history if entry.get("Comment") == _COMMENT]
+        doubtful = sum(ours) - max(ours, default=0)
+        certain = sum(entry["Size"] for entry in history) - doubtful
+        layers = self._engine.api.inspect_image(image)["RootFS"]["Layers"]
+        return max(len(layers), len(ours)) >= _MAX_LAYERS or doubtful > max(certain, _TOLERATED_WASTE)
+
+    def _commit(self, container: str) -> None:
+        self._engine.patient_api.commit(container, _REPOSITORY, self._owner.session, _COMMENT)
+
+    def _flatten(self, container: Container, config: dict[str, Any]) -> None:
+        api = self._engine.patient_api
+        labels = [f"LABEL {name}={_quoted(value)}" for name, value in self._owner.labels.items()]
+        answer = api.import_image_from_data(api.export(container.id), changes=labels)
+        flat = json.loads(answer.splitlines()[-1]).get("status", "")
+        if not flat.startswith("sha256:"):
+            raise APIError(answer, explanation=answer)
+        # An import drops the image's settings. Committing a container that has them brings them back exactly.
+        scaffold = {"Image": flat, "Labels": config["Labels"] | {"astra.role": "scaffold"}}
+        created = api.create_container_from_config(config | scaffold)["Id"]
+        try:
+            self._commit(created)
+        finally:
+            Container(self._engine, created).remove()
+
+
+def _quoted(value: str) -> str:
+    """As one word of a Dockerfile."""
+    return json.dumps(value, ensure_ascii=False).replace("$", r"\$")

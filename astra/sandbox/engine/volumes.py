@@ -1,0 +1,84 @@
+"""Turning mounts into what the engine takes. Volumes have fixed names, so a session finds its own again."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from docker.errors import APIError, NotFound
+
+from astra.base.mounts import SHELF, Mount
+from astra.sandbox.engine.client import Engine, asking
+from astra.sandbox.engine.container import Container
+from astra.sandbox.spec import Owner, Spec
+
+
+class Volumes:
+    def __init__(self, engine: Engine, spec: Spec) -> None:
+        self._engine = engine
+        self._spec = spec
+        self._owner = spec.owner
+
+    def describe(self, mount: Mount, image: str, *, from_image: bool = False) -> dict[str, Any]:
+        if mount.source and not mount.carried:
+            source = self._nameable(mount.source)
+            return {"Type": "bind", "Source": source, "Target": mount.target, "ReadOnly": mount.read_only}
+        name = _name(self._owner, mount.target)
+        if mount.carried:
+            self._fill(name, mount.carried(), image)
+        return self._volume(name, mount.target, from_image=from_image) | {"ReadOnly": mount.read_only}
+
+    def discard(self, targets: Iterable[str], *, overlays: bool = False) -> None:
+        """Version 0.1 laid some volumes over a setup's. Such `overlays` have two more volumes each."""
+        parts = ("", "-upper", "-work") if overlays else ("",)
+        self._remove(_name(self._owner, target) + part for target in targets for part in parts)
+
+    def existing(self, targets: Iterable[str]) -> list[str]:
+        return [target for target in targets if self._find(_name(self._owner, target))]
+
+    def discard_all(self) -> None:
+        with asking("list volumes"):
+            found = self._engine.api.volumes(self._owner.filters)["Volumes"] or []
+        self._remove(volume["Name"] for volume in found)
+
+    def _volume(self, name: str, target: str, *, from_image: bool = False) -> dict[str, Any]:
+        options = {"Labels": self._owner.labels, "NoCopy": not from_image}
+        return {"Type": "volume", "Source": name, "Target": target, "VolumeOptions": options}
+
+    def _fill(self, name: str, tar: Iterable[bytes], image: str) -> None:
+        self._remove([name])
+        loader = Container.create(self._engine, self._spec, image, [self._volume(name, SHELF)])
+        try:
+            loader.unpack(tar, SHELF)
+        finally:
+            loader.remove()
+
+    def _find(self, name: str) -> dict[str, Any] | None:
+        with asking("inspect a volume"), suppress(NotFound):
+            return self._engine.api.inspect_volume(name)
+        return None
+
+    def _remove(self, names: Iterable[str]) -> None:
+        for name in names:
+            with asking("remove a volume"), suppress(APIError):  # It is gone already, or something still uses it.
+                self._engine.api.remove_volume(name)
+
+    def _nameable(self, source: Path) -> str:
+        """The engine's API is JSON, which cannot carry a path that is not UTF-8. A link to that path it can."""
+        if os.fsencode(source).decode(errors="replace") == str(source):
+            return str(source)
+        link = self._owner.folder / "links" / _digest(str(source))
+        link.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            link.symlink_to(source)
+        return str(link)
+
+
+def _name(owner: Owner, target: str) -> str:
+    return f"astra-{owner.session}-{_digest(target)}"
+
+
+def _digest(path: str) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:10]

@@ -1,0 +1,1 @@
+"""Running commands in a container, and ending the processes that they start."""

@@ -1,0 +1,59 @@
+"""An action's output, in bounded memory however much of it there is."""
+
+import codecs
+from collections.abc import Callable
+
+from astra.base.redaction import Redactor
+from astra.base.text import size
+
+Show = Callable[[str], object]
+
+_WIDEST_CHARACTER = 4
+
+
+class Output:
+    """Keeps the head and the tail. Only the head is shown live: a flood would drown the display too."""
+
+    def __init__(self, limit: int, show: Show, redactor: Redactor) -> None:
+        self._redacting = redactor.stream()
+        self._limit = limit
+        self._show = show
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._head = ""
+        self._tail = bytearray()
+        self._after_head = 0
+        self._room = limit // 2
+
+    def feed(self, data: bytes, *, last: bool = False) -> None:
+        data = self._redacting(data, last)  # Before the cut, which could leave half a secret.
+        while data and len(self._head) < self._room:
+            # No more bytes than there is room for characters, so that the head cannot overshoot.
+            free = self._room - len(self._head)
+            text, data = self._decoder.decode(data[:free]), data[free:]
+            self._head += text
+            if text:
+                self._show(text)
+        keep = self._limit * _WIDEST_CHARACTER
+        self._after_head += len(data)
+        self._tail += data[-keep:]
+        del self._tail[:-keep]
+
+    def finish(self) -> str:
+        """Show the rest, and return the whole: at most `limit` characters, and a line on what was cut."""
+        self.feed(b"", last=True)
+        rest = self._decoder.decode(self._tail, final=True)
+        room = self._limit - len(self._head)
+        if len(rest) > room or self._after_head > len(self._tail):
+            rest = rest[-room:]
+            cut = size(max(self._after_head - len(rest.encode()), 1))
+            rest = f"\n[... {cut} of output cut. Ask more narrowly, with head, tail, grep or sed -n ...]\n{rest}"
+        if rest:
+            self._show(rest)
+        return self._head + rest
+
+
+def clipped(text: str, limit: int) -> str:
+    """Output that is already redacted, cut to a smaller limit."""
+    kept = Output(limit, len, Redactor())
+    kept.feed(text.encode())
+    return kept.finish()

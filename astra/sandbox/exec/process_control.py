@@ -1,0 +1,76 @@
+"""Killing an action from inside the container, since Docker cannot kill an exec."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+
+from astra.sandbox.engine.container import Container
+from astra.sandbox.exec.processes import Beginning, Process, started_by
+from astra.sandbox.exec.shell import Shell
+
+_EVERYONE = "-1"
+
+
+class Warden:
+    def __init__(self, container: Container, user: str) -> None:
+        self._container = container
+        self._user = user
+        # Signals go by user, but reaching into a process takes its group too. So an action cannot talk to this one.
+        uid, _, gid = user.partition(":")
+        self.shell = Shell(container, f"{uid}:{65534 if gid == '65533' else 65533}", "process-control")
+
+    def processes(self) -> list[Process]:
+        table = []
+        for line in self.shell.call("processes", timeout=5).splitlines():
+            with suppress(ValueError):  # It exited while it was being read.
+                table.append(Process.parse(line))
+        return table
+
+    def kill(self, action: Beginning, grace: float = 0.5) -> bool:
+        """TERM and then KILL all that `action` started. Says whether everything is gone."""
+        self._signal("TERM", action)
+        deadline = time.monotonic() + grace
+        while started_by(action, self.processes()) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        for attempt in range(1, 6):
+            if not (doomed := self._signal("KILL", action)):
+                return True
+            if attempt > 1:
+                self._kill_as_their_owners(doomed)
+            time.sleep(0.05 * attempt)
+        return False
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Stop the user's processes for a moment. The engine's own pause deadlocks if an exec is just starting."""
+        self.shell.call("signal", "STOP", _EVERYONE)
+        try:
+            yield
+        finally:
+            self.shell.call("signal", "CONT", _EVERYONE)
+
+    def kill_the_rest(self) -> None:
+        """Kill all of the user's processes but this shell, and init's session, which keeps the container alive."""
+        with self.frozen():
+            own = self.shell.call("eval", "echo $$").strip().decode(errors="replace")
+            pids = {str(process.pid) for process in self.processes() if process.session != 1}
+            self.shell.call("signal", "KILL", *pids - {own, "1"})
+
+    def held_open(self) -> int:
+        """Bytes in files that are deleted but still open."""
+        with closing(Shell(self._container, self._user, "process-control")) as shell:
+            files = {tuple(line.split()) for line in shell.call("deleted_files").splitlines()}
+        return 512 * sum(int(file[-1]) for file in files if file and file[-1].isdigit())
+
+    def _signal(self, name: str, action: Beginning) -> list[str]:
+        # Freezing everyone first leaves no gap between listing and signalling for a process to fork through.
+        with self.frozen():
+            pids = [str(process.pid) for process in started_by(action, self.processes())]
+            self.shell.call("signal", name, *pids)
+        return pids
+
+    def _kill_as_their_owners(self, pids: list[str]) -> None:
+        """A root action can switch users, and without CAP_KILL only a process's own user can signal it."""
+        for uid in sorted(set(self.shell.call("owners", *pids).split()))[:8]:
+            with closing(Shell(self._container, uid.decode(errors="replace"), "process-control")) as shell:
+                shell.call("signal", "KILL", *pids)

@@ -1,0 +1,186 @@
+"""A container from its start to its stop, with the three shells that work in it."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from astra.base.mounts import WORKSPACE
+from astra.base.text import size
+from astra.base.threads import background, finishes
+from astra.cancel import Cancel
+from astra.errors import SandboxError
+from astra.messages import Result
+from astra.sandbox.engine.container import Container
+from astra.sandbox.exec.output import Output
+from astra.sandbox.exec.process_control import Warden
+from astra.sandbox.exec.processes import DAWN, jobs
+from astra.sandbox.exec.runner import Job, Runner
+from astra.sandbox.exec.shell import ROOT, Shell, ShellCallError, ShellLostError
+from astra.sandbox.facts import Facts
+from astra.sandbox.spec import Spec
+
+_QUIET_TOOLS = {
+    **dict.fromkeys(["PAGER", "GIT_PAGER", "MANPAGER"], "cat"),
+    **dict.fromkeys(["EDITOR", "VISUAL", "GIT_EDITOR"], "true"),
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "LANG": "C.UTF-8",
+    "GIT_TERMINAL_PROMPT": "0",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PIP_PROGRESS_BAR": "off",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "TQDM_DISABLE": "1",
+    "npm_config_progress": "false",
+    "npm_config_update_notifier": "false",
+    # Output that is still in a buffer is lost at a timeout. Bytecode goes stale when a file is edited twice within
+    # a second.
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",
+}
+_TOOLS = "bash git rg python3 pip pytest uv node npm go cargo java mvn ruby php gcc make curl jq"
+
+
+class BlindEngineError(SandboxError):
+    """The container cannot use this machine's files."""
+
+
+class Instance:
+    def __init__(self, container: Container, spec: Spec, user: str) -> None:
+        self.container = container
+        self.user, self.home = user, "/"
+        self.env = _QUIET_TOOLS | dict(spec.env)
+        self.steward = Shell(container, ROOT, "root-shell")
+        self.runner = Runner(container, user, self.env)
+        self.warden = Warden(container, user)
+        self.broken = False
+        """Only a restart can bring the container back under control."""
+        self.is_idle = False
+        """The last action is known to have left no job. If not, `has_jobs` can tell, but takes longer."""
+        self._own_pids: set[int] = set()
+        self._spec = spec
+
+    def open(self, volumes: list[str]) -> Facts:
+        self.container.start()
+        runner = background(self.runner.shell.open)
+        name, home = self.steward.call("prepare", *self.user.split(":"), *volumes).decode(errors="replace").splitlines()
+        runner.result()
+        background(self.warden.shell.open)  # Now, because in a process flood no exec can start.
+        self.home = home
+        self.runner.log_in(name, home)
+        self.runner.ready()
+        tools = self.runner.ask(f"for tool in {_TOOLS}; do command -v $tool >/dev/null && echo $tool; done").split()
+        return Facts(self.steward.call("system").decode(errors="replace").strip()[:80], name, tools)
+
+    def check_mount(self, folder: Path, *, writable: bool) -> None:
+        """An engine on another machine mounts its own folder of that name, so leave a mark here and look for it."""
+        mark = folder / self._spec.owner.mark
+        usable = self.runner.ask(f"[ -r {WORKSPACE}/. ] && [ -{'w' if writable else 'r'} {WORKSPACE}/. ] && echo yes")
+        with suppress(OSError):  # If the host cannot write here either, there is nothing that could go missing.
+            mark.mkdir(exist_ok=True)
+            try:
+                self.steward.call("test", "-d", f"{WORKSPACE}/{mark.name}")
+            except ShellCallError:
+                if usable or not self.container.engine.has("selinux"):
+                    raise BlindEngineError(f"The engine cannot see {folder}.") from None
+            finally:
+                mark.rmdir()
+        if not usable:
+            raise BlindEngineError(self._why_unusable(folder))
+
+    def execute(
+        self, script: str, timeout: float | None, cancel: Cancel, show: Callable[[str], object], max_output: int = 0
+    ) -> Result:
+        """Call `runner.ready` first."""
+        output = Output(max_output or self._spec.max_output, show, self._spec.redactor)
+        self.is_idle = False
+        job = self.runner.start(script, output.feed)
+        if not finishes(job.ended, cancel, timeout):
+            cause = "was interrupted" if cancel.reason else f"timed out after {timeout:g} seconds"
+            exception = f"The action {cause}, and all that it started was killed."
+        elif ended := job.ended.result():
+            self.is_idle = ended.pids <= self._own_pids
+            if self.is_idle:
+                self.runner.release_soon()
+            else:
+                self.runner.release()
+            limit = size(self._spec.resources.memory)
+            exception = f"Out of memory: a process was killed at the limit of {limit}." if ended.out_of_memory else ""
+            return Result(output.finish(), ended.status, exception)
+        else:
+            exception = "The action was cut off, because the sandbox's own shell was killed. It may have run in part."
+        self._kill(job)
+        return Result(output.finish(), -1, exception)
+
+    def pack(self, paths: list[bytes]) -> IO[bytes]:
+        """A temporary file with a tar of `paths`."""
+        spool = tempfile.TemporaryFile(dir=self._spec.owner.home)  # noqa: SIM115
+
+        def take(data: bytes) -> None:
+            spool.write(data)
+            if spool.tell() > self._spec.resources.disk:
+                raise ShellCallError("The sandbox's files pass the disk limit.")
+
+        try:
+            self.steward.stream("pack", *map(os.fsdecode, paths), sink=take, timeout=900)
+            if not spool.tell():
+                raise ShellCallError("The sandbox's tar wrote nothing.")
+        except BaseException:
+            spool.close()
+            raise
+        spool.seek(0)
+        return spool
+
+    def has_jobs(self) -> bool:
+        table = self.warden.processes()
+        running = jobs(table)
+        self._own_pids = {process.pid for process in table} - {job.pid for job in running}
+        return bool(running)
+
+    def end_jobs(self) -> bool:
+        """Give background jobs, such as a database, a moment to put their files in order. Says if there were any."""
+        if not self.has_jobs():
+            return False
+        if not self.warden.kill(DAWN, grace=2):
+            raise ShellLostError("A background job in the sandbox could not be killed.")
+        return True
+
+    def kill_everyone(self) -> None:
+        """Also what may be hiding among astra's own shells, which are opened again when next needed."""
+        self.warden.kill_the_rest()
+        self.runner.close()
+
+    def close(self) -> None:
+        self.broken = True
+        for shell in (self.runner, self.warden.shell, self.steward):
+            shell.close()
+
+    def _kill(self, job: Job) -> None:
+        finishes(job.begun, Cancel(), timeout=1)
+        for _ in range(2):  # The action may have stopped or killed the first warden.
+            with suppress(ShellLostError):
+                process = job.begun.result() if job.begun.done() else None
+                self.broken = not (process and self.warden.kill(process))
+                break
+        else:
+            self.broken = True
+        if finishes(job.ended, Cancel(), timeout=0 if self.broken else 1) and job.ended.result():
+            self.runner.release()
+        else:
+            self.runner.close()
+            finishes(job.ended, Cancel(), timeout=1)
+
+    def _why_unusable(self, folder: Path) -> str:
+        if self.container.engine.has("selinux"):
+            return f"SELinux keeps the sandbox out of {folder}, unless: chcon -Rt container_file_t FOLDER"
+        return f"The sandbox's user ({self.user}) cannot write to {folder}."
+
+
+def choose_user(spec: Spec, folder: Path, *, rootless: bool) -> str:
+    """A rootless engine maps the container's root to its own user, and every other id to one that owns nothing."""
+    if spec.user:
+        return spec.user if ":" in spec.user else f"{spec.user}:{spec.user}"
+    status = os.stat(folder)
+    return ROOT if rootless else f"{status.st_uid}:{status.st_gid}"

@@ -1,0 +1,120 @@
+"""A POSIX shell that stays open in the container. A call to it takes a millisecond; a new exec takes fifty."""
+
+import os
+import secrets
+import shlex
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Any
+
+from astra.base.mounts import PRIVATE
+from astra.errors import SandboxError
+from astra.sandbox.engine.channel import Channel, ChannelClosedError, Sink
+from astra.sandbox.engine.client import Engine
+from astra.sandbox.engine.container import Container
+from astra.sandbox.exec.scripts import script
+from astra.sandbox.spec import Spec
+
+ROOT = "0:0"
+_MAX_ANSWER = 256 << 20
+
+
+class ShellLostError(SandboxError):
+    """The shell was killed, stopped answering or could not be opened."""
+
+
+class ShellCallError(SandboxError):
+    """A call exited with a status other than 0."""
+
+
+def new_marker() -> str:
+    """Ends a piece of output. Its first character is rare in text and occurs in it only once."""
+    return f"\x1e{secrets.token_hex(12)}"
+
+
+class Shell:
+    """Loads the functions of `scripts/<library>.sh` and calls them. It is opened again if it has died."""
+
+    def __init__(self, container: Container, user: str, library: str, env: Mapping[str, str] | None = None) -> None:
+        self._container = container
+        self._user = user
+        self._library = library
+        self._env = env
+        self._channel: Channel | None = None
+        self._turn = threading.RLock()
+
+    def open(self) -> Channel:
+        """The channel to a shell that has just proved to be alive and idle."""
+        with self._turn:
+            if self._channel:
+                try:
+                    self.exchange(self._channel, ":", timeout=2)
+                    return self._channel
+                except ShellLostError:
+                    pass
+            try:
+                channel = self._channel = self._container.open(["/bin/sh"], self._user, self._env)
+            except SandboxError as error:
+                raise ShellLostError(str(error)) from error
+            self.exchange(channel, f"astra_private={PRIVATE}\n{script(self._library)}\n:", timeout=10)
+            return channel
+
+    def call(self, *words: str, timeout: float = 10) -> bytes:
+        answer = bytearray()
+
+        def collect(data: bytes) -> None:
+            answer.extend(data)
+            if len(answer) > _MAX_ANSWER:
+                raise ChannelClosedError
+
+        self.stream(*words, sink=collect, timeout=timeout)
+        return bytes(answer)
+
+    def run(self, name: str, *arguments: str, timeout: float = 60) -> bytes:
+        """Run `scripts/<name>.sh` in a subshell."""
+        return self.call("eval", f"(set -- {shlex.join(arguments)}\n{script(name)})", timeout=timeout)
+
+    def stream(self, *words: str, sink: Sink, timeout: float | None) -> None:
+        with self._turn:
+            channel = self.open()
+            if self.exchange(channel, f"{shlex.join(words)} </dev/null", timeout, sink) != b"0":
+                raise ShellCallError(f"A command of astra's failed in the sandbox: {_complaint(channel)}")
+
+    def close(self) -> None:
+        if channel := self._channel:
+            self._channel = None
+            channel.close()
+
+    def exchange(
+        self, channel: Channel, text: str, timeout: float | None, sink: Sink = len, answers_with: str = ""
+    ) -> bytes:
+        """Run `text` and return its status; or, if it never returns, wait for the marker that it `answers_with`."""
+        marker, channel.complaint = answers_with or new_marker(), b""
+        try:
+            with channel.within(timeout):
+                channel.send(os.fsencode(f"{text}\n" if answers_with else f'{text}\necho "{marker}$?"\n'))
+                return channel.read_until(marker.encode(), sink)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, ChannelClosedError):
+                raise ShellLostError(f"The sandbox's shell stopped answering. {_complaint(channel)}".strip()) from error
+            raise
+
+
+@contextmanager
+def scratch_steward(
+    engine: Engine, spec: Spec, image: str, mounts: Iterable[Mapping[str, Any]] = ()
+) -> Iterator[Shell]:
+    """A root shell in a container that is thrown away afterwards."""
+    container = Container.create(engine, spec, image, mounts)
+    try:
+        container.start()
+        with closing(Shell(container, ROOT, "root-shell")) as steward:
+            yield steward
+    finally:
+        container.remove()
+
+
+def _complaint(channel: Channel) -> str:
+    return channel.complaint.decode(errors="replace").strip()

@@ -1,0 +1,74 @@
+"""A real terminal in the sandbox."""
+
+import os
+import select
+import signal
+import socket
+import sys
+import termios
+import tty
+from contextlib import suppress
+from typing import Any
+
+from astra.base.mounts import WORKSPACE
+from astra.sandbox.engine.client import asking
+from astra.sandbox.exec.running_container import Instance
+
+_FOR_PROGRAMS_ONLY = (
+    "PAGER",
+    "GIT_PAGER",
+    "MANPAGER",
+    "EDITOR",
+    "VISUAL",
+    "GIT_EDITOR",
+    "NO_COLOR",
+    "GIT_TERMINAL_PROMPT",
+)
+
+
+def attach(instance: Instance) -> int:
+    """Connect this process's terminal to a shell until that exits. Returns its exit code."""
+    api = instance.container.engine.api
+    env = {name: value for name, value in instance.env.items() if name not in _FOR_PROGRAMS_ONLY}
+    # The shell waits for a line first, because the SDK drops output that comes early.
+    start = f'read -r _; {instance.runner.profile}; exec "$(command -v bash || echo /bin/sh)"'
+    with asking("open a shell in the sandbox"):
+        created = api.exec_create(
+            instance.container.id,
+            ["/bin/sh", "-c", start],
+            stdin=True,
+            tty=True,
+            user=instance.user,
+            environment=env | {"TERM": os.environ.get("TERM", "xterm")},
+            workdir=WORKSPACE,
+        )["Id"]
+        attached: Any = api.exec_start(created, tty=True, socket=True)
+
+        def resize(*_: object) -> None:
+            with suppress(OSError):
+                api.exec_resize(created, *reversed(os.get_terminal_size(0)))
+
+        saved, previous = termios.tcgetattr(0), signal.signal(signal.SIGWINCH, resize)
+        try:
+            resize()
+            tty.setraw(0, termios.TCSANOW)
+            _relay(getattr(attached, "_sock", attached))
+        finally:
+            termios.tcsetattr(0, termios.TCSADRAIN, saved)
+            signal.signal(signal.SIGWINCH, previous)
+            attached._response.close()
+        return int(api.exec_inspect(created)["ExitCode"] or 0)
+
+
+def _relay(stream: socket.socket) -> None:
+    stream.sendall(b"\n")
+    while True:
+        ready = select.select([0, stream.fileno()], [], [])[0]
+        is_output = stream.fileno() in ready
+        if not (data := stream.recv(1 << 16) if is_output else os.read(0, 1 << 16)):
+            return
+        if is_output:
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+        else:
+            stream.sendall(data)

@@ -1,0 +1,1 @@
+"""What astra keeps on disk: conversations in `sessions`, and the contents of folders in `trees`."""

@@ -1,0 +1,122 @@
+"""One conversation, saved as it grows."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import BaseModel, Field, field_serializer
+
+from astra.info import Info
+from astra.messages import Message, Record
+from astra.storage.sessions.database import Database
+from astra.storage.sessions.state import State
+
+
+class Header(Record):
+    """All but a session's entries. A file from the Node.js astra has no workspace and no options."""
+
+    id: str
+    created: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    title: str | None = None
+    info: Info = Info()
+    workspace: str | None = None
+    options: dict[str, Any] = {}
+    """The settings to resume with. They hold no key and no value of `--env`."""
+    state: State = Field(default_factory=State)
+
+    @field_serializer("state")
+    def _without_defaults(self, state: State) -> dict[str, Any]:
+        return state.model_dump(exclude_defaults=True)
+
+
+def to_json(record: BaseModel) -> str:
+    """By way of `json`, which unlike pydantic can write a path that is not UTF-8."""
+    return json.dumps(record.model_dump(exclude_none=True))
+
+
+class Session:
+    """Each kind of entry has one writer at a time. Any thread may `save`."""
+
+    def __init__(self, database: Database, header: Header) -> None:
+        self.header = header
+        self.redact: Callable[[str], str] = str
+        self.counts_as_use = True
+        """Whether a write makes this the newest session."""
+        self._database = database
+        self.messages = [Message.model_validate(entry) for entry in self.entries("message")]
+
+    @property
+    def id(self) -> str:
+        return self.header.id
+
+    @property
+    def info(self) -> Info:
+        return self.header.info
+
+    @property
+    def state(self) -> State:
+        return self.header.state
+
+    def append(self, *messages: Message) -> None:
+        """Add messages and save the header with them, all or nothing."""
+        added = [self._redacted(message) for message in messages]
+        self.write("message", len(self.messages), *added)
+        self.messages += added
+
+    def replace_last(self, message: Message) -> None:
+        message = self._redacted(message)
+        self.write("message", len(self.messages) - 1, message)
+        self.messages[-1] = message
+
+    def save(self) -> None:
+        """Save the header alone."""
+        with self._database.transaction() as connection:
+            self._save_header(connection)
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Store all that is written during the block, to any session of this home, or none of it."""
+        with self._database.transaction() as connection:
+            self._save_header(connection)
+            yield
+
+    def truncate(self, length: int) -> None:
+        self.write("message", length)
+        del self.messages[length:]
+
+    def _redacted(self, message: Message) -> Message:
+        texts = {name: self.redact(text) for name, text in message.extra if isinstance(text, str)}
+        return Message(
+            role=message.role, content=self.redact(message.content), extra=message.extra.model_copy(update=texts)
+        )
+
+    def entries(self, kind: str) -> list[Any]:
+        query = "SELECT body FROM entries WHERE session = ? AND kind = ? ORDER BY position"
+        return [json.loads(body) for (body,) in self._database.rows(query, self.id, kind)]
+
+    def write(self, kind: str, keep: int, *records: BaseModel) -> None:
+        """Keep that many entries of one kind, and put `records` after them. Stored positions may have gaps."""
+        bodies = [to_json(record) for record in records]
+        with self._database.transaction() as connection:
+            self._save_header(connection)
+            (start,) = connection.execute(
+                "SELECT coalesce(max(position) + 1, 0) FROM "
+                "(SELECT position FROM entries WHERE session = ? AND kind = ? ORDER BY position LIMIT ?)",
+                (self.id, kind, keep),
+            ).fetchone()
+            connection.execute(
+                "DELETE FROM entries WHERE session = ? AND kind = ? AND position >= ?", (self.id, kind, start)
+            )
+            rows = [(self.id, kind, at, body) for at, body in enumerate(bodies, start)]
+            connection.executemany("INSERT INTO entries VALUES (?, ?, ?, ?)", rows)
+
+    def _save_header(self, connection: sqlite3.Connection) -> None:
+        connection.execute(
+            "INSERT INTO sessions VALUES (?, ?, ?) "
+            "ON CONFLICT (id) DO UPDATE SET updated = max(updated, excluded.updated), header = excluded.header",
+            (self.id, time.time() if self.counts_as_use else 0, to_json(self.header)),
+        )

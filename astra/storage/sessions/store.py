@@ -1,0 +1,45 @@
+"""Making and loading the sessions of one home."""
+
+import json
+import secrets
+from collections.abc import Iterator
+from contextlib import suppress
+
+from astra.base.files import write_atomically
+from astra.errors import UsageError
+from astra.storage.sessions import trajectory
+from astra.storage.sessions.catalogue import Catalogue
+from astra.storage.sessions.session import Header, Session
+
+
+class SessionStore(Catalogue):
+    def new(self, workspace: str | None) -> Session:
+        """It is stored once something is written to it."""
+        while self.database.rows("SELECT 1 FROM sessions WHERE id = ?", identity := secrets.token_hex(4)):
+            pass
+        return Session(self.database, Header(id=identity, workspace=workspace))
+
+    def header(self, session: str) -> Header | None:
+        for (header,) in self.database.rows("SELECT header FROM sessions WHERE id = ?", session):
+            return Header.model_validate(json.loads(header))
+        return None
+
+    def headers(self, *, scratch: bool = False) -> Iterator[Header]:
+        for identity in self.updated(scratch=scratch):
+            if header := self.header(identity):
+                yield header
+            else:
+                with suppress(UsageError):  # Opening it says what is wrong with it.
+                    yield trajectory.read(self.file(identity))[0]
+
+    def load(self, name: str) -> Session:
+        identity = self.resolve(name)
+        if stored := self.header(identity):
+            return Session(self.database, stored)
+        header, messages = trajectory.read(self.file(identity))
+        session = Session(self.database, header)
+        session.append(*messages)
+        return session
+
+    def write_file(self, session: Session) -> None:
+        write_atomically(self.file(session.id), trajectory.dump(session))

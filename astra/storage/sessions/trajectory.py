@@ -1,0 +1,42 @@
+"""The `astra-1` file, which the Node.js astra writes too."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from astra.errors import UsageError
+from astra.messages import Message, Record
+from astra.storage.sessions.session import Header, Session
+
+
+class _File(Record):
+    trajectory_format: Literal["astra-1"]
+    messages: list[Message]
+
+
+def as_dict(session: Session) -> dict[str, Any]:
+    return {
+        "trajectory_format": "astra-1",
+        **session.header.model_dump(exclude={"options", "state"}),
+        "messages": [message.model_dump(exclude_none=True) for message in session.messages],
+    }
+
+
+def dump(session: Session) -> bytes:
+    return json.dumps(as_dict(session)).encode() + b"\n"
+
+
+def read(path: Path) -> tuple[Header, list[Message]]:
+    """The file's name is the session's id. What it says of a workspace or of options is not believed."""
+    try:
+        found = _File.model_validate(json.loads(path.read_bytes()))
+        trusted: dict[str, Any] = {"id": path.stem, "workspace": None, "options": {}, "state": {}}
+        return Header.model_validate((found.model_extra or {}) | trusted), found.messages
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+    except (OSError, ValueError, RecursionError) as error:
+        cause = str(error)
+    raise UsageError(f"{path} is not an astra-1 session ({cause}). Repair or remove the file.")

@@ -1,0 +1,116 @@
+"""Three-way merges, of one path and of whole trees."""
+
+import io
+import stat
+
+from astra.storage.trees import objects, sqlite
+from astra.storage.trees.objects import EMPTY, Entry, Put, same
+from astra.storage.trees.store import Store
+
+MERGE_BYTES = 16 << 20
+
+
+class Clash(Exception):
+    """Both sides changed a path, and neither change can be kept without losing the other."""
+
+
+def merge_trees(store: Store, owner: str, base: str, ours: str, theirs: str) -> tuple[str, dict[str, str]]:
+    """Pin `ours` with the changes from `base` to `theirs` in it, and return that tree and the clashes.
+
+    At the path of a clash, and beneath it, `ours` stands.
+    """
+    clashes: dict[str, str] = {}
+    if ours == base or theirs in (base, ours):
+        return (theirs if ours == base else ours), clashes
+    with store.writing(owner) as batch:
+        return batch.pin(_merge_folders(store, batch.put, "", (base, ours, theirs), clashes)), clashes
+
+
+def _merge_folders(store: Store, put: Put, prefix: str, ids: tuple[str, ...], clashes: dict[str, str]) -> str:
+    if ids[1] == ids[0] or ids[2] in ids[:2]:
+        return ids[2] if ids[1] == ids[0] else ids[1]
+    sides = base, ours, theirs = [store.entries(id) for id in ids]
+    merged = dict(ours)
+    for name in base.keys() | theirs.keys():
+        if base.get(name) == theirs.get(name):
+            continue
+        entries = [side.get(name) for side in sides]
+        try:
+            _refuse_half_a_database(store, name, base, ours, theirs)
+            if all(not entry or entry.is_folder for entry in entries[1:]) and any(entries[1:]):
+                inner = tuple(entry.id if entry and entry.is_folder else EMPTY for entry in entries)
+                entry = _merged_folder(_merge_folders(store, put, f"{prefix}{name}/", inner, clashes), *entries)
+            elif any(entry and entry.is_folder for entry in entries) and entries[1] not in (entries[0], entries[2]):
+                raise Clash("a folder and a file both want that name")
+            else:
+                entry = entries[2] if entries[1] == entries[0] else merge(store, *entries, put=put)
+        except Clash as clash:
+            clashes[prefix + name] = str(clash)
+            continue
+        if entry:
+            merged[name] = entry
+        else:
+            merged.pop(name, None)
+    return objects.put_folder(put, merged)
+
+
+def _merged_folder(id: str, base: Entry | None, ours: Entry | None, theirs: Entry | None) -> Entry | None:
+    """A folder that one side deleted stays for as long as the other side has something new in it."""
+    if base and base.is_folder and not (ours and theirs) and id == EMPTY:
+        return None
+    chosen = theirs if not ours or (theirs and base and ours.mode == base.mode) else ours
+    return chosen and chosen._replace(id=id)
+
+
+def _refuse_half_a_database(store: Store, name: str, *sides: dict[str, Entry]) -> None:
+    names = sqlite.members(sqlite.database_of(name))
+    versions = base, ours, theirs = [[side.get(member) for member in names] for side in sides]
+    if any(entry for side in versions for entry in side[1:]) and ours not in (base, theirs):
+        files = (side[0] for side in versions if side[0] and side[0].is_file and side[0].id)
+        if any(next(store.chunks(file.id)).startswith(sqlite.MAGIC) for file in files):
+            raise Clash("that database has been changed since")
+
+
+def merge(
+    store: Store, base: Entry | None, ours: Entry | None, theirs: Entry | None, *, put: Put | None = None
+) -> Entry | None:
+    """`ours`, with the change from `base` to `theirs` made to it too. Raises Clash.
+
+    Without `put`, merged text is only held in memory.
+    """
+    if same(ours, theirs) or same(base, theirs):
+        return ours
+    if any(entry and not entry.id for entry in (base, ours, theirs)):
+        raise Clash("it was too large or unreadable, so one of its versions is not recorded")
+    if same(ours, base):
+        return theirs
+    if not ours:
+        raise Clash("it has been deleted since")
+    if theirs and ours.is_folder and theirs.is_folder:
+        return ours
+    if not base:
+        raise Clash("something else is there now")
+    if not theirs or len({stat.S_IFMT(entry.mode) for entry in (base, ours, theirs)}) > 1:
+        raise Clash("it has been changed since")
+    mode = theirs.mode if ours.mode == base.mode else ours.mode
+    if theirs.id in (base.id, ours.id):
+        return ours._replace(mode=mode)
+    if ours.id == base.id:
+        return theirs._replace(mode=mode)
+    merged = _merge_text(store, base, ours, theirs)
+    return Entry(mode, *objects.put_content(put or store.hold, io.BytesIO(merged).read, len(merged)))
+
+
+def _merge_text(store: Store, base: Entry, ours: Entry, theirs: Entry) -> bytes:
+    from astra.base.untrusted.git import GitError
+    from astra.storage.trees.scratch import scratch_git
+
+    if not ours.is_file or max(base.size, ours.size, theirs.size) > MERGE_BYTES:
+        raise Clash("it has been changed since")
+    with scratch_git() as git:
+        for name, entry in ("ours", ours), ("base", base), ("theirs", theirs):
+            (git.work_tree / name).write_bytes(store.read(entry.id))
+        try:
+            return git("merge-file", "--stdout", "ours", "base", "theirs", timeout=20)
+        except GitError as error:
+            raise Clash("it has been changed since, and git could not merge the two edits") from error

@@ -1,0 +1,205 @@
+"""The objects that all sessions share, and the pins that keep them.
+
+An object is written with or after all that it names, and garbage goes in one transaction. So wherever a process is
+killed, each object that is there is whole, down to its last leaf.
+"""
+
+import fcntl
+import sys
+from collections.abc import Iterable, Iterator, Set
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+from astra.errors import StorageError
+from astra.storage.trees import objects
+from astra.storage.trees.database import Database
+from astra.storage.trees.objects import Entry
+from astra.storage.trees.streams import Source, as_file
+
+_IDS_A_QUERY = 500
+_BATCH_BYTES = 4 << 20
+_ROW_BYTES = 256  # What a waiting row costs in memory besides its data.
+
+
+class Store:
+    """Threads may share one, and processes may share its folder. Whatever makes a tree or stream also pins it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.database = Database(folder)
+        self._held = {objects.EMPTY: (objects.ENTRIES, b""), objects.EMPTY_FILE.id: (objects.BYTES, b"")}
+        self._recent_entries = lru_cache(maxsize=256)(self._load_entries)
+
+    def close(self) -> None:
+        self.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def put_stream(self, owner: str, source: Source) -> str:
+        with self.writing(owner) as batch:
+            _, id = objects.put_content(batch.put, as_file(source).read, sys.maxsize)
+            return batch.pin(id)
+
+    def chunks(self, id: str) -> Iterator[bytes]:
+        """A stream, a file or a link's target, a megabyte at a time."""
+        kind, data = self.load(id)
+        if kind == objects.CHUNKS:
+            yield from (self.load(part)[1] for part in objects.parse_ids(data))
+        else:
+            yield data
+
+    def read(self, id: str) -> bytes:
+        return b"".join(self.chunks(id))
+
+    def read_all(self, ids: Iterable[str]) -> dict[str, bytes]:
+        """The first few hundred of these small files, in one query. Any that is missing or damaged is left out."""
+        wanted = [bytes.fromhex(id) for id in islice(ids, _IDS_A_QUERY)]
+        query = f"SELECT kind, data FROM objects WHERE id IN ({','.join('?' * len(wanted))})"
+        return {objects.identify(kind, data): data for kind, data in self.database.rows(query, *wanted)}
+
+    def entries(self, tree: str) -> dict[str, Entry]:
+        return dict(self._recent_entries(tree))
+
+    def _load_entries(self, tree: str) -> dict[str, Entry]:
+        kind, data = self.load(tree)
+        if kind == objects.ENTRIES:
+            return objects.parse_entries(data)
+        return {name: entry for shard in objects.parse_ids(data) for name, entry in self._load_entries(shard).items()}
+
+    def find(self, tree: str, path: str) -> Entry | None:
+        name, _, rest = path.partition("/")
+        entry = self._recent_entries(tree).get(name)
+        if not rest:
+            return entry
+        return self.find(entry.id, rest) if entry and entry.is_folder and entry.id else None
+
+    def walk(self, tree: str, prefix: str = "") -> Iterator[tuple[str, Entry]]:
+        """Every path in `tree` by name, each folder before what it holds."""
+        for name, entry in sorted(self.entries(tree).items()):
+            yield prefix + name, entry
+            if entry.is_folder and entry.id:
+                yield from self.walk(entry.id, f"{prefix}{name}/")
+
+    def entries_at(self, tree: str, prefix: str) -> dict[str, Entry]:
+        """What the folder with this prefix holds, or nothing if there is no such folder."""
+        folder = self.find(tree, prefix[:-1]) if prefix else Entry(objects.FOLDER_MODE, 0, tree)
+        return self.entries(folder.id) if folder and folder.is_folder and folder.id else {}
+
+    def holds_files(self, tree: str, folder: str) -> bool:
+        """Whether a file or link lies anywhere beneath `folder`."""
+        entry = self.find(tree, folder)
+        inside = self.walk(entry.id) if entry and entry.is_folder and entry.id else ()
+        return any(not found.is_folder for _, found in inside)
+
+    def pin(self, owner: str, *ids: str) -> None:
+        """Keep trees or streams for one more owner, such as a fork. Pinning twice is pinning once."""
+        with self.writing(owner) as batch:
+            for id in ids:
+                self.load(id)
+                batch.pin(id)
+
+    def unpin(self, owner: str, id: str) -> None:
+        self.database.rows("DELETE FROM pins WHERE owner = ? AND id = ?", owner, id)
+
+    def keep_only(self, owner: str, ids: Set[str]) -> None:
+        for (id,) in self.database.rows("SELECT id FROM pins WHERE owner = ?", owner):
+            if id not in ids:
+                self.unpin(owner, id)
+
+    def release(self, owner: str) -> None:
+        """Drop all of an owner's pins. The disk is freed when garbage is next collected."""
+        with self.database.transaction() as connection:
+            connection.execute("DELETE FROM pins WHERE owner = ?", (owner,))
+            connection.execute("DELETE FROM usage WHERE owner = ?", (owner,))
+
+    def usage(self) -> dict[str, int]:
+        """The bytes that each owner added. Collecting garbage passes what is still shared on to its next owner."""
+        return dict(self.database.rows("SELECT owner, bytes FROM usage"))
+
+    def usage_of(self, owner: str) -> int:
+        return sum(count for (count,) in self.database.rows("SELECT bytes FROM usage WHERE owner = ?", owner))
+
+    def hold(self, kind: bytes, data: bytes) -> str:
+        """Make an object readable without writing it, for a merge that may be shown and never applied."""
+        id = objects.identify(kind, data)
+        self._held[id] = kind, data
+        return id
+
+    def load(self, id: str) -> tuple[bytes, bytes]:
+        if held := self._held.get(id):
+            return held
+        for kind, data in self.database.rows("SELECT kind, data FROM objects WHERE id = ?", bytes.fromhex(id)):
+            if objects.identify(kind, data) == id:
+                return kind, data
+        raise StorageError(
+            f"Checkpoint data {id[:12]} in {self.database.folder} is missing or damaged. "
+            "Use another step, or remove the session."
+        )
+
+    @contextmanager
+    def writing(self, owner: str) -> Iterator["Batch"]:
+        """No garbage is collected during the block, so what it finds or puts stays until it is pinned."""
+        with ExitStack() as stack:
+            with self.database.lock("gate", fcntl.LOCK_SH):
+                stack.enter_context(self.database.lock("writers", fcntl.LOCK_SH))
+            batch = Batch(self.database, owner)
+            yield batch
+            batch.flush()
+
+
+class Batch:
+    """Writes gathered into short transactions, so that other processes get their turn."""
+
+    def __init__(self, database: Database, owner: str) -> None:
+        self._database = database
+        self._owner = owner
+        self._objects: list[tuple[bytes, bytes, bytes]] = []
+        self._stamps: list[tuple[bytes, str, bytes]] = []
+        self._pins: list[tuple[str, str]] = []
+        self._waiting = 0
+
+    def put(self, kind: bytes, data: bytes) -> str:
+        id = objects.identify(kind, data)
+        self._objects.append((bytes.fromhex(id), kind, data))
+        self._grow(len(data))
+        return id
+
+    def pin(self, id: str) -> str:
+        if not self._database.rows("SELECT 1 FROM pins WHERE owner = ? AND id = ?", self._owner, id):
+            self._pins.append((self._owner, id))
+        return id
+
+    def recall(self, folder: bytes) -> tuple[str, bytes] | None:
+        """The tree and stamps last remembered for a folder on the host. Both go when that tree is collected."""
+        rows = self._database.rows("SELECT tree, stamps FROM stamps WHERE folder = ?", folder)
+        return rows[0] if rows else None
+
+    def remember(self, folder: bytes, tree: str, stamps: bytes) -> None:
+        self._stamps.append((folder, tree, stamps))
+        self._grow(len(stamps))
+
+    def _grow(self, count: int) -> None:
+        self._waiting += count + _ROW_BYTES
+        if self._waiting > _BATCH_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if not (self._waiting or self._pins):
+            return
+        with self._database.transaction() as connection:
+            (last,) = connection.execute("SELECT coalesce(max(rowid), 0) FROM objects").fetchone()
+            connection.executemany("INSERT OR IGNORE INTO objects VALUES (?, ?, ?)", self._objects)
+            connection.executemany("INSERT OR REPLACE INTO stamps VALUES (?, ?, ?)", self._stamps)
+            connection.executemany("INSERT OR IGNORE INTO pins VALUES (?, ?)", self._pins)
+            connection.execute(
+                "INSERT INTO usage SELECT ?, coalesce(sum(length(data)), 0) FROM objects WHERE rowid > ? "
+                "ON CONFLICT (owner) DO UPDATE SET bytes = bytes + excluded.bytes",
+                (self._owner, last),
+            )
+        self._objects, self._stamps, self._pins, self._waiting = [], [], [], 0

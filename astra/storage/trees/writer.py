@@ -1,0 +1,209 @@
+"""Making changes in a folder that is in use. A path is replaced or removed only if it holds what the store does."""
+
+import errno
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from astra.base.untrusted import paths
+from astra.errors import StorageError
+from astra.storage.trees import drafts, live, sqlite
+from astra.storage.trees.changes import Change
+from astra.storage.trees.objects import Entry
+from astra.storage.trees.progress import Phase, Progress
+from astra.storage.trees.rules import lineage
+from astra.storage.trees.store import Store
+
+MOVED = "it has just changed"
+COLLIDES = "another name there differs only in letter case or Unicode form"
+OPEN = "a program has it open"
+OCCUPIED = "its folder holds files that astra leaves alone"
+
+_Work = Callable[[int, str, Change], object]
+
+
+class _RefusedError(Exception):
+    """Its message says why the path was left as it is."""
+
+
+def write(store: Store, folder: Path, changes: Sequence[Change], draft: str) -> dict[str, str]:
+    """Make `changes`, which are in order of path. Returns the paths that were left as they are, with the reasons.
+
+    After `progress.begin` and a kill, doing it again with the same name for its `draft` files finishes the work.
+    A folder that is to go stays if anything else is in it, and that is no failure.
+    """
+    with closing(Progress(store, folder, draft)) as progress:
+        writer = _Writer(store, folder, draft, progress)
+        if progress.is_resumed:
+            writer.each(writer.settle, changes)
+        writer.each(writer.check_database, changes)
+        writer.keep_databases_whole(changes)
+        writer.each(writer.remove, (change for change in reversed(changes) if _needs_room(change)), "remove")
+        writer.each(writer.put, (change for change in changes if change.after), "put")
+        # Last and from the inside out, since a folder's mode may shut the door on what it holds.
+        writer.each(writer.finish, (c for c in reversed(changes) if c.after and c.after.is_folder))
+    return writer.failures
+
+
+def _needs_room(change: Change) -> bool:
+    """Only files and links can take each other's place in one rename."""
+    return change.before is not None and (not change.after or change.before.is_folder != change.after.is_folder)
+
+
+class _Writer:
+    def __init__(self, store: Store, root: Path, draft: str, progress: Progress) -> None:
+        self._store, self._root, self._draft, self._progress = store, root, draft, progress
+        self._owner = live.owner_of(os.stat(root))
+        self._above_failures: dict[str, str] = {}
+        self.failures: dict[str, str] = {}
+
+    def each(self, work: _Work, changes: Iterable[Change], phase: Phase | None = None) -> None:
+        """What has become of a path since its change was made is no failure, and the change is not made again."""
+        for change in changes:
+            if phase and self._progress.has(phase, change.path):
+                continue
+            if reason := self._reason_above(change.path) or self._attempt(work, change):
+                if not self._progress.has("put" if change.after else "remove", change.path):
+                    self._fail(change.path, reason)
+            elif phase:
+                self._progress.note(phase, change.path)
+
+    def _reason_above(self, path: str) -> str:
+        return next((self.failures[at] for at in lineage(path) if at in self.failures), "")
+
+    def _attempt(self, work: _Work, change: Change) -> str:
+        """Returns why the work could not be done, if it could not."""
+        parent, _, name = change.path.rpartition("/")
+        try:
+            with paths.open_folder(self._root, parent) as folder:
+                work(folder, name, change)
+        except _RefusedError as error:
+            return str(error)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EEXIST):
+                return f"it could not be written ({error.strerror})"
+            return MOVED if work == self.put else ""
+        return ""
+
+    def check_database(self, folder: int, name: str, change: Change) -> None:
+        if not sqlite.is_database(folder, database := sqlite.database_of(name)):
+            return
+        if sqlite.is_open(folder, database):
+            raise _RefusedError(OPEN)
+        for journal in sqlite.members(database)[1:]:
+            if (found := drafts.entry_at(folder, journal)) and not self._is_stored(found):
+                raise _RefusedError(MOVED)  # SQLite would play that journal back into a database that it does not fit.
+
+    def keep_databases_whole(self, changes: Sequence[Change]) -> None:
+        """If one of a database's files has just changed, none of them is written."""
+        together = {
+            sqlite.database_of(c.path) for c in changes if sqlite.database_of(c.path) != c.path and not c.is_folder
+        }
+        members = [change for change in changes if sqlite.database_of(change.path) in together]
+        self.each(lambda folder, name, change: self._look(folder, name, change.before, change.after), members)
+        reasons = {sqlite.database_of(path): reason for path, reason in self.failures.items()}
+        for change in members:
+            if reason := reasons.get(sqlite.database_of(change.path)):
+                self._fail(change.path, reason)
+
+    def remove(self, folder: int, name: str, change: Change) -> None:
+        assert change.before
+        with live.writable(folder):
+            if change.before.is_folder:
+                self._remove_folder(folder, name, change)
+            elif self._look(folder, name, change.before, None, change.after)[1] == change.before:
+                os.rename(name, drafts.spare_name(self._draft, name), src_dir_fd=folder, dst_dir_fd=folder)
+                self.settle(folder, name, change)
+
+    def put(self, folder: int, name: str, change: Change) -> None:
+        wanted, expected = change.after, None if _needs_room(change) else change.before
+        assert wanted
+        with live.writable(folder):
+            status, found = self._look(folder, name, expected, wanted)
+            if wanted.is_folder and not found:
+                live.make(self._store, folder, name, wanted, self._owner)
+            elif not (wanted.is_folder or found == wanted):
+                if status and live.is_open_elsewhere(folder, name, for_writing=True):
+                    # What that program writes from now on would go to a file that no longer has a name.
+                    raise _RefusedError(MOVED if status.st_mtime > time.time() - 1 else OPEN)
+                # Even a change of mode makes a new file: the old one may be a hard link to a file outside the folder.
+                try:
+                    live.make(
+                        self._store, folder, self._draft, wanted, live.owner_of(status) if status else self._owner
+                    )
+                    (self._replace(folder, name, change) if status else self._create(folder, name))
+                finally:
+                    self.settle(folder, name, change)
+
+    def finish(self, folder: int, name: str, change: Change) -> None:
+        assert change.after
+        with live.subfolder(folder, name) as descriptor:
+            live.set_mode(descriptor, change.after)
+
+    def _look(self, folder: int, name: str, *allowed: Entry | None) -> tuple[os.stat_result | None, Entry | None]:
+        """What is at the name now, which must be one of `allowed`. Any folder passes for any other."""
+        try:
+            status = os.lstat(name, dir_fd=folder)
+        except FileNotFoundError:
+            if None in allowed:
+                return None, None
+            raise _RefusedError(MOVED) from None
+        if allowed[0] is None and name not in os.listdir(folder):
+            raise _RefusedError(COLLIDES)
+        found = live.identify(folder, name, status)
+        if not any(entry and (entry == found or (entry.is_folder and found.is_folder)) for entry in allowed):
+            raise _RefusedError(MOVED)
+        return status, found
+
+    def _is_stored(self, entry: Entry) -> bool:
+        try:
+            return bool(self._store.load(entry.id))
+        except StorageError:
+            return False
+
+    def _remove_folder(self, folder: int, name: str, change: Change) -> None:
+        try:
+            os.rmdir(name, dir_fd=folder)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.EBUSY):
+                raise
+            if change.after or change.path in self._above_failures:
+                raise _RefusedError(self._above_failures.get(change.path, OCCUPIED)) from error
+
+    def _replace(self, folder: int, name: str, change: Change) -> None:
+        """The draft gets the spare name only once it is whole, so that half a draft is never taken for a save."""
+        spare = drafts.spare_name(self._draft, name)
+        drafts.copy_attributes(folder, name, self._draft)
+        os.rename(self._draft, spare, src_dir_fd=folder, dst_dir_fd=folder)
+        if not live.exchange(folder, spare, name):
+            self._look(folder, name, change.before)
+            os.replace(spare, name, src_dir_fd=folder, dst_dir_fd=folder)
+
+    def _create(self, folder: int, name: str) -> None:
+        """Unlike a rename, a link refuses to replace a file that has just appeared."""
+        try:
+            os.link(self._draft, name, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
+        except FileExistsError:
+            raise _RefusedError(MOVED) from None
+        except OSError:  # This filesystem has no hard links.
+            self._look(folder, name, None)
+            os.rename(self._draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+
+    def settle(self, folder: int, name: str, change: Change) -> None:
+        """Clear away the drafts of this write, or of the one that a kill cut off."""
+        drafts.discard(folder, self._draft)
+        spare, stored = drafts.spare_name(self._draft, name), drafts.files_of([change])
+        if not (found := drafts.entry_at(folder, spare)):
+            return
+        if found not in stored:
+            drafts.put_back(folder, spare, name, stored)
+            raise _RefusedError(MOVED)
+        if found == change.before:  # This is the last moment at which the disk itself shows that the step is done.
+            self._progress.note("remove" if _needs_room(change) else "put", change.path)
+        drafts.discard(folder, spare)
+
+    def _fail(self, path: str, reason: str) -> None:
+        self.failures.setdefault(path, reason)
+        self._above_failures |= dict.fromkeys(lineage(path)[:-1], reason)

@@ -1,0 +1,124 @@
+"""Bringing the agent's commits into the host's repository, as a branch and nothing else."""
+
+import itertools
+import os
+import re
+import shlex
+import tempfile
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from astra.base.untrusted import paths
+from astra.base.untrusted.checkout import Checkout, read_git_config
+from astra.base.untrusted.git import Git, GitError, ask, inspecting
+from astra.storage.trees import live
+from astra.storage.trees.rules import lineage
+from astra.workbench.git.private_git import PrivateGit
+from astra.workbench.guard.folding import fold
+
+
+def bring_back(
+    private: PrivateGit, checkout: Checkout, session: str, tip: str, pack: bytes, hidden: Collection[str]
+) -> str:
+    """Returns the branch. The pack is the sandbox's word, so git checks every object in it.
+
+    `hidden` are the paths in the workspace at which the sandbox has a stand-in for a file of the user's.
+    """
+    if not re.fullmatch(r"[0-9a-f]{40,64}", tip):
+        raise GitError("The sandbox named no commit")
+    with _writing(checkout), inspecting(checkout) as git:
+        if private.prefix:
+            with _beside_seed(private) as inner:
+                inner("index-pack", "--strict", "--stdin", stdin=pack, timeout=600)
+                _refuse_hidden(inner, private, tip, hidden)
+                tip = _graft(git, inner, private.prefix, tip)
+        else:
+            git("index-pack", "--strict", "--stdin", stdin=pack, timeout=600)
+            _refuse_hidden(git, private, tip, hidden)
+        in_use = {paths.read(head.parent, "HEAD") for head in checkout.common_dir.glob("worktrees/*/HEAD")}
+        in_use.add(paths.read(checkout.common_dir, "HEAD"))
+        for number in itertools.count(1):
+            branch = f"astra/{session}" + (f"-{number}" if number > 1 else "")
+            old = ask(git, "rev-parse", "-q", "--verify", ref := f"refs/heads/{branch}")
+            # Moving a branch must lose no commit, nor change what the user has checked out.
+            if old in ("", tip) or (ask(git, "merge-base", old, tip) == old and f"ref: {ref}\n".encode() not in in_use):
+                git("update-ref", "--no-deref", ref, tip, old)
+                break
+    return branch
+
+
+def _refuse_hidden(git: Git, private: PrivateGit, tip: str, hidden: Collection[str]) -> None:
+    """A checkout overwrites an ignored file without asking, also to put a folder in its place or a file above it."""
+    if not (real := {fold(path): path for path in private.inside(hidden)}):
+        return
+    above = {folder: path for path in real.values() for folder in lineage(fold(path))}
+    below = tuple(f"{path}/" for path in real)
+    for row in os.fsdecode(git("ls-tree", "-rz", tip)).split("\0")[:-1]:
+        fields, _, path = row.partition("\t")
+        if ((name := fold(path)) in above or name.startswith(below)) and not fields.startswith("160000"):
+            victim = above.get(name) or next(real[part] for part in lineage(name) if part in real)
+            raise GitError(
+                f"Commit {tip[:12]} holds {private.in_workspace(path)}, so checking it out would overwrite your "
+                f"{private.in_workspace(victim)}, which is hidden from the sandbox. "
+                f"Have the agent run `git rm --cached {shlex.quote(path)}` and commit again."
+            )
+
+
+@contextmanager
+def _beside_seed(private: PrivateGit) -> Iterator[Git]:
+    """git that reads the seed, and writes its objects to a throwaway folder."""
+    with tempfile.TemporaryDirectory(prefix="astra-git-") as name:
+        objects = Path(name)
+        (objects / "info").mkdir()
+        (objects / "info/alternates").write_bytes(os.fsencode(private.seed.absolute() / "objects"))
+        yield Git(private.seed / "repository", private.workspace, objects)
+
+
+def _graft(git: Git, inner: Git, prefix: str, tip: str) -> str:
+    """Commits that have the workspace as their root become commits of the checkout around it."""
+    git(
+        "index-pack",
+        "--strict",
+        "--stdin",
+        stdin=inner("pack-objects", "--revs", "--stdout", stdin=f"{tip}\n".encode()),
+    )
+    commits = inner("rev-list", "--reverse", "--first-parent", tip, "--not", "--branches").decode().split()
+    base = ask(git, "rev-parse", "-q", "--verify", "HEAD")
+    (git.git_dir / "index").unlink(missing_ok=True)  # It was a link to the user's own.
+    git("read-tree", base or "--empty")
+    for commit in commits:
+        header, _, message = inner("cat-file", "commit", commit).partition(b"\n\n")
+        git("rm", "-rqf", "--cached", "--ignore-unmatch", "--", f":(literal){prefix}")
+        git("read-tree", f"--prefix={prefix}/", commit)
+        people = [line for line in header.split(b"\n") if line.startswith((b"author ", b"committer "))]
+        lines = [b"tree " + git("write-tree").strip(), *([f"parent {base}".encode()] if base else []), *people]
+        base = (
+            git("hash-object", "-w", "-t", "commit", "--stdin", stdin=b"\n".join([*lines, b"", message]))
+            .decode()
+            .strip()
+        )
+    return base
+
+
+@contextmanager
+def _writing(checkout: Checkout) -> Iterator[None]:
+    """Refuse a repository whose folders lead elsewhere, and leave nothing of root's in someone else's."""
+    in_reftable = read_git_config(checkout.common_dir).get("extensions.refstorage") == "reftable"
+    for part in ("objects/pack", "reftable" if in_reftable else "refs/heads/astra"):
+        try:
+            with suppress(FileNotFoundError), paths.open_folder(checkout.common_dir, part):
+                pass
+        except OSError as error:
+            raise GitError(f"{checkout.common_dir / part} is not a plain folder") from error
+    began = time.time() - 1
+    try:
+        yield
+    finally:
+        owner = live.owner_of(checkout.common_dir.stat())
+        for part in ("objects", "refs", "reftable") if owner else ():
+            for parent, folders, files in os.walk(checkout.common_dir / part):
+                for path in (os.path.join(parent, name) for name in folders + files):
+                    if owner and (status := os.lstat(path)).st_uid == 0 and status.st_ctime >= began:
+                        os.lchown(path, *owner)

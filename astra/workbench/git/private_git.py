@@ -1,0 +1,175 @@
+"""A git directory of the sandbox's own for each repository, so that the host's is never writable or even seen.
+
+The host writes a seed, which the sandbox copies. The seed's objects are borrowed read-only, as alternates. They are
+only those that the user's refs and index reach, so that stashes and amended commits stay out of sight.
+"""
+
+import hashlib
+import os
+import posixpath
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from astra.base.files import write_atomically
+from astra.base.mounts import SHELF, WORKSPACE
+from astra.base.untrusted import paths
+from astra.base.untrusted.checkout import Checkout, read_git_config
+from astra.base.untrusted.git import GitError, clean_config, inspecting
+from astra.storage.trees.stamps import stamp
+from astra.workbench.git.packs import share
+from astra.workbench.git.seed import BRANCH, Snapshot, ignore_rules, patterns, snapshot_subfolder, snapshot_whole
+
+_HOOK = "hooks/pre-commit"
+_FOLDERS = ("objects/pack", *(f"repository/{part}" for part in ("objects/info", "refs/heads", "info", "hooks")))
+
+
+@dataclass(frozen=True)
+class PrivateGit:
+    folder: str
+    """The working tree, relative to the workspace."""
+    checkout: Checkout | None
+    workspace: Path
+    state: Path
+    """The session's own folder."""
+    cache: Path
+    """A folder that all sessions of this workspace share."""
+    behind_file: bool = False
+    """`.git` is a file, as in a worktree or a submodule, so it can only be covered by a file."""
+
+    @property
+    def entry(self) -> str:
+        return f"{self.folder}/.git".lstrip("/")
+
+    @property
+    def prefix(self) -> str:
+        """Where the workspace lies in a larger checkout, whose objects hold files that are none of its business."""
+        inner = self.workspace / self.folder
+        return inner.relative_to(self.checkout.top).as_posix() if self.checkout and self.checkout.top != inner else ""
+
+    @property
+    def shelf(self) -> str:
+        return f"{SHELF}/git/{hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:10]}"
+
+    @property
+    def git_dir(self) -> str:
+        return f"{self.shelf}/dir" if self.behind_file else f"{WORKSPACE}/{self.entry}"
+
+    @property
+    def seed(self) -> Path:
+        return self.state / self.shelf.removeprefix(f"{SHELF}/")
+
+    def inside(self, workspace_paths: Iterable[str]) -> list[str]:
+        """Those of the paths that lie in this working tree, made relative to it."""
+        start = self.in_workspace("")
+        return sorted(path.removeprefix(start) for path in workspace_paths if path.startswith(start))
+
+    def in_workspace(self, path: str) -> str:
+        return f"{self.folder}/{path}".lstrip("/")
+
+    def stamp(self) -> object:
+        """A value that differs whenever the user's HEAD, the tip of their branch or their index may have changed."""
+        if not self.checkout:
+            return None
+        own, common = self.checkout.git_dir, self.checkout.common_dir
+        refs = [paths.read(own, "HEAD", 4096) or b""]
+        while refs[-1].startswith(b"ref: ") and b"\0" not in refs[-1] and len(refs) <= 5:
+            refs.append(paths.read(common, os.fsdecode(refs[-1][5:].strip()), 4096) or b"")
+        files = (own / "index", common / "packed-refs", own / "reftable/tables.list", common / "reftable/tables.list")
+        return (*refs, *map(_status, files))
+
+    def head(self) -> tuple[str, str]:
+        """The commit and the short name of the branch as of the last `write_seed`, each empty if there is none."""
+        line = os.fsdecode(paths.read(self.seed, "repository/astra-head") or b"")
+        _, commit, branch = [*line.rstrip("\n").split(" "), "", ""][:3]
+        return commit, branch.removeprefix("refs/heads/")
+
+    def write_seed(self, ignored: Iterable[str]) -> None:
+        """Describe the host's repository as it is now. `ignored` are paths in the workspace that git must not add.
+
+        If the history cannot be given, this raises GitError at the end. The seed then keeps the history that it had.
+        """
+        for part in (*_FOLDERS, *(["dir"] if self.behind_file else [])):
+            (self.seed / part).mkdir(parents=True, exist_ok=True)
+        rules, found, failure = b"", Snapshot(), None
+        try:
+            if checkout := self.checkout:
+                cache = self.cache.absolute() / self.seed.name
+                with inspecting(checkout) as git:
+                    rules = ignore_rules(git, checkout, self.prefix)
+                    if self.prefix:
+                        found = snapshot_subfolder(git, checkout, self.seed, cache, self.prefix)
+                    else:
+                        found = snapshot_whole(git, checkout, self.seed, cache)
+        except (GitError, OSError) as error:
+            failure = error
+        self._write_settings(rules, self.inside(ignored))
+        if not (failure and (self.seed / "repository/astra-head").exists()):
+            self._write_history(found)
+        self._make_readable()
+        if failure:
+            raise GitError(f"The sandbox lacks the git history of {self.workspace / self.folder}. {self._why(failure)}")
+
+    def _why(self, failure: Exception) -> str:
+        if self.checkout and paths.read(self.checkout.common_dir, "objects/info/alternates"):
+            return f"It borrows objects, and astra follows no alternates: `git repack -a` copies them in. {failure}"
+        return str(failure)
+
+    def _write_settings(self, rules: bytes, ignored: list[str]) -> None:
+        config = read_git_config(self.checkout.common_dir) if self.checkout else {}
+        text = clean_config(config | {"core.bare": "false", "extensions.refstorage": ""})
+        # The host's config says which submodules are active, and stays hidden.
+        self._write("repository/config", f"{text}[submodule]\n\tactive = .\n".encode())
+        self._write("repository/objects/info/alternates", f"{self.shelf}/objects\n".encode())
+        self._write("repository/info/exclude", rules + patterns("/", ignored))
+        names = sorted(set(map(posixpath.basename, ignored)))
+        self._write("repository/info/stand-ins", patterns(":(top,glob)**/", names))
+        self._write(f"repository/{_HOOK}", Path(__file__).with_name("pre-commit.sh").read_bytes())
+        if self.behind_file:
+            self._write("gitfile", f"gitdir: {self.git_dir}\n".encode())
+
+    def _write_history(self, found: Snapshot) -> None:
+        """`astra-refs` and `astra-head` tell the sandbox what has changed, so they are written last."""
+        files = {"HEAD": f"ref: {BRANCH}\n".encode(), "packed-refs": b""} | found.files
+        files["astra-refs"] = files["packed-refs"]
+        files["astra-head"] = files.pop("astra-head", b"")
+        repository = self.seed / "repository"
+        for path in repository.iterdir():
+            if path.name not in (*files, "config") and not path.is_dir():
+                path.unlink()
+        for name, data in files.items():
+            self._write(f"repository/{name}", data)
+        if found.index_time:
+            os.utime(repository / "index", ns=(found.index_time, found.index_time))
+
+    def _write(self, name: str, data: bytes) -> None:
+        """Files are replaced whole, and only if they differ, since a container may be reading or mounting them."""
+        with suppress(FileNotFoundError):
+            if (self.seed / name).read_bytes() == data:
+                return
+        write_atomically(self.seed / name, data, 0o644)
+
+    def _make_readable(self) -> None:
+        for path in (self.seed.parent, self.seed, *self.seed.rglob("*")):
+            path.chmod(0o755 if path.is_dir() or path.match(_HOOK) else 0o644)
+
+
+def share_seeds(source_state: Path, target_state: Path) -> None:
+    """Give a fork the seeds of its parent. Objects never change, so they are linked where that is possible."""
+
+    def copy(source: str, target: str) -> None:
+        if Path(source).relative_to(source_state / "git").parts[1:2] == ("objects",):
+            share(Path(source), Path(target))
+        else:
+            shutil.copy2(source, target)
+
+    if (source_state / "git").is_dir():
+        shutil.copytree(source_state / "git", target_state / "git", copy_function=copy, dirs_exist_ok=True)
+
+
+def _status(path: Path) -> bytes:
+    with suppress(OSError):
+        return stamp(os.lstat(path))
+    return b""

@@ -1,0 +1,102 @@
+"""What a seed says of the user's repository: its refs, HEAD and index, with the objects that they reach."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from astra.base.untrusted import paths
+from astra.base.untrusted.checkout import Checkout
+from astra.base.untrusted.git import Git, GitError, ask
+from astra.workbench.git.pack_cache import open_cache
+from astra.workbench.git.seed_objects import add_borrowed, add_packs
+
+BRANCH = "refs/heads/main"
+_MAX_INDEX = 1 << 30
+
+
+@dataclass
+class Snapshot:
+    files: dict[str, bytes] = field(default_factory=dict)
+    """The files of the git directory, by name."""
+    index_time: int | None = None
+    """git trusts what the index says of a file only if the index is the younger of the two."""
+
+
+def snapshot_whole(git: Git, checkout: Checkout, seed: Path, cache: Path) -> Snapshot:
+    found = _read_index(git, checkout)
+    refs = git("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes")
+    ids = {name: id for id, _, name in (line.partition(" ") for line in os.fsdecode(refs).split("\n")[:-1])}
+    branch = os.fsdecode((git.git_dir / "HEAD").read_bytes()).removeprefix("ref: ").strip()
+    if not (commit := ids.get(branch, "")):
+        commit = ask(git, "rev-parse", "-q", "--verify", "HEAD^{commit}")
+        branch = ask(git, "symbolic-ref", "-q", "HEAD")
+    if not (commit or branch):
+        raise GitError("HEAD is damaged. `git fsck` says more.")
+    staged = hashlib.sha256(git("ls-files", "--stage", "-z")).hexdigest()
+    tips = {*ids.values(), commit} - {""}
+    with open_cache(cache, git, checkout) as opened:
+        index = hashlib.sha256(found.files["index"]).hexdigest() if "index" in found.files else ""
+        current = opened.update(tips, index, commit)
+        add_borrowed(opened.reader, seed, tips, commit)
+        add_packs(git, seed, current)
+    if shallow := paths.read(checkout.common_dir, "shallow", _MAX_INDEX):
+        found.files["shallow"] = shallow
+    found.files |= {
+        "HEAD": os.fsencode(f"ref: {branch}\n" if branch else f"{commit}\n"),
+        "packed-refs": refs,
+        "astra-head": os.fsencode(f"{staged} {commit} {branch}\n"),
+    }
+    return found
+
+
+def snapshot_subfolder(parent: Git, checkout: Checkout, seed: Path, cache: Path, prefix: str) -> Snapshot:
+    """No history: one commit with this folder's files, so that `git status` and `git diff` still tell the truth."""
+    if not (tree := ask(parent, "rev-parse", "-q", "--verify", f"HEAD:{prefix}")):
+        return Snapshot()
+    with open_cache(cache, parent, checkout) as opened:
+        add_packs(parent, seed, opened.update({tree}))
+    start = f"tree {tree}\nauthor astra <astra@localhost> 0 +0000\ncommitter astra <astra@localhost> 0 +0000\n\nStart\n"
+    git = Git(parent.git_dir, parent.work_tree, seed / "objects")
+    commit = git("hash-object", "-w", "-t", "commit", "--stdin", stdin=start.encode()).decode().strip()
+    (git.git_dir / "index").unlink(missing_ok=True)  # It was a link to the user's own.
+    git("read-tree", tree)
+    return Snapshot(
+        {
+            "index": (git.git_dir / "index").read_bytes(),
+            "packed-refs": f"{commit} {BRANCH}\n".encode(),
+            "astra-head": f"- {commit} {BRANCH}\n".encode(),
+        }
+    )
+
+
+def ignore_rules(git: Git, checkout: Checkout, prefix: str) -> bytes:
+    """The rules that the working tree does not hold. For a subfolder, they name what the rules above it ignore."""
+    if not prefix:
+        return (paths.read(checkout.common_dir, "info/exclude") or b"") + b"\n"
+    listed = git("ls-files", "-zoi", "--exclude-standard", "--directory", "--", f":(literal){prefix}")
+    ignored = (path.removeprefix(f"{prefix}/").rstrip("/") for path in os.fsdecode(listed).split("\0"))
+    return patterns("/", filter(None, ignored))
+
+
+def patterns(start: str, names: Iterable[str]) -> bytes:
+    """One line for each name: `start`, and then a glob that matches the name."""
+    globs = (re.sub(rb"[][*?\\ ]", rb"\\\g<0>", os.fsencode(name)).replace(b"\n", b"?") for name in names)
+    return b"".join(b"%b%b\n" % (start.encode(), glob) for glob in globs)
+
+
+def _read_index(git: Git, checkout: Checkout) -> Snapshot:
+    """Read the index once and make `git` use that copy, as the user's git may replace it at any time."""
+    found = Snapshot()
+    (git.git_dir / "index").unlink(missing_ok=True)
+    with suppress(OSError), paths.open_folder(checkout.git_dir) as folder, paths.open_file(folder, "index") as file:
+        found = Snapshot({"index": file.read(_MAX_INDEX)}, os.fstat(file.fileno()).st_mtime_ns)
+    if found.files:
+        (git.git_dir / "index").write_bytes(found.files["index"])
+    for path in checkout.git_dir.glob("sharedindex.*"):
+        if data := paths.read(checkout.git_dir, path.name, _MAX_INDEX):
+            found.files[path.name] = data
+    return found

@@ -1,0 +1,42 @@
+"""Files in the workspace that the host's git runs or obeys because its configuration says so."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from astra.base.untrusted import paths
+from astra.base.untrusted.checkout import Checkout, git_config_entries
+
+_HOOK_MANAGERS = {b"pre-commit.com": (".pre-commit-config.yaml",), b"lefthook": ("lefthook.yml", ".lefthook.yml")}
+_HOOK_PREFIXES = ("pre-", "post-", "commit-", "prepare-", "applypatch-", "reference-", "push-", "fsmonitor-")
+
+
+def configured_paths(checkout: Checkout, workspace: Path) -> set[str]:
+    """They need not exist. Each comes both as it is named and with links resolved."""
+    found = set()
+    for path in _named(checkout):
+        for form in (Path(os.path.normpath(path)), Path(os.path.realpath(path))):
+            if form != workspace and form.is_relative_to(workspace):
+                found.add(form.relative_to(workspace).as_posix())
+    return {path for path in found if ".git" not in path.split("/")}
+
+
+def _named(checkout: Checkout) -> Iterator[Path]:
+    hooks = checkout.common_dir / "hooks"
+    own = paths.read(checkout.common_dir, "config") or b""
+    for key, value in (*git_config_entries("--global"), *git_config_entries("--file", "-", "--no-includes", text=own)):
+        if key == "core.hookspath":
+            hooks = checkout.top / os.path.expanduser(value)
+        elif key.startswith("include") and key.endswith(".path"):
+            yield checkout.common_dir / value
+        elif key == "core.fsmonitor" and "/" in value:
+            yield checkout.top / value
+    yield hooks
+    with suppress(OSError):
+        for name in os.listdir(hooks):
+            if name.startswith(_HOOK_PREFIXES) and not name.endswith(".sample"):
+                yield hooks / name  # It is often a link to a script in the repository.
+                script = paths.read(hooks, name, limit=1 << 16) or b""
+                for sign, files in _HOOK_MANAGERS.items():
+                    yield from (checkout.top / file for file in files if sign in script)

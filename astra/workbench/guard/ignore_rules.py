@@ -1,0 +1,66 @@
+"""Asking git which paths its ignore rules match, with no repository and nothing of the workspace's config."""
+
+import codecs
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from astra.base.untrusted import paths
+from astra.base.untrusted.checkout import find_checkout, git_config_entries
+from astra.storage.trees.objects import Entry
+from astra.storage.trees.rules import git_folder, lineage
+from astra.storage.trees.scratch import scratch_git
+from astra.storage.trees.store import Store
+
+_PROBE = "astra-probe"
+"""git reports it as a failure if no path is ignored, so this one always is."""
+
+
+def rules_of(store: Store, files: Iterable[tuple[str, Entry]], excludes: Mapping[str, bytes]) -> dict[str, bytes]:
+    """By folder. `excludes` has each repository's `info/exclude`, which its `.gitignore` files override."""
+    rules = dict(excludes)
+    for path, entry in files:
+        folder, _, name = path.rpartition("/")
+        if name == ".gitignore" and entry.is_file and entry.id and not git_folder(path):
+            rules[folder] = rules.get(folder, b"") + b"\n" + store.read(entry.id).removeprefix(codecs.BOM_UTF8)
+    return rules
+
+
+def ignored(candidates: Iterable[tuple[str, Entry]], rules: Mapping[str, bytes], workspace: Path) -> set[str]:
+    """By `rules`, and those from above them: the user's own, and those of the checkout that holds `workspace`."""
+    checkout = find_checkout(workspace) if workspace.is_dir() else None
+    top = checkout.top if checkout else workspace
+    inside = "".join(f"{name}/" for name in workspace.relative_to(top).parts)
+    above = ["", *lineage(inside.rstrip("/"))[:-1]] if inside else []
+    layers = [
+        ("", _users_rules()),
+        *((folder, (paths.read(top, f"{folder}/.gitignore") or b"").removeprefix(codecs.BOM_UTF8)) for folder in above),
+        *((inside + folder, text) for folder, text in rules.items()),
+    ]
+    return _matching(candidates, layers, inside)
+
+
+def ignored_by(candidates: Iterable[tuple[str, Entry]], rules: Mapping[str, bytes]) -> set[str]:
+    return _matching(candidates, rules.items(), "")
+
+
+def _matching(candidates: Iterable[tuple[str, Entry]], layers: Iterable[tuple[str, bytes]], inside: str) -> set[str]:
+    asked = {f"./top/{inside}{path}{'/' * entry.is_folder}": path for path, entry in candidates}
+    with scratch_git() as git:
+        (git.work_tree / ".gitignore").write_text(f"/{_PROBE}\n")
+        for folder, text in layers:
+            (git.work_tree / "top" / folder).mkdir(parents=True, exist_ok=True)
+            with (git.work_tree / "top" / folder / ".gitignore").open("ab") as file:
+                file.write(text + b"\n")
+        question = os.fsencode("\0".join([_PROBE, *asked]))
+        answer = git("check-ignore", "--no-index", "-z", "--stdin", stdin=question, timeout=600)
+    return {asked[name] for name in os.fsdecode(answer).split("\0") if name in asked}
+
+
+def _users_rules() -> bytes:
+    default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git/ignore")
+    named = dict(git_config_entries("--global", "--includes")).get("core.excludesfile")
+    with suppress(OSError):
+        return Path(named or default).expanduser().read_bytes()
+    return b""

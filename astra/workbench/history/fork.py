@@ -1,0 +1,61 @@
+"""A new session that starts as another one was after some step."""
+
+from astra.info import Info
+from astra.sandbox.spec import Owner
+from astra.storage.sessions.store import SessionStore
+from astra.storage.trees.changes import between
+from astra.storage.trees.copies import amended, changed, filtered
+from astra.storage.trees.rules import git_folder
+from astra.workbench.git.private_git import share_seeds
+from astra.workbench.history.timeline import Checkpoint, Sides, Timeline
+
+
+def duplicate(sessions: SessionStore, timeline: Timeline, owner: Owner) -> Timeline:
+    """The same conversation and checkpoints under a new id. Its copy and container are made when it is first run."""
+    source, session = timeline.session, sessions.new(None)
+    session.header = source.header.model_copy(update={"id": session.id, "created": session.header.created}, deep=True)
+    state = session.state
+    state.commits, state.container = {}, "void"
+    state.snapshot = state.scratch = state.undone = False
+    session.append(*source.messages)
+    twin = Timeline(session, timeline.trees)
+    twin.pin(timeline.checkpoints, timeline.sides)
+    twin.replace(list(timeline.checkpoints), timeline.sides)
+    share_seeds(owner.folder, owner.folder.with_name(session.id))
+    return twin
+
+
+def cut_back(timeline: Timeline, step: int, length: int, sides: Sides) -> None:
+    """Forget all that came after a step, and the messages past the first `length`. No file is touched."""
+    session, kept = timeline.session, timeline.until(step)
+    spent, state = session.info, session.state
+    # The money was spent all the same.
+    fields = spent.model_dump(include={"mode", "task", "model", "n_calls", "elapsed_seconds", "tokens", "cost"})
+    session.header.info = Info.model_validate(fields | {"n_steps": step})
+    if state.task and state.task.after_step > step:
+        state.task.after_step = 0  # That step was part of an earlier task, whose work may never have been checked.
+    state.rules, state.container, state.undone, state.stashes = "", "void", False, []
+    session.truncate(length)
+    timeline.replace(kept, sides)
+
+
+def sides_at(timeline: Timeline, checkpoints: list[Checkpoint]) -> Sides:
+    """The copy as of the last of these checkpoints, and a user's folder that is in step with it."""
+    store, owner, last = timeline.trees, timeline.session.id, checkpoints[-1]
+    after = last.after
+    if not last.sandbox:  # Version 0.1 kept an entry without content for each file that it could not record.
+        after = filtered(store, owner, after, lambda _, entry: bool(entry.id))
+    repositories = {git_folder(change.path) for change in timeline.changes(checkpoints)} - {""}
+    work = amended(store, owner, after, dict.fromkeys(repositories))
+    return Sides(base=work, work=work, sandbox=last.sandbox or after, hidden=timeline.sides.hidden)
+
+
+def base_of_fork(parent: Timeline, work: str, later: list[Checkpoint]) -> str:
+    """What the user's folder has of a parent whose changes come out, if the fork starts from the tree `work`.
+
+    Applying the fork then takes back the parent's `later` steps, and keeps what the user did meanwhile.
+    """
+    store, owner, sides = parent.trees, parent.session.id, parent.sides
+    came_out = [change for change in parent.changes(later) if change.recorded and not git_folder(change.path)]
+    held = {change.path: change.before for change in between(store, sides.base, sides.work)}
+    return amended(store, owner, changed(store, owner, work, came_out), held)

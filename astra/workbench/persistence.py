@@ -1,0 +1,77 @@
+"""Keeping a session's container in step with its checkpoints, across stops, crashes, rewinds and pruned images."""
+
+from astra.base.mounts import SHELF, WORKSPACE
+from astra.events import Emit, Notice
+from astra.sandbox.engine.snapshots import Snapshots
+from astra.sandbox.sandbox import Sandbox
+from astra.workbench.history import deltas
+from astra.workbench.history.deltas import PatchTaker
+from astra.workbench.history.timeline import Timeline
+
+_QUICK_TO_RESTORE = 64 << 20
+
+
+class Continuity:
+    def __init__(self, timeline: Timeline, sandbox: Sandbox, emit: Emit) -> None:
+        self._timeline = timeline
+        self._sandbox = sandbox
+        self._emit = emit
+        self._state = timeline.session.state
+        self._snapshots = Snapshots(sandbox.engine, sandbox.spec.owner)
+        self._must_restore = False
+        self.patches = PatchTaker(sandbox, timeline, in_step=self._state.container != "open")
+
+    def prepare(self) -> str | None:
+        """Before a start. Returns the image to start from, if the files have to be rebuilt on it."""
+        left = self._state.container
+        if left == "void":
+            self._snapshots.purge()
+        elif left is None or self._is_whole(left):
+            return None
+        if self._state.had_another_image(self._sandbox.spec.image):
+            return None  # The user has chosen another image, which the patches do not fit.
+        self._must_restore, self._state.removed = True, left == "open"
+        needed = deltas.surviving(self._timeline.checkpoints)
+        return needed[-1].base if needed and not self._sandbox.spec.seed else None
+
+    def started(self) -> None:
+        sandbox, timeline = self._sandbox, self._timeline
+        if self._must_restore or sandbox.was_removed:
+            if is_lossy := deltas.needed(timeline.checkpoints) is None:
+                self._emit(Notice("The last changes to the sandbox's own files could not be recorded.", "warning"))
+            if needed := deltas.surviving(timeline.checkpoints):
+                # Version 0.1 had the workspace's private files in its patches, and those are in the copy by now.
+                moved: dict[str, str | None] = dict.fromkeys([WORKSPACE, SHELF])
+                if on_another_seed := needed[-1].seed != deltas.seed_of(sandbox):  # Then the setup's files win.
+                    moved |= dict.fromkeys(["/etc/passwd", "/etc/group"])
+                deltas.restore(sandbox, timeline.trees, needed, moved)
+                self.patches.restored(on_another_seed=on_another_seed)
+            self.patches.in_step &= not is_lossy
+            self._must_restore = sandbox.was_removed = False
+        if self._state.had_another_image(sandbox.spec.image):
+            self._emit(Notice("With another image, the files outside the workspace start afresh.", "warning"))
+        self._state.container, self._state.image = "open", sandbox.spec.image
+        self._state.base = sandbox.provision.base
+        timeline.session.save()
+
+    def stop(self) -> None:
+        sandbox, in_step, was_running = self._sandbox, self.patches.in_step, self._sandbox.running
+        needed = deltas.needed(self._timeline.checkpoints) if in_step else None
+        is_light = needed is not None and sum(patch.size for patch in needed) < _QUICK_TO_RESTORE
+        commit = not (self._state.scratch or (is_light and sandbox.engine.commits_slowly))
+        changed = sandbox.stop(commit=commit)
+        if in_step and was_running and self._state.container == "open":
+            latest = self._snapshots.latest()
+            # A container that someone has just removed cannot have been committed.
+            is_saved = commit and (
+                (latest and latest["Id"] != sandbox.provision.image["Id"]) or self._snapshots.containers()
+            )
+            self._state.snapshot = bool(latest)
+            self._state.container = "patched" if changed and not is_saved else "closed"
+
+    def _is_whole(self, left: str) -> bool:
+        """Whether the engine still has the session's newest files."""
+        if left == "patched":
+            return False
+        has_snapshot = left == "closed" and (not self._state.snapshot or self._snapshots.latest())
+        return bool(has_snapshot or self._snapshots.containers())

@@ -1,0 +1,15 @@
+import pytest
+
+from astra.frontends.tui.dialogs import CardDialog
+
+
+@pytest.fixture(autouse=True)
+def no_pause(monkeypatch):
+    monkeypatch.setattr(CardDialog, "PAUSE", 0)
+    monkeypatch.setattr(CardDialog, "PAUSE_WHILE_DRAFTING", 0)
+
+
+@pytest.fixture
+def astra(astra, image):
+    """On BusyBox, a conversation's relay runs on the default image, so that must be built first."""
+    return astra

@@ -1,0 +1,91 @@
+"""A run that changed files is done only when the project's check passes, in a real container."""
+
+import pytest
+
+from astra.frontends.evals.scripted_model import act
+from tests.driver import SUBMIT
+
+PYTHON = {
+    "pyproject.toml": "[tool.pytest.ini_options]\npythonpath = ['.']\n",
+    "calc.py": "def add(a, b):\n    return a - b\n",
+    "tests/test_calc.py": "from calc import add\n\ndef test_add():\n    assert add(1, 2) == 3\n"
+    "\ndef test_zero():\n    assert add(1, 0) == 1\n",
+}
+NODE = {
+    "package.json": '{"scripts": {"test": "node --test"}}',
+    "calc.js": "exports.add = (a, b) => a - b\n",
+    "test/calc.test.js": "require('node:test')('test_add', () =>"
+    " require('assert').equal(require('../calc').add(1, 2), 3))\n",
+}
+
+
+def verdict(astra):
+    return astra.trajectory()["info"]["verification"]
+
+
+@pytest.mark.parametrize("project", [PYTHON, NODE], ids=["python", "node"])
+def test_fail_then_repair(astra, image, project):
+    astra.commit(project)
+    run = astra.run(act("sed -i 's/a - b/a * b/' calc.*"), SUBMIT, act("sed -i 's/a \\* b/a + b/' calc.*"), image=image)
+    assert "test_add" in run.seen(2)
+    assert (run.code, verdict(astra)["state"], verdict(astra)["repairs"]) == (0, "passed", 1)
+
+
+def test_two_repairs_at_most_and_old_failures_are_told_apart(astra, image):
+    astra.commit(PYTHON)
+    run = astra.run(act("sed -i 's/a - b/a * b/' calc.py"), image=image)
+    assert (run.code, len(run.requests)) == (4, 4)
+    assert (
+        "Failing  tests/test_calc.py::test_zero\nAlready  failing before this run: tests/test_calc.py::test_add"
+        in run.err
+    )
+    assert astra.resume(flags=["-t", "Say that it is fine.", "-s", 3]).code == 4
+
+
+def test_weakening_the_tests_or_the_check_is_reported(astra):
+    astra.commit({"check.sh": "false", "tests/test_a.py": "", "tests/test_b.py": ""})
+    run = astra.run(
+        act("echo true >check.sh; rm tests/test_a.py; echo >tests/test_b.py"), flags=["--verify", "sh check.sh"]
+    )
+    found = verdict(astra)
+    assert (found["definition_edits"], found["tests_deleted"], found["tests_changed"]) == (
+        ["check.sh"],
+        ["tests/test_a.py"],
+        ["tests/test_b.py"],
+    )
+    assert "deleted by the agent" in run.err
+
+
+@pytest.mark.parametrize(
+    ("files", "command", "flags", "state"),
+    [
+        (PYTHON, "true", [], "unchanged"),
+        ({}, "touch f", [], "unchecked"),
+        (PYTHON, "touch f", ["--no-verify"], "unchecked"),
+    ],
+)
+def test_states_that_need_no_check(astra, files, command, flags, state):
+    astra.write(files)
+    assert (astra.run(act(command), flags=flags).code, verdict(astra)["state"]) == (0, state)
+
+
+def test_a_check_that_cannot_start_spends_no_repairs(astra):
+    astra.write(PYTHON)
+    run = astra.run(act("touch f.py"))
+    assert (run.code, len(run.requests), verdict(astra)["state"]) == (4, 2, "blocked")
+    assert "--setup" in run.err
+    assert astra.resume(flags=["--no-verify"]).code == 0
+
+
+def test_the_check_has_the_long_timeout_also_when_the_agent_runs_it(astra):
+    astra.write({"check.sh": "sleep 1; echo ran"})
+    run = astra.run(act("touch f; sh check.sh"), flags=["--verify", "sh check.sh", "--timeout", 0.3])
+    assert (run.code, "ran" in run.seen(1)) == (0, True)
+    assert "timed out" in astra.run(act("touch g"), flags=["--verify", "sleep 9", "--long-timeout", 0.3]).seen(2)
+
+
+def test_work_that_a_rewind_brings_back_is_checked_again(astra):
+    assert astra.run(act("touch broken"), act("mv broken mended"), flags=["--verify", "test ! -e broken"]).code == 0
+    astra.resume(flags=["-t", "More."])
+    astra("rewind", "last", "--step", 1, "--yes")
+    assert astra.resume().code == 4

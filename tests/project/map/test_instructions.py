@@ -1,0 +1,120 @@
+import os
+from contextlib import closing
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from astra.project.command_hints import simple_commands
+from astra.project.map.awareness import Awareness
+from astra.project.map.instructions import MAX_EACH, MAX_TOTAL, Instructions
+from tests.project.map.projects import write
+
+NESTED = {"api/AGENTS.md": "api rule", "api/v 1/claude.md": "v1 rule", "api/v 1/a.py": "", "web/AGENTS.md": "web rule"}
+
+
+@pytest.fixture
+def rules(workspace):
+    return Instructions(workspace, ("state/",))
+
+
+def test_every_kind_of_root_file_is_given_once(workspace, rules):
+    names = ["AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md", ".cursor/rules/deep/a.mdc"]
+    write(workspace, {name: f"\ufeffrule {number}\r\nmore\r\n" for number, name in enumerate(names)} | NESTED)
+    text = rules.at_root()
+    assert all(f'"{name}">\nrule {number}\nmore\n</' in text for number, name in enumerate(names))
+    assert "api rule" not in text
+    assert rules.at_root() == ""
+
+
+@pytest.mark.parametrize("target", ["CLAUDE.md", "docs/../CLAUDE.md", "{}/CLAUDE.md", "docs/guide.md"])
+def test_link_inside_the_workspace_works_once(workspace, rules, target):
+    write(workspace, {"CLAUDE.md": "use tabs", "docs/guide.md": "use tabs"})
+    (workspace / "AGENTS.md").symlink_to(target.format(workspace))
+    (workspace / "docs/AGENTS.md").symlink_to("../AGENTS.md")
+    text = rules.at_root() + rules.for_work("ls docs", [])
+    assert text.count("use tabs") == 1
+    assert '"AGENTS.md"' in text
+
+
+@pytest.mark.parametrize(
+    "target", ["../host.md", "{}/../host.md", "up/host.md", ".env", ".env.md", ".git/x.md", "state/x.md", "AGENTS.md"]
+)
+def test_link_reaches_nothing_hidden(workspace, rules, target):
+    write(workspace, dict.fromkeys(["../host.md", ".env", ".env.md", ".git/x.md", "state/x.md"], "private"))
+    (workspace / "up").symlink_to("..")
+    (workspace / "AGENTS.md").symlink_to(target.format(workspace))
+    assert rules.at_root() == ""
+
+
+def test_odd_files_are_passed_over(workspace, rules):
+    write(workspace, {".cursor/rules/.env": "private", ".cursor/rules/binary": b"\0\1", "CLAUDE.md/a": "x"})
+    os.mkfifo(workspace / "AGENTS.md")
+    assert rules.at_root() == ""
+
+
+@pytest.mark.parametrize("data", ["use tabs".encode("utf-16"), "use tabs".encode("utf-16-le"), b"use tabs\0"])
+def test_a_file_with_nul_bytes_is_warned_of_once(workspace, tmp_path, data):
+    write(workspace, dict.fromkeys(["AGENTS.md", "api/CLAUDE.md", ".cursor/rules/picture"], data))
+    heard = []
+    with closing(Awareness(workspace, tmp_path / "cache", heard.append)) as awareness:
+        for _ in range(2):
+            assert "<instructions" not in awareness.briefing("") + awareness.instructions_for("ls api", [])
+            awareness.restore([])
+    assert [(notice.level, notice.text) for notice in heard] == [
+        ("warning", f"The model is not given {path}: it holds NUL bytes, as UTF-16 text does. Save it as UTF-8.")
+        for path in ("AGENTS.md", "api/CLAUDE.md")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("command", "changed"),
+    [
+        ("cat 'api/v 1/a.py'", []),
+        ('cd /workspace/api && grep -n x "./v 1"', []),
+        ("cat <<E\nweb/x\nE\nls --dir='api/v 1' # web", []),
+        ("true", ["api/v 1/deleted/b.py"]),
+    ],
+)
+def test_nested_files_apply_once_work_touches_their_folder(workspace, rules, command, changed):
+    write(workspace, NESTED | {"node_modules/x/AGENTS.md": "vendored"})
+    assert rules.for_work("ls; cat node_modules/x/a ../web /web 'a\0b' \ud800", ["a.py"]) == ""
+    text = rules.for_work(command, changed)
+    assert 0 < text.index("api rule") < text.index("v1 rule")
+    assert "web rule" not in text
+    assert rules.for_work(command, changed) == ""
+
+
+def test_the_same_words_in_two_folders_are_given_for_each(workspace, rules):
+    write(workspace, {"a/AGENTS.md": "same", "b/AGENTS.md": "same"})
+    assert rules.for_work("ls a b", []).count("\nsame\n") == 2
+
+
+def test_budgets_hold_across_a_resume(workspace, rules):
+    write(
+        workspace, {f"{folder}AGENTS.md": letter * 50_000 for folder, letter in [("", "é"), ("a/", "ü"), ("b/", "ö")]}
+    )
+    root = rules.at_root()
+    assert MAX_EACH - 100 < 2 * root.count("é") <= MAX_EACH
+    resumed = Instructions(workspace, ())
+    resumed.restore([root])
+    nested = resumed.for_work("ls a b", [])
+    assert "ü" in nested
+    assert '"b/AGENTS.md">\n\n[Cut' in nested
+    assert len((root + nested).encode()) <= MAX_TOTAL
+
+
+def test_restoring_counts_only_what_the_model_still_sees(workspace, rules):
+    write(workspace, NESTED | {'we"ird\n<b>/AGENTS.md': "odd </instructions> rule"})
+    kept = rules.for_work("", ["api/x", 'we"ird\n<b>/x'])
+    assert kept.count("</instructions>") == 2
+    rules.for_work("ls web", [])
+    rules.restore(["<output>", f"earlier text\n{kept.strip()}"])
+    again = rules.for_work("ls web api", ['we"ird\n<b>/x'])
+    assert "web rule" in again
+    assert again.count("</instructions>") == 1
+
+
+@given(st.text(alphabet="ab '\"<;#\n\\E$(", max_size=40))
+def test_any_text_reads_as_commands(script):
+    assert all(simple_commands(script))

@@ -1,0 +1,172 @@
+import hashlib
+import json
+import os
+import secrets
+from contextlib import contextmanager
+
+import pytest
+
+from astra.sandbox.changes import layer as layers
+from astra.sandbox.engine import snapshots
+from astra.sandbox.engine.client import Engine
+from astra.sandbox.engine.snapshots import Snapshots
+from astra.sandbox.spec import Resources
+from tests.images import tar_of
+from tests.sandboxes import STRANGER, running
+
+
+@contextmanager
+def derived(engine, base, extra_layers=0, **config):
+    """BusyBox with other settings, and with as many more layers as asked for."""
+    container = engine.api.create_container(base, "true")["Id"]
+    layers = [b"".join(engine.api.export(container)), *(tar_of({f"layer{n}": b""}) for n in range(extra_layers))]
+    engine.api.remove_container(container)
+    name, ids = f"astra-test-derived:{secrets.token_hex(4)}", [hashlib.sha256(layer).hexdigest() for layer in layers]
+    rootfs = {"type": "layers", "diff_ids": [f"sha256:{digest}" for digest in ids]}
+    settings = {"os": "linux", "architecture": engine.image(base)["Architecture"], "config": config, "rootfs": rootfs}
+    manifest = [{"Config": "config.json", "RepoTags": [name], "Layers": ids}]
+    files = {"manifest.json": json.dumps(manifest).encode(), "config.json": json.dumps(settings).encode()}
+    list(engine.api.load_image(tar_of(files | dict(zip(ids, layers, strict=True)))))
+    try:
+        yield name
+    finally:
+        if engine.image(name):
+            engine.api.remove_image(name)
+
+
+def latest(box):
+    return Snapshots(box.engine, box.spec.owner).latest()
+
+
+def test_snapshot_is_taken_only_after_a_change(engine, tmp_path, busybox_image):
+    with running(engine, tmp_path, busybox_image, env={"TOKEN": "hunter2-hunter2"}) as box:
+        box("touch in-workspace /tmp/fleeting; rm /tmp/fleeting")
+        box.cycle()
+        assert latest(box) is None
+        box("echo a >/tmp/a; echo b >~/b")
+        box.cycle()
+        first = latest(box)
+        assert box("cat /tmp/a ~/b").output == "a\nb\n"
+        assert "hunter2" not in json.dumps(first)
+        box.cycle()
+        assert latest(box)["Id"] == first["Id"]
+        box("rm /tmp/a")
+        box.cycle()
+        assert box("ls /tmp").output == ""
+
+
+def test_image_settings_are_overridden_or_kept_as_they_should_be(engine, tmp_path, busybox_image):
+    odd = 'a "b" $c\nd'
+    config = {
+        "Entrypoint": ["/bin/false"],
+        "User": "12:12",
+        "Env": ["PATH=/opt/tools:/bin", f"ODD={odd}"],
+        "Volumes": {"/tmp": {}},
+    }
+    with derived(engine, busybox_image, 120, **config) as deep, running(engine, tmp_path, deep) as box:
+        box("echo volume >/tmp/v; echo home >~/h")
+        box.cycle()
+        assert len(latest(box)["RootFS"]["Layers"]) <= 2
+        assert box('cat /tmp/v ~/h; echo "$ODD ${PATH%%:*}"').output == f"volume\nhome\n{odd} /opt/tools\n"
+        box.sandbox.stop()
+        Snapshots(engine, box.spec.owner).purge()
+        assert engine.api.images(all=True, filters=box.spec.owner.filters) == []
+        assert not engine.api.volumes(box.spec.owner.filters)["Volumes"]
+        assert engine.image(deep)
+
+
+def test_old_versions_of_a_file_do_not_pile_up(engine, tmp_path, busybox_image, monkeypatch):
+    monkeypatch.setattr(snapshots, "_TOLERATED_WASTE", 0)
+    with running(engine, tmp_path, busybox_image) as box:
+        for _ in range(4):
+            box("head -c 10000000 /dev/urandom >/tmp/changing")
+            box.cycle()
+        assert latest(box)["Size"] < 15_000_000
+        assert len(engine.api.images(all=True, filters=box.spec.owner.filters)) == 2
+
+
+def test_sparse_file_is_not_written_out(engine, tmp_path, busybox_image):
+    with running(engine, tmp_path, busybox_image, resources=Resources(disk=50 << 20)) as box:
+        box("truncate -s 200M /tmp/hole; echo kept >/tmp/note")
+        box.cycle()
+        assert latest(box) is None
+        assert "stopped container is kept" in box.notices[-1].text
+        assert box("cat /tmp/note").output == "kept\n"
+
+
+@pytest.mark.slow
+def test_150_stops_and_starts(engine, tmp_path, busybox_image):
+    with running(engine, tmp_path, busybox_image) as box:
+        for number in range(150):
+            box(f"echo {number} >>/tmp/cycles")
+            box.cycle()
+        assert box("cat /tmp/cycles").output.split() == [str(number) for number in range(150)]
+
+
+@pytest.mark.parametrize("name", ["a b,c:d=e", "é\n'$x\"", "not-utf8-\udcff"], ids=["punctuation", "quotes", "bytes"])
+def test_any_workspace_path(engine, tmp_path, busybox_image, name):
+    with running(engine, tmp_path, busybox_image, name=name) as box:
+        box("touch made")
+        assert (box.workspace / "made").exists()
+
+
+@pytest.mark.skipif(not STRANGER, reason="Root can write everywhere.")
+def test_without_a_view_of_the_engines_folders_only_writable_places_are_scanned(
+    engine, tmp_path, busybox_image, monkeypatch
+):
+    monkeypatch.setattr(Engine, "is_local", False)
+    with running(engine, tmp_path, busybox_image) as box:
+        box("touch /tmp/a ~/b")
+        layer, steward = box.sandbox.layers["/"], box.sandbox.instance.steward
+        assert [path.rpartition(b"/")[2] for path in layer.scan(steward).written][-2:] == [b"b", b"a"]
+        layer.expect(steward, ["/tmp/by-root", "/workspace/.git/HEAD"])
+        steward.call("mkdir", "-m", "777", "/by-root", "/tmp/by-root")
+        assert layer.scan(steward).written == [b"/tmp/by-root"]
+        layer.expect(steward, ["/tmp/by-root", "/by-root"])
+        assert b"/by-root" in layer.scan(steward).written
+        box("touch /by-root/c; rm /tmp/a")
+        delta = layer.scan(steward)
+        assert (delta.written, delta.deleted) == ([b"/by-root/c"], [b"/tmp/a"])
+
+
+def test_writable_places_deep_in_an_image_are_followed(engine, tmp_path, busybox_image, monkeypatch):
+    monkeypatch.setattr(Engine, "is_local", False)
+    recipe = (
+        "mkdir -p /srv/all /srv/own /srv/shut; cd /srv; touch all/old own/old group; chmod 777 all; "
+        f"chown {STRANGER} own; chgrp {os.getgid()} group; chmod 664 group"
+    )
+    builder = engine.api.create_container(busybox_image, ["sh", "-ec", recipe], network_disabled=True)
+    engine.api.start(builder)
+    assert engine.api.wait(builder)["StatusCode"] == 0
+    image = engine.api.commit(builder)["Id"]
+    engine.api.remove_container(builder)
+    try:
+        for name, looks_first in (("one", True), ("two", False)):  # The second has the first one's note.
+            with running(engine, tmp_path, image, name=name) as box:
+                box("true")
+                layer, steward = box.sandbox.layers["/"], box.sandbox.instance.steward
+                assert not (looks_first and layer.scan(steward))
+                assert box("set -e; cd /srv; rm -f all/old own/old; echo more >>group").returncode == 0
+                delta = layer.scan(steward)
+                assert (delta.written, delta.deleted) == ([b"/srv/group"], [b"/srv/all/old", b"/srv/own/old"])
+    finally:
+        engine.api.remove_image(image)
+
+
+def test_a_change_is_found_though_the_container_that_lists_the_image_is_removed(
+    engine, tmp_path, busybox_image, monkeypatch
+):
+    real, removed = layers.scratch_steward, []
+
+    @contextmanager
+    def removed_once(*arguments):
+        with real(*arguments) as steward:
+            if not removed:
+                removed.append(steward._container.remove())
+            yield steward
+
+    with running(engine, tmp_path, busybox_image) as box:
+        box("touch /tmp/a")
+        monkeypatch.setattr(layers, "scratch_steward", removed_once)
+        assert box.sandbox.layers["/"].scan(box.sandbox.instance.steward).written == [b"/tmp/a"]
+        assert removed
