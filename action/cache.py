@@ -25,14 +25,14 @@ from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.tar import record_tar, write_tar
 from astra.workbench.home import Home
 from astra.workbench.housekeeping import remove_session
-from astra.workbench.setup.cache import Cache, Entry
+from astra.workbench.setup.cache import Cache, CachedSetup
 
 _MAX_JSON = 8 << 20
 
 
 class _Setup(BaseModel):
     name: str = Field(pattern=r"^setup-[0-9a-f]{16}-[0-9a-f]{6}$")
-    entry: Entry
+    entry: CachedSetup
 
 
 class Index(BaseModel):
@@ -44,9 +44,9 @@ class Index(BaseModel):
 def index_of(home: Home, engine: Engine, session: str) -> Index | None:
     """What is worth keeping of a run. An image of the user's comes from their registry."""
     header = home.sessions.load(session).header
-    image, seed = header.options.get("image") or images.default_name(), header.state.seed
-    entry = Cache(home, engine).read(home.owner(seed.owner)) if seed else None
-    setup = _Setup(name=entry.owner, entry=entry) if entry else None
+    image, cached_setup = header.options.get("image") or images.default_name(), header.state.cached_setup
+    entry = Cache(home, engine).read(home.identity(cached_setup.name)) if cached_setup else None
+    setup = _Setup(name=entry.name, entry=entry) if entry else None
     return Index(image=image, setup=setup) if setup or image == images.default_name() else None
 
 
@@ -61,8 +61,8 @@ def save(file: Path, home: Home, engine: Engine, index: Index) -> None:
             if index.image == images.default_name():
                 _add_image(archive, "base", engine, index.image)
             if index.setup:
-                owner = home.owner(index.setup.name)
-                if snapshot := Snapshots(engine, owner).latest():
+                identity = home.identity(index.setup.name)
+                if snapshot := Snapshots(engine, identity).latest():
                     _add_image(archive, "snapshot", engine, snapshot["Id"])
                 _add(archive, "files", write_tar(home.trees, index.setup.entry.files or EMPTY))
         draft.replace(file)
@@ -81,7 +81,7 @@ def restore(file: Path, home: Home, engine: Engine, image: str | None) -> str:
             portable.load_as(engine, _loadable(archive, _small(archive, "base")), images.default_name(), {})
         if index.setup and not index.setup.entry.files:  # Version 0.1 saved volumes, so the setup runs once more.
             index.setup = None
-        if index.setup and not home.owner(index.setup.name).folder.exists():
+        if index.setup and not home.identity(index.setup.name).folder.exists():
             with home.sessions.claim(index.setup.name):
                 try:
                     _restore_setup(archive, home, engine, index.setup, image)
@@ -92,16 +92,16 @@ def restore(file: Path, home: Home, engine: Engine, image: str | None) -> str:
 
 
 def _restore_setup(archive: zipfile.ZipFile, home: Home, engine: Engine, setup: _Setup, image: str | None) -> None:
-    owner, base = home.owner(setup.name), images.ensure(engine, image, lambda _: None)["Id"]
+    identity, base = home.identity(setup.name), images.ensure(engine, image, lambda _: None)["Id"]
     if setup.entry.snapshot:
-        labels = owner.labels | {"astra.role": "sandbox", "astra.origin": image or "default", "astra.base": base}
+        labels = identity.labels | {"astra.role": "sandbox", "astra.origin": image or "default", "astra.base": base}
         config = json.loads(_small(archive, "snapshot"))
         config["config"]["Labels"] = labels
         portable.load_as(
             engine, _loadable(archive, json.dumps(config).encode()), f"astra-snapshot:{setup.name}", labels
         )
     files = record_tar(home.trees, setup.name, _pieces(archive, "files"))
-    Cache(home, engine).add(setup.entry.model_copy(update={"owner": setup.name, "files": files}))
+    Cache(home, engine).add(setup.entry.model_copy(update={"name": setup.name, "files": files}))
 
 
 def _add_image(archive: zipfile.ZipFile, name: str, engine: Engine, image: str) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from astra.base import debug, redaction
+from astra.base.callbacks import discard
 from astra.cancel import Cancel
 from astra.errors import UsageError
 from astra.events import Emit, RunFinished
@@ -26,7 +27,7 @@ def run_task(
     resume: str | None = None,
     output: Place | None = None,
     patch: Place | None = None,
-    on_event: Emit = lambda _: None,
+    on_event: Emit = discard,
     cancel: Cancel | None = None,
     **settings: Any,
 ) -> RunFinished:
@@ -43,7 +44,7 @@ def open_sandbox(
     workspace: Place | None = None,
     *,
     resume: str | None = None,
-    on_event: Emit = lambda _: None,
+    on_event: Emit = discard,
     cancel: Cancel | None = None,
     **settings: Any,
 ) -> Iterator[Manual]:

@@ -11,7 +11,7 @@ Role = Literal["system", "user", "assistant", "exit"]
 class Record(BaseModel):
     """Stored data. Keys from other writers of the format are kept."""
 
-    model_config = ConfigDict(extra="allow", defer_build=True)
+    model_config = ConfigDict(extra="allow", defer_build=True, validate_by_name=True, serialize_by_alias=True)
 
 
 class Usage(Record):

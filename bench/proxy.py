@@ -19,7 +19,7 @@ from astra.sandbox.engine.client import Engine
 from astra.sandbox.engine.container import Container
 from astra.sandbox.network.network import Network
 from astra.sandbox.network.policy import parse_rule
-from astra.sandbox.spec import Owner, Spec
+from astra.sandbox.spec import SessionIdentity, Spec
 
 GOAL = 100
 MEGABYTES = 400
@@ -103,7 +103,7 @@ def main() -> int:
         held.callback(server.shutdown)
         engine = held.enter_context(closing(Engine()))
         images.ensure(engine, None, print)
-        container = Container.create(engine, Spec(Owner(folder, "bench", "proxy")), images.default_name(), [])
+        container = Container.create(engine, Spec(SessionIdentity(folder, "bench", "proxy")), images.default_name(), [])
         held.callback(container.remove)
         container.start()
         address = f"127.0.0.1:{server.server_port}"

@@ -50,7 +50,7 @@ def by_sessions(count: int) -> dict[str, float]:
         with Home() as home:
             first = Timeline(home.sessions.load("last"), home.trees)
             for _ in range(count - 1):
-                home.sessions.write_file(duplicate(home.sessions, first, home.owner(first.session.id)).session)
+                home.sessions.write_file(duplicate(home.sessions, first, home.identity(first.session.id)).session)
         quick = {"--version": ["--version"], "--help": ["--help"], "sessions list": ["sessions", "list"]}
         figures = {name: statistics.median(here.time(*words) for _ in range(5)) for name, words in quick.items()}
         return figures | here.app() | {"one-step run": here.run([])[0], "gc": here.time("gc")}

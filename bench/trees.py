@@ -14,13 +14,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from astra.base import text
+from astra.base.callbacks import discard
 from astra.cancel import Cancel
 from astra.storage.trees.changes import between, reverse
 from astra.storage.trees.copies import materialise
 from astra.storage.trees.garbage import collect
 from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.patch import patch
-from astra.storage.trees.rules import DRAFT, Filter, Limits
+from astra.storage.trees.rules import DRAFT, Filter, TreeLimits
 from astra.storage.trees.scanner import Scanner
 from astra.storage.trees.store import Store
 from astra.storage.trees.tar import read_tar, write_tar
@@ -32,7 +33,7 @@ def show(label: str, value: str) -> None:
     print(f"  {label:<46}{value:>12}", flush=True)
 
 
-def timed(label: str, work: Callable[[], object], runs: int = 1, prepare: Callable[[], object] = tuple) -> None:
+def timed(label: str, work: Callable[[], object], runs: int = 1, prepare: Callable[[], object] = discard) -> None:
     times = []
     for _ in range(runs):
         prepare()
@@ -105,7 +106,7 @@ def measure(files: int) -> None:
         timed("patch of one edit", lambda: list(patch(store, between(store, *trees[-2:]))), 3)
         timed("undo of one edit", undo)
         timed("materialise", lambda: materialise(store, trees[0], Path(name, "copy")))
-        timed("to tar and back", lambda: read_tar(store, "bench", write_tar(store, trees[0]), Limits()))
+        timed("to tar and back", lambda: read_tar(store, "bench", write_tar(store, trees[0]), TreeLimits()))
         timed("collect, keeping all", lambda: collect(store))
         store.release("bench")
         timed("collect, freeing all", lambda: collect(store))

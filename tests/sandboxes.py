@@ -9,7 +9,7 @@ from pathlib import Path
 from astra.base.mounts import WORKSPACE, Mount
 from astra.cancel import Cancel
 from astra.sandbox.sandbox import Sandbox
-from astra.sandbox.spec import Owner, Spec
+from astra.sandbox.spec import SessionIdentity, Spec
 from tests.driver import clean_up
 
 STRANGER = 54321 if os.getuid() == 0 else os.getuid()
@@ -32,7 +32,7 @@ class Box:
         self.workspace, self.notices = folder / name, []
         self.workspace.mkdir(mode=0o700)
         os.chown(self.workspace, owner, -1)
-        self.engine, self.spec = engine, Spec(Owner(folder, "test", secrets.token_hex(4)), image, **spec)
+        self.engine, self.spec = engine, Spec(SessionIdentity(folder, "test", secrets.token_hex(4)), image, **spec)
 
     def start(self):
         self.sandbox = Sandbox(self.engine, self.spec, PlainView(self.workspace), self.notices.append)

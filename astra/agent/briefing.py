@@ -11,9 +11,9 @@ def system_message(settings: Settings) -> str:
     return prompt("system", format=prompt(f"format-{settings.protocol}"))
 
 
-def ground_rules(bench: Workbench, *, converses: bool) -> str:
-    settings, facts = bench.settings, bench.facts
-    resources = clamp(bench.engine, bench.resources)
+def ground_rules(workbench: Workbench, *, converses: bool) -> str:
+    settings, facts = workbench.settings, workbench.facts
+    resources = clamp(workbench.engine, workbench.resources)
     sandbox = prompt(
         "sandbox",
         system=facts.system,
@@ -24,7 +24,7 @@ def ground_rules(bench: Workbench, *, converses: bool) -> str:
         memory=size(resources.memory),
         cpus=f"{resources.cpus:g}",
         network=_network(settings, converses),
-        install=" ".join([_install(bench, converses), *_services(settings), *bench.notes]),
+        install=" ".join([_install(workbench, converses), *_services(settings), *workbench.notes]),
     )
     return f"{sandbox}\n\n{prompt('procedure-' + ('plan' if settings.plan else 'chat' if converses else 'build'))}"
 
@@ -37,8 +37,8 @@ def _network(settings: Settings, converses: bool) -> str:
     return f"{allowed} {asked}".strip() or "There is no network."
 
 
-def _install(bench: Workbench, converses: bool) -> str:
-    if bench.may_install or converses:
+def _install(workbench: Workbench, converses: bool) -> str:
+    if workbench.may_install or converses:
         return "For system packages, give `astra-install NAME...` as the whole action."
     return "System packages cannot be installed."
 

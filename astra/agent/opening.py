@@ -9,14 +9,14 @@ from astra.messages import Extra, Message, Result
 
 def open_turn(task: Task, request: str | None, *, resumed: bool, direct: bool = False) -> None:
     """A `direct` request is only to be answered, so the repository is left for the first real task to describe."""
-    session = task.bench.session
+    session = task.workbench.session
     state, seen = session.state, context(session.messages)
     is_new = len(seen) < 2
-    rules = briefing.ground_rules(task.bench, converses=task.converses)
+    rules = briefing.ground_rules(task.workbench, converses=task.converses)
     parts = [prompt("resumed")] if resumed and not is_new else []
     parts += [prompt("removed")] if state.removed else []
     parts += [prompt("undone")] if state.undone else []
-    parts += [state.news, *task.bench.take_news()]
+    parts += [state.news, *task.workbench.take_news()]
     state.removed, state.undone, state.news = False, False, ""
     parts += [prompt("answer", request=request) if direct else f"<task>\n{request}\n</task>"] if request else []
     if is_new or resumed:
@@ -29,7 +29,7 @@ def open_turn(task: Task, request: str | None, *, resumed: bool, direct: bool = 
     if is_new or state.rules != rules:
         state.rules = rules
         parts.append(rules)
-    system = Message(role="system", content=briefing.system_message(task.bench.settings))
+    system = Message(role="system", content=briefing.system_message(task.workbench.settings))
     before = _loose_end(seen) if session.messages else [system]
     text = "\n\n".join(filter(None, parts))
     session.append(*before, *([Message(role="user", content=text, extra=Extra(request=request or ""))] if text else []))

@@ -40,7 +40,7 @@ class User(Protocol):
 
 @dataclass
 class Task:
-    bench: Workbench
+    workbench: Workbench
     awareness: Awareness
     jev: Jev
     user: User | None
@@ -53,10 +53,10 @@ class Task:
     _verifier: Verifier = field(init=False)
 
     def __post_init__(self) -> None:
-        self._session, self._settings = self.bench.session, self.bench.settings
+        self._session, self._settings = self.workbench.session, self.workbench.settings
         state = self._session.state
         self._state = state.task = state.task or TaskState(after_step=self._session.info.n_steps)
-        root, verify = self.bench.root, self._settings.verify
+        root, verify = self.workbench.root, self._settings.verify
         if self._state.checks is None or self._state.verify != verify:
             self._state.checks = [*map(asdict, [custom(root, verify)] if verify else discover(root))]
             self._state.verify = verify
@@ -73,17 +73,17 @@ class Task:
 
     def execute(self, command: str, cancel: Cancel, show: Show, author: Author = "agent") -> Result:
         limits = [self._settings.timeout, *([self._settings.long_timeout] if is_check(command, self.checks) else [])]
-        return self.bench.execute(command, max(limits) if all(limits) else None, cancel, show, author=author)
+        return self.workbench.execute(command, max(limits) if all(limits) else None, cancel, show, author=author)
 
     def guidance(self, command: str) -> str:
         return "\n\n".join(
-            filter(None, [self.awareness.instructions_for(command, self._changed()), *self.bench.take_news()])
+            filter(None, [self.awareness.instructions_for(command, self._changed()), *self.workbench.take_news()])
         )
 
     def review(self, report: str, cancel: Cancel) -> str | None:
         if self._settings.plan:
             return self._review_plan(report)
-        changes = self.bench.timeline.changes(self._checkpoints(cancel, everything=True))
+        changes = self.workbench.timeline.changes(self._checkpoints(cancel, everything=True))
         self._changed()
         verdict = self._verifier.verify(
             changes, cancel, narrow_first=self._repairs < MAX_REPAIRS and not self.whole_check
@@ -123,7 +123,7 @@ class Task:
 
     def run_check(self, check: Check, cancel: Cancel) -> Result | None:
         timeout = self._settings.long_timeout or None
-        run = partial(self.bench.execute, check.command, timeout, cancel, max_output=_CHECK_OUTPUT, author="tool")
+        run = partial(self.workbench.execute, check.command, timeout, cancel, max_output=_CHECK_OUTPUT, author="tool")
         if (result := self.show_check(check, cancel, run)) is None:
             return None
         output, last = clipped(result.output, self._settings.max_output), self._session.messages[-1]
@@ -135,7 +135,7 @@ class Task:
     def standing(self) -> str:
         """What a compaction must not lose, besides the request."""
         state, verdict = self._session.state, self._session.info.verification
-        paths = [change.path for change in self.bench.timeline.changes(self._checkpoints(Cancel()))]
+        paths = [change.path for change in self.workbench.timeline.changes(self._checkpoints(Cancel()))]
         lines = [f"Files that you have changed: {listed(paths, 60) or 'none'}"]
         if state.rules not in context(self._session.messages)[1].content:
             lines.append(state.rules)
@@ -148,12 +148,12 @@ class Task:
 
     def _changed(self) -> list[str]:
         """What has changed since this was last asked. The repository's map is told of it."""
-        changed = self.bench.take_changed()
+        changed = self.workbench.take_changed()
         self.awareness.refresh(path for path in changed if path and not path.endswith("/"))
         return changed
 
     def _checkpoints(self, cancel: Cancel, *, everything: bool = False) -> list[Checkpoint]:
-        saved = self.bench.checkpoints(cancel, everything=everything)
+        saved = self.workbench.checkpoints(cancel, everything=everything)
         return [checkpoint for checkpoint in saved if checkpoint.step > self._state.after_step]
 
     def _review_plan(self, report: str) -> str | None:

@@ -8,7 +8,7 @@ from astra.messages import Record
 from astra.storage.sessions.session import Session
 
 
-class Operation(Record):
+class TracedOperation(Record):
     kind: str
     at: float
     seconds: float
@@ -18,7 +18,7 @@ class Operation(Record):
 class Trace(Record):
     status: str
     seconds: float
-    operations: list[Operation]
+    operations: list[TracedOperation]
     counters: dict[str, int]
 
     def __str__(self) -> str:
@@ -33,7 +33,7 @@ class Tracer:
     def __init__(self) -> None:
         self._began = time.monotonic()
         self._current = ("", self._began)
-        self._operations: list[Operation] = []
+        self._operations: list[TracedOperation] = []
         self._counters: Counter[str] = Counter()
 
     def __call__(self, event: events.Event) -> None:
@@ -60,7 +60,7 @@ class Tracer:
     def _end(self, outcome: str) -> None:
         kind, since = self._current
         at, seconds = round(since - self._began, 3), round(time.monotonic() - since, 3)
-        self._operations.append(Operation(kind=kind, at=at, seconds=seconds, outcome=outcome))
+        self._operations.append(TracedOperation(kind=kind, at=at, seconds=seconds, outcome=outcome))
         self._counters[f"{kind}s" if kind != "model" else "replies"] += 1
 
 

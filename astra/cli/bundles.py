@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from astra.base.callbacks import discard
 from astra.base.signals import abruptly, interruptible
 from astra.base.text import counted, listed, size, visible
 from astra.cancel import Cancel
@@ -17,7 +18,7 @@ from astra.cli.options import LOOP, SANDBOX, Flags, with_flags
 from astra.errors import Status, Stop, UsageError
 
 if TYPE_CHECKING:
-    from astra.bundles.replay.report import Outcome
+    from astra.bundles.replay.report import StepOutcome
     from astra.events import Event
 
 _RECORD = {name: LOOP[name] for name in ("long_timeout", "max_output")} | SANDBOX
@@ -108,7 +109,7 @@ def replay(
 
     with interruptible() as cancel:
         consent = Consent(flags, partial(_ask, cancel) if has_terminal() else None, pull, allow_setup)
-        report = play(bundle, consent, keep, print_notice, (lambda _: None) if as_json else _show_outcome, cancel)
+        report = play(bundle, consent, keep, print_notice, (discard) if as_json else _show_outcome, cancel)
     if as_json:
         show(json.dumps(report.to_json(), indent=2))
     else:
@@ -123,7 +124,7 @@ def _ask(cancel: Cancel, question: str) -> bool:
         raise Stop(end.status if isinstance(end, Stop) else Status.INTERRUPTED, "Nothing was replayed.") from None
 
 
-def _show_outcome(outcome: "Outcome") -> None:
+def _show_outcome(outcome: "StepOutcome") -> None:
     show("\n".join(outcome.lines()))
     sys.stdout.flush()
 

@@ -16,7 +16,7 @@ from astra.errors import UsageError
 if TYPE_CHECKING:
     from astra.cancel import Cancel
     from astra.events import Emit, Event
-    from astra.frontends.evals.records import Run
+    from astra.frontends.evals.records import EvalRun
 
 app = typer.Typer(subcommand_metavar="[COMMAND [ARGS]...]")
 baseline = typer.Typer(help="Choose and show the runs that others are compared with.", no_args_is_help=True)
@@ -134,18 +134,18 @@ def compare(
 ) -> None:
     """Compare a run with the baseline of its kind. A regression exits 1."""
     from astra.frontends.evals import report
-    from astra.frontends.evals.figures import Comparison
+    from astra.frontends.evals.figures import RunComparison
     from astra.frontends.evals.records import Records
 
     records = Records()
     new = records.load(run)
     old = records.load(against) if against else records.baseline(new.kind)
-    found = Comparison.of(old, new, tolerance)
+    found = RunComparison.of(old, new, tolerance)
     show(json.dumps(report.comparison_data(old, new, found)) if as_json else report.comparison_text(old, new, found))
     raise typer.Exit(1 if found.regressed else 3 if new.unjudged else 0)
 
 
-def _run(evaluate: Callable[["Emit", "Cancel"], "Run"], as_json: bool) -> None:
+def _run(evaluate: Callable[["Emit", "Cancel"], "EvalRun"], as_json: bool) -> None:
     from astra.frontends.evals.report import exit_code
 
     with interruptible() as cancel:
@@ -162,13 +162,13 @@ def _tell(event: "Event") -> None:
             say(event.text)
 
 
-def _show(run: "Run", as_json: bool) -> None:
+def _show(run: "EvalRun", as_json: bool) -> None:
     from astra.frontends.evals import report
 
     show(json.dumps(report.run_data(run)) if as_json else report.run_text(run))
 
 
-def _list(runs: list["Run"], as_json: bool, if_none: str) -> None:
+def _list(runs: list["EvalRun"], as_json: bool, if_none: str) -> None:
     from astra.frontends.evals import report
 
     if as_json:

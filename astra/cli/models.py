@@ -11,7 +11,7 @@ from astra.cli.common import say, show
 from astra.errors import AstraError, UsageError
 
 if TYPE_CHECKING:
-    from astra.models.catalog import Listing
+    from astra.models.catalog import ListedModel
 
 
 def models(
@@ -33,12 +33,12 @@ def models(
     if not services:
         raise UsageError("No keys yet. Run `astra auth login`, or name a local server: `astra models ollama`.")
 
-    def ask(service: Endpoint) -> "list[Listing]":
+    def ask(service: Endpoint) -> "list[ListedModel]":
         if (service := accounts.unlocked(service)).lacks_key:
             raise NoKeyError(service)
         return catalog.list_models(service, prices)
 
-    listings: list[Listing] = []
+    listings: list[ListedModel] = []
     exit_code = 0
     for answer in [background(ask, service) for service in services]:
         try:
@@ -53,7 +53,7 @@ def models(
     raise typer.Exit(exit_code)
 
 
-def _table(listings: "list[Listing]") -> str:
+def _table(listings: "list[ListedModel]") -> str:
     rows = [("Model", "$/M in", "$/M out", "Window", "")]
     for listing in listings:
         rates = ["?" if rate is None else f"{rate:.2f}" for rate in (listing.input_price, listing.output_price)]

@@ -58,10 +58,10 @@ class RunOptions:
         return not any(value for name, value in vars(self).items() if name != "cwd")
 
     def run(self, flags: Flags, task: Callable[[], str | None], session: str | None) -> None:
-        from astra.cli.unattended import Job, deliverables
+        from astra.cli.unattended import UnattendedCommand, deliverables
 
         files = deliverables(self.output, self.patch, self.summary, self.junit)
-        Job(flags, task, self.cwd, files, self.quiet, self.as_json).run(session)
+        UnattendedCommand(flags, task, self.cwd, files, self.quiet, self.as_json).run(session)
 
 
 class _Unattended(TyperCommand):
@@ -82,7 +82,9 @@ class _Unattended(TyperCommand):
             raise
 
     def invoke(self, ctx: Any) -> Any:
-        signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))  # Until `Job` can answer them.
+        signal.pthread_sigmask(
+            signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM)
+        )  # Until `UnattendedCommand` can answer them.
         return super().invoke(ctx)
 
 
@@ -134,7 +136,7 @@ def fork(
     as_json: Events = False,
 ) -> None:
     """Start a new session from a step of another, on a copy of its own. With a task or a model, it runs at once."""
-    from astra.cli.unattended import Job, deliverables
+    from astra.cli.unattended import UnattendedCommand, deliverables
     from astra.runtime.forking import fork_session
     from astra.workbench.home import Home
 
@@ -146,7 +148,7 @@ def fork(
     with Home() as home:
         forked = fork_session(home, session, step, flags)
     if will_run:
-        return Job(flags, lambda: text, None, deliverables(output, patch), quiet, as_json).run(forked)
+        return UnattendedCommand(flags, lambda: text, None, deliverables(output, patch), quiet, as_json).run(forked)
     say(f"Forked. Go on with `astra resume {forked}`, or look around with `astra shell {forked}`.")
     return show(json.dumps({"version": 1, "type": "forked", "session": forked}) if as_json else forked)
 

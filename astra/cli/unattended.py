@@ -30,7 +30,7 @@ def deliverables(
 
 
 @dataclass
-class Job:
+class UnattendedCommand:
     flags: Flags
     task: Callable[[], str | None]
     """Reading it may fail, and that too is an exit with files to write."""

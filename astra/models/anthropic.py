@@ -6,7 +6,7 @@ from typing import Any
 
 from astra.events import Emit
 from astra.messages import Usage
-from astra.models.history import Turn
+from astra.models.history import WireMessage
 from astra.models.providers import Provider
 from astra.models.shapes import at, count, encode, get, parse, whole_characters
 from astra.models.wire import TOOL, TOOL_SCHEMA, Call, Wire
@@ -24,7 +24,7 @@ class Messages(Wire):
         self._pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
 
     @staticmethod
-    def body(turns: Iterable[Turn], provider: Provider, tools: bool) -> dict[str, Any]:
+    def body(turns: Iterable[WireMessage], provider: Provider, tools: bool) -> dict[str, Any]:
         body: dict[str, Any] = {}
         if tools:
             body["tools"] = [TOOL | {"input_schema": TOOL_SCHEMA}]
@@ -94,7 +94,7 @@ class Messages(Wire):
             self.calls[index].arguments.append(self.grow(get(str, delta, "partial_json")))
 
 
-def _content(turn: Turn) -> str | list[Any]:
+def _content(turn: WireMessage) -> str | list[Any]:
     if turn.role == "tool":
         return [{"type": "tool_result", "tool_use_id": call_id, "content": text} for call_id, text in turn.answers()]
     if not turn.calls:

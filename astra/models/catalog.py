@@ -18,7 +18,7 @@ _WINDOW_FIELDS = ("context_length", "context_window", "max_context_length", "max
 
 
 @dataclass(frozen=True)
-class Listing:
+class ListedModel:
     name: str
     """What to pass as `-m`."""
     base_url: str | None
@@ -29,13 +29,13 @@ class Listing:
     context_window: int | None
 
 
-def list_models(service: Endpoint, prices: Mapping[str, Price] | None = None) -> list[Listing]:
+def list_models(service: Endpoint, prices: Mapping[str, Price] | None = None) -> list[ListedModel]:
     listings = []
     for model, entry in sorted(served_models(service).items()):
         endpoint = replace(service, model=model)
         tariff = Tariff(endpoint, prices)
         listings.append(
-            Listing(
+            ListedModel(
                 endpoint.name,
                 endpoint.gateway,
                 _rate(number(entry, "pricing", "prompt"), tariff, Usage(prompt_tokens=1000)),

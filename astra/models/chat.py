@@ -5,13 +5,13 @@ from typing import Any
 
 from astra.events import Emit
 from astra.messages import Usage
-from astra.models.history import EMPTY, Turn
+from astra.models.history import EMPTY, WireMessage
 from astra.models.providers import Provider
 from astra.models.shapes import at, count, encode, get, number, parse
 from astra.models.wire import TOOL, TOOL_SCHEMA, Call, Wire
 
 
-class Chat(Wire):
+class ChatCompletions(Wire):
     path = "/chat/completions"
 
     def __init__(self, emit: Emit) -> None:
@@ -22,7 +22,7 @@ class Chat(Wire):
         self._slots: dict[int, object] = {}
 
     @staticmethod
-    def body(turns: Iterable[Turn], provider: Provider, tools: bool) -> dict[str, Any]:
+    def body(turns: Iterable[WireMessage], provider: Provider, tools: bool) -> dict[str, Any]:
         offer = {"tools": [{"type": "function", "function": TOOL | {"parameters": TOOL_SCHEMA}}]} if tools else {}
         return offer | {"messages": list(_messages(turns, provider))}
 
@@ -102,7 +102,7 @@ class Chat(Wire):
         call.arguments.append(self.grow(arguments if isinstance(arguments, str) else encode(arguments).decode()))
 
 
-def _messages(turns: Iterable[Turn], provider: Provider) -> Iterator[dict[str, Any]]:
+def _messages(turns: Iterable[WireMessage], provider: Provider) -> Iterator[dict[str, Any]]:
     previous = None
     for turn in turns:
         if provider.reply_after_tool and previous == "tool" and turn.role == "user":
@@ -116,7 +116,7 @@ def _messages(turns: Iterable[Turn], provider: Provider) -> Iterator[dict[str, A
             yield {"role": turn.role, "content": turn.text}
 
 
-def _calling(turn: Turn, provider: Provider) -> dict[str, Any]:
+def _calling(turn: WireMessage, provider: Provider) -> dict[str, Any]:
     unsigned = turn.foreign and provider.unsigned_call and {"google": {"thought_signature": provider.unsigned_call}}
     calls = []
     for call in turn.calls:

@@ -12,7 +12,7 @@ from astra.messages import Message, Reply
 from astra.models import catalog
 from astra.models.anthropic import Messages
 from astra.models.base import Model, SideUsage
-from astra.models.chat import Chat
+from astra.models.chat import ChatCompletions
 from astra.models.endpoint import Endpoint
 from astra.models.failures import Refusal, Unreachable
 from astra.models.history import turns
@@ -48,7 +48,7 @@ class Client:
         self._tools = tools
         self._tariff = tariff
         self._patience = patience
-        self._wire: type[Wire] = Messages if endpoint.provider.api == "messages" else Chat
+        self._wire: type[Wire] = Messages if endpoint.provider.api == "messages" else ChatCompletions
         self._options = Options(endpoint, max_tokens, tools)
         self._transport = Transport(endpoint)
         self._answered = False

@@ -17,7 +17,7 @@ _NOT_RUN = "No separate result: see the answer to the first call."
 
 
 @dataclass(frozen=True)
-class Turn:
+class WireMessage:
     role: Literal["system", "user", "assistant", "tool"]
     text: str
     """Never blank, except beside calls."""
@@ -30,27 +30,27 @@ class Turn:
         return [(call.id, _NOT_RUN if index else self.text) for index, call in enumerate(self.calls)]
 
 
-def turns(messages: Sequence[Message], model: str, tools: bool) -> Iterator[Turn]:
+def turns(messages: Sequence[Message], model: str, tools: bool) -> Iterator[WireMessage]:
     waiting: Sequence[ToolCall] = ()
     for position, message in enumerate(message for message in messages if message.role != "exit"):
         text = message.content if message.content and not message.content.isspace() else ""
         if waiting:
             answered = message.role == "user"
-            yield Turn("tool", (answered and text) or EMPTY, waiting)
+            yield WireMessage("tool", (answered and text) or EMPTY, waiting)
             waiting = ()
             if answered:
                 continue
         calls = message.extra.tool_calls
         if message.role != "assistant":
-            yield Turn("system" if message.role == "system" and not position else "user", text or EMPTY)
+            yield WireMessage("system" if message.role == "system" and not position else "user", text or EMPTY)
         elif calls and tools:
             own = message.extra.model == model
             waiting = [_portable(call, call.id if own else f"{position:06}{n:03}") for n, call in enumerate(calls)]
-            yield Turn("assistant", text, waiting, (own and message.extra.provider_state) or {}, foreign=not own)
+            yield WireMessage("assistant", text, waiting, (own and message.extra.provider_state) or {}, foreign=not own)
         else:
-            yield Turn("assistant", "\n\n".join(filter(None, [text, *map(_as_block, calls or ())])) or EMPTY)
+            yield WireMessage("assistant", "\n\n".join(filter(None, [text, *map(_as_block, calls or ())])) or EMPTY)
     if waiting:
-        yield Turn("tool", EMPTY, waiting)
+        yield WireMessage("tool", EMPTY, waiting)
 
 
 def _portable(call: ToolCall, call_id: str) -> ToolCall:

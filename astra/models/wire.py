@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from astra.errors import ModelError
 from astra.events import Emit, ReplyText
 from astra.messages import Reply, ToolCall, Usage
-from astra.models.history import Turn
+from astra.models.history import WireMessage
 from astra.models.providers import Provider
 from astra.models.shapes import whole_characters
 
@@ -53,7 +53,7 @@ class Wire(ABC):
 
     @staticmethod
     @abstractmethod
-    def body(turns: Iterable[Turn], provider: Provider, tools: bool) -> dict[str, Any]: ...
+    def body(turns: Iterable[WireMessage], provider: Provider, tools: bool) -> dict[str, Any]: ...
 
     @abstractmethod
     def feed(self, event: Any) -> None: ...

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from astra.base.callbacks import discard
 from astra.base.text import size
 from astra.errors import AstraError, SandboxError, UsageError
 from astra.models.catalog import check_key
@@ -14,7 +15,7 @@ from astra.runtime.launch import endpoint_for
 from astra.sandbox.engine import images
 from astra.sandbox.engine.client import Engine, address
 from astra.sandbox.engine.container import clamp, unenforced
-from astra.sandbox.exec.shell import scratch_steward
+from astra.sandbox.exec.shell import scratch_root_shell
 from astra.sandbox.spec import Spec
 from astra.settings import Settings
 from astra.workbench.assemble import resources_of
@@ -57,10 +58,10 @@ def _image(engine: Engine, settings: Settings) -> str:
         return f"{name} is not here yet. The first run {'pulls' if settings.image else 'builds'} it."
     with Home() as home:
         spec = Spec(
-            home.owner(f"doctor-{secrets.token_hex(4)}"), resources=resources_of(settings), runtime=settings.runtime
+            home.identity(f"doctor-{secrets.token_hex(4)}"), resources=resources_of(settings), runtime=settings.runtime
         )
-        with scratch_steward(engine, spec, name) as steward:
-            return f"{name} starts ({steward.call('system').decode(errors='replace').strip()})"
+        with scratch_root_shell(engine, spec, name) as root_shell:
+            return f"{name} starts ({root_shell.call('system').decode(errors='replace').strip()})"
 
 
 def _limits(engine: Engine, settings: Settings) -> str:
@@ -75,6 +76,6 @@ def _limits(engine: Engine, settings: Settings) -> str:
 
 
 def _key(settings: Settings, flags: Mapping[str, Any]) -> str:
-    endpoint = endpoint_for(settings, flags, lambda _: None)
+    endpoint = endpoint_for(settings, flags, discard)
     verdict = "is accepted" if check_key(endpoint) else "is set, but this service has no free way to check it"
     return f"{endpoint.name} at {endpoint.title}: the key {verdict}" if endpoint.key else f"{endpoint.title} needs none"

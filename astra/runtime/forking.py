@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from astra.agent.transcript import length_after
+from astra.base.callbacks import discard
 from astra.errors import UsageError
 from astra.events import Notice
 from astra.settings import Settings
@@ -17,7 +18,7 @@ from astra.workbench.workspace.host import HostWorkspace
 
 def fork_session(home: Home, name: str, step: int | None, flags: Mapping[str, Any]) -> str:
     """Returns the new session's id. Its copy and its container are made when it is first used."""
-    source = home.recorded(name, lambda _: None)
+    source = home.recorded(name, discard)
     parent = source.session
     step = parent.info.n_steps if step is None else step
     kept, stored = source.until(step), parent.header.options
@@ -27,7 +28,7 @@ def fork_session(home: Home, name: str, step: int | None, flags: Mapping[str, An
             "Let it end, or resume it once with -C FOLDER."
         )
     options = Settings.load(Path(parent.header.workspace or ""), flags, stored).to_store()
-    twin = duplicate(home.sessions, source, home.owner(parent.id))
+    twin = duplicate(home.sessions, source, home.identity(parent.id))
     sides = sides_at(twin, kept)
     if stored.get("on_copy"):
         base = source.sides.base

@@ -43,15 +43,15 @@ def launching(flags: Mapping[str, Any], folder: Path | None, resume: str | None,
     """A new session in `folder`, or the stored one that `resume` names. No other process can use it meanwhile."""
     with Home() as home:
         session = None if resume else home.sessions.new(None)
-        identity = session.id if session else home.sessions.resolve(resume or "")
-        with home.sessions.claim(identity):
-            session = session or home.sessions.load(identity)
+        session_id = session.id if session else home.sessions.resolve(resume or "")
+        with home.sessions.claim(session_id):
+            session = session or home.sessions.load(session_id)
             header = session.header
             if resume and not (header.workspace or folder):
-                raise UsageError(f"Session {identity} does not say where it worked. Give its workspace with -C.")
+                raise UsageError(f"Session {session_id} does not say where it worked. Give its workspace with -C.")
             workspace = check_workspace(folder or Path(header.workspace or "."), home.folder)
             if header.workspace not in (None, str(workspace)) and Path(header.workspace or "").is_dir():
-                raise UsageError(f"Session {identity} works in {header.workspace}. Leave out -C, or start a new one.")
+                raise UsageError(f"Session {session_id} works in {header.workspace}. Leave out -C, or start a new one.")
             header.workspace = str(workspace)
             stored = {"mount": False} | header.options if header.options else {"model": header.info.model}
             settings = Settings.load(workspace, {**_implied(flags), **flags}, stored)

@@ -25,8 +25,8 @@ from astra.workbench.workbench import Workbench
 class Manual:
     """Each command is stored as a step, so the session can be diffed, undone, exported or handed to a model."""
 
-    def __init__(self, launch: Launch, bench: Workbench, cancel: Cancel) -> None:
-        self.session, self.bench = launch.session, bench
+    def __init__(self, launch: Launch, workbench: Workbench, cancel: Cancel) -> None:
+        self.session, self.workbench = launch.session, workbench
         self._launch, self._cancel = launch, cancel
 
     def run(self, command: str, timeout: float | None = None, *, shown: int = 0) -> Result:
@@ -40,11 +40,11 @@ class Manual:
         session.append(transcript.from_command(command))
         emit(StepStarted(session.info.n_steps))
         limit = (self._launch.settings.timeout if timeout is None else timeout) or None
-        run = partial(self.bench.execute, command, limit, self._cancel, max_output=shown)
+        run = partial(self.workbench.execute, command, limit, self._cancel, max_output=shown)
         result = in_sight(ActionStarted(command), run, emit)
-        self.bench.take_news()  # There is no model to tell, and the caller has had the notices.
-        self.bench.take_changed()
-        self.bench.checkpoints(Cancel())  # The caller may look at their folder as soon as they have the result.
+        self.workbench.take_news()  # There is no model to tell, and the caller has had the notices.
+        self.workbench.take_changed()
+        self.workbench.checkpoints(Cancel())  # The caller may look at their folder as soon as they have the result.
         if shown:
             result = replace(result, output=clipped(result.output, self._launch.settings.max_output))
         session.append(transcript.observation(command, result))
@@ -54,7 +54,7 @@ class Manual:
         """Store a step whose work has been done by other means."""
         self.session.info.n_steps += 1
         self.session.append(transcript.from_command(command), transcript.observation(command, result))
-        self.bench.execute(":", None, self._cancel)  # For its checkpoint.
+        self.workbench.execute(":", None, self._cancel)  # For its checkpoint.
 
 
 @contextmanager
@@ -65,17 +65,17 @@ def by_hand(
     session.redact = redactor = Redactor(settings.variables())
     session.header.options = settings.to_store()
     with closing(Engine()) as engine:
-        around = assemble.Surroundings(launch.home, engine, launch.emit, redactor, allows_host)
-        bench = assemble.assemble(around, session, settings)
+        context = assemble.RunContext(launch.home, engine, launch.emit, redactor, allows_host)
+        workbench = assemble.assemble(context, session, settings)
         try:
-            wait_for(bench.start(cancel), cancel)
-            bench.describe(cancel)
+            wait_for(workbench.start(cancel), cancel)
+            workbench.describe(cancel)
             if not session.messages:
                 session.header.title = session.info.task = title = redactor(title)
                 system = Message(role="system", content=briefing.system_message(settings))
                 session.append(system, Message(role="user", content=title, extra=Extra(request=title)))
-            yield Manual(launch, bench, cancel)
+            yield Manual(launch, workbench, cancel)
         finally:
             session.info.exit_status = cancel.reason.status if cancel.reason else Status.RECORDED
             session.info.elapsed_seconds = round(session.info.elapsed_seconds + time.monotonic() - began, 3)
-            put_away(launch.home, bench)
+            put_away(launch.home, workbench)

@@ -15,6 +15,7 @@ from astra.agent.opening import open_turn
 from astra.agent.task import Task, User
 from astra.agent.trace import Tracer
 from astra.agent.window import Window
+from astra.base.callbacks import discard
 from astra.base.redaction import Redactor
 from astra.base.threads import result
 from astra.cancel import Cancel
@@ -31,7 +32,7 @@ from astra.settings import Settings
 from astra.storage.sessions.session import Session
 from astra.workbench import assemble, housekeeping
 from astra.workbench.home import Home
-from astra.workbench.scratch import scratch_bench
+from astra.workbench.scratch import scratch_workbench
 
 
 class Run:
@@ -66,8 +67,8 @@ class Run:
         session.redact = redactor = self._redactor()
         self.remember_settings()
         allows_host = user.allows_host if user else None
-        self._around = assemble.Surroundings(home, engine or Engine(), self.emit, redactor, allows_host, confirm)
-        self.bench = assemble.assemble(self._around, session, settings, repository)
+        self._context = assemble.RunContext(home, engine or Engine(), self.emit, redactor, allows_host, confirm)
+        self.workbench = assemble.assemble(self._context, session, settings, repository)
 
     def __enter__(self) -> Self:
         return self
@@ -76,10 +77,10 @@ class Run:
         with self._exit:
             self._exit.callback(self.jev.close)
             if not self._shares_engine:
-                self._exit.callback(self._around.engine.close)
+                self._exit.callback(self._context.engine.close)
             if not (self._has_begun or self.user):  # Options that did not even start are not kept.
                 self.session.header.options = self._stored_options or self.session.header.options
-            housekeeping.put_away(self.home, self.bench)
+            housekeeping.put_away(self.home, self.workbench)
 
     def emit(self, event: Event) -> None:
         if isinstance(event, SideUsage):
@@ -93,7 +94,7 @@ class Run:
     def start(self, cancel: Cancel, *, retry: bool = False) -> Future[None]:
         """Start the sandbox in the background, once. With `retry`, a start that has failed is made again."""
         if not self._starting or (retry and self._starting.done() and self._starting.exception()):
-            self._starting = self.bench.start(cancel)
+            self._starting = self.workbench.start(cancel)
         return self._starting
 
     def request(
@@ -111,9 +112,9 @@ class Run:
                 agent = Agent(self.model, task, self.session, self.window(task), limits, self.emit, cancel, inbox)
                 self.status, self.reason = agent.run(), ""
             self._is_awake, self.has_submitted = False, self.status == Status.SUBMITTED
-            if reason := self.bench.end_turn(end_jobs=not self.user):
+            if reason := self.workbench.end_turn(end_jobs=not self.user):
                 self.status, self.reason = Status.NEEDS_REVIEW, reason
-                self.session.state.news = "\n".join(self.bench.take_news())
+                self.session.state.news = "\n".join(self.workbench.take_news())
         except Stop as stop:
             if not (self.session.messages and (self.user or self._has_begun)):
                 raise
@@ -131,7 +132,7 @@ class Run:
         starting = self.start(cancel)
         if self.user:
             result(starting, cancel)
-        self.bench.describe(cancel)
+        self.workbench.describe(cancel)
         self._is_awake = True
 
     def rest(self) -> None:
@@ -139,14 +140,16 @@ class Run:
         was_awake, self._is_awake = self._is_awake, False
         try:
             if was_awake and self.user:
-                self.bench.end_turn(end_jobs=False)
+                self.workbench.end_turn(end_jobs=False)
         except AstraError as error:
             self.emit(Notice(f"The turn's last changes may not be in your folder yet. {error}", "warning"))
 
     def task(self) -> Task:
         # Trying the nearest tests first would cost a user who approves each command a second question.
         whole_check = bool(self.user) and not self.settings.yolo
-        return Task(self.bench, self.awareness, self.jev, self.user, self.emit, self.run_on, whole_check=whole_check)
+        return Task(
+            self.workbench, self.awareness, self.jev, self.user, self.emit, self.run_on, whole_check=whole_check
+        )
 
     def window(self, task: Task) -> Window:
         return Window(self.session, self.window_size, task.standing)
@@ -179,7 +182,7 @@ class Run:
         return self._aware(self.home.folder / "cache/profiles")
 
     def _aware(self, cache: Path) -> Awareness:
-        awareness = Awareness(self.bench.source, cache, self.emit, lambda: self.bench.hidden)
+        awareness = Awareness(self.workbench.source, cache, self.emit, lambda: self.workbench.hidden)
         self._exit.callback(awareness.close)
         return awareness
 
@@ -189,7 +192,7 @@ class Run:
         plans, is_direct = route == "plan", bool(self.user) and route in ("conversation", "answer")
         if plans and not self.settings.plan:
             self.emit(Notice("Jev took this for a request to plan, so no file will be changed."))
-        self.bench.begin_turn(self.settings.model_copy(update={"plan": plans}))
+        self.workbench.begin_turn(self.settings.model_copy(update={"plan": plans}))
         self.start(cancel)
         if not self.settings.on_copy:  # A copy is not there to read yet.
             self.awareness  # noqa: B018
@@ -206,7 +209,7 @@ class Run:
         info.exit_status = info.submission = info.verification = None
         info.planned = False
         self.remember_settings()
-        workspace, system = str(self.bench.source), self.bench.facts.system
+        workspace, system = str(self.workbench.source), self.workbench.facts.system
         self.emit(RunStarted(session.id, self.model.name, workspace, system, self._resumed))
         if text:
             self.emit(Requested(session.redact(text)))
@@ -219,6 +222,8 @@ class Run:
         return Redactor(self.settings.variables() | {"API key": self.endpoint.key or ""})
 
     def run_on(self, tree: str, command: str, cancel: Cancel) -> Result:
-        checkpoints, quiet = self.bench.checkpoints(cancel), replace(self._around, emit=lambda _: None)
-        with scratch_bench(quiet, self.bench.timeline, checkpoints, self.bench.settings, cancel, tree) as bench:
-            return bench.execute(command, self.settings.long_timeout or None, cancel, max_output=1 << 20)
+        checkpoints, quiet = self.workbench.checkpoints(cancel), replace(self._context, emit=discard)
+        with scratch_workbench(
+            quiet, self.workbench.timeline, checkpoints, self.workbench.settings, cancel, tree
+        ) as workbench:
+            return workbench.execute(command, self.settings.long_timeout or None, cancel, max_output=1 << 20)

@@ -7,22 +7,22 @@ from astra.events import Notice
 from astra.runtime.launch import Launch
 from astra.sandbox.engine.client import Engine
 from astra.workbench import assemble
-from astra.workbench.scratch import scratch_bench
+from astra.workbench.scratch import scratch_workbench
 
 
 def open_shell(launch: Launch, step: int | None) -> int:
     home, session = launch.home, launch.session
     with ExitStack() as stack:
-        around = assemble.Surroundings(home, stack.enter_context(closing(Engine())), launch.emit)
+        context = assemble.RunContext(home, stack.enter_context(closing(Engine())), launch.emit)
         if step is None:
-            bench = stack.enter_context(closing(assemble.assemble(around, session, launch.settings)))
-            bench.start(Cancel()).result()
+            workbench = stack.enter_context(closing(assemble.assemble(context, session, launch.settings)))
+            workbench.start(Cancel()).result()
             launch.emit(Notice(f"This is the sandbox of {session.id}. What you change becomes part of its last step."))
         else:
             timeline = home.settled(session, launch.emit)
-            bench = stack.enter_context(
-                scratch_bench(around, timeline, timeline.until(step), launch.settings, Cancel())
+            workbench = stack.enter_context(
+                scratch_workbench(context, timeline, timeline.until(step), launch.settings, Cancel())
             )
             launch.emit(Notice(f"This is a copy of {session.id} after step {step}. It is thrown away when you exit."))
-        with bench.terminal(Cancel()) as attach:
+        with workbench.terminal(Cancel()) as attach:
             return attach()

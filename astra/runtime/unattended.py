@@ -46,7 +46,7 @@ class Unattended:
                     raise
                 if status in (Status.INTERRUPTED, Status.TERMINATED):
                     with suppress(AstraError):
-                        run.bench.checkpoints(Cancel())
+                        run.workbench.checkpoints(Cancel())
                         self._files.write(run.summary(), final=False)
             end = run.summary()
         self._files.write(end)

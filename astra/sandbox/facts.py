@@ -25,7 +25,7 @@ class FactsNote:
 
     def __init__(self, spec: Spec, provision: "Provision", user: str) -> None:
         is_pristine = not provision.reused and provision.image["Id"] == provision.base
-        self._path = image_notes(spec.owner.home) / f"{provision.base}-{user}.json" if is_pristine else None
+        self._path = image_notes(spec.identity.home) / f"{provision.base}-{user}.json" if is_pristine else None
 
     def read(self) -> Facts | None:
         with suppress(OSError, ValueError, TypeError):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from astra.base.callbacks import discard
 from astra.base.mounts import SHELF, WORKSPACE, Mount, View
 from astra.base.text import size
 from astra.cancel import Cancel
@@ -20,7 +21,7 @@ from astra.sandbox.engine.provision import Provision, provide
 from astra.sandbox.engine.snapshots import Snapshots
 from astra.sandbox.engine.volumes import Volumes
 from astra.sandbox.exec.output import Show
-from astra.sandbox.exec.running_container import Instance, choose_user
+from astra.sandbox.exec.running_container import RunningContainer, choose_user
 from astra.sandbox.exec.shell import ShellCallError, ShellLostError
 from astra.sandbox.facts import Facts, FactsNote
 from astra.sandbox.spec import Spec
@@ -29,7 +30,7 @@ _MAX_DISK_TRIPS = 3
 
 
 class Sandbox:
-    instance: Instance
+    running: RunningContainer
     facts: Facts
     provision: Provision
 
@@ -38,7 +39,7 @@ class Sandbox:
         self.mounts: list[Mount] = []
         self.layers: dict[str, Layer] = {}
         """By root. There are none if the image lacks the tools to list its files."""
-        self.running = False
+        self.is_running = False
         self.kept_bytes = 0
         """What the snapshot and the volumes take, once stopped."""
         self.was_removed = False
@@ -49,7 +50,7 @@ class Sandbox:
         self._trips_told = 0
         self._began = 0.0
 
-    def start(self, base: str | None = None, on_facts: Callable[[Facts], object] = lambda _: None) -> None:
+    def start(self, base: str | None = None, on_facts: Callable[[Facts], object] = discard) -> None:
         """`base` overrides the image that a new session starts from. `on_facts` is called as early as it can be."""
         if lacking := unenforced(self.engine):
             self._emit(Notice(f"This engine cannot enforce the {' or '.join(lacking)} limit.", "warning"))
@@ -59,7 +60,9 @@ class Sandbox:
         self._disk = DiskWatch(self.spec.resources.disk, disks, self._measure, self._halt, blind=not local)
         self._furnish(is_new=True)
 
-    def run(self, script: str, timeout: float | None, cancel: Cancel, show: Show = len, max_output: int = 0) -> Result:
+    def run(
+        self, script: str, timeout: float | None, cancel: Cancel, show: Show = discard, max_output: int = 0
+    ) -> Result:
         """Run one action. Failing is a result; only an engine that cannot be brought back raises."""
         note = self.revive()
         return self.execute(script, timeout, cancel, show, max_output).noting(note)
@@ -68,8 +71,8 @@ class Sandbox:
         """As `run`, for a caller that has just called `revive`."""
         if "\0" in script:
             return Result("", -1, "Nothing ran: a shell script cannot hold a NUL character.")
-        outcome = self.instance.execute(script, timeout, cancel, show, max_output)
-        if self.instance.broken:
+        outcome = self.running.execute(script, timeout, cancel, show, max_output)
+        if self.running.broken:
             return outcome.noting(self.restart("it died, or a process in it could not be killed"))
         return outcome
 
@@ -78,17 +81,17 @@ class Sandbox:
         if self._disk:
             self._disk.check()
         try:
-            self.instance.runner.ready(undisturbed=self.instance.is_idle)
+            self.running.runner.ready(undisturbed=self.running.is_idle)
         except ShellLostError:
             return self.restart("it had stopped answering")
         return ""
 
     def restart(self, reason: str) -> str:
         """The last resort, which keeps the files. Returns what to tell the model."""
-        self.instance.close()
+        self.running.close()
         if self._disk:
             self._disk.check()
-        state = self.instance.container.inspect()
+        state = self.running.container.inspect()
         if self._disk and self._disk.trips > self._trips_told:
             self._trips_told = self._disk.trips
             reason = f"it took more than its {size(self._disk.limit)} of disk. Delete what is not needed"
@@ -96,10 +99,10 @@ class Sandbox:
                 raise Stop(Status.LIMITS_EXCEEDED, "The sandbox keeps passing its disk limit. Raise it with --disk.")
         elif state and not state["State"]["Running"] and state["State"]["OOMKilled"]:
             reason = "it ran out of memory"
-        previous = self.instance.container.id
+        previous = self.running.container.id
         self._boot()
         was_removed = self.was_removed
-        self._furnish(is_new=self.instance.container.id != previous)
+        self._furnish(is_new=self.running.container.id != previous)
         if was_removed:
             return f"The sandbox was removed and rebuilt. The very last changes outside {WORKSPACE} may be lost."
         return f"The sandbox was restarted because {reason}. Files are kept, but background jobs have ended."
@@ -116,47 +119,47 @@ class Sandbox:
         """
         if self._disk:
             self._disk.close()
-        if not self.running:
+        if not self.is_running:
             return False
         changed = True
         with suppress(SandboxError):
             changed = self._has_changed()
-        self.running = False
-        self.instance.close()
+        self.is_running = False
+        self.running.close()
         if changed and commit:
             self._commit()
         else:
-            self.instance.container.remove()
+            self.running.container.remove()
         spare = [mount.target for mount in self.mounts if mount.carried or not mount.source]
         Volumes(self.engine, self.spec).discard(spare)
         volumes = (layer for root, layer in self.layers.items() if root not in ("/", *spare))
         self.kept_bytes = sum(layer.size(everything=True) for layer in volumes)
-        self.kept_bytes += Snapshots(self.engine, self.spec.owner).size()
+        self.kept_bytes += Snapshots(self.engine, self.spec.identity).size()
         return changed
 
     def _commit(self) -> None:
-        container, root = self.instance.container, None if self._unsaved else self.layers.get("/")
+        container, root = self.running.container, None if self._unsaved else self.layers.get("/")
         container.stop()
         if (root.size() if root else container.written()) > self.spec.resources.disk:
             self._emit(Notice("A snapshot would pass --disk, so the stopped container is kept instead.", "warning"))
         else:
             self._emit(Notice("Saving the sandbox's files", "progress"))
-            Snapshots(self.engine, self.spec.owner).take(container)
+            Snapshots(self.engine, self.spec.identity).take(container)
 
     def _has_changed(self) -> bool:
         """Whether the root filesystem needs a new snapshot."""
-        self.instance.end_jobs()
+        self.running.end_jobs()
         if not self.layers:
             return True
-        self.layers["/"].scan(self.instance.steward)
+        self.layers["/"].scan(self.running.root_shell)
         return self._unsaved or self.layers["/"].changed
 
-    def _boot(self, base: str | None = None, on_facts: Callable[[Facts], object] = lambda _: None) -> None:
-        previous = self.instance.container.id if self.running else None
+    def _boot(self, base: str | None = None, on_facts: Callable[[Facts], object] = discard) -> None:
+        previous = self.running.container.id if self.is_running else None
         if previous:
-            self.instance.container.stop()
-        self.running = False
-        leftovers = Snapshots(self.engine, self.spec.owner).containers()
+            self.running.container.stop()
+        self.is_running = False
+        leftovers = Snapshots(self.engine, self.spec.identity).containers()
         for leftover in leftovers:
             leftover.stop()
         self.mounts = self.view.mounts()
@@ -167,24 +170,24 @@ class Sandbox:
         if is_new:
             self._unsaved = self.provision.reused
         user = choose_user(self.spec, self.view.root, rootless=self.engine.has("rootless"))
-        self.instance = Instance(container, self.spec, user)
+        self.running = RunningContainer(container, self.spec, user)
         note = FactsNote(self.spec, self.provision, user)
         if recalled := note.read():
             on_facts(recalled)
         try:
-            self.facts = self.instance.open(
+            self.facts = self.running.open(
                 [m.target for m in self.mounts if not m.read_only and (m.carried or not m.source)]
             )
             if is_new and self.mounts and (root := self.mounts[0]).source and not root.carried:
-                self.instance.check_mount(root.source, writable=not root.read_only)
+                self.running.check_mount(root.source, writable=not root.read_only)
         except BaseException:
-            self.instance.close()
+            self.running.close()
             if self.provision.reused:
                 container.stop()
             else:
                 container.remove()
             raise
-        self.running = True
+        self.is_running = True
         if not recalled:
             on_facts(self.facts)
             note.write(self.facts)
@@ -194,17 +197,19 @@ class Sandbox:
             self.layers = {}
             ours = {mount.target for mount in self.mounts if mount.target.startswith(SHELF)}
             with suppress(ShellCallError):
-                self.layers = track(self.instance, self.spec, self.provision, ours)
+                self.layers = track(self.running, self.spec, self.provision, ours)
         self.view.furnish()
 
     def _measure(self) -> int | None:
         if (total := written_since(self.view.root, self._began)) is None:
             return None
-        total += self.instance.container.written()
+        total += self.running.container.written()
         with suppress(SandboxError):
             volumes = (layer for root, layer in self.layers.items() if root != "/")
-            total += sum(layer.size(self.instance.steward) for layer in volumes) + self.instance.warden.held_open()
+            total += (
+                sum(layer.size(self.running.root_shell) for layer in volumes) + self.running.process_control.held_open()
+            )
         return total
 
     def _halt(self) -> None:
-        self.instance.container.stop()
+        self.running.container.stop()

@@ -8,7 +8,7 @@ from astra.base.redaction import Redactor
 
 
 @dataclass(frozen=True)
-class Owner:
+class SessionIdentity:
     """Whose containers, images and volumes these are."""
 
     home: Path
@@ -45,10 +45,10 @@ class Resources:
 
 @dataclass(frozen=True)
 class Spec:
-    owner: Owner
+    identity: SessionIdentity
     image: str | None = None
     """None is the built-in image."""
-    seed: Owner | None = None
+    cached_setup: SessionIdentity | None = None
     """The cached setup whose snapshot it starts from."""
     resources: Resources = Resources()
     max_output: int = 16_000

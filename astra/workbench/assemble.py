@@ -22,7 +22,7 @@ from astra.workbench.workspace.interface import Workspace
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class RunContext:
     """What all the workbenches of one run share."""
 
     home: Home
@@ -34,9 +34,9 @@ class Surroundings:
     """Asks the user a question, if there is one to ask."""
 
 
-def assemble(around: Surroundings, session: Session, settings: Settings, repository: str | None = None) -> Workbench:
+def assemble(context: RunContext, session: Session, settings: Settings, repository: str | None = None) -> Workbench:
     """Nothing is started yet. `repository` is the project's path in the image, if that is where it lies."""
-    home, engine, emit, owner = around.home, around.engine, around.emit, around.home.owner(session.id)
+    home, engine, emit, identity = context.home, context.engine, context.emit, context.home.identity(session.id)
     workspace: Workspace = (
         ImageWorkspace(Timeline(session, home.trees), repository, emit) if repository else home.workspace(session, emit)
     )
@@ -49,26 +49,26 @@ def assemble(around: Surroundings, session: Session, settings: Settings, reposit
     network = (_Closed if repository and not can_open else Network)(
         map(parse_rule, settings.allow_host),
         settings.network == "public",
-        owner.folder / "network.jsonl",
-        around.allows_host,
+        identity.folder / "network.jsonl",
+        context.allows_host,
         sidecar_image=sidecar_image,
-        redact=around.redactor,
+        redact=context.redactor,
         emit=emit,
     )
-    seed, setup = session.state.seed, session.state.setup
+    cached_setup, setup = session.state.cached_setup, session.state.setup
     spec = Spec(
-        owner,
+        identity,
         settings.image,
-        home.owner(seed.owner) if seed else None,
+        home.identity(cached_setup.name) if cached_setup else None,
         resources_of(settings),
         settings.max_output,
         settings.user,
         settings.runtime,
         network.env | (setup.env if setup else {}) | settings.variables(),
-        around.redactor,
+        context.redactor,
         tracked=workspace.is_checkpointed,
     )
-    return Workbench(Parts(home, engine, workspace, network, spec, settings, emit, around.confirm))
+    return Workbench(Parts(home, engine, workspace, network, spec, settings, emit, context.confirm))
 
 
 def resources_of(settings: Settings) -> Resources:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from astra.base.callbacks import discard
 from astra.base.mounts import PRIVATE, Mount
 from astra.base.text import listed
 from astra.cancel import Cancel
@@ -16,9 +17,9 @@ from astra.sandbox.exec.running_container import BlindEngineError
 from astra.sandbox.exec.scripts import script
 from astra.sandbox.facts import Facts
 from astra.sandbox.sandbox import Sandbox
-from astra.workbench.history.timeline import Author, Patch
+from astra.workbench.history.timeline import Author, ContainerDelta
 from astra.workbench.parts import Parts
-from astra.workbench.persistence import Continuity
+from astra.workbench.persistence import Persistence
 
 _HELPERS = ("astra-edit", "astra-install")
 
@@ -27,7 +28,7 @@ _HELPERS = ("astra-edit", "astra-install")
 class Action:
     command: str
     timeout: float | None
-    show: Show = len
+    show: Show = discard
     max_output: int = 0
     """0 means as much as the settings say."""
     author: Author = "agent"
@@ -36,16 +37,18 @@ class Action:
 class Executor:
     """A sandbox together with its workspace and its network. `on_restart` is called as a restart begins."""
 
-    def __init__(self, parts: Parts, *, is_the_sessions: bool = True, on_restart: Callable[[], object] = tuple) -> None:
+    def __init__(
+        self, parts: Parts, *, is_the_sessions: bool = True, on_restart: Callable[[], object] = discard
+    ) -> None:
         self.sandbox = Sandbox(parts.engine, parts.spec, self, parts.emit)
         self.services: Sequence[str] = parts.settings.service if is_the_sessions else ()
         self._parts, self._workspace, self._network = parts, parts.workspace, parts.network
         self._on_restart, self._has_started, self._cancel = on_restart, False, Cancel()
         is_kept = is_the_sessions and self._workspace.is_checkpointed
-        self._continuity = Continuity(self._workspace.timeline, self.sandbox, parts.emit) if is_kept else None
+        self._persistence = Persistence(self._workspace.timeline, self.sandbox, parts.emit) if is_kept else None
 
-    def start(self, cancel: Cancel, on_facts: Callable[[Facts], object] = lambda _: None) -> None:
-        base, self._cancel = self._continuity.prepare() if self._continuity else None, cancel
+    def start(self, cancel: Cancel, on_facts: Callable[[Facts], object] = discard) -> None:
+        base, self._cancel = self._persistence.prepare() if self._persistence else None, cancel
         try:
             self.sandbox.start(base, on_facts)
         except BlindEngineError as error:
@@ -74,13 +77,13 @@ class Executor:
 
     def install(self, names: list[str], timeout: float | None, cancel: Cancel, show: Show) -> Result:
         """The network opens for the whole container, so nothing of the agent's may be running meanwhile."""
-        note, instance = self.get_ready(cancel), self.sandbox.instance
-        had_jobs = instance.end_jobs()
-        instance.kill_everyone()
+        note, running = self.get_ready(cancel), self.sandbox.running
+        had_jobs = running.end_jobs()
+        running.kill_everyone()
         with self._network.public_step():
             self._network.ready(cancel)
             outcome = packages.install(self.sandbox, names, self._network.env, timeout, cancel, show)
-        if instance is self.sandbox.instance:
+        if running is self.sandbox.running:
             self._start_services()
         return outcome.noting("Background jobs were ended for the install." if had_jobs else "", note)
 
@@ -90,21 +93,21 @@ class Executor:
 
     def record(self, step: int, *, everything: bool = False) -> None:
         """Take a checkpoint of the container's files and the workspace."""
-        patch: Patch | None = self._continuity.patches.take() if self._continuity else None
+        delta: ContainerDelta | None = self._persistence.recorder.take() if self._persistence else None
         try:
-            self._workspace.record(step, patch, everything=everything)
+            self._workspace.record(step, delta, everything=everything)
         except BaseException:
             self.lose_step()
             raise
 
     def lose_step(self) -> None:
-        """No checkpoint holds the container's last changes, so the next patch must be whole or the engine keep them."""
-        if self._continuity:
-            self._continuity.patches.in_step = False
+        """No checkpoint holds the container's last changes, so the next delta must be whole or the engine keep them."""
+        if self._persistence:
+            self._persistence.recorder.in_step = False
 
     def stop(self, *, commit: bool = True) -> None:
-        if self._continuity:
-            self._continuity.stop()
+        if self._persistence:
+            self._persistence.stop()
         else:
             self.sandbox.stop(commit=commit and self._parts.spec.tracked)
         self._workspace.stopped()
@@ -119,22 +122,22 @@ class Executor:
         return self._workspace.mounts(self._cancel, is_restart=self._has_started)
 
     def furnish(self) -> None:
-        self._has_started, instance = True, self.sandbox.instance
-        self._network.attach(instance.container)
-        if self._continuity:
-            self._continuity.started()
+        self._has_started, running = True, self.sandbox.running
+        self._network.attach(running.container)
+        if self._persistence:
+            self._persistence.started()
         for path, data in self._network.files.items():
-            instance.steward.call("put", path, data.decode())
+            running.root_shell.call("put", path, data.decode())
         for name in _HELPERS:
-            instance.steward.call("put", f"{PRIVATE}/bin/{name}", script(name), "755")
+            running.root_shell.call("put", f"{PRIVATE}/bin/{name}", script(name), "755")
         self._workspace.attach(self.sandbox)
         self._start_services()
 
     def _start_services(self) -> None:
         """A service that brought the sandbox down would only do so again, so this restarts nothing."""
-        instance = self.sandbox.instance
+        running = self.sandbox.running
         for number, command in enumerate(self.services, 1):
             self._network.ready(self._cancel)
             job = f"(eval {shlex.quote(command)}) >>/tmp/astra-service-{number}.log 2>&1 &"
-            instance.runner.ready()
-            instance.execute(job, self._parts.settings.timeout or None, Cancel(), len)
+            running.runner.ready()
+            running.execute(job, self._parts.settings.timeout or None, Cancel(), discard)

@@ -11,7 +11,7 @@ from astra.base.files import remove_tree
 from astra.cancel import Cancel
 from astra.errors import AstraError
 from astra.events import Emit
-from astra.sandbox.spec import Owner
+from astra.sandbox.spec import SessionIdentity
 from astra.storage.sessions.catalogue import InUseError
 from astra.storage.sessions.session import Header, Session
 from astra.storage.sessions.store import SessionStore
@@ -43,12 +43,12 @@ class Home:
     def trees(self) -> Store:
         return Store(self.folder / "checkpoints")
 
-    def owner(self, session: str = "") -> Owner:
-        return Owner(self.folder, self.sessions.id, session)
+    def identity(self, session: str = "") -> SessionIdentity:
+        return SessionIdentity(self.folder, self.sessions.id, session)
 
     def forget(self, session: str) -> None:
         """Drop all that the host keeps for a session. The checkpoints' space comes back at the next collection."""
-        remove_tree(self.owner(session).folder)
+        remove_tree(self.identity(session).folder)
         self.trees.release(session)
         self.sessions.delete(session)
 
@@ -66,7 +66,7 @@ class Home:
     def workspace(self, session: Session, emit: Emit) -> HostWorkspace:
         """The caller holds the session's claim, and closes the workspace."""
         kind = MountedWorkspace if session.header.options.get("mount") else CopiedWorkspace
-        return kind(Timeline(session, self.trees), self.owner(session.id), emit)
+        return kind(Timeline(session, self.trees), self.identity(session.id), emit)
 
     @contextmanager
     def at_rest(self, session: Session, emit: Emit) -> Iterator[HostWorkspace]:
@@ -92,20 +92,20 @@ class Home:
 
     def recorded(self, name: str, emit: Emit) -> Timeline:
         """For reading a session's checkpoints, even while it runs. It does not count as a use of the session."""
-        identity = self.sessions.resolve(name)
-        with suppress(InUseError), self.sessions.claim(identity):
-            session = self.sessions.load(identity)
+        session_id = self.sessions.resolve(name)
+        with suppress(InUseError), self.sessions.claim(session_id):
+            session = self.sessions.load(session_id)
             session.counts_as_use = False
             return self.settled(session, emit)
-        return Timeline(self.sessions.load(identity), self.trees)
+        return Timeline(self.sessions.load(session_id), self.trees)
 
     def finish_cut_off_writes(self, emit: Emit, is_due: Callable[[Header], bool]) -> None:
         """Finish, for the sessions that `is_due` picks, what a kill has left half written in a user's folder."""
-        for identity in {*self.sessions.having(journal.KIND), *self._unswept()}:
-            if (header := self.sessions.header(identity)) and is_due(header):
+        for session_id in {*self.sessions.having(journal.KIND), *self._unswept()}:
+            if (header := self.sessions.header(session_id)) and is_due(header):
                 with suppress(AstraError, OSError):
-                    self.recorded(identity, emit)
+                    self.recorded(session_id, emit)
 
     def _unswept(self) -> list[str]:
         """The sessions whose run under version 0.1 was killed."""
-        return [path.parent.name for path in self.owner().folder.glob(f"*/{migration.CRASH_MARK}")]
+        return [path.parent.name for path in self.identity().folder.glob(f"*/{migration.CRASH_MARK}")]

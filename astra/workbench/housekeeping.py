@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from astra.base.callbacks import discard
 from astra.base.files import remove_tree
 from astra.errors import AstraError, SandboxError, Stop
 from astra.events import Notice
@@ -27,21 +28,21 @@ KEEP_DAYS = 30
 KEEP_BYTES = 10 << 30
 
 
-def put_away(home: Home, bench: Workbench) -> None:
+def put_away(home: Home, workbench: Workbench) -> None:
     """End a run: stop its sandbox and save its session, or drop the session if nothing came of it."""
-    session, engine, timeline = bench.session, bench.engine, bench.timeline
+    session, engine, timeline = workbench.session, workbench.engine, workbench.timeline
     try:
-        bench.close()
+        workbench.close()
     except (Stop, OSError) as stop:
-        bench.emit(Notice(f"{stop} The session can still be resumed.", "warning"))
+        workbench.emit(Notice(f"{stop} The session can still be resumed.", "warning"))
     if not (session.messages or timeline.changes(timeline.checkpoints)):
         with suppress(SandboxError):  # What is left, `astra gc` takes.
             remove_session(home, engine, session.id, keep_copy=not session.state.scratch)
         return
-    session.info.sandbox = bench.report()
+    session.info.sandbox = workbench.report()
     if session.state.scratch:
         return
-    session.state.disk = bench.disk_used()
+    session.state.disk = workbench.disk_used()
     session.save()
     home.sessions.write_file(session)
     tidy_up_daily(home, engine)
@@ -49,10 +50,10 @@ def put_away(home: Home, bench: Workbench) -> None:
 
 def remove_session(home: Home, engine: Engine, session: str, *, keep_copy: bool = False) -> None:
     """The caller holds its claim. With `keep_copy`, the next session of its workspace may still take its copy over."""
-    owner = home.owner(session)
-    Snapshots(engine, owner).purge()
+    identity = home.identity(session)
+    Snapshots(engine, identity).purge()
     header = home.sessions.header(session)
-    if slot := Slot.held_by(session, owner.folder):
+    if slot := Slot.held_by(session, identity.folder):
         (slot.release if keep_copy and not slot.tenancy.busy else slot.remove)()
     home.forget(session)
     if header and header.workspace and not (keep_copy or home.sessions.any_in(header.workspace)):  # A fork shares it.
@@ -85,15 +86,15 @@ def tidy_up(home: Home, engine: Engine, days: float) -> int:
     """Never drops a conversation, its last snapshot, or its first and last checkpoints. Returns the bytes freed on
     the host."""
     headers = {header.id: header for header in home.sessions.headers(scratch=True)}
-    seeds = {header.state.seed.owner for header in headers.values() if header.state.seed}
-    folders = {path.name for path in home.owner().folder.glob("*")}
-    restless = owners(engine, home.owner(), volumes=False)
-    for name in owners(engine, home.owner()) | folders | set(home.trees.usage()):
+    cached_setups = {header.state.cached_setup.name for header in headers.values() if header.state.cached_setup}
+    folders = {path.name for path in home.identity().folder.glob("*")}
+    restless = owners(engine, home.identity(), volumes=False)
+    for name in owners(engine, home.identity()) | folders | set(home.trees.usage()):
         with suppress(InUseError), home.sessions.claim(name):
-            if not _is_wanted(home, name, seeds, days):
+            if not _is_wanted(home, name, cached_setups, days):
                 remove_session(home, engine, name)
             elif name in restless:
-                _put_to_rest(Snapshots(engine, home.owner(name)))
+                _put_to_rest(Snapshots(engine, home.identity(name)))
     _thin_out(home, list(headers.values()), days)
     updated = home.sessions.updated(scratch=True)
     for site in home.folder.glob("workspaces/*/"):
@@ -114,9 +115,9 @@ def _clear_site(site: Path, is_spare: Callable[[Slot], bool]) -> None:
         remove_tree(site / "git")
 
 
-def _is_wanted(home: Home, name: str, seeds: set[str], days: float) -> bool:
+def _is_wanted(home: Home, name: str, cached_setups: set[str], days: float) -> bool:
     if name.startswith("setup-"):
-        return name in seeds or _age(home.owner(name).folder) < days * _DAY
+        return name in cached_setups or _age(home.identity(name).folder) < days * _DAY
     header = home.sessions.header(name)  # Afresh: it may be younger than any list.
     return bool(header and not header.state.scratch)
 
@@ -138,7 +139,7 @@ def _thin_out(home: Home, newest_first: list[Header], days: float) -> None:
             with suppress(AstraError), home.sessions.claim(header.id):
                 session = home.sessions.load(header.id)
                 session.counts_as_use = False
-                timeline = home.settled(session, lambda _: None)
+                timeline = home.settled(session, discard)
                 # Without its workspace it stays unsettled, and thinning would drop the trees that settling needs.
                 if timeline.has_sides and not session.entries(journal.KIND):
                     thin(timeline)

@@ -118,7 +118,7 @@ class LiveSession:
         executor = self.settled(everything=True)
         with suppress(SandboxError):
             if end_jobs and self._has_jobs:
-                executor.sandbox.instance.end_jobs()
+                executor.sandbox.running.end_jobs()
                 self.record(everything=True)
         self._is_turn_open = self._has_jobs
         return self._workspace.end_turn()
@@ -164,5 +164,5 @@ class LiveSession:
 def _has_jobs(sandbox: Sandbox) -> bool:
     """A sandbox that does not answer may have some."""
     with suppress(SandboxError):
-        return not sandbox.instance.is_idle and (sandbox.instance.broken or sandbox.instance.has_jobs())
+        return not sandbox.running.is_idle and (sandbox.running.broken or sandbox.running.has_jobs())
     return True

@@ -5,21 +5,21 @@ from astra.events import Emit, Notice
 from astra.sandbox.engine.snapshots import Snapshots
 from astra.sandbox.sandbox import Sandbox
 from astra.workbench.history import deltas
-from astra.workbench.history.deltas import PatchTaker
+from astra.workbench.history.deltas import DeltaRecorder
 from astra.workbench.history.timeline import Timeline
 
 _QUICK_TO_RESTORE = 64 << 20
 
 
-class Continuity:
+class Persistence:
     def __init__(self, timeline: Timeline, sandbox: Sandbox, emit: Emit) -> None:
         self._timeline = timeline
         self._sandbox = sandbox
         self._emit = emit
         self._state = timeline.session.state
-        self._snapshots = Snapshots(sandbox.engine, sandbox.spec.owner)
+        self._snapshots = Snapshots(sandbox.engine, sandbox.spec.identity)
         self._must_restore = False
-        self.patches = PatchTaker(sandbox, timeline, in_step=self._state.container != "open")
+        self.recorder = DeltaRecorder(sandbox, timeline, in_step=self._state.container != "open")
 
     def prepare(self) -> str | None:
         """Before a start. Returns the image to start from, if the files have to be rebuilt on it."""
@@ -29,10 +29,10 @@ class Continuity:
         elif left is None or self._is_whole(left):
             return None
         if self._state.had_another_image(self._sandbox.spec.image):
-            return None  # The user has chosen another image, which the patches do not fit.
+            return None  # The user has chosen another image, which the deltas do not fit.
         self._must_restore, self._state.removed = True, left == "open"
         needed = deltas.surviving(self._timeline.checkpoints)
-        return needed[-1].base if needed and not self._sandbox.spec.seed else None
+        return needed[-1].base if needed and not self._sandbox.spec.cached_setup else None
 
     def started(self) -> None:
         sandbox, timeline = self._sandbox, self._timeline
@@ -40,13 +40,15 @@ class Continuity:
             if is_lossy := deltas.needed(timeline.checkpoints) is None:
                 self._emit(Notice("The last changes to the sandbox's own files could not be recorded.", "warning"))
             if needed := deltas.surviving(timeline.checkpoints):
-                # Version 0.1 had the workspace's private files in its patches, and those are in the copy by now.
+                # Version 0.1 had the workspace's private files in its deltas, and those are in the copy by now.
                 moved: dict[str, str | None] = dict.fromkeys([WORKSPACE, SHELF])
-                if on_another_seed := needed[-1].seed != deltas.seed_of(sandbox):  # Then the setup's files win.
+                if on_another_setup := needed[-1].cached_setup != deltas.cached_setup_of(
+                    sandbox
+                ):  # Then the setup's files win.
                     moved |= dict.fromkeys(["/etc/passwd", "/etc/group"])
                 deltas.restore(sandbox, timeline.trees, needed, moved)
-                self.patches.restored(on_another_seed=on_another_seed)
-            self.patches.in_step &= not is_lossy
+                self.recorder.restored(on_another_setup=on_another_setup)
+            self.recorder.in_step &= not is_lossy
             self._must_restore = sandbox.was_removed = False
         if self._state.had_another_image(sandbox.spec.image):
             self._emit(Notice("With another image, the files outside the workspace start afresh.", "warning"))
@@ -55,9 +57,9 @@ class Continuity:
         timeline.session.save()
 
     def stop(self) -> None:
-        sandbox, in_step, was_running = self._sandbox, self.patches.in_step, self._sandbox.running
+        sandbox, in_step, was_running = self._sandbox, self.recorder.in_step, self._sandbox.is_running
         needed = deltas.needed(self._timeline.checkpoints) if in_step else None
-        is_light = needed is not None and sum(patch.size for patch in needed) < _QUICK_TO_RESTORE
+        is_light = needed is not None and sum(delta.size for delta in needed) < _QUICK_TO_RESTORE
         commit = not (self._state.scratch or (is_light and sandbox.engine.commits_slowly))
         changed = sandbox.stop(commit=commit)
         if in_step and was_running and self._state.container == "open":

@@ -7,8 +7,8 @@ from astra.base.threads import result
 from astra.cancel import Cancel
 from astra.sandbox.engine.snapshots import Snapshots
 from astra.settings import Settings
-from astra.storage.sessions.state import State
-from astra.workbench.assemble import Surroundings, assemble
+from astra.storage.sessions.state import SessionState
+from astra.workbench.assemble import RunContext, assemble
 from astra.workbench.git.private_git import share_seeds
 from astra.workbench.history.fork import sides_at
 from astra.workbench.history.timeline import Checkpoint, Timeline
@@ -17,8 +17,8 @@ from astra.workbench.workspace.private import with_private
 
 
 @contextmanager
-def scratch_bench(
-    around: Surroundings,
+def scratch_workbench(
+    context: RunContext,
     source: Timeline,
     checkpoints: list[Checkpoint],
     settings: Settings,
@@ -26,13 +26,13 @@ def scratch_bench(
     tree: str | None = None,
 ) -> Iterator[Workbench]:
     """The container and workspace as of `checkpoints`, or with the project's files of `tree`. Nothing is kept."""
-    header, home = source.session.header, around.home
+    header, home = source.session.header, context.home
     with home.throwaway(header.workspace) as session, ExitStack() as stack:
-        stack.callback(Snapshots(around.engine, home.owner(session.id)).purge)
+        stack.callback(Snapshots(context.engine, home.identity(session.id)).purge)
         inherited = header.state.model_dump(
-            include={"seed", "setup", "base", "outputs", *(header.state.model_extra or ())}
+            include={"cached_setup", "setup", "base", "outputs", *(header.state.model_extra or ())}
         )
-        session.header.state = State(**inherited, scratch=True, detached=True, container="void")
+        session.header.state = SessionState(**inherited, scratch=True, detached=True, container="void")
         session.header.options = header.options | {"on_copy": True, "mount": False}
         timeline = Timeline(session, source.trees)
         sides = sides_at(timeline, checkpoints).but(hidden=source.sides.hidden)
@@ -41,7 +41,9 @@ def scratch_bench(
             sides = sides.but(base=tree, work=tree, sandbox=sandbox)
         timeline.pin(checkpoints, sides)
         timeline.replace(checkpoints, sides)
-        share_seeds(home.owner(header.id).folder, home.owner(session.id).folder)
-        bench = stack.enter_context(closing(assemble(around, session, settings.model_copy(update={"setup": "none"}))))
-        result(bench.start(cancel), cancel)
-        yield bench
+        share_seeds(home.identity(header.id).folder, home.identity(session.id).folder)
+        workbench = stack.enter_context(
+            closing(assemble(context, session, settings.model_copy(update={"setup": "none"})))
+        )
+        result(workbench.start(cancel), cancel)
+        yield workbench

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from astra.base.callbacks import discard
 from astra.base.threads import result
 from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop
@@ -22,7 +23,7 @@ from astra.sandbox.facts import Facts
 from astra.settings import Settings
 from astra.workbench.executor import Action
 from astra.workbench.history import deltas
-from astra.workbench.history.timeline import Author, Checkpoint, Patch
+from astra.workbench.history.timeline import Author, Checkpoint, ContainerDelta
 from astra.workbench.live import LiveSession
 from astra.workbench.owner import OwnerThread
 from astra.workbench.parts import Parts
@@ -44,7 +45,7 @@ class Workbench:
             parts.workspace.session,
             parts.spec.resources,
         )
-        self.source, self.folder = parts.workspace.source, parts.spec.owner.folder
+        self.source, self.folder = parts.workspace.source, parts.spec.identity.folder
         self.install_answer: bool | None = None
         """The user's word on system packages for the next action, where they have given one."""
         self._workspace, self._live = parts.workspace, LiveSession(parts)
@@ -79,7 +80,7 @@ class Workbench:
     @property
     def user(self) -> str:
         """Who runs the actions, as UID:GID."""
-        return self._owner.ask(lambda: self._live.settled().sandbox.instance.user, Cancel())
+        return self._owner.ask(lambda: self._live.settled().sandbox.running.user, Cancel())
 
     def start(self, cancel: Cancel) -> Future[None]:
         """Returns at once. If the start fails, every request raises its error until the next start."""
@@ -118,7 +119,7 @@ class Workbench:
         command: str,
         timeout: float | None,
         cancel: Cancel,
-        show: Show = len,
+        show: Show = discard,
         max_output: int = 0,
         author: Author = "agent",
     ) -> Result:
@@ -164,7 +165,7 @@ class Workbench:
         """What the shell that waits for the next action prints for a command that changes nothing."""
 
         def ask() -> str:
-            runner = self._live.settled().sandbox.instance.runner
+            runner = self._live.settled().sandbox.running.runner
             runner.ready()
             return runner.ask(question)
 
@@ -179,7 +180,7 @@ class Workbench:
         self.begin_turn(self.settings.model_copy(update={"plan": False}))
         self.execute(":", None, cancel)
         try:
-            yield self._owner.ask(lambda: partial(attach, self._live.settled().sandbox.instance), cancel)
+            yield self._owner.ask(lambda: partial(attach, self._live.settled().sandbox.running), cancel)
         finally:
             with suppress(SandboxError):
                 self.execute(":", None, Cancel())
@@ -187,30 +188,30 @@ class Workbench:
     def restart(self, reason: str) -> None:
         def restart() -> None:
             with self._live.acting() as executor:
-                executor.sandbox.instance.end_jobs()
+                executor.sandbox.running.end_jobs()
                 executor.sandbox.restart(reason)
 
         self._owner.ask(restart, Cancel())
 
-    def restore(self, patch: Patch, moved: Mapping[str, str | None]) -> None:
+    def restore(self, delta: ContainerDelta, moved: Mapping[str, str | None]) -> None:
         """Put a setup's or an install's files into the container, without running it."""
 
         def restore() -> None:
             with self._live.acting() as executor:
-                instance = executor.sandbox.instance
+                running = executor.sandbox.running
                 self._workspace.before_action("", "tool", Cancel())
-                deltas.restore(executor.sandbox, self.timeline.trees, [patch], moved)
-                instance.steward.call("prepare", *instance.user.split(":"))  # Its list of users may lack ours.
+                deltas.restore(executor.sandbox, self.timeline.trees, [delta], moved)
+                running.root_shell.call("prepare", *running.user.split(":"))  # Its list of users may lack ours.
 
         self._owner.ask(restore, Cancel())
 
-    def changes_since_image(self, image: str) -> Patch | None:
+    def changes_since_image(self, image: str) -> ContainerDelta | None:
         """All that the container has and that image lacks."""
 
-        def take() -> Patch | None:
+        def take() -> ContainerDelta | None:
             sandbox = self._live.settled().sandbox
             sandbox.provision = replace(sandbox.provision, base=image)
-            return deltas.PatchTaker(sandbox, self.timeline, in_step=False).take()
+            return deltas.DeltaRecorder(sandbox, self.timeline, in_step=False).take()
 
         return self._owner.ask(take, Cancel())
 

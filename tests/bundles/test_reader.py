@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from astra.base.files import remove_tree
 from astra.bundles.format import archive, image
-from astra.bundles.format.manifest import Manifest, Repository, Step, parse
+from astra.bundles.format.manifest import Manifest, RecordedStep, Repository, parse
 from astra.bundles.replay.consent import Consent
 from astra.bundles.replay.files import Files
 from astra.errors import UsageError
@@ -129,7 +129,7 @@ def places_in(value, above=()):
     return [place for key, inner in items for place in [(*above, key), *places_in(inner, (*above, key))]]
 
 
-FULL = Manifest(steps=[Step(number=1)], repositories=[Repository(folder="")]).to_json()
+FULL = Manifest(steps=[RecordedStep(number=1)], repositories=[Repository(folder="")]).to_json()
 WORDS = st.text(st.characters(), max_size=8) | st.sampled_from(["..", "/", "\0", "\ud800", "\udc80", "a" * 40])
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | WORDS,

@@ -164,9 +164,9 @@ def rendered(message, *arguments):
 
 
 @given(st.text(), st.text(), st.sampled_from([str, repr, lambda text: quote(text, "")]))
-def test_a_redactors_value_is_struck_and_a_record_is_one_inert_line(middle, around, spell):
+def test_a_redactors_value_is_struck_and_a_record_is_one_inert_line(middle, context, spell):
     redaction.Redactor({"NAME": (secret := f"hush{middle}hush")})
-    line = rendered("%s %s", around.replace("hush", ""), spell(secret))
+    line = rendered("%s %s", context.replace("hush", ""), spell(secret))
     assert "hush" not in line
     assert not re.search(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]", line[:-1])
 

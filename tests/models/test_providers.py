@@ -10,7 +10,7 @@ from astra.frontends.evals.scripted_model import Response, events, whole
 from astra.messages import Usage
 from astra.models.anthropic import Messages
 from astra.models.base import SideUsage
-from astra.models.chat import Chat
+from astra.models.chat import ChatCompletions
 from astra.models.endpoint import Endpoint
 from astra.models.failures import Refusal
 from astra.models.shapes import encode
@@ -209,7 +209,7 @@ CHUNKS = st.fixed_dictionaries(
 
 @given(st.lists(CHUNKS | JUNK, max_size=3))
 def test_no_shape_of_event_gives_a_traceback_or_an_unstorable_reply(chunks):
-    for wire in (Chat(lambda _: None), Messages(lambda _: None)):
+    for wire in (ChatCompletions(lambda _: None), Messages(lambda _: None)):
         for chunk in chunks:
             wire.feed(chunk)
         reply = wire.reply("m", wire.usage())

@@ -21,7 +21,7 @@ def test_out_of_memory_is_named_only_when_it_happened(engine, tmp_path, image):
 
 def test_limits_are_clamped_to_the_engine(engine, tmp_path, busybox_image):
     with running(engine, tmp_path, busybox_image, resources=Resources(memory=1 << 50, cpus=999)) as box:
-        limits = box.sandbox.instance.container.inspect()["HostConfig"]
+        limits = box.sandbox.running.container.inspect()["HostConfig"]
         assert limits["NanoCpus"] == engine.info["NCPU"] * 10**9
         assert limits["Memory"] == limits["MemorySwap"] == engine.info["MemTotal"]
 

@@ -36,8 +36,8 @@ def test_pids_that_wrap_around_are_still_new():
 
 
 def test_astras_own_processes_are_no_jobs():
-    keeper, drain = Process(6, 1, 1, 0), Process(25, 1, 7, 6)
-    assert jobs([INIT, keeper, RUNNER, SHELL, drain, EARLIER_JOB]) == [EARLIER_JOB]
+    lifeline, drain = Process(6, 1, 1, 0), Process(25, 1, 7, 6)
+    assert jobs([INIT, lifeline, RUNNER, SHELL, drain, EARLIER_JOB]) == [EARLIER_JOB]
 
 
 def in_pieces(data, cuts):

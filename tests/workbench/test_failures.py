@@ -75,7 +75,7 @@ def test_ctrl_c_in_a_program_that_uses_the_api_ends_the_action(astra):
 def test_closing_awaits_the_look_at_what_the_project_lacks(astra, monkeypatch):
     closed, order, close = threading.Event(), [], Workbench.close
     monkeypatch.setattr(setup, "lacking", lambda _: closed.wait(1.5) or order.append("looked") or [])
-    monkeypatch.setattr(Workbench, "close", lambda bench: (close(bench), order.append("closed"), closed.set()))
+    monkeypatch.setattr(Workbench, "close", lambda workbench: (close(workbench), order.append("closed"), closed.set()))
     monkeypatch.setattr(Executor, "start", lambda *_: 1 / 0)
 
     with pytest.raises(ZeroDivisionError):
@@ -87,8 +87,8 @@ def test_closing_awaits_the_look_at_what_the_project_lacks(astra, monkeypatch):
 def test_a_run_does_not_repeat_a_start_that_failed_at_once(astra, monkeypatch):
     starts, start = [], Workbench.start
 
-    def start_and_fail(bench, cancel):
-        starts.append(future := start(bench, cancel))
+    def start_and_fail(workbench, cancel):
+        starts.append(future := start(workbench, cancel))
         future.exception()
         return future
 

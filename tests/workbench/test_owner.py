@@ -7,6 +7,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from astra.base.callbacks import discard
 from astra.base.threads import background
 from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop, StorageError
@@ -74,7 +75,7 @@ def test_closing_answers_all_that_was_asked_and_refuses_the_rest(owner):
     owner.close()
     assert [future.result(0) for future in futures] == [1] * 50
     with pytest.raises(SandboxError, match="closed"):
-        owner.submit(tuple)
+        owner.submit(discard)
 
 
 def test_a_failed_checkpoint_is_retried_and_raised_by_the_next_request(live, owner, notices):

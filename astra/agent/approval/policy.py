@@ -31,15 +31,15 @@ class Approvals:
     def objection(self, command: str, task: Task, cancel: Cancel) -> str | None:
         """None if the command may run, else the user's reason, which may be empty."""
         self.close()
-        if packages.requested(command) is not None and not task.bench.may_install:
+        if packages.requested(command) is not None and not task.workbench.may_install:
             return self._ask_to_install(command, task, cancel)
         if self.yolo() or command.strip() in self._commands:
             return None
         programs = {"cat", "echo"} if is_submission(command) else programs_of(command)
-        if programs and _vouches(task.bench, programs, cancel):
+        if programs and _vouches(task.workbench, programs, cancel):
             return None
-        path = _without_links(task.bench.root, edited_file(command))
-        if path in self._files and _vouches(task.bench, EDITING_PROGRAMS, cancel):
+        path = _without_links(task.workbench.root, edited_file(command))
+        if path in self._files and _vouches(task.workbench, EDITING_PROGRAMS, cancel):
             return None
         if _jev_approves(command, task, cancel):
             return None
@@ -55,7 +55,7 @@ class Approvals:
         title = f"Edit {path}?" if path else "Run this command?"
         if check := _check_in(command, task):
             title = f"Run the project's check, {check.label[:40]}?"
-            notes += [f"Its definition was edited: {part}" for part in edits(task.bench.root, check)]
+            notes += [f"Its definition was edited: {part}" for part in edits(task.workbench.root, check)]
         always = "allow edits to this file for the task" if path else "allow it for the task"
         risk = task.jev.risk(_request(task), check.label if check else command, cancel)
         answer = self.ask(Card(title, command, notes, always, risk, is_command=True), cancel)
@@ -70,12 +70,12 @@ class Approvals:
         answer = self.ask(Card("Install system packages?", command, [note], is_command=True), cancel)
         if not answer.yes:
             return answer.reason
-        task.bench.install_answer, self._installing = True, task.bench
+        task.workbench.install_answer, self._installing = True, task.workbench
         return None
 
 
 def _request(task: Task) -> str:
-    return task.bench.session.info.task or ""
+    return task.workbench.session.info.task or ""
 
 
 def _check_in(command: str, task: Task) -> Check | None:
@@ -89,7 +89,7 @@ def _check_in(command: str, task: Task) -> Check | None:
 def _jev_approves(command: str, task: Task, cancel: Cancel) -> bool:
     """Only for a check that astra found by itself, and that still does what it did then."""
     check = _check_in(command, task)
-    if not check or check.kind == "custom" or edits(task.bench.root, check):
+    if not check or check.kind == "custom" or edits(task.workbench.root, check):
         return False
     return bool(task.jev.approves(_request(task), check.label, cancel))
 
@@ -99,10 +99,10 @@ def _without_links(root: Path, path: str | None) -> str | None:
     return path if path and os.path.realpath(root / path) == str(root.resolve() / path) else None
 
 
-def _vouches(bench: Workbench, programs: Collection[str], cancel: Cancel) -> bool:
+def _vouches(workbench: Workbench, programs: Collection[str], cancel: Cancel) -> bool:
     """The sandbox is asked afresh each time, since any approved command may have changed what a name means."""
     script = Path(__file__).with_name("check-programs.sh").read_text()
     try:
-        return bench.ask(f"set -- {shlex.join(programs)}\neval {shlex.quote(script)}", cancel) == "vouched\n"
+        return workbench.ask(f"set -- {shlex.join(programs)}\neval {shlex.quote(script)}", cancel) == "vouched\n"
     except SandboxError:
         return False

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from astra.base.callbacks import discard
 from astra.bundles.export.steps import dependency_changes
 from astra.bundles.format import image, packages
 from astra.bundles.format.fetched import Fetched
@@ -21,9 +22,9 @@ from astra.sandbox.engine.client import Engine
 from astra.settings import Settings
 from astra.storage.sessions.state import SetupState
 from astra.storage.trees.objects import EMPTY
-from astra.workbench.assemble import Surroundings
+from astra.workbench.assemble import RunContext
 from astra.workbench.history.timeline import Checkpoint, Timeline
-from astra.workbench.scratch import scratch_bench
+from astra.workbench.scratch import scratch_workbench
 from astra.workbench.workbench import Workbench
 
 _IDLE: dict[str, Any] = {"service": [], "env": [], "allow_host": [], "network": "allowlist", "plan": False}
@@ -32,10 +33,10 @@ _IDLE: dict[str, Any] = {"service": [], "env": [], "allow_host": [], "network": 
 class Origin:
     """`owner` keeps what is made in the store meanwhile."""
 
-    def __init__(self, around: Surroundings, timeline: Timeline, settings: Settings, owner: str) -> None:
-        self._around, self._timeline, self._settings, self._owner = around, timeline, settings, owner
+    def __init__(self, context: RunContext, timeline: Timeline, settings: Settings, owner: str) -> None:
+        self._context, self._timeline, self._settings, self._owner = context, timeline, settings, owner
         self._state = timeline.session.state
-        self._image = _first_image(around.engine, timeline, settings)
+        self._image = _first_image(context.engine, timeline, settings)
         self._gone = (
             "image"
             if not self._image
@@ -57,7 +58,7 @@ class Origin:
                 recipe=images.recipe().decode() if is_default else None,
                 platform=image.platform_of(found) if found else "",
             ),
-            setup=setup.command if self._state.seed else None,
+            setup=setup.command if self._state.cached_setup else None,
             setup_env=setup.env,
             hosts=sorted({*settings.allow_host, *self._approved_hosts()})[:200],
             public=settings.network == "public",
@@ -69,20 +70,20 @@ class Origin:
             on_copy=settings.on_copy,
         )
         if self._gone:
-            self._around.emit(Notice(f"The session's {self._gone} is gone, so no packages are listed.", "warning"))
+            self._context.emit(Notice(f"The session's {self._gone} is gone, so no packages are listed.", "warning"))
             return environment
-        with self._bench(self._timeline.checkpoints) as bench:
-            environment.packages = packages.installed(bench, cancel)
-            environment.uid, environment.home = int(bench.user.split(":")[0]), packages.home(bench)
+        with self._workbench(self._timeline.checkpoints) as workbench:
+            environment.packages = packages.installed(workbench, cancel)
+            environment.uid, environment.home = int(workbench.user.split(":")[0]), packages.home(workbench)
         return environment
 
     def image_parts(self, stack: ExitStack) -> tuple[str, list[tuple[str, Iterable[bytes]]]]:
         """The digest that names the image, and the members that hold it."""
         if not self._image:
             raise UsageError("The engine no longer has the session's image. Export without --with-image.")
-        self._around.emit(Notice("Saving the image", "progress"))
-        spool = stack.enter_context(tempfile.TemporaryFile(dir=self._around.home.folder))  # noqa: SIM115
-        spool.writelines(transfer.save(self._around.engine, self._image["Id"]))
+        self._context.emit(Notice("Saving the image", "progress"))
+        spool = stack.enter_context(tempfile.TemporaryFile(dir=self._context.home.folder))  # noqa: SIM115
+        spool.writelines(transfer.save(self._context.engine, self._image["Id"]))
         spool.seek(0)
         config, layers = image.take_apart(stack.enter_context(tarfile.open(fileobj=spool)))  # noqa: SIM115
         return image.digest(config), [(image.CONFIG, [config]), *layers]
@@ -91,19 +92,19 @@ class Origin:
         """All that the sandbox had before the first action, and neither its image nor the project."""
         if self._gone or not self._image:
             return None
-        with self._bench(start := self._timeline.until(0)) as bench:
-            if not (patch := bench.changes_since_image(self._image["Id"])):
+        with self._workbench(start := self._timeline.until(0)) as workbench:
+            if not (delta := workbench.changes_since_image(self._image["Id"])):
                 return None
-            files = dependency_changes(bench.timeline, bench.timeline.checkpoints[: len(start)])
-            kept = (patch.written, patch.deleted, bench.timeline.checkpoints[len(start) - 1].sandbox)
+            files = dependency_changes(workbench.timeline, workbench.timeline.checkpoints[: len(start)])
+            kept = (delta.written, delta.deleted, workbench.timeline.checkpoints[len(start) - 1].sandbox)
             self._timeline.trees.pin(self._owner, *filter(None, kept))
-            return Fetched(patch, files)
+            return Fetched(delta, files)
 
-    def _bench(self, checkpoints: list[Checkpoint]) -> AbstractContextManager[Workbench]:
+    def _workbench(self, checkpoints: list[Checkpoint]) -> AbstractContextManager[Workbench]:
         """Of the workspace, it needs only the dependency folders."""
-        quiet = replace(self._around, emit=lambda _: None)
+        quiet = replace(self._context, emit=discard)
         settings = self._settings.model_copy(update=_IDLE | {"image": self._image and self._image["Id"]})
-        return scratch_bench(quiet, self._timeline, checkpoints, settings, Cancel(), EMPTY)
+        return scratch_workbench(quiet, self._timeline, checkpoints, settings, Cancel(), EMPTY)
 
     def _approved_hosts(self) -> set[str]:
         """In a conversation, the user allows hosts as they are asked for."""
@@ -111,7 +112,7 @@ class Origin:
         if self._timeline.session.info.mode == "interactive":
             with (
                 suppress(OSError, ValueError),
-                (self._around.home.owner(self._timeline.session.id).folder / "network.jsonl").open() as journal,
+                (self._context.home.identity(self._timeline.session.id).folder / "network.jsonl").open() as journal,
             ):
                 for entry in map(json.loads, journal):
                     hosts |= {f"{entry['host']}:{entry['port']}"} if entry["outcome"] == "allowed" else set()
@@ -120,8 +121,10 @@ class Origin:
 
 def _first_image(engine: Engine, timeline: Timeline, settings: Settings) -> dict[str, Any] | None:
     """The one that the session started from, beneath what setup made of it."""
-    bases = (saved.patch.base for saved in timeline.checkpoints if saved.patch)
+    bases = (saved.delta.base for saved in timeline.checkpoints if saved.delta)
     recorded = next(bases, timeline.session.state.base)
     found = engine.image(recorded or settings.image or images.default_name())
     labels = (found and found["Config"].get("Labels")) or {}
-    return engine.image(labels["astra.base"]) if timeline.session.state.seed and "astra.base" in labels else found
+    return (
+        engine.image(labels["astra.base"]) if timeline.session.state.cached_setup and "astra.base" in labels else found
+    )

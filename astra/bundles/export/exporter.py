@@ -31,9 +31,9 @@ from astra.storage.trees.changes import Change
 from astra.storage.trees.objects import Entry
 from astra.storage.trees.patch import patch_each
 from astra.storage.trees.tar import write_tar
-from astra.workbench.assemble import Surroundings
+from astra.workbench.assemble import RunContext
 from astra.workbench.history.outputs import OutputFile
-from astra.workbench.history.timeline import Patch
+from astra.workbench.history.timeline import ContainerDelta
 from astra.workbench.home import Home
 from astra.workbench.workspace import migration
 
@@ -63,21 +63,21 @@ class Export:
         self._unknown = [name for name in names if name not in values]
         self._secrets = Secrets(values | _keys())
         self._chapters = chapters(timeline, self._settings)
-        self._files = Shareable(timeline, home.owner(self._session.id).folder, self._chapters, self._secrets, emit)
+        self._files = Shareable(timeline, home.identity(self._session.id).folder, self._chapters, self._secrets, emit)
         self._strike_out_secrets()
 
     def bundle(self, path: Path, with_image: bool, cancel: Cancel) -> Written:
         output, home = OutputFile(path, self._workspace), self._home
         with ExitStack() as stack:
             owner = stack.enter_context(home.throwaway()).id
-            around = Surroundings(home, stack.enter_context(closing(Engine())), self._emit)
-            origin = Origin(around, self.timeline, self._settings, owner)
+            context = RunContext(home, stack.enter_context(closing(Engine())), self._emit)
+            origin = Origin(context, self.timeline, self._settings, owner)
             environment = origin.describe(cancel)
-            patches = self._fetched(origin, environment) if with_image else {}
-            manifest, files = self._manifest(environment, patches)
+            downloads = self._fetched(origin, environment) if with_image else {}
+            manifest, files = self._manifest(environment, downloads)
             parts = [
                 part
-                for number, found in patches.items()
+                for number, found in downloads.items()
                 for part in fetched.parts(home.trees, owner, number, found, environment.uid)
             ]
             try:
@@ -113,7 +113,7 @@ class Export:
         OutputFile(path, self._workspace).write([text.encode()])
         self._warn_of_unknown_values("the diffs")
 
-    def _manifest(self, environment: Environment, patches: dict[int, Fetched]) -> tuple[Manifest, dict[str, Entry]]:
+    def _manifest(self, environment: Environment, downloads: dict[int, Fetched]) -> tuple[Manifest, dict[str, Entry]]:
         header, shareable, plain = self._session.header, self._files, self._secrets.redactor(env_files=False)
         began = shareable.began or datetime.fromisoformat(header.created).timestamp()
         period = Period(began, self._home.sessions.updated().get(header.id, began))
@@ -126,7 +126,7 @@ class Export:
             users += edits.items()
             files |= {f"edits/{step.number}/{path}": entry for path, entry in edits.items()}
             step.edits_delete = shareable.deleted(chapter.edits)
-            if step.number in patches or (step.skipped and not self._unknown):
+            if step.number in downloads or (step.skipped and not self._unknown):
                 made = {change.path: change.after for change in chapter.changes}
                 files |= {f"made/{step.number}/{path}": entry for path, entry in shareable.taken(made).items()}
                 step.made_deletes = shareable.deleted(made)
@@ -155,12 +155,12 @@ class Export:
             action = chapter.step.action
             fetches = (environment.hosts or environment.public) and action and fetched.is_fetch(action.command)
             if _installed(chapter) or (fetches and not chapter.step.skipped):
-                patch = next((saved.patch for saved in chapter.checkpoints if saved.patch), Patch(base=""))
+                delta = next((saved.delta for saved in chapter.checkpoints if saved.delta), ContainerDelta(base=""))
                 files = dependency_changes(self.timeline, chapter.checkpoints)
-                found[chapter.step.number] = None if self._session.state.thinned_until else Fetched(patch, files)
-        if lost := [str(number) for number, step in found.items() if not step or step.patch.lost]:
+                found[chapter.step.number] = None if self._session.state.thinned_until else Fetched(delta, files)
+        if lost := [str(number) for number, step in found.items() if not step or step.delta.lost]:
             self._emit(Notice(f"What step {listed(lost)} fetched is not on record, so it needs a network.", "warning"))
-        return {number: step for number, step in found.items() if step and not step.patch.lost}
+        return {number: step for number, step in found.items() if step and not step.delta.lost}
 
     def _strike_out_secrets(self) -> None:
         """A command keeps what it shares with a `.env` file, or it could not run again."""

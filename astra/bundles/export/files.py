@@ -142,8 +142,8 @@ class Shareable:
         }
 
     def _first_moment(self) -> float | None:
-        """The container's first patch says when the session began, even in a fork."""
-        first = [saved.patch for saved in self._timeline.checkpoints if saved.patch and not saved.step][:1]
+        """The container's first delta says when the session began, even in a fork."""
+        first = [saved.delta for saved in self._timeline.checkpoints if saved.delta and not saved.step][:1]
         with deltas.merged(self._store, first, {}) as (spool, *_), tarfile.open(fileobj=spool) as tar:
             return max((member.mtime for member in tar), default=None)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from string import Template
 
 from astra.base.text import counted, visible
-from astra.bundles.format.manifest import Action, Step
+from astra.bundles.format.manifest import RecordedAction, RecordedStep
 from astra.errors import Status
 from astra.info import Info
 
@@ -28,7 +28,7 @@ _REMARKS = {
 
 @dataclass(frozen=True)
 class Section:
-    step: Step
+    step: RecordedStep
     requests: list[str]
     prose: str
     diff: str
@@ -77,7 +77,7 @@ def _section(section: Section) -> Iterator[str]:
         yield f'<section class="step" id="step-{step.number}">{number}{"".join(parts)}</section>'
 
 
-def _action(action: Action, skipped: str) -> str:
+def _action(action: RecordedAction, skipped: str) -> str:
     ending = skipped or ("killed" if action.returncode == -1 else f"exit {action.returncode}")
     badge = _tag("span", ending, "pill" if skipped else "pill bad" if action.returncode else "pill good")
     parts = [_tag("div", _tag("pre", _text(action.command)) + badge, "command")]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from astra.agent import transcript
 from astra.agent.prompts import prompt
-from astra.bundles.format.manifest import Action, Step
+from astra.bundles.format.manifest import RecordedAction, RecordedStep
 from astra.messages import Message, Result
 from astra.project.checks.check import Check, is_check
 from astra.settings import Settings
@@ -25,7 +25,7 @@ _CAME_TO_AN_END = ("timed out", "Nothing ran", "not a package name", "Name from 
 class Chapter:
     """One reply and all that came of it. Number 0 is what happened before the first."""
 
-    step: Step
+    step: RecordedStep
     requests: list[str] = field(default_factory=list)
     prose: str = ""
     edits: dict[str, Entry | None] = field(default_factory=dict)
@@ -35,7 +35,7 @@ class Chapter:
 
 
 def chapters(timeline: Timeline, settings: Settings) -> list[Chapter]:
-    found = [Chapter(Step(number=0)), *_told(timeline, settings)]
+    found = [Chapter(RecordedStep(number=0)), *_told(timeline, settings)]
     by_step = defaultdict(list)
     for checkpoint in timeline.checkpoints:
         by_step[min(checkpoint.step, len(found) - 1)].append(checkpoint)
@@ -89,22 +89,24 @@ def _told(timeline: Timeline, settings: Settings) -> Iterator[Chapter]:
         yield Chapter(step, [message.extra.request for message in requests if message.extra.request], parsed.prose)
 
 
-def _step(number: int, asked: str, answers: list[Message], timeout: float) -> Step:
+def _step(number: int, asked: str, answers: list[Message], timeout: float) -> RecordedStep:
     answer = next((message for message in answers if message.extra.command is not None), None)
     if not answer:
         action = _action(asked, Result("", -1), timeout) if asked else None
-        return Step(number=number, action=action, skipped="interrupted" if asked else "")
+        return RecordedStep(number=number, action=action, skipped="interrupted" if asked else "")
     command = answer.extra.command or ""
     if answer.extra.declined:
-        return Step(number=number, action=_action(command, Result("", -1), timeout), skipped="declined")
+        return RecordedStep(number=number, action=_action(command, Result("", -1), timeout), skipped="declined")
     result = transcript.result_of(answer)
     is_whole = result.returncode != -1 or any(ending in result.exception for ending in _CAME_TO_AN_END)
-    return Step(number=number, action=_action(command, result, timeout), skipped="" if is_whole else "interrupted")
+    return RecordedStep(
+        number=number, action=_action(command, result, timeout), skipped="" if is_whole else "interrupted"
+    )
 
 
-def _action(command: str, result: Result, timeout: float) -> Action:
+def _action(command: str, result: Result, timeout: float) -> RecordedAction:
     found = _TIMED_OUT.search(result.exception)
-    return Action(
+    return RecordedAction(
         command=command,
         returncode=result.returncode,
         output=result.output,

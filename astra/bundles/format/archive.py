@@ -12,7 +12,7 @@ from astra.base.text import size
 from astra.bundles.format import manifest
 from astra.bundles.format.manifest import BadBundleError
 from astra.errors import UsageError
-from astra.storage.trees.rules import Limits
+from astra.storage.trees.rules import TreeLimits
 from astra.storage.trees.store import Store
 from astra.storage.trees.tar import read_tar
 
@@ -65,7 +65,7 @@ class Bundle:
     def files(self, store: Store, owner: str) -> str:
         """Pin the tree of `files.tar`."""
         pieces = self.pieces(FILES)
-        tree = read_tar(store, owner, pieces, Limits())
+        tree = read_tar(store, owner, pieces, TreeLimits())
         for _ in pieces:  # The tar may end before the member does.
             pass
         return tree

@@ -18,7 +18,7 @@ from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.store import Store
 from astra.storage.trees.tar import members, write_tar
 from astra.workbench.guard.names import is_env_path
-from astra.workbench.history.timeline import Patch
+from astra.workbench.history.timeline import ContainerDelta
 from astra.workbench.workbench import Workbench
 
 _FETCHES = re.compile(
@@ -36,7 +36,7 @@ _MAX_PATHS = 2_000_000
 class Fetched(NamedTuple):
     """What one step changed in the container, and in the workspace's dependency folders."""
 
-    patch: Patch
+    delta: ContainerDelta
     dependencies: list[Change]
 
 
@@ -46,11 +46,11 @@ def is_fetch(command: str) -> bool:
 
 def parts(store: Store, owner: str, number: int, fetched: Fetched, uid: int) -> list[tuple[str, Iterable[bytes]]]:
     """The bundle's members for one step. `uid` is the recorded user's."""
-    patch, changes = fetched
-    deleted = os.fsdecode(store.read(patch.deleted)).split("\0") if patch.deleted else []
+    delta, changes = fetched
+    deleted = os.fsdecode(store.read(delta.deleted)).split("\0") if delta.deleted else []
     deleted += (f"{WORKSPACE}/{change.path}" for change in changes if change.before and not change.is_folder)
     deleted += (f"{WORKSPACE}/{change.path}" for change in changes if not change.after and change.is_folder)
-    tars = [store.chunks(patch.written)] if patch.written else []
+    tars = [store.chunks(delta.written)] if delta.written else []
     tars.append(write_tar(store, changed(store, owner, EMPTY, changes), under=WORKSPACE[1:], uid=uid, gid=uid))
     gone = os.fsencode("\0".join(filter(_may_travel, deleted)))
     return [(f"fetched/{number}.tar", _rewritten(tars)), (f"fetched/{number}.deleted", [gone])]
@@ -60,15 +60,15 @@ def has(bundle: Bundle, number: int) -> bool:
     return f"fetched/{number}.tar" in bundle.names
 
 
-def restore(bundle: Bundle, number: int, bench: Workbench, home: str) -> None:
+def restore(bundle: Bundle, number: int, workbench: Workbench, home: str) -> None:
     """Into the sandbox. What was the recorded user's becomes the sandbox's user's, whose home is `home`."""
-    environment, store, owner = bundle.manifest.environment, bench.timeline.trees, bench.session.id
-    uid, gid = map(int, bench.user.split(":"))
+    environment, store, owner = bundle.manifest.environment, workbench.timeline.trees, workbench.session.id
+    uid, gid = map(int, workbench.user.split(":"))
     tar = _rewritten([bundle.pieces(f"fetched/{number}.tar")], (environment.uid, uid, gid))
     deleted = bundle.read(f"fetched/{number}.deleted", 64 << 20)
-    patch = Patch(base="", written=store.put_stream(owner, tar))
-    patch.deleted = store.put_stream(owner, [deleted]) if deleted else None
-    bench.restore(patch, {environment.home: home} if environment.home else {})
+    delta = ContainerDelta(base="", written=store.put_stream(owner, tar))
+    delta.deleted = store.put_stream(owner, [deleted]) if deleted else None
+    workbench.restore(delta, {environment.home: home} if environment.home else {})
 
 
 def _path(name: str) -> str:

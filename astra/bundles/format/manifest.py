@@ -27,7 +27,7 @@ class _Part(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
 
 
-class Action(_Part):
+class RecordedAction(_Part):
     """A command, and what came of it."""
 
     command: str
@@ -37,13 +37,13 @@ class Action(_Part):
     timeout: Annotated[float, Field(ge=0)] = 0
 
 
-class Step(_Part):
+class RecordedStep(_Part):
     """Its files are in the bundle's `files.tar`, under `edits/NUMBER` and `made/NUMBER`."""
 
     number: Annotated[int, Field(ge=0, le=1_000_000)]
-    action: Action | None = None
+    action: RecordedAction | None = None
     skipped: Literal["", "declined", "interrupted"] = ""
-    checks: Annotated[list[Action], Field(max_length=1000)] = []
+    checks: Annotated[list[RecordedAction], Field(max_length=1000)] = []
     restarts: bool = False
     """The session was resumed before this step, which ended its background jobs."""
     edits_delete: list[str] = []
@@ -115,7 +115,7 @@ class Manifest(_Part):
     environment: Environment = Environment()
     repositories: Annotated[list[Repository], Field(max_length=1000)] = []
     untracked: list[str] = []
-    steps: Annotated[list[Step], Field(max_length=100_000)] = []
+    steps: Annotated[list[RecordedStep], Field(max_length=100_000)] = []
     """Number 0 is the setup."""
 
     @property

@@ -7,8 +7,8 @@ from astra.cancel import Cancel
 from astra.workbench.workbench import Workbench
 
 
-def installed(bench: Workbench, cancel: Cancel) -> dict[str, str]:
-    listing = bench.execute(Path(__file__).with_suffix(".sh").read_text(), 120, cancel, max_output=4 << 20)
+def installed(workbench: Workbench, cancel: Cancel) -> dict[str, str]:
+    listing = workbench.execute(Path(__file__).with_suffix(".sh").read_text(), 120, cancel, max_output=4 << 20)
     versions: dict[str, set[str]] = {}
     for words in (line.split() for line in listing.output.splitlines()):
         if len(words) == 3 and words[0] in ("deb", "apk", "rpm", "python", "node"):
@@ -16,9 +16,9 @@ def installed(bench: Workbench, cancel: Cancel) -> dict[str, str]:
     return {name: ", ".join(sorted(found)) for name, found in sorted(versions.items())}
 
 
-def home(bench: Workbench) -> str:
+def home(workbench: Workbench) -> str:
     """The user's, where many package managers keep things."""
-    return bench.execute('printf %s "$HOME"', 60, Cancel()).output
+    return workbench.execute('printf %s "$HOME"', 60, Cancel()).output
 
 
 def differences(recorded: Mapping[str, str], replayed: Mapping[str, str]) -> dict[str, tuple[str | None, str | None]]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from astra.base.untrusted.paths import open_folder
 from astra.bundles.format import repository
 from astra.bundles.format.archive import Bundle
-from astra.bundles.format.manifest import Repository, Step
+from astra.bundles.format.manifest import RecordedStep, Repository
 from astra.storage.trees import objects
 from astra.storage.trees.copies import filtered, materialise
 from astra.storage.trees.objects import Entry
@@ -52,10 +52,10 @@ class Files:
             with suppress(OSError), open_folder(workspace, parent) as folder:
                 os.mkdir(name, dir_fd=folder)
 
-    def edits(self, step: Step) -> dict[str, Entry | None]:
+    def edits(self, step: RecordedStep) -> dict[str, Entry | None]:
         return self._changes(self._folder("edits", str(step.number)), step.edits_delete)
 
-    def made(self, step: Step) -> dict[str, Entry | None]:
+    def made(self, step: RecordedStep) -> dict[str, Entry | None]:
         return self._changes(self._folder("made", str(step.number)), step.made_deletes)
 
     def ignored(self, paths: Sequence[str]) -> set[str]:

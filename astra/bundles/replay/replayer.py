@@ -12,7 +12,7 @@ from astra.bundles.format.manifest import BadBundleError
 from astra.bundles.replay.consent import CLOSED, Consent
 from astra.bundles.replay.files import Files
 from astra.bundles.replay.image import differences, obtained
-from astra.bundles.replay.report import Outcome, Report
+from astra.bundles.replay.report import ReplayReport, StepOutcome
 from astra.bundles.replay.steps import Player
 from astra.cancel import Cancel
 from astra.events import Emit
@@ -29,9 +29,9 @@ from astra.workbench.setup.steps import SetupError
 
 
 def replay(
-    path: Path, consent: Consent, keep: bool, emit: Emit, on_outcome: Callable[[Outcome], object], cancel: Cancel
-) -> Report:
-    report = Report()
+    path: Path, consent: Consent, keep: bool, emit: Emit, on_outcome: Callable[[StepOutcome], object], cancel: Cancel
+) -> ReplayReport:
+    report = ReplayReport()
     with ExitStack() as stack:
         bundle = stack.enter_context(archive.opened(path))
         environment = bundle.manifest.environment
@@ -59,7 +59,7 @@ def replay(
             if image["Id"] not in theirs and environment.image.included and "image" not in consent.flags:
                 session.state.loaded_image = image["Id"]
 
-        def take(outcome: Outcome) -> None:
+        def take(outcome: StepOutcome) -> None:
             report.steps.append(outcome)
             on_outcome(outcome)
 
@@ -67,7 +67,7 @@ def replay(
         try:
             found = _play(bundle, files, launch, consent, take, cancel)
         except SetupError as error:
-            take(Outcome(0, "setup", settings.setup or "", "different", [str(error).partition("\n`astra undo")[0]]))
+            take(StepOutcome(0, "setup", settings.setup or "", "different", [str(error).partition("\n`astra undo")[0]]))
             return report
         if environment.packages is not None:
             report.packages = packages.differences(environment.packages, found)
@@ -77,7 +77,7 @@ def replay(
 
 
 def _play(
-    bundle: Bundle, files: Files, launch: Launch, consent: Consent, take: Callable[[Outcome], None], cancel: Cancel
+    bundle: Bundle, files: Files, launch: Launch, consent: Consent, take: Callable[[StepOutcome], None], cancel: Cancel
 ) -> dict[str, str]:
     """Returns the packages that are installed at the end."""
     manifest, settings = bundle.manifest, launch.settings
@@ -93,17 +93,17 @@ def _play(
         if restored:
             take(player.restore_setup(restored))
         elif settings.setup not in (None, "none"):
-            take(Outcome(0, "setup", settings.setup or "", "same"))
+            take(StepOutcome(0, "setup", settings.setup or "", "same"))
         for step in manifest.steps:
             for outcome in player.play(step) if step.number else ():
                 take(outcome)
-        return packages.installed(manual.bench, cancel)
+        return packages.installed(manual.workbench, cancel)
 
 
 def _throw_away(home: Home, engine: Engine, session: Session) -> None:
     remove_session(home, engine, session.id)
-    if seed := session.state.seed:  # It was cached for a workspace that is no more.
-        remove_session(home, engine, seed.owner)
+    if cached_setup := session.state.cached_setup:  # It was cached for a workspace that is no more.
+        remove_session(home, engine, cached_setup.name)
 
 
 def _kept(home: Home, session: Session, settings: Settings) -> str:

@@ -13,7 +13,7 @@ _WIDTH = 80
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StepOutcome:
     step: int
     kind: Literal["setup", "action", "check"]
     command: str
@@ -31,8 +31,8 @@ class Outcome:
 
 
 @dataclass
-class Report:
-    steps: list[Outcome] = field(default_factory=list)
+class ReplayReport:
+    steps: list[StepOutcome] = field(default_factory=list)
     environment: list[str] = field(default_factory=list)
     """How it differs from the recorded one, but for the packages."""
     packages: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)

@@ -8,10 +8,10 @@ from dataclasses import replace
 from astra.bundles.format import fetched, packages, selection
 from astra.bundles.format.archive import Bundle
 from astra.bundles.format.compare import Comparison, changed_files
-from astra.bundles.format.manifest import Action, Step
+from astra.bundles.format.manifest import RecordedAction, RecordedStep
 from astra.bundles.format.noise import Period
 from astra.bundles.replay.files import Files
-from astra.bundles.replay.report import Outcome
+from astra.bundles.replay.report import StepOutcome
 from astra.cancel import Cancel
 from astra.messages import Result
 from astra.runtime.manual import Manual
@@ -35,38 +35,38 @@ class Player:
     ) -> None:
         self._bundle, self._files, self._manual, self._cancel = bundle, files, manual, cancel
         self._settings, self._cap, self._online = settings, cap, online
-        self._bench, self._timeline = manual.bench, manual.bench.timeline
+        self._workbench, self._timeline = manual.workbench, manual.workbench.timeline
         self._began, manifest = time.time(), bundle.manifest
         then = Period(manifest.began, manifest.ended)
         heads = {repository.commit for repository in manifest.repositories if repository.commit}
         self._comparison = Comparison(then, then, heads, self._commits_among)
         if manifest.shared_the_folder and not settings.mount:
-            self._bench.execute(f"mkdir -p -- {shlex.join(files.mount_points())}", 60, cancel)
+            self._workbench.execute(f"mkdir -p -- {shlex.join(files.mount_points())}", 60, cancel)
 
-    def restore_setup(self, step: Step) -> Outcome:
+    def restore_setup(self, step: RecordedStep) -> StepOutcome:
         """The services were held back until now, as they may need what it brings."""
         self._restore(step)
-        self._bench.begin_turn(self._settings)
+        self._workbench.begin_turn(self._settings)
         self._restart()
         setup = self._bundle.manifest.environment.setup or ""
-        return Outcome(0, "setup", setup, "restored")
+        return StepOutcome(0, "setup", setup, "restored")
 
-    def play(self, step: Step) -> Iterator[Outcome]:
+    def play(self, step: RecordedStep) -> Iterator[StepOutcome]:
         if step.restarts:
             self._restart()
         self._put(self._files.edits(step))
-        before = len(self._bench.checkpoints(self._cancel))
+        before = len(self._workbench.checkpoints(self._cancel))
         outcomes = [self._act(step, step.action)] if step.action else []
         for check in step.checks:
-            result = self._bench.execute(check.command, self._limit(check), self._cancel, author="tool")
-            outcomes.append(self._judged(Outcome(step.number, "check", check.command, "same"), check, result))
+            result = self._workbench.execute(check.command, self._limit(check), self._cancel, author="tool")
+            outcomes.append(self._judged(StepOutcome(step.number, "check", check.command, "same"), check, result))
         if outcomes and outcomes[0].verdict in ("same", "different") and (lines := self._unlike(step, before)):
             outcomes[0] = replace(outcomes[0], verdict="different", details=[*outcomes[0].details, *lines])
         yield from outcomes
 
-    def _act(self, step: Step, action: Action) -> Outcome:
+    def _act(self, step: RecordedStep, action: RecordedAction) -> StepOutcome:
         outcome, installs = (
-            Outcome(step.number, "action", action.command, "same"),
+            StepOutcome(step.number, "action", action.command, "same"),
             requested(action.command) is not None,
         )
         if step.skipped:
@@ -79,13 +79,13 @@ class Player:
                 self._restart()
             return replace(outcome, verdict="restored")
         # An install that was refused then is refused now.
-        self._bench.install_answer = self._settings.allow_install and action.returncode != -1
+        self._workbench.install_answer = self._settings.allow_install and action.returncode != -1
         result = self._manual.run(action.command, self._limit(action) or 0)
         if installs and result.returncode == action.returncode:
             return outcome  # What a package manager says depends on the mirror. The packages are compared at the end.
         return self._judged(outcome, action, result)
 
-    def _judged(self, outcome: Outcome, action: Action, result: Result) -> Outcome:
+    def _judged(self, outcome: StepOutcome, action: RecordedAction, result: Result) -> StepOutcome:
         self._cancel.check()
         self._comparison = replace(self._comparison, now=Period(self._began, time.time()))
         lines = self._comparison.outputs(action.output, result.output)
@@ -97,7 +97,7 @@ class Player:
             lines.append(result.exception)
         return replace(outcome, verdict="different", details=lines) if lines else outcome
 
-    def _unlike(self, step: Step, since: int) -> list[str]:
+    def _unlike(self, step: RecordedStep, since: int) -> list[str]:
         if step.files is None:
             return []
         changed, unseen = changed_files(self._changes(step.files, since)), set(step.unseen)
@@ -113,7 +113,7 @@ class Player:
 
     def _changes(self, recorded: Container[str], since: int) -> list[Change]:
         """What the checkpoints from that position on have changed, as the version that `recorded` its paths saw it."""
-        saved = self._bench.checkpoints(self._cancel)
+        saved = self._workbench.checkpoints(self._cancel)
         changes = self._timeline.changes(saved[since:])
         if not self._bundle.manifest.shared_the_folder:
             return changes
@@ -123,24 +123,24 @@ class Player:
             change for change in changes if change.path in recorded or not was_out_of_sight(change.path)
         ]
 
-    def _limit(self, action: Action) -> float | None:
+    def _limit(self, action: RecordedAction) -> float | None:
         return min(filter(None, (action.timeout, self._cap)), default=None)
 
-    def _restore(self, step: Step) -> None:
-        fetched.restore(self._bundle, step.number, self._bench, packages.home(self._bench))
+    def _restore(self, step: RecordedStep) -> None:
+        fetched.restore(self._bundle, step.number, self._workbench, packages.home(self._workbench))
         self._put(self._files.made(step))
 
     def _restart(self) -> None:
-        self._bench.restart("the recording was")
+        self._workbench.restart("the recording was")
 
     def _put(self, edits: Mapping[str, Entry | None]) -> None:
         """Change the replay's folder from the host, as the user did."""
         if edits:
-            self._bench.checkpoints(self._cancel)
+            self._workbench.checkpoints(self._cancel)
             trees, now = self._timeline.trees, self._timeline.sides.base
             changes = between(trees, now, amended(trees, self._manual.session.id, now, edits))
             changes = [change for change in changes if not (change.is_folder and change.before and change.after)]
-            write(trees, self._bench.source, changes, f"{DRAFT}replay")
+            write(trees, self._workbench.source, changes, f"{DRAFT}replay")
 
     def _commits_among(self, hashes: Set[str]) -> set[str]:
         names = sorted(hashes)[:_MAX_HASHES]
@@ -148,7 +148,7 @@ class Player:
         found: set[str] = set()
         for folder in folders[:20]:
             question = f"printf '%s\\n' {' '.join(names)} | git -C {shlex.quote(folder)} cat-file --batch-check"
-            answer = self._bench.execute(question, 60, self._cancel, max_output=1 << 20).output.split("\n")
+            answer = self._workbench.execute(question, 60, self._cancel, max_output=1 << 20).output.split("\n")
             commits = [line.split()[0] for line in answer if " commit " in line]
             found |= {name for name in names if any(commit.startswith(name) for commit in commits)}
         return found

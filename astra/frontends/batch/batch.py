@@ -14,7 +14,7 @@ from astra.frontends.batch.dispatch import Pool, dispatch
 from astra.frontends.batch.display import Board
 from astra.frontends.batch.local import LocalPool
 from astra.frontends.batch.results import results_in
-from astra.frontends.batch.tasks import Task, read_tasks
+from astra.frontends.batch.tasks import BatchTask, read_tasks
 from astra.frontends.batch.worker import Order
 from astra.models.endpoint import Endpoint, NoKeyError
 from astra.runtime.launch import endpoint_for
@@ -73,7 +73,7 @@ class Batch:
             raise UsageError("--ray needs Ray. Install it with: pip install 'astra-sandbox[ray]'") from error
         return RayPool(self.ray, endpoint.gateway, cap)
 
-    def _orders(self, tasks: list[Task], endpoint: Endpoint) -> Iterator[Order]:
+    def _orders(self, tasks: list[BatchTask], endpoint: Endpoint) -> Iterator[Order]:
         """Whatever is wrong with the settings is raised here, once, and not by each task."""
         folder = self.folder.resolve()
         chosen = (self.workspace or Path()).expanduser().resolve()

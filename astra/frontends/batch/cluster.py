@@ -10,12 +10,13 @@ from typing import Any, cast
 
 import ray
 
+from astra.base.callbacks import discard
 from astra.base.threads import background, finishes
 from astra.cancel import Cancel
 from astra.errors import AstraError, SandboxError, Stop, UsageError
 from astra.frontends.batch import packed_workspace
 from astra.frontends.batch.ledger import Ledger
-from astra.frontends.batch.results import Outcome
+from astra.frontends.batch.results import TaskOutcome
 from astra.frontends.batch.worker import Order, Worker, failed
 from astra.models.endpoint import resolve
 
@@ -43,7 +44,7 @@ class RayPool:
         self._actor, self._gateway = actor, gateway
         self._parcels: dict[str, Any] = {}
 
-    def submit(self, order: Order) -> Future[Outcome]:
+    def submit(self, order: Order) -> Future[TaskOutcome]:
         workspace = order.task.workspace
         try:
             if workspace and workspace not in self._parcels:
@@ -78,12 +79,14 @@ class _Remote:
         return call
 
 
-def _perform(order: Order, files: packed_workspace.Parcel | None, gateway: str | None, actor: Any) -> Outcome:
+def _perform(
+    order: Order, files: packed_workspace.PackedWorkspace | None, gateway: str | None, actor: Any
+) -> TaskOutcome:
     """Runs on a node."""
     ledger, cancel = cast(Ledger, _Remote(actor)), Cancel()
     try:
         with ExitStack() as stack:
-            endpoint = resolve(order.model, gateway, None, lambda _: None, explicit_url=True)
+            endpoint = resolve(order.model, gateway, None, discard, explicit_url=True)
             worker = stack.enter_context(closing(Worker(endpoint)))
             worker.clear_away_crashes()
             if files:

@@ -10,8 +10,8 @@ from typing import Protocol
 from astra.cancel import Cancel
 from astra.errors import Status, Stop
 from astra.frontends.batch.display import Board
-from astra.frontends.batch.ledger import Ledger, Standing
-from astra.frontends.batch.results import Outcome, Results
+from astra.frontends.batch.ledger import Ledger, LedgerTotals
+from astra.frontends.batch.results import Results, TaskOutcome
 from astra.frontends.batch.worker import Order, failed
 
 _TICK = 0.25
@@ -20,7 +20,7 @@ _TICK = 0.25
 class Pool(Protocol):
     ledger: Ledger
 
-    def submit(self, order: Order) -> Future[Outcome]: ...
+    def submit(self, order: Order) -> Future[TaskOutcome]: ...
 
     def halt(self, reason: Stop) -> None:
         """Have every task under way end soon, with an outcome."""
@@ -30,10 +30,10 @@ class Pool(Protocol):
 
 def dispatch(
     orders: Iterable[Order], pool: Pool, jobs: int, results: Results, board: Board, cancel: Cancel
-) -> Standing:
+) -> LedgerTotals:
     """Returns once all are done, or the rest cannot be started and those under way have ended."""
-    waiting, running = deque(orders), dict[Future[Outcome], Order]()
-    done: SimpleQueue[Future[Outcome] | None] = SimpleQueue()
+    waiting, running = deque(orders), dict[Future[TaskOutcome], Order]()
+    done: SimpleQueue[Future[TaskOutcome] | None] = SimpleQueue()
     try:
         with cancel.waking(lambda: done.put(None)):
             while True:
@@ -59,6 +59,6 @@ def dispatch(
                 future.exception()
 
 
-def _outcome(order: Order, ended: Future[Outcome]) -> Outcome:
+def _outcome(order: Order, ended: Future[TaskOutcome]) -> TaskOutcome:
     error = ended.exception()
     return failed(order, error) if error else ended.result()

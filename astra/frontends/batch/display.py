@@ -13,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from astra.base.text import counted, visible
-from astra.frontends.batch.ledger import Standing
-from astra.frontends.batch.results import Result
+from astra.frontends.batch.ledger import LedgerTotals
+from astra.frontends.batch.results import ResultLine
 
 
 class Board:
@@ -35,7 +35,7 @@ class Board:
     def __exit__(self, *_: object) -> None:
         self._live.stop()
 
-    def ended(self, result: Result) -> None:
+    def ended(self, result: ResultLine) -> None:
         self._done += 1
         for warning in result.warnings:
             self._warn(warning)
@@ -45,14 +45,14 @@ class Board:
             count = f"[{self._done:>{len(str(self._total))}}/{self._total}]"
             self._print(f"{count} {result.id}: {' · '.join(filter(None, facts))}", "red" if result.exit_code else "")
 
-    def update(self, running: list[str], standing: Standing) -> None:
+    def update(self, running: list[str], standing: LedgerTotals) -> None:
         if self._cap and standing.unpriced:
             self._warn("The model's price is unknown, so --max-cost cannot be enforced.")
         if self._live.is_started and time.monotonic() > self._drawn_at + 0.2:
             self._drawn_at = time.monotonic()
             self._live.update(Group(*self._rows(running, standing), self._footer(standing)), refresh=True)
 
-    def conclude(self, results: Collection[Result], standing: Standing) -> None:
+    def conclude(self, results: Collection[ResultLine], standing: LedgerTotals) -> None:
         self._live.stop()
         tally = [f"{count} {status}" for status, count in Counter(result.status for result in results).most_common()]
         tally += [f"{self._total - len(results)} not started"] if len(results) < self._total else []
@@ -61,7 +61,7 @@ class Board:
             cause = "The cost limit was reached. " if standing.is_spent else ""
             self._print(f"{cause}Run the same command again for the {counted(left, 'unfinished task')}.", "yellow")
 
-    def _rows(self, running: list[str], standing: Standing) -> list[Text]:
+    def _rows(self, running: list[str], standing: LedgerTotals) -> list[Text]:
         room = max(1, self._console.height // 2)
         states = {task: f"step {standing.steps[task]}" if task in standing.steps else "starting" for task in running}
         rows = [f"  {state:<9} {_one_line(task)}" for task, state in list(states.items())[:room]]
@@ -70,13 +70,13 @@ class Board:
         rows += ["  Stopping"] if standing.halted else []
         return [Text(row, "dim", no_wrap=True, overflow="ellipsis") for row in rows]
 
-    def _footer(self, standing: Standing) -> Table:
+    def _footer(self, standing: LedgerTotals) -> Table:
         footer = Table.grid(padding=(0, 1))
         bar = ProgressBar(self._total, self._done, width=24)
         footer.add_row(bar, Text(f"{self._done}/{self._total} · {self._totals(standing)}"))
         return footer
 
-    def _totals(self, standing: Standing) -> str:
+    def _totals(self, standing: LedgerTotals) -> str:
         seconds = time.monotonic() - self._began
         cost = "cost unknown" if standing.unpriced and not standing.spent else f"${standing.spent:.2f}"
         rate = f"{(self._done - self._skipped) * 60 / seconds:.1f} a minute"

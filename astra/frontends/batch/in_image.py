@@ -19,9 +19,9 @@ class ImageTask(Task):
         return f"`{verdict.check}` did not pass: it {verdict.state}."
 
     def _verdict(self, cancel: Cancel) -> Verification:
-        if not self.bench.patch():
+        if not self.workbench.patch():
             return Verification(state="unchanged")
-        checks = [] if self.bench.settings.no_verify else self.checks
+        checks = [] if self.workbench.settings.no_verify else self.checks
         if not checks or not (ran := self.run_check(check := checks[0], cancel)):
             return Verification(state="unchecked")
         cancel.check()

@@ -12,7 +12,7 @@ _GLANCE = 0.05
 
 
 @dataclass(frozen=True)
-class Standing:
+class LedgerTotals:
     spent: float
     is_spent: bool
     unpriced: bool
@@ -33,7 +33,7 @@ class Ledger:
         self._steps: dict[str, int] = {}
         self._paused_until = 0.0
         self._halted: Status | None = None
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def admit(self, task: str, step: int) -> float:
         """0 lets a task call the model. Else it is the seconds until it may ask again, which may be never.
@@ -41,7 +41,7 @@ class Ledger:
         Each call under way is expected to cost as much as the dearest so far, so that together they cannot pass the
         cap by much more than one call. Until a price is known, that leaves room for one.
         """
-        with self._turn:
+        with self._lock:
             self._calling.discard(task)
             if self._spent >= self._cap:
                 return math.inf
@@ -55,7 +55,7 @@ class Ledger:
             return 0
 
     def charge(self, task: str, cost: float | None, ends_call: bool) -> None:
-        with self._turn:
+        with self._lock:
             self._spent = round(self._spent + (cost or 0), 9)
             if ends_call:
                 self._unpriced |= cost is None
@@ -64,23 +64,23 @@ class Ledger:
 
     def back_off(self, seconds: float) -> float:
         """The service has asked one task to wait, so all do. Returns how long the pause is to last."""
-        with self._turn:
+        with self._lock:
             self._paused_until = max(self._paused_until, time.monotonic() + seconds)
             return self._pause()
 
     def leave(self, task: str) -> None:
-        with self._turn:
+        with self._lock:
             self._calling.discard(task)
             self._steps.pop(task, None)
 
     def halt(self, status: Status) -> None:
         self._halted = status
 
-    def standing(self) -> Standing:
-        with self._turn:
+    def standing(self) -> LedgerTotals:
+        with self._lock:
             paused_for = max(0, self._paused_until - time.monotonic())
             is_spent = self._spent >= self._cap
-            return Standing(self._spent, is_spent, self._unpriced, paused_for, dict(self._steps), self._halted)
+            return LedgerTotals(self._spent, is_spent, self._unpriced, paused_for, dict(self._steps), self._halted)
 
     def _pause(self) -> float:
         """A little longer at random, so that the tasks do not all come back at once."""

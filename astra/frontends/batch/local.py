@@ -9,7 +9,7 @@ from astra.base.threads import background
 from astra.cancel import Cancel
 from astra.errors import Stop
 from astra.frontends.batch.ledger import Ledger
-from astra.frontends.batch.results import Outcome
+from astra.frontends.batch.results import TaskOutcome
 from astra.frontends.batch.worker import Order, Worker
 from astra.models.endpoint import Endpoint
 
@@ -27,7 +27,7 @@ class LocalPool:
         first.clear_away_crashes()
         _allow_open_files(256 + jobs * _FILES_PER_TASK)
 
-    def submit(self, order: Order) -> Future[Outcome]:
+    def submit(self, order: Order) -> Future[TaskOutcome]:
         cancel = self._cancels[order.task.id] = Cancel()  # Its own, since a task's time limit flips it too.
         return background(self._perform, order, cancel)
 
@@ -40,7 +40,7 @@ class LocalPool:
         while not self._idle.empty():
             self._idle.get().close()
 
-    def _perform(self, order: Order, cancel: Cancel) -> Outcome:
+    def _perform(self, order: Order, cancel: Cancel) -> TaskOutcome:
         try:
             worker = self._idle.get_nowait()
         except Empty:

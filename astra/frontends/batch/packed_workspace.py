@@ -9,19 +9,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from astra.base import config
+from astra.base.callbacks import discard
 from astra.base.files import locked, remove_tree
 from astra.base.untrusted.checkout import find_checkout
 from astra.base.untrusted.git import Git, ask, inspecting
 from astra.cancel import Cancel
 from astra.frontends.batch.worker import Order
 from astra.storage.trees.copies import materialise
-from astra.storage.trees.rules import Limits
+from astra.storage.trees.rules import TreeLimits
 from astra.storage.trees.tar import read_tar, write_tar
 from astra.workbench.home import Home
 
 
 @dataclass(frozen=True)
-class Parcel:
+class PackedWorkspace:
     name: str
     """The same for the same files from the same place, so that a node's cache of `--setup` knows them again."""
     tar: bytes
@@ -30,20 +31,22 @@ class Parcel:
     objects: bytes = b""
 
 
-def pack(order: Order) -> Parcel:
+def pack(order: Order) -> PackedWorkspace:
     workspace = Path(order.task.workspace or "")
     with Home() as home, home.throwaway(str(workspace)) as session:
         session.header.options = order.settings.to_store()
         session.state.outputs = list(order.leave_out)
-        with closing(home.workspace(session, lambda _: None)) as folder:
+        with closing(home.workspace(session, discard)) as folder:
             tree = folder.users.look(Cancel())
         tar = b"".join(write_tar(home.trees, tree))
     head, objects = _last_commit(workspace)
-    return Parcel(hashlib.sha256(os.fsencode(f"{workspace} {tree} {head}")).hexdigest()[:16], tar, head, objects)
+    return PackedWorkspace(
+        hashlib.sha256(os.fsencode(f"{workspace} {tree} {head}")).hexdigest()[:16], tar, head, objects
+    )
 
 
 @contextmanager
-def unpacked(parcel: Parcel) -> Iterator[Path]:
+def unpacked(parcel: PackedWorkspace) -> Iterator[Path]:
     """A node's tasks share one folder, from which each makes its copy. The last to leave removes it."""
     folder, locks = config.home() / "cache/parcels" / parcel.name, config.home() / "locks"
     try:
@@ -68,10 +71,10 @@ def _last_commit(workspace: Path) -> tuple[str, bytes]:
         return tree, git("pack-objects", "-q", "--revs", "--stdout", stdin=f"{tree}\n".encode()) if tree else b""
 
 
-def _unpack(parcel: Parcel, folder: Path) -> Path:
+def _unpack(parcel: PackedWorkspace, folder: Path) -> Path:
     remove_tree(folder)
     with Home() as home, home.throwaway() as owner:
-        materialise(home.trees, read_tar(home.trees, owner.id, [parcel.tar], Limits()), folder)
+        materialise(home.trees, read_tar(home.trees, owner.id, [parcel.tar], TreeLimits()), folder)
     if parcel.head:
         git = Git(folder / ".git", folder)
         git("init", "-q", "--template=", "-b", "main", f"--object-format=sha{256 if len(parcel.head) > 40 else 1}")

@@ -13,11 +13,11 @@ from pydantic import BaseModel
 
 from astra.base.files import locked, write_atomically
 from astra.errors import StorageError, UsageError
-from astra.frontends.batch.tasks import Task
+from astra.frontends.batch.tasks import BatchTask
 from astra.info import Tokens, Verification
 
 
-class Result(BaseModel):
+class ResultLine(BaseModel):
     """A line of results.jsonl."""
 
     id: str
@@ -41,16 +41,16 @@ class Result(BaseModel):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TaskOutcome:
     """All that a task leaves, as data: its worker may be on another machine."""
 
-    result: Result
+    result: ResultLine
     patch: bytes = b""
     trajectory: bytes = b""
 
 
 class Results:
-    def __init__(self, folder: Path, tasks: Sequence[Task], model: str) -> None:
+    def __init__(self, folder: Path, tasks: Sequence[BatchTask], model: str) -> None:
         self.folder = folder
         self._file, self._predictions = folder / "results.jsonl", folder / "predictions.jsonl"
         self._tasks = {task.id: task for task in tasks}
@@ -63,7 +63,7 @@ class Results:
         if any(task.repository for task in tasks):
             self._rewrite_predictions()
 
-    def add(self, outcome: Outcome) -> Result:
+    def add(self, outcome: TaskOutcome) -> ResultLine:
         result, name = outcome.result, file_name(outcome.result.id)
         result.changed, result.patch = bool(outcome.patch), f"patches/{name}.patch"
         result.trajectory = f"trajectories/{name}.json" if outcome.trajectory else ""
@@ -77,16 +77,16 @@ class Results:
         self.by_id[result.id] = result
         return result
 
-    def _stands(self, result: Result) -> bool:
+    def _stands(self, result: ResultLine) -> bool:
         """The result of a task that has left the file is kept too."""
         task = self._tasks.get(result.id)
         return not task or (result.finished and result.digest == task.digest and self._patch(result).is_file())
 
-    def _read(self) -> Iterator[Result]:
+    def _read(self) -> Iterator[ResultLine]:
         with self._writing(), suppress(FileNotFoundError), self._file.open("rb") as file:
             for number, line in enumerate(file, 1):
                 try:
-                    yield from [Result.model_validate(json.loads(line))] if line.strip() else []
+                    yield from [ResultLine.model_validate(json.loads(line))] if line.strip() else []
                 except ValueError:
                     if line.endswith(b"\n"):  # Without one, it is a write that a crash cut short.
                         raise UsageError(
@@ -99,7 +99,7 @@ class Results:
             patches = ((result, self._patch(result)) for result in own)
             _replace(self._predictions, (_prediction(r, path.read_bytes()) for r, path in patches if path.is_file()))
 
-    def _patch(self, result: Result) -> Path:
+    def _patch(self, result: ResultLine) -> Path:
         return self.folder / "patches" / f"{file_name(result.id)}.patch"
 
     @contextmanager
@@ -111,7 +111,7 @@ class Results:
 
 
 @contextmanager
-def results_in(folder: Path, tasks: Sequence[Task], model: str) -> Iterator[Results]:
+def results_in(folder: Path, tasks: Sequence[BatchTask], model: str) -> Iterator[Results]:
     with ExitStack() as stack:
         try:
             stack.enter_context(locked(folder / ".lock", wait=False))
@@ -129,7 +129,7 @@ def file_name(task: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9]+', '_', task)[:60]}~{hashlib.sha256(task.encode()).hexdigest()[:16]}"
 
 
-def _prediction(result: Result, patch: bytes) -> dict[str, str]:
+def _prediction(result: ResultLine, patch: bytes) -> dict[str, str]:
     return {"instance_id": result.id, "model_name_or_path": result.model, "model_patch": patch.decode(errors="replace")}
 
 

@@ -17,12 +17,12 @@ class CopyRun(Run):
         """Returns the patch."""
         with self:
             self.request(request, cancel, "build")
-        return b"".join(patch_of(self.bench.timeline))
+        return b"".join(patch_of(self.workbench.timeline))
 
     @cached_property
     def awareness(self) -> Awareness:
         """Its profile goes with the copy, which no later run will see."""
-        return self._aware(self.bench.folder / "profile")
+        return self._aware(self.workbench.folder / "profile")
 
 
 class ImageRun(Run):
@@ -31,11 +31,11 @@ class ImageRun(Run):
     def carry_out(self, request: str, cancel: Cancel) -> bytes:
         with self:
             self.request(request, cancel, "build")
-            return self.bench.patch()
+            return self.workbench.patch()
 
     @cached_property
     def awareness(self) -> Awareness:
         return Unaware()
 
     def task(self) -> Task:
-        return ImageTask(self.bench, self.awareness, self.jev, None, self.emit, self.run_on)
+        return ImageTask(self.workbench, self.awareness, self.jev, None, self.emit, self.run_on)

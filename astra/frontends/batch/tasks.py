@@ -19,7 +19,7 @@ _MOST_FAULTS = 20
 _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 
 
-class Task(BaseModel):
+class BatchTask(BaseModel):
     """A line has no say in the sandbox's limits, network or variables: data sets come from strangers."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
@@ -39,9 +39,9 @@ class Task(BaseModel):
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
 
 
-def read_tasks(path: Path, workspace: Path | None = None, image: str | None = None) -> list[Task]:
+def read_tasks(path: Path, workspace: Path | None = None, image: str | None = None) -> list[BatchTask]:
     """Every task, or an error that names each bad line. `workspace` and `image` are for lines that name none."""
-    tasks: list[Task] = []
+    tasks: list[BatchTask] = []
     faults: list[str] = []
     first_lines: dict[str, int] = {}
     for position, (number, line) in enumerate(_lines(path), 1):
@@ -75,7 +75,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
-def _parse(line: str, default_id: str, image: str | None) -> Task:
+def _parse(line: str, default_id: str, image: str | None) -> BatchTask:
     if line.lstrip().startswith("["):
         raise UsageError("It starts a JSON array. Write one object on each line, as `jq -c '.[]'` does.")
     try:
@@ -89,12 +89,12 @@ def _parse(line: str, default_id: str, image: str | None) -> Task:
     fields = {name.strip().lower(): value for name, value in found.items() if value not in (None, "")}
     is_instance = "instance_id" in fields or "problem_statement" in fields
     try:
-        return Task(**_instance(fields, image) if is_instance else {"id": default_id, **fields})
+        return BatchTask(**_instance(fields, image) if is_instance else {"id": default_id, **fields})
     except ValidationError as error:
         fault = next((each for each in error.errors() if each["type"] == "extra_forbidden"), error.errors()[0])
         name = str(fault["loc"][0]) if fault["loc"] else "A key"
         if fault["type"] == "extra_forbidden":
-            raise UsageError(f"There is no key {name!r}. The keys are {', '.join(Task.model_fields)}.") from None
+            raise UsageError(f"There is no key {name!r}. The keys are {', '.join(BatchTask.model_fields)}.") from None
         name = {"id": "instance_id", "task": "problem_statement"}.get(name, name) if is_instance else name
         problem = "is missing or empty" if fault["type"] == "missing" else f"is not valid: {fault['msg'].lower()}"
         raise UsageError(f'"{name}" {problem}.') from None
@@ -114,7 +114,7 @@ def _instance(fields: dict[str, Any], image: str | None) -> dict[str, Any]:
     return {key: value for key, value in task.items() if value is not None}
 
 
-def _place(task: Task, beside: Path, default: Path | None) -> Task:
+def _place(task: BatchTask, beside: Path, default: Path | None) -> BatchTask:
     if not task.repository:
         try:
             folder = beside / Path(task.workspace).expanduser() if task.workspace else default or Path()

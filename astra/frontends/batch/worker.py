@@ -11,9 +11,9 @@ from astra.cancel import Cancel
 from astra.errors import AstraError
 from astra.frontends.batch.ledger import Ledger
 from astra.frontends.batch.meter import Meter
-from astra.frontends.batch.results import Outcome, Result
+from astra.frontends.batch.results import ResultLine, TaskOutcome
 from astra.frontends.batch.runs import CopyRun, ImageRun
-from astra.frontends.batch.tasks import Task
+from astra.frontends.batch.tasks import BatchTask
 from astra.models.endpoint import Endpoint
 from astra.runtime.deliverables import ending
 from astra.sandbox.engine import images
@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Order:
-    task: Task
+    task: BatchTask
     settings: Settings
     model: str
     leave_out: tuple[str, ...] = ()
@@ -49,7 +49,7 @@ class Worker:
         self._engine = Engine()
         self._home = Home()
 
-    def perform(self, order: Order, ledger: Ledger, cancel: Cancel) -> Outcome:
+    def perform(self, order: Order, ledger: Ledger, cancel: Cancel) -> TaskOutcome:
         home, began = self._home, time.monotonic()
         meter = Meter(order.task.id, ledger, cancel)
         session = home.sessions.new(order.unpacked or order.task.workspace)
@@ -69,7 +69,7 @@ class Worker:
         result.submission, result.verification, result.warnings = info.submission, info.verification, meter.warnings
         result.steps, result.tokens, result.cost = info.n_steps, info.tokens, info.cost.usd
         result.seconds = round(time.monotonic() - began, 3)
-        return Outcome(result, patch, trajectory.dump(session) if session.messages else b"")
+        return TaskOutcome(result, patch, trajectory.dump(session) if session.messages else b"")
 
     def clear_away_crashes(self) -> None:
         """Remove the sandboxes of a batch that was killed. Those of a live one are claimed."""
@@ -83,12 +83,12 @@ class Worker:
         self._engine.close()
         self._home.close()
 
-    def _run(self, order: Order, session: Session, meter: Meter, cancel: Cancel) -> tuple[Result, bytes]:
+    def _run(self, order: Order, session: Session, meter: Meter, cancel: Cancel) -> tuple[ResultLine, bytes]:
         home, task, settings = self._home, order.task, order.settings
         wait_for(background(images.ensure, self._engine, settings.image, meter), cancel)  # Not on the task's time.
         run: ImageRun | CopyRun
         if task.repository:
-            empty = home.owner(session.id).folder / "empty"
+            empty = home.identity(session.id).folder / "empty"
             session.header.workspace = str(empty)
             session.save()
             empty.mkdir(parents=True)
@@ -103,13 +103,13 @@ class Worker:
         return _result(order, run.status, run.status.exit_code, run.reason), patch
 
 
-def failed(order: Order, error: BaseException) -> Outcome:
+def failed(order: Order, error: BaseException) -> TaskOutcome:
     """For a task that never got to its own end."""
-    return Outcome(_result(order, *ending(error)))
+    return TaskOutcome(_result(order, *ending(error)))
 
 
-def _result(order: Order, status: str, code: int, reason: str) -> Result:
-    return Result(
+def _result(order: Order, status: str, code: int, reason: str) -> ResultLine:
+    return ResultLine(
         id=order.task.id,
         status=status,
         exit_code=code,

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from astra.runtime.run import Run
 
 
-class Seat:
+class ActiveSession:
     launch: Launch
     endpoint: Endpoint
 

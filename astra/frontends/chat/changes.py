@@ -22,13 +22,13 @@ if TYPE_CHECKING:
 _MAX_FILES, _MAX_BYTES, _MAX_LINES = 50, 1 << 20, 1000
 
 
-class Watcher:
+class ChangePresenter:
     """Shows each action's changes while the model is thinking, and before whatever comes next."""
 
-    def __init__(self, bench: "Workbench", emit: Emit) -> None:
-        self._bench = bench
+    def __init__(self, workbench: "Workbench", emit: Emit) -> None:
+        self._workbench = workbench
         self._emit = emit
-        self._seen = len(bench.timeline.checkpoints)
+        self._seen = len(workbench.timeline.checkpoints)
         self._pending: Future[None] | None = None
 
     def before(self, event: Event) -> None:
@@ -45,9 +45,9 @@ class Watcher:
 
     def _show(self) -> None:
         with suppress(AstraError):  # The next action reports a checkpoint that failed.
-            fresh = self._bench.checkpoints(Cancel())[self._seen :]
+            fresh = self._workbench.checkpoints(Cancel())[self._seen :]
             self._seen += len(fresh)
-            if files := describe(self._bench.timeline, fresh):
+            if files := describe(self._workbench.timeline, fresh):
                 self._emit(Changed(files, by_action=True))
 
 

@@ -14,12 +14,12 @@ from astra.base.threads import background
 from astra.cancel import Cancel
 from astra.errors import AstraError, Status, Stop, UsageError
 from astra.events import Event, Notice, Requested, RunStarted, StepFinished
-from astra.frontends.chat.active_session import Seat
-from astra.frontends.chat.changes import Watcher
+from astra.frontends.chat.active_session import ActiveSession
+from astra.frontends.chat.changes import ChangePresenter
 from astra.frontends.chat.commands import models, table
 from astra.frontends.chat.events import Opened, Report, Returned, StatusChanged
 from astra.frontends.chat.turn import Turn, history
-from astra.frontends.chat.user import Person
+from astra.frontends.chat.user import InteractiveUser
 from astra.models.endpoint import Endpoint
 from astra.runtime.launch import Launch
 
@@ -52,25 +52,25 @@ class Chat:
         """For the line that is being worked on."""
         self.exit_code = 0
         """What the last task would have exited with."""
-        self.person: Person = Person(self.emit, lambda: self.seat)
-        self.seat = Seat(self._hear, self.person, None if is_piped else self.person.confirm)
+        self.person: InteractiveUser = InteractiveUser(self.emit, lambda: self.active)
+        self.active = ActiveSession(self._hear, self.person, None if is_piped else self.person.confirm)
         self._lines: deque[str] = deque()
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         """Taken directly. `with` on a Condition runs Python code, in which Ctrl-C could leave the lock held."""
-        self._changed = threading.Condition(self._turn)
+        self._changed = threading.Condition(self._lock)
         self._working, self._closed = True, False
-        self._watcher: Watcher | None = None
+        self._watcher: ChangePresenter | None = None
         self._worker: Future[None] | None = None
-        self.seat.take(flags, folder, resume, choose)
+        self.active.take(flags, folder, resume, choose)
 
     @property
     def busy(self) -> bool:
-        with self._turn:
+        with self._lock:
             return self._working or bool(self._lines)
 
     @property
     def queued(self) -> list[str]:
-        with self._turn:
+        with self._lock:
             return list(self._lines)
 
     def begin(self) -> None:
@@ -83,14 +83,14 @@ class Chat:
         if (command := table.find(line)) and command.at_once:
             self._do(line)
             return
-        with self._turn:
+        with self._lock:
             self._lines.append(line)
             self._changed.notify()
         self.emit(StatusChanged())
 
     def interrupt(self) -> None:
         """Cancel what is being done. What was queued behind it goes back to the user."""
-        with self._turn:
+        with self._lock:
             lines, self._lines = self._lines, deque()
             self.cancel.request(Stop(Status.INTERRUPTED, "Cancelled."))
         if lines:
@@ -98,7 +98,7 @@ class Chat:
 
     def close(self) -> None:
         """Stop the sandbox, save the session and give it up."""
-        with self._turn:
+        with self._lock:
             self._closed = True
             self.interrupt()
             self._changed.notify()
@@ -106,34 +106,34 @@ class Chat:
             if self._worker:
                 self._worker.result()
         finally:
-            self.seat.leave()
+            self.active.leave()
 
     def emit(self, event: Event) -> None:
         self.events.put(event)
         self.on_event()
 
     def show_session(self) -> None:
-        session = self.seat.session
-        self.emit(Opened(session.id, str(self.seat.launch.workspace), list(history(session.messages))))
+        session = self.active.session
+        self.emit(Opened(session.id, str(self.active.launch.workspace), list(history(session.messages))))
 
     def warm_up(self) -> None:
         """Start the sandbox while the user is typing."""
-        self.seat.start()
-        if starting := self.seat.starting:
+        self.active.start()
+        if starting := self.active.starting:
             starting.add_done_callback(self._started)
 
     @contextmanager
     def task(self) -> Iterator["Run"]:
         """Approvals last for the block, and what its actions change is shown."""
-        run = self.seat.start()
-        run.bench.begin_turn(run.settings)
-        self._watcher = watcher = Watcher(run.bench, self.emit)
+        run = self.active.start()
+        run.workbench.begin_turn(run.settings)
+        self._watcher = watcher = ChangePresenter(run.workbench, self.emit)
         try:
             yield run
         finally:
             self._watcher = None
             self.person.end_task()
-            run.bench.begin_turn(run.settings)  # Between tasks, the user's own mode says if jobs' files are kept.
+            run.workbench.begin_turn(run.settings)  # Between tasks, the user's own mode says if jobs' files are kept.
             watcher.wait()
 
     def request(self, text: str, route: Literal["build"] | None = None) -> None:
@@ -156,7 +156,7 @@ class Chat:
             self._do(line)
 
     def _next(self) -> str | None:
-        with self._turn:
+        with self._lock:
             self._working = False
             self.emit(StatusChanged())
             self._changed.wait_for(lambda: self._lines or self._closed)
@@ -176,7 +176,7 @@ class Chat:
     def _take_messages(self) -> list[str]:
         """Those that came during a step. One behind a queued command waits for that."""
         taken = []
-        with self._turn:
+        with self._lock:
             while self._lines and not table.is_command(self._lines[0]) and len(self._lines[0]) <= _MAX_LINE:
                 self.emit(Requested(self._lines[0]))
                 taken.append(self._lines.popleft())
@@ -191,11 +191,11 @@ class Chat:
         if watcher:
             watcher.after(event)
         if isinstance(event, StepFinished) and not self.cancel.reason:
-            self.seat.measure_window()
+            self.active.measure_window()
 
     def _started(self, starting: Future[None]) -> None:
         # A request that is waiting for the sandbox reports this itself.
-        if (error := starting.exception()) and not (self._watcher or self.seat.stopping.reason):
+        if (error := starting.exception()) and not (self._watcher or self.active.stopping.reason):
             self.emit(Report(str(error), tone="bad"))
         self.emit(StatusChanged())
 

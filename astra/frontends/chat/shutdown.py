@@ -20,8 +20,8 @@ def _last_words(chat: Chat) -> Iterator[str]:
     while not chat.events.empty():
         if isinstance(event := chat.events.get(), Notice) and event.level == "warning":
             yield event.text
-    name, info = chat.seat.session.id, chat.seat.session.info
-    if not chat.seat.session.messages:
+    name, info = chat.active.session.id, chat.active.session.info
+    if not chat.active.session.messages:
         return
     yield f"{counted(info.n_steps, 'step')} · {totals(info.tokens, info.cost)}"
     if changed := info.sandbox.changed_files:

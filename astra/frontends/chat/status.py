@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from astra.base.text import counted
-from astra.frontends.chat.active_session import Seat
+from astra.frontends.chat.active_session import ActiveSession
 
 
 @dataclass(frozen=True)
-class Standing:
+class ChatStatus:
     model: str
     mode: str
     context: str
@@ -18,16 +18,16 @@ class Standing:
     badges: tuple[str, ...]
 
     @classmethod
-    def of(cls, seat: Seat) -> Self:
+    def of(cls, active: ActiveSession) -> Self:
         """Quick, and safe on any thread."""
-        settings, info, run, starting = seat.settings, seat.session.info, seat.run, seat.starting
+        settings, info, run, starting = active.settings, active.session.info, active.run, active.starting
         used, hosts = info.tokens.last_context, len(settings.allow_host)
         switches = {"AUTO": settings.auto, "JEV": bool(run and any(vars(run.jev.switches).values()))}
         is_up = starting and not (starting.done() and starting.exception())
         return cls(
-            model=(settings.auto and info.model) or seat.endpoint.name,
+            model=(settings.auto and info.model) or active.endpoint.name,
             mode=("plan" if settings.plan else "build") + (" yolo" if settings.yolo else ""),
-            context=f"{used / seat.window:.0%}" if seat.window else f"{used / 1000:.1f}k" if used else "0",
+            context=f"{used / active.window:.0%}" if active.window else f"{used / 1000:.1f}k" if used else "0",
             cost=str(info.cost) if info.n_calls else "$0",
             sandbox="stopped" if not is_up else "ready" if starting and starting.done() else "starting",
             network="public" if settings.network == "public" else counted(hosts, "host") if hosts else "ask",

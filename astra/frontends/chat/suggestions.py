@@ -2,20 +2,20 @@
 
 from itertools import islice
 
-from astra.frontends.chat.active_session import Seat
+from astra.frontends.chat.active_session import ActiveSession
 
 _SESSIONS_RECALLED = 100
 
 
-def earlier_requests(seat: Seat) -> list[str]:
+def earlier_requests(active: ActiveSession) -> list[str]:
     """Oldest first. They come from the stored sessions, so they are redacted, and go when those are removed."""
-    headers = islice(seat.launch.home.sessions.headers(), _SESSIONS_RECALLED)
-    tasks = [header.info.task for header in headers if header.workspace == seat.session.header.workspace]
-    return list(filter(None, [*tasks[::-1], *(message.extra.request for message in seat.session.messages)]))
+    headers = islice(active.launch.home.sessions.headers(), _SESSIONS_RECALLED)
+    tasks = [header.info.task for header in headers if header.workspace == active.session.header.workspace]
+    return list(filter(None, [*tasks[::-1], *(message.extra.request for message in active.session.messages)]))
 
 
-def files_of(seat: Seat) -> list[str]:
+def files_of(active: ActiveSession) -> list[str]:
     """Tracked and unignored files, with the shortest paths first."""
     from astra.project.inventory import survey
 
-    return sorted(survey(seat.run.bench.source if seat.run else seat.launch.workspace, ()), key=len)
+    return sorted(survey(active.run.workbench.source if active.run else active.launch.workspace, ()), key=len)

@@ -10,7 +10,7 @@ from astra.base.threads import finishes
 from astra.cancel import Cancel
 from astra.errors import AstraError
 from astra.events import Emit, Notice
-from astra.frontends.chat.active_session import Seat
+from astra.frontends.chat.active_session import ActiveSession
 from astra.frontends.chat.events import Asked, Declined
 from astra.sandbox.network.policy import Rule
 from astra.settings import Settings
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
     from astra.agent.task import Task
 
 
-class Person:
+class InteractiveUser:
     """Each question blocks its thread until it is answered. A cancellation withdraws it, and counts as a no."""
 
-    def __init__(self, emit: Emit, seat: Callable[[], Seat]) -> None:
+    def __init__(self, emit: Emit, active: Callable[[], ActiveSession]) -> None:
         self._emit = emit
-        self._seat = seat
+        self._active = active
         self._approvals: Approvals | None = None
 
     def ask(self, card: Card, cancel: Cancel) -> Answer:
@@ -40,7 +40,7 @@ class Person:
 
     def confirm(self, question: str) -> bool:
         """The answer may be remembered, so leaving without one must not pass for a no."""
-        stopping = self._seat().stopping
+        stopping = self._active().stopping
         title, mark, rest = question.partition("? ")
         answer = self.ask(Card((title + mark).strip(), notes=[rest] if rest else []), stopping)
         stopping.check()
@@ -49,7 +49,7 @@ class Person:
     def objection(self, command: str, task: "Task", cancel: Cancel) -> str | None:
         from astra.agent.approval.policy import Approvals
 
-        self._approvals = self._approvals or Approvals(self.ask, lambda: self._seat().settings.yolo)
+        self._approvals = self._approvals or Approvals(self.ask, lambda: self._active().settings.yolo)
         if (reason := self._approvals.objection(command, task, cancel)) is not None:
             self._emit(Declined(command, reason))
         return reason
@@ -60,16 +60,18 @@ class Person:
             approvals.close()
 
     def allows_host(self, host: str, port: int) -> bool:
-        seat, rule = self._seat(), str(Rule(host, port))
+        active, rule = self._active(), str(Rule(host, port))
         notes = [
             "Whatever the sandbox can read, it could send there. A yes lasts until the sandbox stops.",
             "Always is like --allow-host: the name may then lead to a private address, too.",
         ]
-        answer = self.ask(Card(f"Let the sandbox reach {rule}?", "", notes, "always in this workspace"), seat.stopping)
+        answer = self.ask(
+            Card(f"Let the sandbox reach {rule}?", "", notes, "always in this workspace"), active.stopping
+        )
         if answer.always:
-            seat.change(allow_host=[*seat.settings.allow_host, rule])
+            active.change(allow_host=[*active.settings.allow_host, rule])
             try:
-                _save_host(seat.launch.workspace, rule)
+                _save_host(active.launch.workspace, rule)
             except AstraError as error:
                 self._emit(Notice(f"{rule} is allowed, but was not saved. {error}", "warning"))
         return answer.yes

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from astra.base.text import counted, visible
 from astra.storage.trees.changes import Change
 from astra.storage.trees.patch import LineCount, line_counts, patch
-from astra.storage.trees.plan import Step
+from astra.storage.trees.plan import PlannedChange
 from astra.workbench.guard.names import is_auto_run_path
 from astra.workbench.history.ignored import held, ignored
 from astra.workbench.history.timeline import Timeline
@@ -57,7 +57,7 @@ def stat_lines(counts: list[LineCount]) -> Iterator[str]:
     yield f"{counted(len(counts), 'file')} changed, +{added} -{removed}"
 
 
-def plan_lines(steps: Iterable[Step]) -> Iterator[str]:
+def plan_lines(steps: Iterable[PlannedChange]) -> Iterator[str]:
     for step in steps:
         entry = step.wanted or step.found
         remark = f"  (clash: {step.clash})" if step.clash else ""

@@ -20,14 +20,14 @@ class Progress:
     def __init__(self, *, quiet: bool = False, stderr: bool = True) -> None:
         self.console = Console(stderr=stderr, highlight=False, markup=False, emoji=False, soft_wrap=True)
         self._quiet, self._is_plain = quiet, not self.console.is_terminal
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._spinner: Status | None = None
         self._streamed = self._partial = ""
         self._lines_seen = 0
         self._tail: deque[str] = deque(maxlen=_TAIL_LINES)
 
     def __call__(self, event: events.Event) -> None:
-        with self._turn:
+        with self._lock:
             match event:
                 case events.Notice(text, "warning"):
                     self._print("! ", text, "yellow")

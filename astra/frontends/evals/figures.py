@@ -8,7 +8,7 @@ from math import sqrt
 from typing import Self
 
 from astra.errors import UsageError
-from astra.frontends.evals.records import Result, Run
+from astra.frontends.evals.records import CaseResult, EvalRun
 from astra.info import Cost
 
 _Z = 1.959964
@@ -36,7 +36,7 @@ class Summary:
     cost: Cost
 
     @classmethod
-    def of(cls, results: Sequence[Result]) -> Self:
+    def of(cls, results: Sequence[CaseResult]) -> Self:
         judged = [result for result in results if result.outcome != "error"]
         passed, count = sum(result.outcome == "passed" for result in judged), len(judged)
         return cls(
@@ -53,7 +53,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RunComparison:
     """Only the cases that both runs judged, in the same version, are compared."""
 
     before: Summary
@@ -66,7 +66,7 @@ class Comparison:
     regressed: bool
 
     @classmethod
-    def of(cls, baseline: Run, run: Run, tolerance: float = 0) -> Self:
+    def of(cls, baseline: EvalRun, run: EvalRun, tolerance: float = 0) -> Self:
         if baseline.kind != run.kind:
             raise UsageError(
                 f"{run.id} is a {run.kind} run and {baseline.id} a {baseline.kind} run. They measure different things."
@@ -88,7 +88,7 @@ class Comparison:
         )
 
 
-def _by_case(run: Run) -> dict[tuple[str, str], list[Result]]:
+def _by_case(run: EvalRun) -> dict[tuple[str, str], list[CaseResult]]:
     cases = defaultdict(list)
     for result in run.results:
         if result.outcome != "error":
@@ -96,7 +96,7 @@ def _by_case(run: Run) -> dict[tuple[str, str], list[Result]]:
     return cases
 
 
-def _rate(results: Sequence[Result]) -> Fraction:
+def _rate(results: Sequence[CaseResult]) -> Fraction:
     return Fraction(sum(result.outcome == "passed" for result in results), len(results))
 
 

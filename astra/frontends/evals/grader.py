@@ -55,10 +55,10 @@ class Grader:
         return Grade(sum(given == wanted for given, (_, wanted) in pairs), len(case.checks))
 
     def _run(self, command: str) -> Result:
-        restarts = self._sandbox.bench.restarts
+        restarts = self._sandbox.workbench.restarts
         result = self._sandbox.run(command, _SECONDS)
         self._cancel.check()
-        if self._sandbox.bench.restarts != restarts:
+        if self._sandbox.workbench.restarts != restarts:
             raise SandboxError(f"The grader's container failed. {result.exception}")
         return result
 

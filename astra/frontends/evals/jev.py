@@ -14,8 +14,8 @@ from astra.errors import Status
 from astra.events import Emit
 from astra.frontends.evals.attempt import Attempt, sandbox_settings
 from astra.frontends.evals.cases import choose, suite
-from astra.frontends.evals.records import Records, Run
-from astra.frontends.evals.runner import Runner, Trial
+from astra.frontends.evals.records import EvalRun, Records
+from astra.frontends.evals.runner import Trial, TrialRunner
 from astra.frontends.evals.scripted import KEY, MODEL, SOLVED, SUBMIT, Scenario, apart, careless, writing
 from astra.frontends.evals.scripted_model import Request, Response, ScriptedServer, act, whole
 from astra.models.providers import JEV
@@ -49,15 +49,15 @@ class Advised:
         return whole({"model": JEV.default_model, "answers": {self.question: answer}})
 
 
-def evaluate(patterns: Sequence[str], flags: Mapping[str, Any], emit: Emit, cancel: Cancel) -> Run:
+def evaluate(patterns: Sequence[str], flags: Mapping[str, Any], emit: Emit, cancel: Cancel) -> EvalRun:
     """One trial at a time, since Jev's address is a variable of the whole process."""
     advised = {entry.scenario.name: entry for entry in _scenarios()}
     trials = [Trial(name, advised[name].scenario.case, advised[name]) for name in choose(list(advised), patterns)]
-    runner = Runner(Records(), sandbox_settings(flags), 1, emit, cancel)
+    runner = TrialRunner(Records(), sandbox_settings(flags), 1, emit, cancel)
     runner.prepare()
     with apart(runner.records, "jev"):
         update_config(jev={"routing": True, "recovery": True}, tiers={"fast": [_FAST]})
-        return runner.run(Run(kind="jev", model=MODEL), trials)
+        return runner.run(EvalRun(kind="jev", model=MODEL), trials)
 
 
 def _scenarios() -> list[Advised]:

@@ -11,8 +11,8 @@ from astra.events import Emit, Notice
 from astra.frontends.evals.attempt import Attempt, sandbox_settings
 from astra.frontends.evals.cases import LANGUAGES, Case, defects, suite
 from astra.frontends.evals.grader import fresh_grader
-from astra.frontends.evals.records import Records, Run
-from astra.frontends.evals.runner import Runner, Trial
+from astra.frontends.evals.records import EvalRun, Records
+from astra.frontends.evals.runner import Trial, TrialRunner
 from astra.runtime.launch import endpoint_for
 from astra.settings import Settings
 
@@ -27,12 +27,12 @@ def evaluate(
     flags: Mapping[str, Any],
     emit: Emit,
     cancel: Cancel,
-) -> Run:
+) -> EvalRun:
     """`live` is the suite. `self` is astra's own source, where a fix must also be submitted and pass its check."""
     cases = suite(patterns) if kind == "live" else defects(patterns)
     settings = Settings.load(None, ({"auto": False} if "model" in flags else {}) | dict(flags))
     endpoint = endpoint_for(settings, flags, emit)
-    runner = Runner(Records(), sandbox_settings(flags), jobs, emit, cancel)
+    runner = TrialRunner(Records(), sandbox_settings(flags), jobs, emit, cancel)
     runner.prepare()
     _prove_graders(cases, runner)
     own = {name: value for name, value in flags.items() if name not in runner.sandbox}
@@ -46,11 +46,11 @@ def evaluate(
         return "" if verified or kind == "live" else "the fix is right, but was not submitted and verified"
 
     emit(Notice(f"Running {counted(len(cases) * trials, 'trial')} on {endpoint.name}."))
-    run = Run(kind=kind, model=endpoint.name, settings=settings.model_dump(include=_RECORDED))
+    run = EvalRun(kind=kind, model=endpoint.name, settings=settings.model_dump(include=_RECORDED))
     return runner.run(run, [Trial(case.name, case, judge) for _ in range(trials) for case in cases])
 
 
-def _prove_graders(cases: Sequence[Case], runner: Runner) -> None:
+def _prove_graders(cases: Sequence[Case], runner: TrialRunner) -> None:
     """Before anything is spent: in an image that lacks a tool, every answer would look wrong."""
     runner.emit(Notice("Checking that each grader passes its reference fix."))
     with fresh_grader(runner.sandbox, runner.cancel) as grader:

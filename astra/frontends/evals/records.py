@@ -19,7 +19,7 @@ Outcome = Literal["passed", "failed", "error"]
 """An error is a trial that could not be judged. It counts neither for nor against."""
 
 
-class Result(BaseModel):
+class CaseResult(BaseModel):
     case: str
     digest: str
     """Tells apart versions of a case."""
@@ -32,7 +32,7 @@ class Result(BaseModel):
     cost: Cost = Cost()
 
 
-class Run(BaseModel):
+class EvalRun(BaseModel):
     format: Literal["astra-eval-1"] = "astra-eval-1"
     id: str = Field(default_factory=lambda: secrets.token_hex(4))
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
@@ -43,7 +43,7 @@ class Run(BaseModel):
     seconds: float = 0
     planned: int = 0
     """The number of trials. A run that was stopped has fewer results."""
-    results: list[Result] = []
+    results: list[CaseResult] = []
 
     @property
     def scripted(self) -> bool:
@@ -58,10 +58,10 @@ class Records:
     def __init__(self) -> None:
         self.folder = config.home() / "evals"
 
-    def save(self, run: Run) -> None:
+    def save(self, run: EvalRun) -> None:
         write_atomically(self.folder / f"{run.id}.json", run.model_dump_json().encode())
 
-    def history(self) -> tuple[list[Run], list[str]]:
+    def history(self) -> tuple[list[EvalRun], list[str]]:
         """The runs, newest first, and what is wrong with each file that could not be read."""
         runs, problems = [], []
         for path in self.folder.glob("*.json"):
@@ -71,7 +71,7 @@ class Records:
                 problems.append(str(error))
         return sorted(runs, key=lambda run: run.created, reverse=True), problems
 
-    def load(self, name: str) -> Run:
+    def load(self, name: str) -> EvalRun:
         """By id, a unique prefix of one, or `last`."""
         if name == "last" and (runs := self.history()[0]):
             return runs[0]
@@ -82,28 +82,28 @@ class Records:
             raise UsageError(f"{name!r} could be any of {', '.join(p.stem for p in found[:5])}. Give more of the id.")
         return _read(found[0])
 
-    def set_baseline(self, run: Run) -> None:
+    def set_baseline(self, run: EvalRun) -> None:
         """Each kind has its own. It is a copy, so that it outlasts a history that is cleared."""
         if run.unjudged:
             raise UsageError(f"{run.id} cannot be a baseline: {run.unjudged} of its trials were not judged. Run again.")
         write_atomically(self._baseline(run.kind), run.model_dump_json().encode())
 
-    def baseline(self, kind: Kind) -> Run:
+    def baseline(self, kind: Kind) -> EvalRun:
         if not self._baseline(kind).exists():
             raise UsageError(
                 f"{kind.capitalize()} runs have no baseline. Choose one with `astra eval baseline set RUN`."
             )
         return _read(self._baseline(kind))
 
-    def baselines(self) -> list[Run]:
+    def baselines(self) -> list[EvalRun]:
         return [self.baseline(kind) for kind in get_args(Kind) if self._baseline(kind).exists()]
 
     def _baseline(self, kind: Kind) -> Path:
         return self.folder / "baselines" / f"{kind}.json"
 
 
-def _read(path: Path) -> Run:
+def _read(path: Path) -> EvalRun:
     try:
-        return Run.model_validate(json.loads(path.read_bytes()))
+        return EvalRun.model_validate(json.loads(path.read_bytes()))
     except (OSError, ValueError, RecursionError):
         raise UsageError(f"{path} is damaged or from a newer astra. Upgrade astra, or remove the file.") from None

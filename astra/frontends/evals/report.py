@@ -6,31 +6,31 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from astra.base.text import counted, listed
-from astra.frontends.evals.figures import Comparison, Summary
-from astra.frontends.evals.records import Result, Run
+from astra.frontends.evals.figures import RunComparison, Summary
+from astra.frontends.evals.records import CaseResult, EvalRun
 from astra.info import Cost
 
 _KINDS = {"scripted": "scripted", "jev": "jev (scripted)", "live": "live", "self": "self"}
 
 
-def exit_code(run: Run) -> int:
+def exit_code(run: EvalRun) -> int:
     """A wrong answer in a live run is a measurement. In the other kinds it is a failure."""
     failed = run.kind != "live" and any(result.outcome == "failed" for result in run.results)
     return 1 if failed else 3 if run.unjudged else 0
 
 
-def run_data(run: Run, *, results: bool = True) -> dict[str, Any]:
+def run_data(run: EvalRun, *, results: bool = True) -> dict[str, Any]:
     summary = to_jsonable_python(Summary.of(run.results))
     stored = run.model_dump(mode="json", exclude=set() if results else {"results"})
     return stored | {"scripted": run.scripted, "summary": summary}
 
 
-def comparison_data(baseline: Run, run: Run, comparison: Comparison) -> dict[str, Any]:
+def comparison_data(baseline: EvalRun, run: EvalRun, comparison: RunComparison) -> dict[str, Any]:
     about = {"run": run.id, "baseline": baseline.id, "kind": run.kind, "scripted": run.scripted}
     return about | {"unjudged": run.unjudged} | dict(to_jsonable_python(comparison))
 
 
-def run_text(run: Run) -> str:
+def run_text(run: EvalRun) -> str:
     rows = [["CASE", "OUTCOME", "ENDED", "STEPS", "TIME", "COST", ""], *(_result_row(run, r) for r in run.results)]
     summary = Summary.of(run.results)
     rate, cost, steps, seconds = _figures(run, summary)
@@ -40,7 +40,7 @@ def run_text(run: Run) -> str:
     return "\n".join([*lines, *_caveats(run)])
 
 
-def runs_text(runs: Sequence[Run]) -> str:
+def runs_text(runs: Sequence[EvalRun]) -> str:
     rows = [["RUN", "STARTED", "KIND", "MODEL", "PASSED", "COST", "STEPS", "TIME", "NOT JUDGED"]]
     for run in runs:
         about = [run.id, f"{run.created.astimezone():%Y-%m-%d %H:%M}", _KINDS[run.kind], run.model]
@@ -48,7 +48,7 @@ def runs_text(runs: Sequence[Run]) -> str:
     return _table(rows)
 
 
-def comparison_text(baseline: Run, run: Run, comparison: Comparison) -> str:
+def comparison_text(baseline: EvalRun, run: EvalRun, comparison: RunComparison) -> str:
     sides = (("Baseline", baseline, comparison.before), ("Run", run, comparison.after))
     rows = [["", "RUN", "KIND", "MODEL", "PASSED", "COST", "STEPS", "TIME"]]
     rows += [[title, side.id, _KINDS[side.kind], side.model, *_figures(side, sums)] for title, side, sums in sides]
@@ -66,7 +66,7 @@ def comparison_text(baseline: Run, run: Run, comparison: Comparison) -> str:
     return "\n".join([*lines, *_caveats(run)])
 
 
-def _caveats(run: Run) -> list[str]:
+def _caveats(run: EvalRun) -> list[str]:
     lines = []
     if run.unjudged:
         lines.append(f"Not judged, and not in the pass rate: {run.unjudged} of {counted(run.planned, 'trial')}.")
@@ -75,7 +75,7 @@ def _caveats(run: Run) -> list[str]:
     return lines
 
 
-def _figures(run: Run, summary: Summary) -> list[str]:
+def _figures(run: EvalRun, summary: Summary) -> list[str]:
     if not summary.interval:
         return ["0/0", _cost(run, summary.cost), "-", "-"]
     low, high = summary.interval
@@ -83,12 +83,12 @@ def _figures(run: Run, summary: Summary) -> list[str]:
     return [rate, _cost(run, summary.cost), f"{summary.mean_steps:.1f}", f"{summary.mean_seconds:.1f} s"]
 
 
-def _result_row(run: Run, result: Result) -> list[str]:
+def _result_row(run: EvalRun, result: CaseResult) -> list[str]:
     spent = [str(result.steps), f"{result.seconds:.1f} s", _cost(run, result.cost)]
     return [result.case, result.outcome, result.exit_status or "-", *spent, result.detail]
 
 
-def _cost(run: Run, cost: Cost) -> str:
+def _cost(run: EvalRun, cost: Cost) -> str:
     return "none" if run.scripted else str(cost).removeprefix("cost ")
 
 

@@ -13,7 +13,7 @@ from astra.errors import AstraError, Status, Stop
 from astra.events import Emit, Notice
 from astra.frontends.evals.attempt import Attempt
 from astra.frontends.evals.cases import Case
-from astra.frontends.evals.records import Outcome, Records, Result, Run
+from astra.frontends.evals.records import CaseResult, EvalRun, Outcome, Records
 from astra.frontends.evals.scratch import sweep
 from astra.info import Info
 from astra.sandbox.engine import images
@@ -30,7 +30,7 @@ class Trial(NamedTuple):
 
 
 @dataclass
-class Runner:
+class TrialRunner:
     records: Records
     sandbox: Mapping[str, Any]
     jobs: int
@@ -43,7 +43,7 @@ class Runner:
         with closing(Engine()) as engine:
             result(background(images.ensure, engine, self.sandbox["image"], self.emit), self.cancel)
 
-    def run(self, run: Run, trials: Sequence[Trial]) -> Run:
+    def run(self, run: EvalRun, trials: Sequence[Trial]) -> EvalRun:
         run.planned, began = len(trials), time.monotonic()
         self.records.save(run)
         with ThreadPoolExecutor(self.jobs) as pool:
@@ -60,7 +60,7 @@ class Runner:
         sweep()
         return run
 
-    def _record(self, run: Run, ended: Result, reason: str) -> None:
+    def _record(self, run: EvalRun, ended: CaseResult, reason: str) -> None:
         run.results = sorted([*run.results, ended], key=lambda result: result.case)
         self.records.save(run)
         said = (
@@ -68,7 +68,7 @@ class Runner:
         )
         self.emit(Notice(". ".join(filter(None, [said, reason or ended.detail]))))
 
-    def _try(self, trial: Trial) -> tuple[Result, str] | None:
+    def _try(self, trial: Trial) -> tuple[CaseResult, str] | None:
         """The result, and why it could not be judged. That may quote the service, so it is not stored."""
         if self.cancel.reason or self._errors >= _ERRORS_IN_A_ROW:
             return None
@@ -81,7 +81,7 @@ class Runner:
             detail = f"not judged: {error.status if isinstance(error, Stop) else type(error).__name__}"
         self._errors = self._errors + 1 if outcome == "error" else 0
         info = attempt.info or Info()
-        return Result(
+        return CaseResult(
             case=trial.name,
             digest=trial.case.digest,
             outcome=outcome,

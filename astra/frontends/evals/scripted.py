@@ -14,8 +14,8 @@ from astra.errors import Status
 from astra.events import Emit
 from astra.frontends.evals.attempt import Attempt, sandbox_settings
 from astra.frontends.evals.cases import LANGUAGES, Case, choose, suite
-from astra.frontends.evals.records import Records, Run
-from astra.frontends.evals.runner import Runner, Trial
+from astra.frontends.evals.records import EvalRun, Records
+from astra.frontends.evals.runner import Trial, TrialRunner
 from astra.frontends.evals.scripted_model import ScriptedServer, act
 
 MODEL = "scripted"
@@ -60,14 +60,14 @@ class Scenario:
         return "; ".join(f"{name}: {seen[name]}, expected {wanted}" for name, wanted in wrong)
 
 
-def evaluate(patterns: Sequence[str], jobs: int, flags: Mapping[str, Any], emit: Emit, cancel: Cancel) -> Run:
+def evaluate(patterns: Sequence[str], jobs: int, flags: Mapping[str, Any], emit: Emit, cancel: Cancel) -> EvalRun:
     cases = suite()
     scenarios = {scenario.name: scenario for scenario in (*map(_solving, cases), *_plumbing(cases))}
     trials = [Trial(name, scenarios[name].case, scenarios[name]) for name in choose(list(scenarios), patterns)]
-    runner = Runner(Records(), sandbox_settings(flags), jobs, emit, cancel)
+    runner = TrialRunner(Records(), sandbox_settings(flags), jobs, emit, cancel)
     runner.prepare()
     with apart(runner.records, "scripted"):
-        return runner.run(Run(kind="scripted", model=MODEL), trials)
+        return runner.run(EvalRun(kind="scripted", model=MODEL), trials)
 
 
 def writing(files: Mapping[str, str]) -> str:

@@ -196,10 +196,10 @@ class Astra(App[int], inherit_bindings=False):
         self.transcript.redraw()
 
     def _recall(self) -> None:
-        self.prompt.earlier[:] = dict.fromkeys([*earlier_requests(self.chat.seat), *self.prompt.earlier])
+        self.prompt.earlier[:] = dict.fromkeys([*earlier_requests(self.chat.active), *self.prompt.earlier])
 
     def _list_files(self) -> None:
-        self.palette.files = [(path.lower(), path) for path in files_of(self.chat.seat)]
+        self.palette.files = [(path.lower(), path) for path in files_of(self.chat.active)]
         self.call_later(self.prompt.complete)
 
 

@@ -7,7 +7,7 @@ from rich.text import Text
 from textual.strip import Strip
 
 from astra.frontends.chat.controller import Chat
-from astra.frontends.chat.status import Standing
+from astra.frontends.chat.status import ChatStatus
 from astra.frontends.tui.feed import Feed
 from astra.frontends.tui.paint import BLANK, Canvas, keys, one_line, row
 from astra.frontends.tui.transcript import Transcript
@@ -40,7 +40,7 @@ class Activity(Canvas):
         if self.hint or not view.follows:
             yield row(Text(f"  {self.hint or '↓ There is more below: page down'}", "yellow"), width)
         elif feed.began or feed.doing:
-            is_starting = Standing.of(self._chat.seat).sandbox == "starting"
+            is_starting = ChatStatus.of(self._chat.active).sandbox == "starting"
             doing = feed.doing or ("Starting the sandbox" if is_starting else "Working")
             took = f" · {time.monotonic() - feed.began:.0f} s  " if feed.began else ""
             marks = (step.mark for step in feed.steps[-_MARKS:] if feed.began and step.began >= feed.began)
@@ -61,7 +61,7 @@ class Footer(Canvas):
         self._chat = chat
 
     def draw(self, width: int) -> list[Strip]:
-        now, is_wide = Standing.of(self._chat.seat), width >= 96
+        now, is_wide = ChatStatus.of(self._chat.active), width >= 96
         mode = Text(now.mode, "cyan" if now.mode.startswith("plan") else "")
         mode.highlight_words(["yolo"], "bold yellow")
         sandbox = f" sandbox {now.sandbox}" if is_wide or now.sandbox != "ready" else " sandbox"

@@ -50,7 +50,7 @@ class Welcome(Block):
 
 
 @dataclass(eq=False)
-class Request(Block):
+class RequestBlock(Block):
     text: str
 
     def draw(self, width: int, expanded: bool) -> Iterator[Strip]:
@@ -109,7 +109,7 @@ class Diff(Block):
 
 
 @dataclass(eq=False)
-class Action(Block):
+class ActionBlock(Block):
     """One step of the timeline."""
 
     command: str

@@ -4,7 +4,7 @@ import time
 
 from astra import events
 from astra.frontends.chat.events import Changed, Declined, Opened, Report
-from astra.frontends.tui.blocks import Action, Block, Diff, Note, Prose, Request, Table, Welcome
+from astra.frontends.tui.blocks import ActionBlock, Block, Diff, Note, Prose, RequestBlock, Table, Welcome
 
 _MAX_BLOCKS = 3000
 
@@ -12,14 +12,14 @@ _MAX_BLOCKS = 3000
 class Feed:
     def __init__(self) -> None:
         self.blocks: list[Block] = []
-        self.steps: list[Action] = []
+        self.steps: list[ActionBlock] = []
         """The timeline of the latest task."""
         self.doing = ""
         self.began: float | None = None
         """When the work that is going on began."""
         self._step = 0
         self._reply: Prose | None = None
-        self._action: Action | None = None
+        self._action: ActionBlock | None = None
         self._is_over = False
 
     def take(self, event: events.Event) -> None:
@@ -34,7 +34,7 @@ class Feed:
                 self.steps, self.began = [], began
             case events.Requested(text):
                 self.began = self.began or time.monotonic()
-                self._add(Request(text))
+                self._add(RequestBlock(text))
             case events.Notice(text, "progress"):
                 self.doing = text
             case events.Notice(text, level):
@@ -74,18 +74,18 @@ class Feed:
     def _take_action(self, event: events.Event) -> None:
         match event, self._action:
             case events.ActionStarted(command), _:
-                self._action, self.doing = self._add_step(Action(command, self._step)), "Running"
+                self._action, self.doing = self._add_step(ActionBlock(command, self._step)), "Running"
             case events.CheckStarted(command), _:
-                self._action, self.doing = self._add_step(Action(command, self._step, is_check=True)), "Checking"
+                self._action, self.doing = self._add_step(ActionBlock(command, self._step, is_check=True)), "Checking"
             case Declined(command, reason), _:
-                self._add_step(Action(command, self._step, declined=reason))
-            case events.ActionOutput(text), Action() as action:
+                self._add_step(ActionBlock(command, self._step, declined=reason))
+            case events.ActionOutput(text), ActionBlock() as action:
                 action.add(text)
-            case events.ActionFinished(returncode, exception), Action() as action:
+            case events.ActionFinished(returncode, exception), ActionBlock() as action:
                 action.returncode, action.exception = returncode, exception
                 action.seconds, self.doing = time.monotonic() - action.began, ""
                 action.touch()
-            case Changed(files, True), Action() as action:
+            case Changed(files, True), ActionBlock() as action:
                 action.files = files
                 action.touch()
 
@@ -94,7 +94,7 @@ class Feed:
             reply.text, reply.streaming, self._reply = reply.text if text is None else text, False, None
             reply.touch()
 
-    def _add_step(self, action: Action) -> Action:
+    def _add_step(self, action: ActionBlock) -> ActionBlock:
         if self._is_over:
             self.steps, self._is_over = [], False
         last = self.blocks[-1] if self.blocks else None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from astra.base.callbacks import discard
 from astra.cancel import Cancel
 from astra.errors import ContextWindowError, ModelError, QuotaError, UsageError
 from astra.events import Emit, ModelRetry, Notice
@@ -90,5 +91,5 @@ class Auto:
                 members.append(replace(self._chosen, model=model if provider else name))
             else:
                 with suppress(UsageError):
-                    members.append(resolve(name, None, None, lambda _: None))
+                    members.append(resolve(name, None, None, discard))
         return members

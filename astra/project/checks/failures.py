@@ -34,7 +34,7 @@ _TROUBLE = r"(?i)\b(?:fail|error|panic|not ok|traceback)|\u2716|\u25cf"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CheckOutcome:
     state: Literal["passed", "failed", "blocked"]
     failing: tuple[str, ...] = ()
     """Names of failing tests, as far as the output gives them. A failure may have none."""
@@ -42,16 +42,16 @@ class Outcome:
     """For the model, or if blocked, one line for the user. It is untrusted text."""
 
 
-def read_outcome(check: Check, returncode: int, output: str) -> Outcome:
+def read_outcome(check: Check, returncode: int, output: str) -> CheckOutcome:
     if returncode == 0:
-        return Outcome("passed")
+        return CheckOutcome("passed")
     if len(output) > _MAX_OUTPUT:
         output = f"{output[: _MAX_OUTPUT // 2]}\n{output[-_MAX_OUTPUT // 2 :]}"
     lines = [line[:_MAX_LINE].rstrip() for line in re.sub(_COLOUR, "", output).splitlines()]
     if reason := blocker(check.needs, "\n".join(lines)):
-        return Outcome("blocked", summary=reason)
+        return CheckOutcome("blocked", summary=reason)
     failing = _failing_tests(lines)
-    return Outcome("failed", failing, _short_form(failing, lines))
+    return CheckOutcome("failed", failing, _short_form(failing, lines))
 
 
 def _failing_tests(lines: list[str]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from astra.info import Verification
 from astra.messages import Result
 from astra.project.checks.check import Check, applicable
 from astra.project.checks.definition import edits
-from astra.project.checks.failures import Outcome, read_outcome
+from astra.project.checks.failures import CheckOutcome, read_outcome
 from astra.project.checks.focus import focused
 from astra.project.roles import is_test
 from astra.storage.trees.changes import Change
@@ -27,7 +27,7 @@ class Verifier:
     run: Callable[[Check, Cancel], Result | None]
     run_at_start: Callable[[Check, Cancel], Result | None]
     tests_for: Callable[[Sequence[str]], Sequence[str]]
-    _failed_at_start: dict[str, Outcome | None] = field(default_factory=dict)
+    _failed_at_start: dict[str, CheckOutcome | None] = field(default_factory=dict)
 
     def verify(self, changes: Sequence[Change], cancel: Cancel, *, narrow_first: bool) -> Verification:
         """With `narrow_first`, the tests nearest the change run first, and a failure among them is the answer."""
@@ -55,14 +55,14 @@ class Verifier:
             verdict.state, verdict.check = "passed", "; ".join(check.label for check in checks)
         return verdict
 
-    def _narrowly(self, check: Check, paths: Sequence[str], cancel: Cancel) -> Outcome | None:
+    def _narrowly(self, check: Check, paths: Sequence[str], cancel: Cancel) -> CheckOutcome | None:
         """A narrowed run can fail for reasons of its own, such as finding no test, so only named failures count."""
         narrow = focused(self.root, check, self.tests_for(paths))
         result = self.run(narrow, cancel) if narrow else None
         outcome = _read(check, result)
         return outcome if outcome.failing else None
 
-    def _predating(self, check: Check, now: Outcome, cancel: Cancel) -> list[str] | None:
+    def _predating(self, check: Check, now: CheckOutcome, cancel: Cancel) -> list[str] | None:
         if check.command not in self._failed_at_start:
             result = self.run_at_start(check, cancel)
             self._failed_at_start[check.command] = _read(check, result) if result and result.returncode >= 0 else None
@@ -74,10 +74,10 @@ class Verifier:
         return [name for name in now.failing if name in before.failing]
 
 
-def _read(check: Check, result: Result | None) -> Outcome:
+def _read(check: Check, result: Result | None) -> CheckOutcome:
     if result is None:
-        return Outcome("blocked", summary="The user declined to run it.")
+        return CheckOutcome("blocked", summary="The user declined to run it.")
     outcome = read_outcome(check, result.returncode, result.output)
     if result.returncode < 0 or (result.exception and outcome.state == "failed"):
-        return Outcome("failed", outcome.failing, f"{result.exception}\n{outcome.summary}")
+        return CheckOutcome("failed", outcome.failing, f"{result.exception}\n{outcome.summary}")
     return outcome

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 
+from astra.base.callbacks import discard
 from astra.base.config import home
 from astra.events import Emit
 from astra.project import roles
@@ -26,7 +27,7 @@ class Awareness:
         self,
         workspace: Path,
         cache_folder: Path,
-        emit: Emit = lambda _: None,
+        emit: Emit = discard,
         secrets: Callable[[], Container[str]] = frozenset,
     ) -> None:
         """`secrets` gives the paths of which the model must learn nothing."""

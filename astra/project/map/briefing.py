@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from astra.project.map.facts import Facts, GitState
-from astra.project.map.profile import Entry
+from astra.project.map.facts import GitState, ProjectFacts
+from astra.project.map.profile import FileProfile
 from astra.project.map.ranking import Query
 
 MAX_MAP = 3000
@@ -21,14 +21,14 @@ def shown(name: str) -> str:
     return name if name.isprintable() and "<" not in name else ascii(name).replace("<", r"\x3c")
 
 
-def describe(facts: Facts | None, git: GitState | None, workspace: Path, lines: Sequence[str]) -> str:
+def describe(facts: ProjectFacts | None, git: GitState | None, workspace: Path, lines: Sequence[str]) -> str:
     said = [*(_inventory(facts) if facts else ()), *(_git(git, workspace) if git else ())]
     files = "".join(f"{line}\n" for line in _fitting(lines, MAX_MAP))
     text = prompt("briefing").format(facts="\n".join(said), map=files and prompt("map") + files)
     return text if said else ""
 
 
-def map_line(path: str, entry: Entry, query: Query, tests: Sequence[str]) -> str:
+def map_line(path: str, entry: FileProfile, query: Query, tests: Sequence[str]) -> str:
     """The file, with the symbols whose names are closest to the task."""
     symbols = {name: number for number, _, name in (line.partition(" ") for line in entry.symbols.splitlines())}
     chosen = list(dict.fromkeys([*query.closest(symbols), *symbols]))[:_SYMBOLS]
@@ -38,7 +38,7 @@ def map_line(path: str, entry: Entry, query: Query, tests: Sequence[str]) -> str
     return f"{line} (tests: {_list(tests, 2)})" if tests else line
 
 
-def _inventory(facts: Facts) -> list[str]:
+def _inventory(facts: ProjectFacts) -> list[str]:
     counts = ", ".join(f"{count} {role}" for role, count in sorted(facts.roles.items(), key=lambda item: -item[1]))
     lists = {
         "Ecosystems": facts.ecosystems,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from astra.project import roles
 
 
-class Facts(NamedTuple):
+class ProjectFacts(NamedTuple):
     fingerprint: int
     """Changes when a file is added, removed or written."""
     roles: dict[str, int]
@@ -25,12 +25,12 @@ class GitState(NamedTuple):
     changed: list[str]
 
 
-def summarise(stamps: Mapping[str, tuple[int, int, str]]) -> Facts:
+def summarise(stamps: Mapping[str, tuple[int, int, str]]) -> ProjectFacts:
     by_role: dict[str, list[str]] = {}
     for path, (_, _, role) in stamps.items():
         by_role.setdefault(role, []).append(path)
     manifests = sorted(filter(roles.ecosystem, by_role.get("manifest", ())), key=lambda path: (path.count("/"), path))
-    return Facts(
+    return ProjectFacts(
         fingerprint=zlib.crc32(ascii(stamps).encode()),
         roles={role: len(paths) for role, paths in by_role.items()},
         ecosystems=[name for name in dict.fromkeys(map(roles.ecosystem, manifests)) if name],

@@ -10,12 +10,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+from astra.base.callbacks import discard
 from astra.base.threads import WarningScope
 from astra.events import Emit, Notice
 from astra.project import roles
-from astra.project.map.facts import Facts, GitState
-from astra.project.map.profile import EXCLUDED, LISTED, PARSED, SCANNED, Entry, Profile
-from astra.project.map.worker import Worker, WorkerError
+from astra.project.map.facts import GitState, ProjectFacts
+from astra.project.map.profile import EXCLUDED, LISTED, PARSED, SCANNED, FileProfile, Profile
+from astra.project.map.worker import WorkerError, WorkerProcess
 
 MAX_READ_FILES, MAX_READ_BYTES = 50_000, 128 << 20
 _READ_ORDER = {"source": 0, "manifest": 1, "build": 1, "ci": 1, "test": 2, "docs": 3, "config": 4}
@@ -25,9 +26,7 @@ _MAX_CRASHES = 8
 
 
 class Indexer:
-    def __init__(
-        self, workspace: Path, cache_folder: Path, hidden: tuple[str, ...], emit: Emit = lambda _: None
-    ) -> None:
+    def __init__(self, workspace: Path, cache_folder: Path, hidden: tuple[str, ...], emit: Emit = discard) -> None:
         self.profile = Profile(workspace, cache_folder)
         self.warm = self.profile.file.is_file()
         self.git: GitState | None = None
@@ -43,7 +42,7 @@ class Indexer:
         self._stopped = False
         self._progress = threading.Condition()
         # `git status` can be slow, and must not hold up the listing.
-        self._worker, self._git_worker = Worker(workspace, hidden), Worker(workspace, hidden)
+        self._worker, self._git_worker = WorkerProcess(workspace, hidden), WorkerProcess(workspace, hidden)
         self._scope = WarningScope("Indexing the repository", lambda text: emit(Notice(text, "warning")))
         self._scope.start(self._run)
         self._scope.start(self._ask_git)
@@ -136,7 +135,7 @@ class Indexer:
         entries = self.profile.entries
         stale = {path for path, stamp in stamps.items() if path not in entries or entries[path][:2] != stamp[:2]}
         stale.update(stamps.keys() & rewritten)
-        self._restamp({path: stamps[path] for path in stale}, entries.keys() - stamps.keys(), Facts(*summary))
+        self._restamp({path: stamps[path] for path in stale}, entries.keys() - stamps.keys(), ProjectFacts(*summary))
         self._plan()
         self.listed = True
 
@@ -155,11 +154,11 @@ class Indexer:
             self._unparsed.extendleft(readable)
 
     def _restamp(
-        self, stamps: Mapping[str, tuple[int, int, str]], removed: set[str], facts: Facts | None = None
+        self, stamps: Mapping[str, tuple[int, int, str]], removed: set[str], facts: ProjectFacts | None = None
     ) -> None:
         """Old words stay until new ones are read: after a fresh clone, every time differs and little else does."""
-        old, blank = self.profile.entries, Entry(0, 0, "")
-        fresh = {path: Entry(*stamp, LISTED, *old.get(path, blank)[4:]) for path, stamp in stamps.items()}
+        old, blank = self.profile.entries, FileProfile(0, 0, "")
+        fresh = {path: FileProfile(*stamp, LISTED, *old.get(path, blank)[4:]) for path, stamp in stamps.items()}
         self.profile.update(fresh, removed, facts)
         self.revision += bool(fresh or removed)
 
@@ -203,7 +202,7 @@ class Indexer:
         found = self._worker.ask("scan", [(path, _read_limit(path, entry)) for path, entry in batch.items()])
         for (path, entry), words in zip(batch.items(), found, strict=True):
             if words is None:
-                batch[path] = Entry(entry.size, entry.time, EXCLUDED, PARSED)
+                batch[path] = FileProfile(entry.size, entry.time, EXCLUDED, PARSED)
             else:
                 batch[path] = entry._replace(stage=SCANNED if roles.is_code(path) else PARSED, words=words)
         self.profile.update(batch)
@@ -228,7 +227,7 @@ class Indexer:
         self.profile.update(batch)
 
 
-def _read_limit(path: str, entry: Entry) -> int:
+def _read_limit(path: str, entry: FileProfile) -> int:
     """How many bytes of a file are worth reading. Of prose and data, the opening says enough."""
     if entry.role not in _READ_ORDER:
         return 0

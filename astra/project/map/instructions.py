@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
+from astra.base.callbacks import discard
 from astra.base.untrusted import paths
 from astra.events import Emit, Notice
 from astra.project import roles
@@ -32,7 +33,7 @@ class Instructions:
         self,
         workspace: Path,
         hidden: tuple[str, ...],
-        emit: Emit = lambda _: None,
+        emit: Emit = discard,
         secrets: Callable[[], Container[str]] = frozenset,
     ) -> None:
         self._workspace, self._hidden, self._emit, self._secrets = workspace, hidden, emit, secrets

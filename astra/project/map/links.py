@@ -5,14 +5,14 @@ import re
 from collections.abc import Collection, Mapping
 
 from astra.project import roles
-from astra.project.map.profile import Entry
+from astra.project.map.profile import FileProfile
 
 _AFFIXES = r"^test_|^Test(?=[A-Z])|[._](?:tests?|spec)$|Tests?$|(?<=[a-z])IT$"
 _PACKAGE_FILES = ("__init__", "index", "mod")
 _SCRIPTS = ("js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts", "vue", "svelte")
 
 
-def tests_for(sources: Collection[str], entries: Mapping[str, Entry]) -> list[str]:
+def tests_for(sources: Collection[str], entries: Mapping[str, FileProfile]) -> list[str]:
     """The tests among `sources`, then those linked to the others: strong links first, then similar folders."""
     code = [path for path in sources if roles.is_code(path) and not roles.is_test(path)]
     names = {(_language(path), posixpath.basename(_module(path))) for path in code}

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from astra.base.files import write_atomically
 from astra.errors import StorageError
 from astra.project.map import frames
-from astra.project.map.facts import Facts
+from astra.project.map.facts import ProjectFacts
 
 VERSION = 1
 """Raise it whenever entries, words or outlines change their meaning."""
@@ -23,7 +23,7 @@ EXCLUDED = "excluded"
 """The role of a file that proved binary or generated. Its entry only saves reading it again."""
 
 
-class Entry(NamedTuple):
+class FileProfile(NamedTuple):
     size: int
     time: int
     role: str
@@ -39,8 +39,8 @@ class Profile:
 
     def __init__(self, workspace: Path, cache_folder: Path) -> None:
         self.file = cache_folder / f"{zlib.crc32(bytes(workspace)):08x}-{VERSION}.profile"
-        self.entries: dict[str, Entry] = {}
-        self.facts: Facts | None = None
+        self.entries: dict[str, FileProfile] = {}
+        self.facts: ProjectFacts | None = None
         self._header = (VERSION, str(workspace))
         self._logged = 0
 
@@ -52,13 +52,17 @@ class Profile:
                 while log.peek(1):
                     facts, rows, removed = frames.unpack(log)
                     self._apply(
-                        facts and Facts(*facts), {path: Entry._make(row) for path, row in rows.items()}, removed
+                        facts and ProjectFacts(*facts),
+                        {path: FileProfile._make(row) for path, row in rows.items()},
+                        removed,
                     )
                 sound = True
         if not sound:
             self._rewrite()
 
-    def update(self, entries: Mapping[str, Entry], removed: Iterable[str] = (), facts: Facts | None = None) -> None:
+    def update(
+        self, entries: Mapping[str, FileProfile], removed: Iterable[str] = (), facts: ProjectFacts | None = None
+    ) -> None:
         removed = list(removed)
         if entries or removed or (facts and facts != self.facts):
             self._apply(facts, entries, removed)
@@ -71,7 +75,7 @@ class Profile:
         if self._logged > 1.2 * len(self.entries) + 200:
             self._rewrite()
 
-    def _apply(self, facts: Facts | None, entries: Mapping[str, Entry], removed: list[str]) -> None:
+    def _apply(self, facts: ProjectFacts | None, entries: Mapping[str, FileProfile], removed: list[str]) -> None:
         self.entries.update(entries)
         for path in removed:
             self.entries.pop(path, None)
@@ -87,5 +91,5 @@ class Profile:
         self._logged = len(items)
 
 
-def _frame(facts: Facts | None, entries: Iterable[tuple[str, Entry]], removed: list[str]) -> bytes:
+def _frame(facts: ProjectFacts | None, entries: Iterable[tuple[str, FileProfile]], removed: list[str]) -> bytes:
     return frames.pack((facts and tuple(facts), {path: tuple(entry) for path, entry in entries}, removed))

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Mapping
 
-from astra.project.map.profile import Entry
+from astra.project.map.profile import FileProfile
 from astra.project.map.words import Vocabulary, identifiers
 
 _MAX_TASK, _MAX_TERMS = 8000, 200
@@ -43,7 +43,7 @@ class Query:
                 scores.update(dict.fromkeys(found, 10 * count // (len(found) + 1) + 1))
         return [path for path, _ in scores.most_common(count)]
 
-    def rank(self, entries: Mapping[str, Entry], count: int, deadline: float = math.inf) -> list[str]:
+    def rank(self, entries: Mapping[str, FileProfile], count: int, deadline: float = math.inf) -> list[str]:
         """The best paths. At the deadline, the task's commonest words are left out."""
         paths = list(entries)
         scores = self._score([entry.words for entry in entries.values()], deadline)
@@ -90,5 +90,5 @@ class Query:
         return scores
 
 
-def _role_weight(entry: Entry) -> float:
+def _role_weight(entry: FileProfile) -> float:
     return _ROLE_WEIGHTS.get(entry.role, 0.8)

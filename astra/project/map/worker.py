@@ -19,7 +19,7 @@ class WorkerError(Exception):
     """The process died, or could not start. The next request starts another, unless the worker is closed."""
 
 
-class Worker:
+class WorkerProcess:
     """One thread asks. Any thread may close."""
 
     def __init__(self, workspace: Path, hidden: Sequence[str]) -> None:

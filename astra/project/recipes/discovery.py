@@ -12,7 +12,7 @@ from astra.project.checks.discovery import subprojects
 from astra.project.manifests import MAKEFILES, Folder
 from astra.project.recipes import go, node, python, rust
 from astra.project.recipes.recipe import Recipe, locate
-from astra.project.recipes.request import Request
+from astra.project.recipes.request import SetupRequest
 
 _MAX_LOCK_FILE = 64 << 20
 
@@ -36,7 +36,7 @@ def read_files(workspace: Path, recipe: Recipe) -> dict[str, bytes]:
     return files
 
 
-def fingerprint(workspace: Path, request: Request, recipe: Recipe) -> str:
+def fingerprint(workspace: Path, request: SetupRequest, recipe: Recipe) -> str:
     """The source is no part of it. For a command, every manifest and lock file is, and each file that it names."""
     files = dict(recipe.files)
     if request.command:

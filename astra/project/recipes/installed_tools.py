@@ -17,7 +17,7 @@ _TOOLCHAINS = {
 
 
 @dataclass(frozen=True)
-class Stock:
+class InstalledTools:
     tools: frozenset[str]
     python: str
     """Its version."""

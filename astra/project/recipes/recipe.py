@@ -17,7 +17,7 @@ _LONGEST_PATH = 1000
 
 
 @dataclass(frozen=True)
-class Step:
+class RecipeStep:
     title: str
     script: str
 
@@ -26,8 +26,8 @@ class Step:
 class Recipe:
     files: dict[str, bytes | None] = field(default_factory=dict)
     """All that the fetch sees, by path. None stands for the workspace's own file, which is not read until needed."""
-    fetch: list[Step] = field(default_factory=list)
-    offline: list[Step] = field(default_factory=list)
+    fetch: list[RecipeStep] = field(default_factory=list)
+    offline: list[RecipeStep] = field(default_factory=list)
     """These see the workspace, and have no network."""
     tools: set[str] = field(default_factory=set)
     env: dict[str, str] = field(default_factory=dict)
@@ -50,11 +50,11 @@ class Recipe:
             self.problems.append(f"{folder.inside(name)} is malformed, a link, or larger than 1 MB")
 
 
-def step(title: str, folder: Folder, library: str, *commands: list[str]) -> Step:
+def step(title: str, folder: Folder, library: str, *commands: list[str]) -> RecipeStep:
     """Commands that may call the functions of `scripts/<library>.sh`. Whatever is in their words stays text."""
     lines = [script("prelude"), script(library) if library else ""]
     lines += map(shlex.join, [["cd", f"./{folder.path}"], *commands])
-    return Step(f"{title} in {folder.path}" if folder.path else title, "\n".join(lines))
+    return RecipeStep(f"{title} in {folder.path}" if folder.path else title, "\n".join(lines))
 
 
 def script(name: str) -> str:

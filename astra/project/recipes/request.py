@@ -10,7 +10,7 @@ _OURS = r"\s*(?:(?P<auto>auto)|astra-install(?P<names>[ \t][^&;\n]*)?)[ \t\r]*"
 
 
 @dataclass(frozen=True)
-class Request:
+class SetupRequest:
     """The parts run in this order."""
 
     packages: tuple[str, ...] = ()
@@ -18,7 +18,7 @@ class Request:
     command: str = ""
 
 
-def parse(text: str) -> Request:
+def parse(text: str) -> SetupRequest:
     """`astra-install NAME...` and `auto` may come first, each ended by `&&`, `;` or a new line. The rest is shell."""
     packages: list[str] = []
     auto = False
@@ -32,4 +32,4 @@ def parse(text: str) -> Request:
             "--setup: `astra-install` and `auto` must come before other commands, "
             "as in 'astra-install postgresql && auto && make fixtures'."
         )
-    return Request(tuple(packages), auto, text.strip())
+    return SetupRequest(tuple(packages), auto, text.strip())

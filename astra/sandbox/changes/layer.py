@@ -17,9 +17,9 @@ from astra.base.files import write_atomically
 from astra.base.mounts import SHELF, WORKSPACE
 from astra.errors import SandboxError
 from astra.sandbox.changes import listing
-from astra.sandbox.changes.listing import Delta, Listing
+from astra.sandbox.changes.listing import ChangedPaths, Listing
 from astra.sandbox.engine.client import Engine
-from astra.sandbox.exec.shell import Shell, scratch_steward
+from astra.sandbox.exec.shell import Shell, scratch_root_shell
 from astra.sandbox.spec import Spec
 
 NOT_ITS_OWN = (
@@ -52,17 +52,17 @@ class Layer:
         self._listed: set[str] = set()
         self._hints = self._peek()
 
-    def look(self, steward: Shell, roots: Sequence[str] = ()) -> Listing:
-        return listing.parse(listing.list_files(steward, roots or [self.root], self._skip))
+    def look(self, root_shell: Shell, roots: Sequence[str] = ()) -> Listing:
+        return listing.parse(listing.list_files(root_shell, roots or [self.root], self._skip))
 
     def touched_by_root(self) -> None:
         """Anything may have changed, and so may what actions can write to."""
         self._root_has_been, self._reach, self._reach_note = True, None, None
 
-    def expect(self, steward: Shell, paths: Iterable[str]) -> None:
+    def expect(self, root_shell: Shell, paths: Iterable[str]) -> None:
         """Root is about to write these. Where actions can write too, a scan looks anyway."""
         if self._user and self._hints is None and not self._root_has_been:
-            usual = tuple(f"{place.rstrip('/')}/" for place in (*self._skip, *self._writable(steward)))
+            usual = tuple(f"{place.rstrip('/')}/" for place in (*self._skip, *self._writable(root_shell)))
             if all(f"{path}/".startswith(usual) for path in paths):
                 return
         self.touched_by_root()
@@ -71,12 +71,12 @@ class Layer:
         """Actions run as `user`, so what they cannot write needs no look. `note` keeps the rest for the next start."""
         self._user, self._reach_note = user, note
 
-    def scan(self, steward: Shell) -> Delta:
+    def scan(self, root_shell: Shell) -> ChangedPaths:
         """What has changed since the last scan."""
         hints = self._peek()
-        delta = Delta()
-        if roots := self._suspects(steward, hints):
-            after = self.look(steward, roots)
+        delta = ChangedPaths()
+        if roots := self._suspects(root_shell, hints):
+            after = self.look(root_shell, roots)
             self._adopt_untouched(roots, after)
             before = self._known(roots)
             for path in before.keys() - after.keys():
@@ -87,9 +87,9 @@ class Layer:
         self.changed |= bool(delta)
         return delta
 
-    def size(self, steward: Shell | None = None, *, everything: bool = False) -> int:
-        """The apparent size of all that is new: as it is now, or without `steward` as it was at the last scan."""
-        files = self.look(steward) if steward else self._known([self.root]) if everything else self._listing
+    def size(self, root_shell: Shell | None = None, *, everything: bool = False) -> int:
+        """The apparent size of all that is new: as it is now, or without `root_shell` as it was at the last scan."""
+        files = self.look(root_shell) if root_shell else self._known([self.root]) if everything else self._listing
         since = b"" if everything else self._since
         return sum(int(entry.split()[2]) for entry in files.values() if listing.change_time(entry) > since)
 
@@ -109,10 +109,10 @@ class Layer:
             self._listed.update(unlisted)
         return listing.within(self._listing, roots)
 
-    def _suspects(self, steward: Shell, hints: dict[str, int] | None) -> list[str]:
+    def _suspects(self, root_shell: Shell, hints: dict[str, int] | None) -> list[str]:
         """Where to look. A view of the upper folder narrows that down, most often to nowhere."""
         if hints is None or self._hints is None:
-            reach = self._writable(steward) if self._user and not self._root_has_been else [self.root]
+            reach = self._writable(root_shell) if self._user and not self._root_has_been else [self.root]
             return [self.root] if len(reach) > _MOST_SUSPECTS else reach
         # Some drivers mark a deleted name with this prefix.
         names = {name.removeprefix(".wh.") for name, _ in hints.items() ^ self._hints.items()}
@@ -120,12 +120,12 @@ class Layer:
             return [self.root]
         return sorted({posixpath.join(self.root, name) for name in names} - set(self._skip))
 
-    def _writable(self, steward: Shell) -> list[str]:
+    def _writable(self, root_shell: Shell) -> list[str]:
         if self._reach is None:
             if (note := self._reach_note) and note.exists():
                 self._reach = list(json.loads(note.read_bytes()))
             else:
-                self._reach = listing.writable(steward, self._skip, self._user)
+                self._reach = listing.writable(root_shell, self._skip, self._user)
                 if note:
                     write_atomically(note, json.dumps(self._reach).encode())
         return self._reach
@@ -147,9 +147,9 @@ def image_listing(engine: Engine, spec: Spec, image: dict[str, Any], roots: list
 
     def list_what_is_missing() -> None:
         if missing := [root for root in roots if not place(root).exists()]:
-            with scratch_steward(engine, spec, image["Id"]) as steward:
+            with scratch_root_shell(engine, spec, image["Id"]) as root_shell:
                 for root in missing:
-                    write_atomically(place(root), listing.list_files(steward, [root], skip))
+                    write_atomically(place(root), listing.list_files(root_shell, [root], skip))
 
     try:
         list_what_is_missing()
@@ -165,7 +165,7 @@ def writable_note(spec: Spec, image: dict[str, Any], user: str) -> Path:
 def _note(spec: Spec, image: dict[str, Any], topic: str) -> Path:
     # Loading the same image again renews its change times, and changes these two.
     identity = json.dumps([topic, image.get("GraphDriver"), image.get("Metadata")], sort_keys=True)
-    return image_notes(spec.owner.home) / f"{image['Id']}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+    return image_notes(spec.identity.home) / f"{image['Id']}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
 
 
 def image_notes(home: Path) -> Path:

@@ -14,7 +14,7 @@ _ROW = re.compile(rb"(?:^|(?<=\0))(\S+ -?\d+ \d+ \S+) (/[^\0]*)\0")
 
 
 @dataclass(frozen=True)
-class Delta:
+class ChangedPaths:
     written: list[bytes] = field(default_factory=list)
     deleted: list[bytes] = field(default_factory=list)
     size: int = 0
@@ -23,14 +23,14 @@ class Delta:
     def __bool__(self) -> bool:
         return bool(self.written or self.deleted)
 
-    def __add__(self, other: "Delta") -> "Delta":
-        return Delta(self.written + other.written, self.deleted + other.deleted, self.size + other.size)
+    def __add__(self, other: "ChangedPaths") -> "ChangedPaths":
+        return ChangedPaths(self.written + other.written, self.deleted + other.deleted, self.size + other.size)
 
 
-def list_files(steward: Shell, roots: Iterable[str], skip: Iterable[str], *tests: str) -> bytes:
+def list_files(root_shell: Shell, roots: Iterable[str], skip: Iterable[str], *tests: str) -> bytes:
     """Raises ShellCallError if the image has no `find`, or none that can print change times."""
     pruning = [word for path in skip for word in ("-path", re.sub(r"[][*?\\]", r"\\\g<0>", path), "-prune", "-o")]
-    return steward.call("list", *roots, *pruning, *tests, timeout=600)
+    return root_shell.call("list", *roots, *pruning, *tests, timeout=600)
 
 
 def parse(listed: bytes) -> Listing:
@@ -41,7 +41,7 @@ def change_time(entry: bytes) -> bytes:
     return entry.partition(b" ")[0]
 
 
-def compare(before: Listing, after: Listing, since: bytes) -> Delta:
+def compare(before: Listing, after: Listing, since: bytes) -> ChangedPaths:
     """What has changed after the change time `since`."""
 
     def is_news(path: bytes) -> bool:
@@ -54,7 +54,7 @@ def compare(before: Listing, after: Listing, since: bytes) -> Delta:
     return _delta(before, after, differing, filter(is_news, before.keys() - after.keys()))
 
 
-def compare_across_images(before: Listing, after: Listing) -> Delta:
+def compare_across_images(before: Listing, after: Listing) -> ChangedPaths:
     """A commit renews every change time, so this goes by the rest."""
     differing = (path for path, entry in after.items() if before.get(path, b"").split()[1:] != entry.split()[1:])
     return _delta(before, after, differing, before.keys() - after.keys())
@@ -66,14 +66,14 @@ def within(listing: Listing, roots: Iterable[str]) -> Listing:
     return {path: entry for path, entry in listing.items() if path.startswith(prefixes) or path in tops}
 
 
-def writable(steward: Shell, skip: Iterable[str], user: str) -> list[str]:
+def writable(root_shell: Shell, skip: Iterable[str], user: str) -> list[str]:
     """The outermost paths that `user`, as UID:GID and with no other group, can change."""
     uid, gid = user.split(":")
     tests = f"! -type l ( -user {uid} -o -perm -002 -o -group {gid} -perm -020 ) -prune".split()
-    return sorted(map(os.fsdecode, parse(list_files(steward, ["/"], skip, *tests))))
+    return sorted(map(os.fsdecode, parse(list_files(root_shell, ["/"], skip, *tests))))
 
 
-def _delta(before: Listing, after: Listing, differing: Iterable[bytes], deleted: Iterable[bytes]) -> Delta:
+def _delta(before: Listing, after: Listing, differing: Iterable[bytes], deleted: Iterable[bytes]) -> ChangedPaths:
     def is_only_touched(path: bytes) -> bool:
         attributes = after[path].split()[-1]
         return attributes.startswith(b"d") and before.get(path, b"").endswith(b" " + attributes)
@@ -81,7 +81,7 @@ def _delta(before: Listing, after: Listing, differing: Iterable[bytes], deleted:
     written = sorted(path for path in differing if not is_only_touched(path))
     # What has changed kind, such as a folder that is now a link, has to go before its successor can be put back.
     replaced = (path for path in written if path in before and _kind(before[path]) != _kind(after[path]))
-    return Delta(written, sorted({*deleted, *replaced}), sum(int(after[path].split()[2]) for path in written))
+    return ChangedPaths(written, sorted({*deleted, *replaced}), sum(int(after[path].split()[2]) for path in written))
 
 
 def _kind(entry: bytes) -> bytes:

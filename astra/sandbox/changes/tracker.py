@@ -8,19 +8,19 @@ from pathlib import Path
 from astra.sandbox.changes import listing
 from astra.sandbox.changes.layer import NOT_ITS_OWN, Layer, image_listing, writable_note
 from astra.sandbox.engine.provision import Provision
-from astra.sandbox.exec.running_container import Instance
+from astra.sandbox.exec.running_container import RunningContainer
 from astra.sandbox.spec import Spec
 
 _CLOCK_TICK = 0.011
 
 
-def track(instance: Instance, spec: Spec, provision: Provision, skip: Set[str]) -> dict[str, Layer]:
+def track(running: RunningContainer, spec: Spec, provision: Provision, skip: Set[str]) -> dict[str, Layer]:
     """Start following changes, by root. Raises ShellCallError if the image lacks the tools to list its files."""
-    container, steward, image = instance.container, instance.steward, provision.image
+    container, root_shell, image = running.container, running.root_shell, provision.image
     engine = container.engine
     details = container.inspect() or {}
     mounts = details.get("Mounts") or []
-    since = listing.change_time(listing.parse(steward.call("stamp")).popitem()[1])
+    since = listing.change_time(listing.parse(root_shell.call("stamp")).popitem()[1])
     stamped = time.monotonic()
 
     def beneath(root: str) -> list[str]:
@@ -31,11 +31,11 @@ def track(instance: Instance, spec: Spec, provision: Provision, skip: Set[str]) 
     layers = [
         Layer("/", [*NOT_ITS_OWN, *beneath("/")], Path(upper) if upper and engine.is_local else None, since, baseline)
     ]
-    if not instance.user.startswith("0:"):
-        layers[0].limit_to(instance.user, None if provision.reused else writable_note(spec, image, instance.user))
+    if not running.user.startswith("0:"):
+        layers[0].limit_to(running.user, None if provision.reused else writable_note(spec, image, running.user))
     for volume in (mount for mount in mounts if mount["Type"] == "volume" and mount["Destination"] not in skip):
         root = volume["Destination"]
-        files = listing.list_files(steward, [root], beneath(root))
+        files = listing.list_files(root_shell, [root], beneath(root))
         view = Path(volume["Source"]) if engine.is_local else None
         layers.append(Layer(root, beneath(root), view, since, partial(_part_of, files)))
     # File times move in ticks. Whatever happens next must be later than the stamp.

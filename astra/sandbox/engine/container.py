@@ -36,7 +36,7 @@ class Container:
             # Without the engine's network set-up a start takes half the time. runc brings up the loopback by itself.
             "NetworkDisabled": (spec.runtime or engine.info.get("DefaultRuntime")) == "runc",
             "Healthcheck": {"Test": ["NONE"]},
-            "Labels": spec.owner.labels
+            "Labels": spec.identity.labels
             | {"astra.role": "scratch"}
             | {f"astra.{name}": value for name, value in labels.items()},
             "HostConfig": {
@@ -54,7 +54,7 @@ class Container:
                 **_limits(engine, spec.resources),
             },
         }
-        name = f"astra-{spec.owner.session}-{secrets.token_hex(2)}"
+        name = f"astra-{spec.identity.session}-{secrets.token_hex(2)}"
         with asking("create the sandbox"):
             return cls(engine, engine.api.create_container_from_config(config, name)["Id"])
 

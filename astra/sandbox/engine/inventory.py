@@ -5,10 +5,10 @@ from typing import Any
 
 from astra.sandbox.changes.layer import image_notes
 from astra.sandbox.engine.client import Engine, asking
-from astra.sandbox.spec import Owner
+from astra.sandbox.spec import SessionIdentity
 
 
-def owners(engine: Engine, home: Owner, *, volumes: bool = True) -> set[str]:
+def owners(engine: Engine, home: SessionIdentity, *, volumes: bool = True) -> set[str]:
     """The sessions that have a container, an image or a volume."""
     with asking("list astra's containers, images and volumes"):
         things: list[dict[str, Any]] = [

@@ -8,7 +8,7 @@ from astra.sandbox.engine import transfer
 from astra.sandbox.engine.client import Engine, asking
 from astra.sandbox.engine.container import Container
 from astra.sandbox.engine.volumes import Volumes
-from astra.sandbox.spec import Owner, Spec
+from astra.sandbox.spec import SessionIdentity, Spec
 
 
 def load_as(engine: Engine, tar: Iterable[bytes], name: str, labels: Mapping[str, str]) -> None:
@@ -25,10 +25,10 @@ def load_as(engine: Engine, tar: Iterable[bytes], name: str, labels: Mapping[str
         engine.api.tag(image, repository, tag)
 
 
-def read_volume(engine: Engine, owner: Owner, target: str, image: str) -> Iterator[bytes]:
+def read_volume(engine: Engine, identity: SessionIdentity, target: str, image: str) -> Iterator[bytes]:
     """A tar of the volume at `target`. The container that it is read through never starts."""
-    volume = Volumes(engine, Spec(owner)).describe(Mount(target), image) | {"Target": SHELF}
-    reader = Container.create(engine, Spec(owner), image, [volume])
+    volume = Volumes(engine, Spec(identity)).describe(Mount(target), image) | {"Target": SHELF}
+    reader = Container.create(engine, Spec(identity), image, [volume])
     try:
         yield from reader.archive(f"{SHELF}/.")
     finally:

@@ -32,7 +32,7 @@ class Provision:
 def provide(
     engine: Engine, spec: Spec, mounts: list[Mount], leftovers: list[Container], base: str | None, emit: Emit
 ) -> Provision:
-    snapshots = Snapshots(engine, spec.owner)
+    snapshots = Snapshots(engine, spec.identity)
     # By name, not by id: a tag that has moved since is no reason to drop the session's files.
     origin = spec.image or "default"
     # Mounts and limits are fixed at creation, so a leftover serves only if they are the same.
@@ -52,8 +52,8 @@ def provide(
     if image and image["Config"]["Labels"]["astra.origin"] == origin:
         base = str(image["Config"]["Labels"]["astra.base"])
     else:
-        seeded = spec.seed and Snapshots(engine, spec.seed).latest()
-        image = (base and engine.image(base)) or seeded or images.ensure(engine, spec.image, emit)
+        setup_snapshot = spec.cached_setup and Snapshots(engine, spec.cached_setup).latest()
+        image = (base and engine.image(base)) or setup_snapshot or images.ensure(engine, spec.image, emit)
         base = str(image["Id"])
 
     volumes = Volumes(engine, spec)

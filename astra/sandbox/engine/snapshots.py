@@ -9,7 +9,7 @@ from docker.errors import APIError
 from astra.sandbox.engine.client import Engine, asking
 from astra.sandbox.engine.container import Container
 from astra.sandbox.engine.volumes import Volumes
-from astra.sandbox.spec import Owner, Spec
+from astra.sandbox.spec import SessionIdentity, Spec
 
 _REPOSITORY = "astra-snapshot"
 _COMMENT = "astra snapshot"
@@ -19,12 +19,12 @@ _TOLERATED_WASTE = 256 << 20
 
 
 class Snapshots:
-    def __init__(self, engine: Engine, owner: Owner) -> None:
+    def __init__(self, engine: Engine, identity: SessionIdentity) -> None:
         self._engine = engine
-        self._owner = owner
+        self._identity = identity
 
     def latest(self) -> dict[str, Any] | None:
-        return self._engine.image(f"{_REPOSITORY}:{self._owner.session}")
+        return self._engine.image(f"{_REPOSITORY}:{self._identity.session}")
 
     def size(self) -> int:
         """What the snapshot adds to its base image. A flattened one shares nothing with it."""
@@ -37,7 +37,7 @@ class Snapshots:
     def containers(self) -> list[Container]:
         """The session's containers, oldest first. After a crash, one of them holds its newest files."""
         with asking("list the session's containers"):
-            rows = self._engine.api.containers(all=True, filters=self._owner.filters)
+            rows = self._engine.api.containers(all=True, filters=self._identity.filters)
         return [Container(self._engine, row["Id"]) for row in reversed(rows)]
 
     def take(self, container: Container) -> bool:
@@ -62,13 +62,13 @@ class Snapshots:
         for container in self.containers():
             container.remove()
         self.prune(keep_latest=False)
-        Volumes(self._engine, Spec(self._owner)).discard_all()
+        Volumes(self._engine, Spec(self._identity)).discard_all()
 
     def prune(self, *, keep_latest: bool = True) -> None:
         """Remove the session's images that its snapshot does not stand on. The engine refuses those that it does."""
         latest = self.latest() if keep_latest else None
         with asking("remove old snapshots"):
-            rows = self._engine.api.images(all=True, filters=self._owner.filters)
+            rows = self._engine.api.images(all=True, filters=self._identity.filters)
             parents = {row["Id"]: row["ParentId"] for row in rows}
             kept = latest["Id"] if latest else None
             while kept in parents:
@@ -90,11 +90,11 @@ class Snapshots:
         return max(len(layers), len(ours)) >= _MAX_LAYERS or doubtful > max(certain, _TOLERATED_WASTE)
 
     def _commit(self, container: str) -> None:
-        self._engine.patient_api.commit(container, _REPOSITORY, self._owner.session, _COMMENT)
+        self._engine.patient_api.commit(container, _REPOSITORY, self._identity.session, _COMMENT)
 
     def _flatten(self, container: Container, config: dict[str, Any]) -> None:
         api = self._engine.patient_api
-        labels = [f"LABEL {name}={_quoted(value)}" for name, value in self._owner.labels.items()]
+        labels = [f"LABEL {name}={_quoted(value)}" for name, value in self._identity.labels.items()]
         answer = api.import_image_from_data(api.export(container.id), changes=labels)
         flat = json.loads(answer.splitlines()[-1]).get("status", "")
         if not flat.startswith("sha256:"):

@@ -12,20 +12,20 @@ from docker.errors import APIError, NotFound
 from astra.base.mounts import SHELF, Mount
 from astra.sandbox.engine.client import Engine, asking
 from astra.sandbox.engine.container import Container
-from astra.sandbox.spec import Owner, Spec
+from astra.sandbox.spec import SessionIdentity, Spec
 
 
 class Volumes:
     def __init__(self, engine: Engine, spec: Spec) -> None:
         self._engine = engine
         self._spec = spec
-        self._owner = spec.owner
+        self._identity = spec.identity
 
     def describe(self, mount: Mount, image: str, *, from_image: bool = False) -> dict[str, Any]:
         if mount.source and not mount.carried:
             source = self._nameable(mount.source)
             return {"Type": "bind", "Source": source, "Target": mount.target, "ReadOnly": mount.read_only}
-        name = _name(self._owner, mount.target)
+        name = _name(self._identity, mount.target)
         if mount.carried:
             self._fill(name, mount.carried(), image)
         return self._volume(name, mount.target, from_image=from_image) | {"ReadOnly": mount.read_only}
@@ -33,18 +33,18 @@ class Volumes:
     def discard(self, targets: Iterable[str], *, overlays: bool = False) -> None:
         """Version 0.1 laid some volumes over a setup's. Such `overlays` have two more volumes each."""
         parts = ("", "-upper", "-work") if overlays else ("",)
-        self._remove(_name(self._owner, target) + part for target in targets for part in parts)
+        self._remove(_name(self._identity, target) + part for target in targets for part in parts)
 
     def existing(self, targets: Iterable[str]) -> list[str]:
-        return [target for target in targets if self._find(_name(self._owner, target))]
+        return [target for target in targets if self._find(_name(self._identity, target))]
 
     def discard_all(self) -> None:
         with asking("list volumes"):
-            found = self._engine.api.volumes(self._owner.filters)["Volumes"] or []
+            found = self._engine.api.volumes(self._identity.filters)["Volumes"] or []
         self._remove(volume["Name"] for volume in found)
 
     def _volume(self, name: str, target: str, *, from_image: bool = False) -> dict[str, Any]:
-        options = {"Labels": self._owner.labels, "NoCopy": not from_image}
+        options = {"Labels": self._identity.labels, "NoCopy": not from_image}
         return {"Type": "volume", "Source": name, "Target": target, "VolumeOptions": options}
 
     def _fill(self, name: str, tar: Iterable[bytes], image: str) -> None:
@@ -69,15 +69,15 @@ class Volumes:
         """The engine's API is JSON, which cannot carry a path that is not UTF-8. A link to that path it can."""
         if os.fsencode(source).decode(errors="replace") == str(source):
             return str(source)
-        link = self._owner.folder / "links" / _digest(str(source))
+        link = self._identity.folder / "links" / _digest(str(source))
         link.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
             link.symlink_to(source)
         return str(link)
 
 
-def _name(owner: Owner, target: str) -> str:
-    return f"astra-{owner.session}-{_digest(target)}"
+def _name(identity: SessionIdentity, target: str) -> str:
+    return f"astra-{identity.session}-{_digest(target)}"
 
 
 def _digest(path: str) -> str:

@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Callable
 
+from astra.base.callbacks import discard
 from astra.base.redaction import Redactor
 from astra.base.text import size
 
@@ -54,6 +55,6 @@ class Output:
 
 def clipped(text: str, limit: int) -> str:
     """Output that is already redacted, cut to a smaller limit."""
-    kept = Output(limit, len, Redactor())
+    kept = Output(limit, discard, Redactor())
     kept.feed(text.encode())
     return kept.finish()

@@ -42,7 +42,7 @@ def install(
     exports = shlex.join(["export", *(f"{name}={value}" for name, value in network.items())])
     text = f"({exports}; set -- {shlex.join(names)}\n{script('install')}) 2>&1"
     sandbox.touched_by_root()
-    work = background(sandbox.instance.steward.stream, "eval", text, sink=output.feed, timeout=None)
+    work = background(sandbox.running.root_shell.stream, "eval", text, sink=output.feed, timeout=None)
     if finishes(work, cancel, timeout):
         with suppress(ShellCallError):
             work.result()

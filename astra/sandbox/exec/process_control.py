@@ -11,7 +11,7 @@ from astra.sandbox.exec.shell import Shell
 _EVERYONE = "-1"
 
 
-class Warden:
+class ProcessControl:
     def __init__(self, container: Container, user: str) -> None:
         self._container = container
         self._user = user

@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 
+from astra.base.callbacks import discard
 from astra.base.mounts import PRIVATE
 from astra.base.threads import Deferred, background
 from astra.sandbox.engine.channel import Channel, ChannelClosedError, Sink
@@ -26,7 +27,7 @@ class Exit:
     """Of all the processes in the container at that moment, but for the output's relay."""
 
 
-class Job:
+class RunningAction:
     """An action that has been handed to the runner. Both futures resolve to None if the runner is lost."""
 
     def __init__(self, channel: Channel, text: str, end_marker: str, sink: Sink) -> None:
@@ -39,7 +40,7 @@ class Job:
         # An action shares the runner's user and can garble its answers, which is the same as killing it.
         with suppress(ChannelClosedError, ValueError):
             channel.send(f"astra_begin {shlex.join([marker, file, text])}; . {file}; exit\n".encode(errors="replace"))
-            kills_before, uptime, newest, stat = channel.read_until(marker.encode(), lambda _: None).split(b" ", 3)
+            kills_before, uptime, newest, stat = channel.read_until(marker.encode(), discard).split(b" ", 3)
             shell = Process.parse(stat)
             # gVisor gives every process the start time 0, and then the order of pids has to do.
             tick = round(float(uptime) * _TICKS_A_SECOND) if shell.started else 0
@@ -104,8 +105,8 @@ class Runner:
         self._serving = None
         self.shell.close()
 
-    def start(self, text: str, sink: Sink) -> Job:
-        return Job(self._channel(), text, self._marker, sink)
+    def start(self, text: str, sink: Sink) -> RunningAction:
+        return RunningAction(self._channel(), text, self._marker, sink)
 
     def release(self) -> None:
         """Have the next action's shell started. Not during a kill, which would take it too."""

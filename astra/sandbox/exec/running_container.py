@@ -15,9 +15,9 @@ from astra.errors import SandboxError
 from astra.messages import Result
 from astra.sandbox.engine.container import Container
 from astra.sandbox.exec.output import Output
-from astra.sandbox.exec.process_control import Warden
+from astra.sandbox.exec.process_control import ProcessControl
 from astra.sandbox.exec.processes import DAWN, jobs
-from astra.sandbox.exec.runner import Job, Runner
+from astra.sandbox.exec.runner import Runner, RunningAction
 from astra.sandbox.exec.shell import ROOT, Shell, ShellCallError, ShellLostError
 from astra.sandbox.facts import Facts
 from astra.sandbox.spec import Spec
@@ -47,14 +47,14 @@ class BlindEngineError(SandboxError):
     """The container cannot use this machine's files."""
 
 
-class Instance:
+class RunningContainer:
     def __init__(self, container: Container, spec: Spec, user: str) -> None:
         self.container = container
         self.user, self.home = user, "/"
         self.env = _QUIET_TOOLS | dict(spec.env)
-        self.steward = Shell(container, ROOT, "root-shell")
+        self.root_shell = Shell(container, ROOT, "root-shell")
         self.runner = Runner(container, user, self.env)
-        self.warden = Warden(container, user)
+        self.process_control = ProcessControl(container, user)
         self.broken = False
         """Only a restart can bring the container back under control."""
         self.is_idle = False
@@ -65,23 +65,25 @@ class Instance:
     def open(self, volumes: list[str]) -> Facts:
         self.container.start()
         runner = background(self.runner.shell.open)
-        name, home = self.steward.call("prepare", *self.user.split(":"), *volumes).decode(errors="replace").splitlines()
+        name, home = (
+            self.root_shell.call("prepare", *self.user.split(":"), *volumes).decode(errors="replace").splitlines()
+        )
         runner.result()
-        background(self.warden.shell.open)  # Now, because in a process flood no exec can start.
+        background(self.process_control.shell.open)  # Now, because in a process flood no exec can start.
         self.home = home
         self.runner.log_in(name, home)
         self.runner.ready()
         tools = self.runner.ask(f"for tool in {_TOOLS}; do command -v $tool >/dev/null && echo $tool; done").split()
-        return Facts(self.steward.call("system").decode(errors="replace").strip()[:80], name, tools)
+        return Facts(self.root_shell.call("system").decode(errors="replace").strip()[:80], name, tools)
 
     def check_mount(self, folder: Path, *, writable: bool) -> None:
         """An engine on another machine mounts its own folder of that name, so leave a mark here and look for it."""
-        mark = folder / self._spec.owner.mark
+        mark = folder / self._spec.identity.mark
         usable = self.runner.ask(f"[ -r {WORKSPACE}/. ] && [ -{'w' if writable else 'r'} {WORKSPACE}/. ] && echo yes")
         with suppress(OSError):  # If the host cannot write here either, there is nothing that could go missing.
             mark.mkdir(exist_ok=True)
             try:
-                self.steward.call("test", "-d", f"{WORKSPACE}/{mark.name}")
+                self.root_shell.call("test", "-d", f"{WORKSPACE}/{mark.name}")
             except ShellCallError:
                 if usable or not self.container.engine.has("selinux"):
                     raise BlindEngineError(f"The engine cannot see {folder}.") from None
@@ -116,7 +118,7 @@ class Instance:
 
     def pack(self, paths: list[bytes]) -> IO[bytes]:
         """A temporary file with a tar of `paths`."""
-        spool = tempfile.TemporaryFile(dir=self._spec.owner.home)  # noqa: SIM115
+        spool = tempfile.TemporaryFile(dir=self._spec.identity.home)  # noqa: SIM115
 
         def take(data: bytes) -> None:
             spool.write(data)
@@ -124,7 +126,7 @@ class Instance:
                 raise ShellCallError("The sandbox's files pass the disk limit.")
 
         try:
-            self.steward.stream("pack", *map(os.fsdecode, paths), sink=take, timeout=900)
+            self.root_shell.stream("pack", *map(os.fsdecode, paths), sink=take, timeout=900)
             if not spool.tell():
                 raise ShellCallError("The sandbox's tar wrote nothing.")
         except BaseException:
@@ -134,35 +136,35 @@ class Instance:
         return spool
 
     def has_jobs(self) -> bool:
-        table = self.warden.processes()
-        running = jobs(table)
-        self._own_pids = {process.pid for process in table} - {job.pid for job in running}
-        return bool(running)
+        table = self.process_control.processes()
+        found = jobs(table)
+        self._own_pids = {process.pid for process in table} - {job.pid for job in found}
+        return bool(found)
 
     def end_jobs(self) -> bool:
         """Give background jobs, such as a database, a moment to put their files in order. Says if there were any."""
         if not self.has_jobs():
             return False
-        if not self.warden.kill(DAWN, grace=2):
+        if not self.process_control.kill(DAWN, grace=2):
             raise ShellLostError("A background job in the sandbox could not be killed.")
         return True
 
     def kill_everyone(self) -> None:
         """Also what may be hiding among astra's own shells, which are opened again when next needed."""
-        self.warden.kill_the_rest()
+        self.process_control.kill_the_rest()
         self.runner.close()
 
     def close(self) -> None:
         self.broken = True
-        for shell in (self.runner, self.warden.shell, self.steward):
+        for shell in (self.runner, self.process_control.shell, self.root_shell):
             shell.close()
 
-    def _kill(self, job: Job) -> None:
+    def _kill(self, job: RunningAction) -> None:
         finishes(job.begun, Cancel(), timeout=1)
-        for _ in range(2):  # The action may have stopped or killed the first warden.
+        for _ in range(2):  # The action may have stopped or killed the first process-control shell.
             with suppress(ShellLostError):
                 process = job.begun.result() if job.begun.done() else None
-                self.broken = not (process and self.warden.kill(process))
+                self.broken = not (process and self.process_control.kill(process))
                 break
         else:
             self.broken = True

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
 
+from astra.base.callbacks import discard
 from astra.base.mounts import PRIVATE
 from astra.errors import SandboxError
 from astra.sandbox.engine.channel import Channel, ChannelClosedError, Sink
@@ -42,11 +43,11 @@ class Shell:
         self._library = library
         self._env = env
         self._channel: Channel | None = None
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
 
     def open(self) -> Channel:
         """The channel to a shell that has just proved to be alive and idle."""
-        with self._turn:
+        with self._lock:
             if self._channel:
                 try:
                     self.exchange(self._channel, ":", timeout=2)
@@ -76,7 +77,7 @@ class Shell:
         return self.call("eval", f"(set -- {shlex.join(arguments)}\n{script(name)})", timeout=timeout)
 
     def stream(self, *words: str, sink: Sink, timeout: float | None) -> None:
-        with self._turn:
+        with self._lock:
             channel = self.open()
             if self.exchange(channel, f"{shlex.join(words)} </dev/null", timeout, sink) != b"0":
                 raise ShellCallError(f"A command of astra's failed in the sandbox: {_complaint(channel)}")
@@ -87,7 +88,7 @@ class Shell:
             channel.close()
 
     def exchange(
-        self, channel: Channel, text: str, timeout: float | None, sink: Sink = len, answers_with: str = ""
+        self, channel: Channel, text: str, timeout: float | None, sink: Sink = discard, answers_with: str = ""
     ) -> bytes:
         """Run `text` and return its status; or, if it never returns, wait for the marker that it `answers_with`."""
         marker, channel.complaint = answers_with or new_marker(), b""
@@ -103,15 +104,15 @@ class Shell:
 
 
 @contextmanager
-def scratch_steward(
+def scratch_root_shell(
     engine: Engine, spec: Spec, image: str, mounts: Iterable[Mapping[str, Any]] = ()
 ) -> Iterator[Shell]:
     """A root shell in a container that is thrown away afterwards."""
     container = Container.create(engine, spec, image, mounts)
     try:
         container.start()
-        with closing(Shell(container, ROOT, "root-shell")) as steward:
-            yield steward
+        with closing(Shell(container, ROOT, "root-shell")) as root_shell:
+            yield root_shell
     finally:
         container.remove()
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from astra.base.mounts import WORKSPACE
 from astra.sandbox.engine.client import asking
-from astra.sandbox.exec.running_container import Instance
+from astra.sandbox.exec.running_container import RunningContainer
 
 _FOR_PROGRAMS_ONLY = (
     "PAGER",
@@ -26,19 +26,19 @@ _FOR_PROGRAMS_ONLY = (
 )
 
 
-def attach(instance: Instance) -> int:
+def attach(running: RunningContainer) -> int:
     """Connect this process's terminal to a shell until that exits. Returns its exit code."""
-    api = instance.container.engine.api
-    env = {name: value for name, value in instance.env.items() if name not in _FOR_PROGRAMS_ONLY}
+    api = running.container.engine.api
+    env = {name: value for name, value in running.env.items() if name not in _FOR_PROGRAMS_ONLY}
     # The shell waits for a line first, because the SDK drops output that comes early.
-    start = f'read -r _; {instance.runner.profile}; exec "$(command -v bash || echo /bin/sh)"'
+    start = f'read -r _; {running.runner.profile}; exec "$(command -v bash || echo /bin/sh)"'
     with asking("open a shell in the sandbox"):
         created = api.exec_create(
-            instance.container.id,
+            running.container.id,
             ["/bin/sh", "-c", start],
             stdin=True,
             tty=True,
-            user=instance.user,
+            user=running.user,
             environment=env | {"TERM": os.environ.get("TERM", "xterm")},
             workdir=WORKSPACE,
         )["Id"]

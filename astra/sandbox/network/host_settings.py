@@ -37,7 +37,7 @@ _CERTIFICATE = r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICAT
 
 
 @dataclass(frozen=True)
-class Habits:
+class HostNetworkSettings:
     mirror_env: Mapping[str, str]
     """Variables that send tools to the mirrors, with no credentials."""
     mirrors: frozenset[Target]
@@ -45,7 +45,7 @@ class Habits:
     """Empty if the user trusts no authority of their own."""
 
 
-def read_habits(environ: Mapping[str, str]) -> Habits:
+def read_habits(environ: Mapping[str, str]) -> HostNetworkSettings:
     settings = _from_files(environ) | {name.upper(): value for name, value in environ.items() if value}
     mirror_env, mirrors = {}, set()
     for name in _MIRRORS:
@@ -55,7 +55,7 @@ def read_habits(environ: Mapping[str, str]) -> Habits:
             mirrors |= targets
     if trusted := settings.get("PIP_TRUSTED_HOST"):  # pip ignores a plain-HTTP mirror without it.
         mirror_env["PIP_TRUSTED_HOST"] = " ".join(trusted.split())
-    return Habits(mirror_env, frozenset(mirrors), _certificates(settings))
+    return HostNetworkSettings(mirror_env, frozenset(mirrors), _certificates(settings))
 
 
 def _mirrors(value: str, is_go: bool) -> Iterator[tuple[str, Target | None]]:

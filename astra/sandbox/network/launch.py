@@ -23,7 +23,7 @@ class _NoPythonError(SandboxError):
     pass
 
 
-class Relay:
+class RelayProcess:
     """A relay that listens. If the sandbox cannot run one and `sidecar_image` gives None, `link` is None."""
 
     def __init__(

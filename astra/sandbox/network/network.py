@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
+from astra.base.callbacks import discard
 from astra.base.mounts import PRIVATE
 from astra.base.threads import WarningScope, finishes
 from astra.cancel import Cancel
@@ -15,11 +16,11 @@ from astra.events import Emit, Notice
 from astra.sandbox.engine.container import Container
 from astra.sandbox.network.gate import Approve, Gate
 from astra.sandbox.network.host_settings import BUNDLES, read_habits
-from astra.sandbox.network.launch import Relay
+from astra.sandbox.network.launch import RelayProcess
 from astra.sandbox.network.link import Stream
 from astra.sandbox.network.policy import Policy, Rule
 from astra.sandbox.network.relay import PORT
-from astra.sandbox.network.request_log import Blocked, Journal
+from astra.sandbox.network.request_log import Blocked, RequestLog
 
 _PROXY = f"http://127.0.0.1:{PORT}"
 _DIRECT = "localhost,127.0.0.1,::1,0.0.0.0,sandbox"
@@ -46,7 +47,7 @@ class Network:
         sidecar_image: Callable[[bool], str | None] = lambda needed: None,
         redact: Callable[[str], str] = str,
         environ: Mapping[str, str] = os.environ,
-        emit: Emit = lambda _: None,
+        emit: Emit = discard,
     ) -> None:
         """`sidecar_image` names an image with Python, for a sandbox that has none. It is told whether any host could
         be allowed. If none could, a relay would only report blocked hosts, which is not worth building an image for.
@@ -61,11 +62,11 @@ class Network:
             self.files = {_BUNDLE: habits.certificates, _APT_CONFIG: f'Acquire::https::CAInfo "{_BUNDLE}";\n'.encode()}
         self._environ = environ
         self._gate = Gate(Policy(tuple(rules), public, habits.mirrors), approve)
-        self._journal = Journal(log, redact)
+        self._journal = RequestLog(log, redact)
         self._sidecar_image = sidecar_image
         self._scope = WarningScope("The sandbox's proxy", lambda text: emit(Notice(text, "warning")), (AstraError,))
         self._container: Container | None = None
-        self._relay: Future[Relay] | None = None
+        self._relay: Future[RelayProcess] | None = None
         self._needed = self._is_building = False
         self._build_failure: AstraError | None = None
 
@@ -118,10 +119,10 @@ class Network:
             self._relay.add_done_callback(_close)
         self._scope.close()
 
-    def _start(self, container: Container, previous: Future[Relay] | None, needed: bool) -> Relay:
+    def _start(self, container: Container, previous: Future[RelayProcess] | None, needed: bool) -> RelayProcess:
         if previous:
             _close(previous)
-        return Relay(container, self._serve, self._scope, partial(self._image, needed))
+        return RelayProcess(container, self._serve, self._scope, partial(self._image, needed))
 
     def _image(self, needed: bool) -> str | None:
         if self._build_failure:  # Trying again before each action could take minutes each time.
@@ -136,7 +137,7 @@ class Network:
             self._is_building = False
         return image if self._container else None
 
-    def _serves(self, started: Future[Relay]) -> bool:
+    def _serves(self, started: Future[RelayProcess]) -> bool:
         if started.exception():
             return False
         if link := started.result().link:
@@ -149,6 +150,6 @@ class Network:
         Conversation(stream, self._gate, self._journal, self._environ).serve(forwarded)
 
 
-def _close(started: Future[Relay]) -> None:
+def _close(started: Future[RelayProcess]) -> None:
     if not started.exception():
         started.result().close()

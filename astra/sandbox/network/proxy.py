@@ -14,7 +14,7 @@ from astra.sandbox.network.gate import BlockedError, Gate
 from astra.sandbox.network.link import ClientGoneError, Stream
 from astra.sandbox.network.policy import Target
 from astra.sandbox.network.relay import CHUNK
-from astra.sandbox.network.request_log import Journal
+from astra.sandbox.network.request_log import RequestLog
 
 _MAX_HEAD = 64 << 10
 _URL = re.compile(r"(?i:http)://(?:[^/?#]*@)?(?P<authority>[^/?#]*)/?(?P<rest>[^#]*)")
@@ -60,7 +60,7 @@ class _Peer:
 class Conversation:
     """Serves one client. Each of its requests is checked and logged by itself."""
 
-    def __init__(self, stream: Stream, gate: Gate, journal: Journal, environ: Mapping[str, str]) -> None:
+    def __init__(self, stream: Stream, gate: Gate, journal: RequestLog, environ: Mapping[str, str]) -> None:
         self._stream = stream
         self._gate = gate
         self._journal = journal

@@ -53,7 +53,7 @@ def tell(kind: int, number: int, payload: bytes = b"") -> None:
     sys.stdout.buffer.flush()
 
 
-class Client:
+class RelayClient:
     def __init__(self, connection: socket.socket) -> None:
         connection.setblocking(False)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -121,7 +121,7 @@ class Relay:
     def __init__(self) -> None:
         self.poll = select.poll()
         self.listeners: dict[int, tuple[socket.socket, bytes]] = {}
-        self.clients: dict[int, Client] = {}
+        self.clients: dict[int, RelayClient] = {}
         self.unread = bytearray()
 
     def run(self) -> None:
@@ -157,7 +157,7 @@ class Relay:
 
     def _accept(self, listener: socket.socket, label: bytes) -> None:
         if len(self.clients) < MAX_CONNECTIONS:
-            client = Client(listener.accept()[0])
+            client = RelayClient(listener.accept()[0])
             self.clients[client.number] = client
             client.watch(self.poll)
             tell(OPEN, client.number, label)
@@ -178,7 +178,7 @@ class Relay:
         for number in addressed:
             self._move(self.clients[number], 0)
 
-    def _move(self, client: Client, events: int) -> None:
+    def _move(self, client: RelayClient, events: int) -> None:
         client.move(events)
         if client.closed and not client.pending:
             client.writing = False

@@ -37,7 +37,7 @@ class Blocked:
         return f"{Rule(self.host, self.port)} ({self.reason})"
 
 
-class Journal:
+class RequestLog:
     def __init__(self, path: Path, redact: Callable[[str], str]) -> None:
         self._path = path
         self._redact = redact

@@ -30,7 +30,7 @@ MIGRATIONS = (
 class Database:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         with self._translating():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(mode=0o600)
@@ -46,7 +46,7 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """One that begins inside another, after that has written something, is a part of it."""
-        with self._turn, self._translating(), nullcontext() if self._connection.in_transaction else self._connection:
+        with self._lock, self._translating(), nullcontext() if self._connection.in_transaction else self._connection:
             yield self._connection
 
     def shrink(self) -> None:
@@ -54,7 +54,7 @@ class Database:
             connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
-        with self._turn:  # Closing under another thread's query crashes the interpreter.
+        with self._lock:  # Closing under another thread's query crashes the interpreter.
             self._connection.close()
 
     def _version(self) -> int:

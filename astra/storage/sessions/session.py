@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, field_serializer
 from astra.info import Info
 from astra.messages import Message, Record
 from astra.storage.sessions.database import Database
-from astra.storage.sessions.state import State
+from astra.storage.sessions.state import SessionState
 
 
 class Header(Record):
@@ -26,10 +26,10 @@ class Header(Record):
     workspace: str | None = None
     options: dict[str, Any] = {}
     """The settings to resume with. They hold no key and no value of `--env`."""
-    state: State = Field(default_factory=State)
+    state: SessionState = Field(default_factory=SessionState)
 
     @field_serializer("state")
-    def _without_defaults(self, state: State) -> dict[str, Any]:
+    def _without_defaults(self, state: SessionState) -> dict[str, Any]:
         return state.model_dump(exclude_defaults=True)
 
 
@@ -58,7 +58,7 @@ class Session:
         return self.header.info
 
     @property
-    def state(self) -> State:
+    def state(self) -> SessionState:
         return self.header.state
 
     def append(self, *messages: Message) -> None:

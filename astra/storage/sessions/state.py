@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from astra.messages import Record
 
 
@@ -24,13 +26,13 @@ class SetupState(Record):
     """The checkpoints of earlier steps lack its files."""
 
 
-class SeedState(Record):
+class CachedSetupState(Record):
     """The cached setup that the sandbox stands on."""
 
-    owner: str
+    name: str = Field(alias="owner")
 
 
-class State(Record):
+class SessionState(Record):
     scratch: bool = False
     """The session is a throwaway: it is not listed, and is not worth a snapshot."""
     variables: list[str] = []
@@ -54,8 +56,8 @@ class State(Record):
 
     # The container.
     container: Literal["open", "closed", "patched", "void"] | None = None
-    """`open` from a start until its last patch is taken, and then `closed`; or `patched`, where a commit would have
-    taken longer than putting the patches back. `void` once a rewind or a fork has made the checkpoints the only truth.
+    """`open` from a start until its last delta is taken, and then `closed`; or `patched`, where a commit would have
+    taken longer than putting the deltas back. `void` once a rewind or a fork has made the checkpoints the only truth.
     """
     snapshot: bool = False
     """The engine was left with an image."""
@@ -69,7 +71,7 @@ class State(Record):
     setup_notes: list[str] = []
     setup_given: bool = False
     """`--setup` was given anew for the coming start."""
-    seed: SeedState | None = None
+    cached_setup: CachedSetupState | None = Field(default=None, alias="seed")
     commits: dict[str, str] = {}
     """By repository, the agent's last commit that was brought back."""
 

@@ -34,7 +34,7 @@ class Originals:
         return False
 
 
-class Checkout:
+class FolderBuilder:
     """`owner` is given all that is made. Folders that are to go are moved aside, and removed together by `finish`."""
 
     def __init__(self, store: Store, root: Path, owner: live.Owner, cancel: Cancel) -> None:

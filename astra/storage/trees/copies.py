@@ -8,7 +8,7 @@ from astra.cancel import Cancel
 from astra.errors import UsageError
 from astra.storage.trees import live, objects
 from astra.storage.trees.changes import Change
-from astra.storage.trees.checkout import Checkout
+from astra.storage.trees.checkout import FolderBuilder
 from astra.storage.trees.objects import Entry, Put
 from astra.storage.trees.store import Store
 
@@ -18,7 +18,7 @@ def materialise(store: Store, tree: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if os.listdir(folder):
         raise UsageError(f"{folder} is not empty. Choose a new folder.")
-    Checkout(store, folder, live.owner_of(folder.stat()), Cancel()).change(objects.EMPTY, tree)
+    FolderBuilder(store, folder, live.owner_of(folder.stat()), Cancel()).change(objects.EMPTY, tree)
 
 
 def changed(store: Store, owner: str, tree: str, changes: Iterable[Change]) -> str:

@@ -32,7 +32,7 @@ class Database:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._connection = sqlite3.connect(
@@ -60,13 +60,13 @@ class Database:
                 )
 
     def close(self) -> None:
-        with self._turn:
+        with self._lock:
             self._connection.close()
 
     def rows(self, query: str, *values: object) -> list[Any]:
         # Recording asks once for each folder, which is too often to pay for `connection()`.
         try:
-            with self._turn:
+            with self._lock:
                 return self._connection.execute(query, values).fetchall()
         except sqlite3.Error as error:
             raise self._failure(error) from error
@@ -74,7 +74,7 @@ class Database:
     @contextmanager
     def connection(self) -> Iterator[sqlite3.Connection]:
         try:
-            with self._turn:
+            with self._lock:
                 yield self._connection
         except sqlite3.Error as error:
             raise self._failure(error) from error

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from astra.errors import UsageError
 from astra.storage.trees import objects
 from astra.storage.trees.objects import Entry, Put
-from astra.storage.trees.rules import MAX_DEPTH, TOO_DEEP, Limits
+from astra.storage.trees.rules import MAX_DEPTH, TOO_DEEP, TreeLimits
 
 _NAME_LENGTH = 255
 _TARGET_BYTES = 4095
@@ -37,7 +37,7 @@ def _mode(kind: int, member: tarfile.TarInfo) -> int:
 class TreeBuilder:
     """If it is `lenient`, it leaves out whatever does not fit, as a look at a folder would. Otherwise it refuses."""
 
-    def __init__(self, put: Put, under: str, limits: Limits, *, lenient: bool) -> None:
+    def __init__(self, put: Put, under: str, limits: TreeLimits, *, lenient: bool) -> None:
         self._put, self._limits, self._is_lenient = put, limits, lenient
         self._top = under.split("/") if under else []
         self._root = _Folder()

@@ -15,7 +15,7 @@ from astra.storage.trees.streams import as_file
 Action = Literal["create", "update", "merge", "delete", "keep"]
 
 
-class Step(NamedTuple):
+class PlannedChange(NamedTuple):
     path: str
     action: Action
     found: Entry | None
@@ -25,8 +25,8 @@ class Step(NamedTuple):
     is_held: bool = False
     """The change is made in the session, and the user's folder stays as it is."""
 
-    def kept(self, clash: str) -> "Step":
-        return Step(self.path, "keep", self.found, self.found, clash)
+    def kept(self, clash: str) -> "PlannedChange":
+        return PlannedChange(self.path, "keep", self.found, self.found, clash)
 
 
 def merge_changes(store: Store, owner: str, tree: str, changes: Sequence[Change]) -> tuple[str, dict[str, str]]:
@@ -48,14 +48,14 @@ def merge_changes(store: Store, owner: str, tree: str, changes: Sequence[Change]
     return tree, clashes
 
 
-def steps_of(outcome: Sequence[Change], asked: Sequence[Change], clashes: Mapping[str, str]) -> list[Step]:
+def steps_of(outcome: Sequence[Change], asked: Sequence[Change], clashes: Mapping[str, str]) -> list[PlannedChange]:
     """`outcome` is what will happen of the changes that were `asked` for."""
     known = {change.after.id for change in asked if change.after}
-    steps = {path: Step(path, "keep", None, None, reason) for path, reason in clashes.items()}
+    steps = {path: PlannedChange(path, "keep", None, None, reason) for path, reason in clashes.items()}
     for path, found, wanted in outcome:
         is_merged = found and wanted and wanted.is_file and wanted.id not in (found.id, *known & {wanted.id})
         action: Action = "delete" if not wanted else "create" if not found else "merge" if is_merged else "update"
-        steps[path] = Step(path, action, found, wanted, clashes.get(path, ""))
+        steps[path] = PlannedChange(path, action, found, wanted, clashes.get(path, ""))
     return sorted(steps.values(), key=lambda step: step.path.replace("/", "\0"))
 
 

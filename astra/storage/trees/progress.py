@@ -16,7 +16,7 @@ from astra.storage.trees.store import Store
 Phase = Literal["start", "remove", "put"]
 
 
-class Progress:
+class WriteProgress:
     """It outlasts the process only if `begin` has been called with this name for the drafts."""
 
     def __init__(self, store: Store, root: Path, draft: str) -> None:

@@ -12,7 +12,7 @@ from functools import partial
 from astra.cancel import Cancel
 from astra.storage.trees import objects, sqlite
 from astra.storage.trees.objects import CHUNK_SIZE, Entry, Put
-from astra.storage.trees.rules import Filter, Limits
+from astra.storage.trees.rules import Filter, TreeLimits
 from astra.storage.trees.stamps import is_settled, stamp
 
 UNSTILL = "still being written"
@@ -38,7 +38,7 @@ class Found:
 
 
 class Reader:
-    def __init__(self, put: Put, rules: Filter, limits: Limits, cancel: Cancel) -> None:
+    def __init__(self, put: Put, rules: Filter, limits: TreeLimits, cancel: Cancel) -> None:
         self._put, self._filter, self._limits, self._cancel = put, rules, limits, cancel
         self._room_for_holes = limits.total_bytes
 

@@ -17,7 +17,7 @@ Verdict = Literal["plain", "allowed", "hidden"]
 """Only `plain` is remembered from one look to the next. A file that is `allowed` is vetted again each time."""
 
 
-class Limits(NamedTuple):
+class TreeLimits(NamedTuple):
     file_bytes: int = 2 << 30
     total_bytes: int = 4 << 30
     """For one tar, or for the sparse files that one look reads."""

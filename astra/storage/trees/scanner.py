@@ -13,17 +13,17 @@ from astra.storage.trees import objects, sqlite
 from astra.storage.trees.listings import Listings, parent_of
 from astra.storage.trees.objects import EMPTY, Entry
 from astra.storage.trees.reader import UNSTILL, Reader
-from astra.storage.trees.rules import DRAFT, Filter, Limits
-from astra.storage.trees.store import Batch, Store
+from astra.storage.trees.rules import DRAFT, Filter, TreeLimits
+from astra.storage.trees.store import Store, WriteBatch
 
-_LIMITS = Limits()
+_LIMITS = TreeLimits()
 _NOTHING_REMEMBERED = marshal.dumps(({}, []))
 
 
 class _Pass(NamedTuple):
     """What the folders of one recording share."""
 
-    batch: Batch
+    batch: WriteBatch
     reader: Reader
     previous: str
     trust: bool
@@ -36,7 +36,7 @@ class Scanner:
     read is no deletion: it keeps the entry that it had.
     """
 
-    def __init__(self, store: Store, owner: str, root: Path, rules: Filter, limits: Limits = _LIMITS) -> None:
+    def __init__(self, store: Store, owner: str, root: Path, rules: Filter, limits: TreeLimits = _LIMITS) -> None:
         self.root = root
         self.listings = Listings(root, rules)
         self.revision = 0

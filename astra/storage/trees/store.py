@@ -143,17 +143,17 @@ class Store:
         )
 
     @contextmanager
-    def writing(self, owner: str) -> Iterator["Batch"]:
+    def writing(self, owner: str) -> Iterator["WriteBatch"]:
         """No garbage is collected during the block, so what it finds or puts stays until it is pinned."""
         with ExitStack() as stack:
             with self.database.lock("gate", fcntl.LOCK_SH):
                 stack.enter_context(self.database.lock("writers", fcntl.LOCK_SH))
-            batch = Batch(self.database, owner)
+            batch = WriteBatch(self.database, owner)
             yield batch
             batch.flush()
 
 
-class Batch:
+class WriteBatch:
     """Writes gathered into short transactions, so that other processes get their turn."""
 
     def __init__(self, database: Database, owner: str) -> None:

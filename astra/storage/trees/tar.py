@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import IO, Self, cast
 
 from astra.storage.trees.members import BadArchiveError, TreeBuilder
-from astra.storage.trees.rules import MAX_PATHS, Limits
+from astra.storage.trees.rules import MAX_PATHS, TreeLimits
 from astra.storage.trees.store import Store
 from astra.storage.trees.streams import Source, as_file
 
@@ -41,14 +41,14 @@ def write_tar(
     yield bytes(2 * tarfile.BLOCKSIZE)
 
 
-def read_tar(store: Store, owner: str, source: Source, limits: Limits, *, under: str = "") -> str:
+def read_tar(store: Store, owner: str, source: Source, limits: TreeLimits, *, under: str = "") -> str:
     """Pin the tree of an uncompressed tar, whose paths all lie in `under`. Raises BadArchiveError."""
     return _read(store, owner, source, under, limits, lenient=False)
 
 
 def record_tar(store: Store, owner: str, source: Source, *, under: str = "") -> str:
     """As `read_tar`, for a tar of a sandbox's folder: what no tree could hold is left out, and not refused."""
-    return _read(store, owner, source, under, Limits(total_bytes=sys.maxsize, paths=MAX_PATHS), lenient=True)
+    return _read(store, owner, source, under, TreeLimits(total_bytes=sys.maxsize, paths=MAX_PATHS), lenient=True)
 
 
 def members(source: Source) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
@@ -65,7 +65,7 @@ def members(source: Source) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]
             archive.members.clear()  # type: ignore[attr-defined]
 
 
-def _read(store: Store, owner: str, source: Source, under: str, limits: Limits, *, lenient: bool) -> str:
+def _read(store: Store, owner: str, source: Source, under: str, limits: TreeLimits, *, lenient: bool) -> str:
     with store.writing(owner) as batch:
         builder = TreeBuilder(batch.put, under, limits, lenient=lenient)
         with _refusing_damage():

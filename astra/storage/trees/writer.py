@@ -12,7 +12,7 @@ from astra.errors import StorageError
 from astra.storage.trees import drafts, live, sqlite
 from astra.storage.trees.changes import Change
 from astra.storage.trees.objects import Entry
-from astra.storage.trees.progress import Phase, Progress
+from astra.storage.trees.progress import Phase, WriteProgress
 from astra.storage.trees.rules import lineage
 from astra.storage.trees.store import Store
 
@@ -34,7 +34,7 @@ def write(store: Store, folder: Path, changes: Sequence[Change], draft: str) -> 
     After `progress.begin` and a kill, doing it again with the same name for its `draft` files finishes the work.
     A folder that is to go stays if anything else is in it, and that is no failure.
     """
-    with closing(Progress(store, folder, draft)) as progress:
+    with closing(WriteProgress(store, folder, draft)) as progress:
         writer = _Writer(store, folder, draft, progress)
         if progress.is_resumed:
             writer.each(writer.settle, changes)
@@ -53,7 +53,7 @@ def _needs_room(change: Change) -> bool:
 
 
 class _Writer:
-    def __init__(self, store: Store, root: Path, draft: str, progress: Progress) -> None:
+    def __init__(self, store: Store, root: Path, draft: str, progress: WriteProgress) -> None:
         self._store, self._root, self._draft, self._progress = store, root, draft, progress
         self._owner = live.owner_of(os.stat(root))
         self._above_failures: dict[str, str] = {}

@@ -1,7 +1,7 @@
 """A new session that starts as another one was after some step."""
 
 from astra.info import Info
-from astra.sandbox.spec import Owner
+from astra.sandbox.spec import SessionIdentity
 from astra.storage.sessions.store import SessionStore
 from astra.storage.trees.changes import between
 from astra.storage.trees.copies import amended, changed, filtered
@@ -10,7 +10,7 @@ from astra.workbench.git.private_git import share_seeds
 from astra.workbench.history.timeline import Checkpoint, Sides, Timeline
 
 
-def duplicate(sessions: SessionStore, timeline: Timeline, owner: Owner) -> Timeline:
+def duplicate(sessions: SessionStore, timeline: Timeline, identity: SessionIdentity) -> Timeline:
     """The same conversation and checkpoints under a new id. Its copy and container are made when it is first run."""
     source, session = timeline.session, sessions.new(None)
     session.header = source.header.model_copy(update={"id": session.id, "created": session.header.created}, deep=True)
@@ -21,7 +21,7 @@ def duplicate(sessions: SessionStore, timeline: Timeline, owner: Owner) -> Timel
     twin = Timeline(session, timeline.trees)
     twin.pin(timeline.checkpoints, timeline.sides)
     twin.replace(list(timeline.checkpoints), timeline.sides)
-    share_seeds(owner.folder, owner.folder.with_name(session.id))
+    share_seeds(identity.folder, identity.folder.with_name(session.id))
     return twin
 
 

@@ -13,11 +13,11 @@ def thin(timeline: Timeline) -> None:
         # Where the user changed something in between, the gap is what keeps their work apart from the agent's.
         if joined and joined[-1].after == before and joined[-1].kind == checkpoint.kind == "step":
             before = joined.pop().before
-        joined.append(checkpoint.model_copy(update={"before": before, "patch": None}))
+        joined.append(checkpoint.model_copy(update={"before": before, "delta": None}))
     if steps := [checkpoint for checkpoint in joined if checkpoint.kind == "step"]:
         needed = deltas.needed(timeline.checkpoints)
-        last = next((saved.patch for saved in reversed(timeline.checkpoints) if saved.patch), None)
-        steps[-1].patch = (
+        last = next((saved.delta for saved in reversed(timeline.checkpoints) if saved.delta), None)
+        steps[-1].delta = (
             deltas.squash(trees, session.id, needed) if needed else last and last.model_copy(update={"lost": True})
         )
     session.state.thinned_until = session.info.n_steps

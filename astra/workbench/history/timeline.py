@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
+from pydantic import Field
+
 from astra.errors import UsageError
 from astra.messages import Record
 from astra.storage.sessions.session import Session
@@ -19,18 +21,18 @@ Author = Literal["agent", "tool", "plan"]
 """Who is at work in the sandbox. `tool` is set-up or astra's own check, and `plan` is the agent in plan mode."""
 
 
-class Patch(Record):
+class ContainerDelta(Record):
     """What changed in the container, as two streams in the store: a tar, and the paths to delete first."""
 
     base: str
-    """The id of the image that the first patch applies to."""
-    seed: str | None = None
+    """The id of the image that the first delta applies to."""
+    cached_setup: str | None = Field(default=None, alias="seed")
     """The cached setup that the sandbox stood on."""
     written: str | None = None
     deleted: str | None = None
     size: int = 0
     whole: bool = False
-    """It applies to the image directly, and earlier patches are not needed."""
+    """It applies to the image directly, and earlier deltas are not needed."""
     lost: bool = False
     """It could not be taken, so later states cannot be rebuilt until there is a whole one."""
 
@@ -46,7 +48,7 @@ class Checkpoint(Record):
     kind: Literal["step", "undo"] = "step"
     background: bool = False
     """It was taken between actions, so its changes are those of background jobs."""
-    patch: Patch | None = None
+    delta: ContainerDelta | None = Field(default=None, alias="patch")
     base: str | None = None
     """For an undo, the part of `before` that the user's folder had. The rest was held back."""
 
@@ -147,7 +149,7 @@ class Timeline:
 
     def _joint_start(self, last: Checkpoint, new: Checkpoint) -> str | None:
         """The `before` of one checkpoint that stands for both, if the user has left the jobs' files alone between."""
-        if not (last.background and new.background and last.step == new.step) or last.patch:
+        if not (last.background and new.background and last.step == new.step) or last.delta:
             return None
         users = changes.between(self.trees, last.after, new.before)
         jobs = {
@@ -174,6 +176,6 @@ def streams_and_trees(checkpoints: Iterable[Checkpoint]) -> set[str]:
     named: set[str | None] = set()
     for checkpoint in checkpoints:
         named |= {checkpoint.before, checkpoint.after, checkpoint.sandbox, checkpoint.base}
-        if checkpoint.patch:
-            named |= {checkpoint.patch.written, checkpoint.patch.deleted}
+        if checkpoint.delta:
+            named |= {checkpoint.delta.written, checkpoint.delta.deleted}
     return {identity for identity in named if identity}

@@ -8,6 +8,8 @@ import secrets
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from pydantic import Field
+
 from astra.base.files import locked, write_atomically
 from astra.cancel import Cancel
 from astra.errors import SandboxError
@@ -15,7 +17,7 @@ from astra.events import Emit, Notice
 from astra.messages import Record
 from astra.sandbox.engine.client import Engine
 from astra.sandbox.engine.snapshots import Snapshots
-from astra.sandbox.spec import Owner
+from astra.sandbox.spec import SessionIdentity
 from astra.storage.sessions.catalogue import InUseError
 from astra.storage.sessions.session import to_json
 from astra.workbench.history.timeline import Timeline
@@ -24,10 +26,10 @@ from astra.workbench.home import Home
 _ENTRY = "setup.json"
 
 
-class Entry(Record):
+class CachedSetup(Record):
     """It is written last, so a setup that has none is half-made."""
 
-    owner: str
+    name: str = Field(alias="owner")
     fingerprints: list[str]
     """From before and after, as a command may write a lock file. None fits if a manifest changed during the fetch."""
     env: dict[str, str]
@@ -68,42 +70,42 @@ class Cache:
                 cancel.sleep(0.02)
             yield
 
-    def find(self, key: str, fingerprint: str) -> Generator[Entry, None, None]:
+    def find(self, key: str, fingerprint: str) -> Generator[CachedSetup, None, None]:
         """Each is claimed while the caller looks at it, and then counts as used."""
-        for folder in sorted(self._home.owner().folder.glob(f"{key}-*")):
-            owner = self._home.owner(folder.name)
-            with suppress(InUseError), self._home.sessions.claim(owner.session):
+        for folder in sorted(self._home.identity().folder.glob(f"{key}-*")):
+            identity = self._home.identity(folder.name)
+            with suppress(InUseError), self._home.sessions.claim(identity.session):
                 if not (folder / _ENTRY).exists():
-                    self._remove(owner)  # Its maker was killed.
-                elif (entry := self.read(owner)) and entry.files and fingerprint in entry.fingerprints:
+                    self._remove(identity)  # Its maker was killed.
+                elif (entry := self.read(identity)) and entry.files and fingerprint in entry.fingerprints:
                     os.utime(folder)
                     yield from [entry] if self.is_whole(entry) else []
 
-    def read(self, owner: Owner) -> Entry | None:
+    def read(self, identity: SessionIdentity) -> CachedSetup | None:
         with suppress(OSError, ValueError):
-            return Entry.model_validate(json.loads((owner.folder / _ENTRY).read_bytes()))
+            return CachedSetup.model_validate(json.loads((identity.folder / _ENTRY).read_bytes()))
         return None
 
-    def is_whole(self, entry: Entry) -> bool:
+    def is_whole(self, entry: CachedSetup) -> bool:
         """The user may have pruned the engine."""
-        return not entry.snapshot or bool(Snapshots(self._engine, self._home.owner(entry.owner)).latest())
+        return not entry.snapshot or bool(Snapshots(self._engine, self._home.identity(entry.name)).latest())
 
     @contextmanager
-    def draft(self, key: str) -> Iterator[Owner]:
+    def draft(self, key: str) -> Iterator[SessionIdentity]:
         """An owner for a new setup. Unless the block ends well, all that it has is removed."""
-        owner = self._home.owner(f"{key}-{secrets.token_hex(3)}")
-        with self._home.sessions.claim(owner.session):
-            owner.folder.mkdir(parents=True)
+        identity = self._home.identity(f"{key}-{secrets.token_hex(3)}")
+        with self._home.sessions.claim(identity.session):
+            identity.folder.mkdir(parents=True)
             try:
-                yield owner
+                yield identity
             except BaseException:
                 with suppress(SandboxError):  # What is left, the next attempt takes.
-                    self._remove(owner)
+                    self._remove(identity)
                 raise
 
-    def add(self, entry: Entry) -> None:
-        write_atomically(self._home.owner(entry.owner).folder / _ENTRY, to_json(entry).encode())
+    def add(self, entry: CachedSetup) -> None:
+        write_atomically(self._home.identity(entry.name).folder / _ENTRY, to_json(entry).encode())
 
-    def _remove(self, owner: Owner) -> None:
-        Snapshots(self._engine, owner).purge()
-        self._home.forget(owner.session)
+    def _remove(self, identity: SessionIdentity) -> None:
+        Snapshots(self._engine, identity).purge()
+        self._home.forget(identity.session)

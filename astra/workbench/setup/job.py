@@ -11,18 +11,18 @@ from astra.base.text import listed
 from astra.cancel import Cancel
 from astra.events import Notice
 from astra.project.recipes import discovery, request
-from astra.project.recipes.recipe import Recipe, Step
+from astra.project.recipes.recipe import Recipe, RecipeStep
 from astra.sandbox.engine import images
 from astra.sandbox.engine.snapshots import Snapshots
 from astra.sandbox.exec import packages
-from astra.sandbox.spec import Owner
+from astra.sandbox.spec import SessionIdentity
 from astra.storage.trees.copies import grafted
 from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.tar import record_tar
 from astra.workbench.executor import Executor
 from astra.workbench.history.timeline import Sides
 from astra.workbench.parts import Parts
-from astra.workbench.setup.cache import Cache, Entry
+from astra.workbench.setup.cache import Cache, CachedSetup
 from astra.workbench.setup.offer import path_of, take_stock
 from astra.workbench.setup.sites import among_manifests, in_workspace
 from astra.workbench.setup.steps import SetupError, Steps
@@ -35,7 +35,7 @@ _PRELUDE = 'set -e; export SOURCE_DATE_EPOCH="${SOURCE_DATE_EPOCH:-315619200}"'
 """The variable has Python check bytecode against its source's hash, since a cached virtualenv keeps no file times."""
 
 
-class Job:
+class SetupBuilder:
     def __init__(self, parts: Parts, text: str, cancel: Cancel) -> None:
         self.text, self.request = text, request.parse(text)
         self._parts, self._workspace, self._cancel = parts, parts.workspace, cancel
@@ -71,13 +71,13 @@ class Job:
         names = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT") if "python3" in self.recipe.tools else ()
         return self.recipe.env | dict.fromkeys(names, virtualenv) | {"PATH": f"{virtualenv}/bin:{path_of(self.image)}"}
 
-    def build(self, cache: Cache, owner: Owner) -> Entry:
+    def build(self, cache: Cache, identity: SessionIdentity) -> CachedSetup:
         parts, workspace, timeline = self._parts, self._workspace, self._timeline
-        spec = replace(parts.spec, owner=owner, seed=None, env=environment(parts, self.env))
+        spec = replace(parts.spec, identity=identity, cached_setup=None, env=environment(parts, self.env))
         files, unfinished = EMPTY, list[str]()
         if self.system_packages or self.recipe.fetch:
             with among_manifests(parts, spec, discovery.read_files(self.files, self.recipe), self._cancel) as executor:
-                files = self._fetch(executor, owner)
+                files = self._fetch(executor, identity)
         workspace.install(files)
         recorded, was_edited = len(timeline.checkpoints), self._fingerprint_now(self.files) != self.fingerprint
         # Under --mount, a command installs into the user's own folder, and so leaves the cache without its files.
@@ -90,12 +90,12 @@ class Job:
             files = workspace.installed_since(before)
         overwritten = [change for change in by_products(timeline.trees, timeline.sides) if change.before]
         edits = [c for c in (*timeline.changes(timeline.checkpoints[recorded:]), *overwritten) if not c.is_folder]
-        timeline.trees.pin(owner.session, files)
-        entry = Entry(
-            owner=owner.session,
+        timeline.trees.pin(identity.session, files)
+        entry = CachedSetup(
+            name=identity.session,
             fingerprints=[self.fingerprint, self._fingerprint_now(workspace.source)] if is_reusable else [],
             env=self.env,
-            snapshot=bool(Snapshots(self._engine, owner).latest()),
+            snapshot=bool(Snapshots(self._engine, identity).latest()),
             files=files,
             edits={edit.path: edit.after.id if edit.after else None for edit in edits[:_MAX_EDITS]},
             unfinished=unfinished,
@@ -110,20 +110,20 @@ class Job:
     def _work(self) -> str:
         return self._timeline.sides.work
 
-    def _fetch(self, executor: Executor, owner: Owner) -> str:
+    def _fetch(self, executor: Executor, identity: SessionIdentity) -> str:
         """Returns the tree of the dependency folders."""
         self._steps.install(executor.sandbox, self.system_packages)
         for step in self.recipe.fetch:
             self._steps.online(executor, step)
-        store, tar = self._timeline.trees, executor.sandbox.instance.container.archive(WORKSPACE)
-        tree = record_tar(store, owner.session, tar, under=WORKSPACE[1:])
+        store, tar = self._timeline.trees, executor.sandbox.running.container.archive(WORKSPACE)
+        tree = record_tar(store, identity.session, tar, under=WORKSPACE[1:])
         folders = dependency_folders(store, Sides(sandbox=tree))
-        return grafted(store, owner.session, EMPTY, {path: store.find(tree, path) for path in folders})
+        return grafted(store, identity.session, EMPTY, {path: store.find(tree, path) for path in folders})
 
     def _run_command(self, executor: Executor) -> None:
         if command := self.request.command:
             title = self._parts.spec.redactor(" ".join(command.split()))[:200]
-            self._steps.online(executor, Step(f"Running `{title}`", f"{_PRELUDE}\n{command}"))
+            self._steps.online(executor, RecipeStep(f"Running `{title}`", f"{_PRELUDE}\n{command}"))
 
     def _fingerprint_now(self, folder: Path) -> str:
         return discovery.fingerprint(folder, self.request, self._derive())

@@ -7,11 +7,11 @@ from typing import Any
 
 from astra.base.files import write_atomically
 from astra.project.recipes.discovery import derive
-from astra.project.recipes.installed_tools import Stock
+from astra.project.recipes.installed_tools import InstalledTools
 from astra.project.recipes.recipe import script
 from astra.sandbox.changes.layer import image_notes
 from astra.sandbox.engine import images
-from astra.sandbox.exec.shell import scratch_steward
+from astra.sandbox.exec.shell import scratch_root_shell
 from astra.workbench.parts import Parts
 
 _ENGINES_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -26,19 +26,22 @@ def lacking(parts: Parts) -> list[str]:
     return take_stock(parts, image).lacks(recipe)
 
 
-def take_stock(parts: Parts, image: dict[str, Any]) -> Stock:
+def take_stock(parts: Parts, image: dict[str, Any]) -> InstalledTools:
     """An image is asked once, in a container that sees nothing."""
     home, engine, spec = parts.home, parts.engine, parts.spec
     note = image_notes(home.folder) / f"{image['Id']}-stock"
     with suppress(OSError):
-        return Stock.parse(note.read_text(errors="replace"))
+        return InstalledTools.parse(note.read_text(errors="replace"))
     # Under the session's own name, a start that is under way would take this container for a crash's leftover.
-    owner = home.owner(f"{spec.owner.session}-stock")
-    with home.sessions.claim(owner.session), scratch_steward(engine, replace(spec, owner=owner), image["Id"]) as shell:
+    identity = home.identity(f"{spec.identity.session}-stock")
+    with (
+        home.sessions.claim(identity.session),
+        scratch_root_shell(engine, replace(spec, identity=identity), image["Id"]) as shell,
+    ):
         answer = shell.call("eval", f"(PATH={shlex.quote(path_of(image))}\n{script('installed_tools')})", timeout=60)
-    home.sessions.delete(owner.session)
+    home.sessions.delete(identity.session)
     write_atomically(note, answer)
-    return Stock.parse(answer.decode(errors="replace"))
+    return InstalledTools.parse(answer.decode(errors="replace"))
 
 
 def path_of(image: dict[str, Any]) -> str:

@@ -12,14 +12,14 @@ from astra.base.text import listed
 from astra.base.threads import background, result
 from astra.cancel import Cancel
 from astra.events import Notice
-from astra.sandbox.spec import Owner, Spec
-from astra.storage.sessions.state import SeedState, SetupState
+from astra.sandbox.spec import SessionIdentity, Spec
+from astra.storage.sessions.state import CachedSetupState, SetupState
 from astra.storage.trees.objects import EMPTY
 from astra.workbench.executor import Executor
 from astra.workbench.guard.site import Site
 from astra.workbench.parts import Parts
-from astra.workbench.setup.cache import Cache, Entry
-from astra.workbench.setup.job import Job, environment
+from astra.workbench.setup.cache import Cache, CachedSetup
+from astra.workbench.setup.job import SetupBuilder, environment
 from astra.workbench.setup.offer import lacking
 from astra.workbench.setup.steps import SetupError
 
@@ -80,7 +80,7 @@ class Setup:
             self._state.setup_notes = [lack]
 
     def _seeded(self, text: str) -> Prepared:
-        spec, job = self._parts.spec, Job(self._parts, text, self._cancel)
+        spec, job = self._parts.spec, SetupBuilder(self._parts, text, self._cancel)
         if job.is_empty:
             self._emit(Notice("--setup auto found nothing to fetch."))
             self._record(job, {}, [])
@@ -91,18 +91,18 @@ class Setup:
                 entry = found
                 self._workspace.install(entry.files or EMPTY)
             else:
-                with self._cache.draft(key) as owner, self._naming_undo():
-                    entry = job.build(self._cache, owner)
-        self._state.seed = SeedState(owner=entry.owner)
+                with self._cache.draft(key) as identity, self._naming_undo():
+                    entry = job.build(self._cache, identity)
+        self._state.cached_setup = CachedSetupState(name=entry.name)
         self._record(job, entry.env, entry.unfinished)
-        if self._state.container:  # What it has run in so far is rebuilt on the seed, from its checkpoints.
+        if self._state.container:  # What it has run in so far is rebuilt on the cached setup, from its checkpoints.
             self._state.container = "void"
-        spec = self._spec(entry.env, self._parts.home.owner(entry.owner))
+        spec = self._spec(entry.env, self._parts.home.identity(entry.name))
         if found and (entry.unfinished or not entry.is_in(self._workspace.timeline)):
             return Prepared(spec, redo=lambda executor: self._record(job, entry.env, job.run_offline(executor)))
         return Prepared(spec)
 
-    def _find(self, key: str, job: Job) -> Entry | None:
+    def _find(self, key: str, job: SetupBuilder) -> CachedSetup | None:
         """The offline steps can be done again on top of their own results. A command may not be fit for that."""
         timeline = self._workspace.timeline
         with closing(self._cache.find(key, job.fingerprint)) as entries:
@@ -116,34 +116,38 @@ class Setup:
         is_due = done.command != text or self._seed_is_gone()
         if not is_due and self._step < done.step:
             self._install_again(done)
-        job = Job(self._parts, text, self._cancel) if is_due or is_given else None
+        job = SetupBuilder(self._parts, text, self._cancel) if is_due or is_given else None
         if job and not job.is_empty and (is_due or job.fingerprint != done.fingerprint):
             return self._seeded(text)
         return Prepared(self._parts.spec)
 
     def _install_again(self, done: SetupState) -> None:
         """A rewind or a fork has gone back to before the setup, on whose snapshot the session still stands."""
-        if (seed := self._parts.spec.seed) and (entry := self._cache.read(seed)) and entry.files:
+        if (
+            (cached_setup := self._parts.spec.cached_setup)
+            and (entry := self._cache.read(cached_setup))
+            and entry.files
+        ):
             self._workspace.install(entry.files)
         done.step = self._step
 
     def _seed_is_gone(self) -> bool:
-        seed = self._parts.spec.seed
-        return bool(seed and not ((entry := self._cache.read(seed)) and self._cache.is_whole(entry)))
+        cached_setup = self._parts.spec.cached_setup
+        return bool(cached_setup and not ((entry := self._cache.read(cached_setup)) and self._cache.is_whole(entry)))
 
-    def _record(self, job: Job, env: dict[str, str], unfinished: list[str]) -> None:
+    def _record(self, job: SetupBuilder, env: dict[str, str], unfinished: list[str]) -> None:
         self._state.setup = SetupState(command=job.text, fingerprint=job.fingerprint, env=env, step=self._step)
         has_run = ["The project's dependencies are installed."] if job.recipe.fetch else []
         self._state.setup_notes = has_run + unfinished
 
-    def _spec(self, env: dict[str, str], seed: Owner | None) -> Spec:
-        return replace(self._parts.spec, seed=seed, env=environment(self._parts, env))
+    def _spec(self, env: dict[str, str], cached_setup: SessionIdentity | None) -> Spec:
+        return replace(self._parts.spec, cached_setup=cached_setup, env=environment(self._parts, env))
 
     def _forget(self) -> None:
         """What was set up for one image does not fit another."""
-        if self._parts.spec.seed:
+        if self._parts.spec.cached_setup:
             self._workspace.install(EMPTY)
-        self._state.seed, self._state.setup, self._state.setup_notes = None, None, []
+        self._state.cached_setup, self._state.setup, self._state.setup_notes = None, None, []
         self._parts = replace(self._parts, spec=self._spec({}, None))
 
     @contextmanager

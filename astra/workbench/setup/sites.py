@@ -27,10 +27,10 @@ def among_manifests(parts: Parts, spec: Spec, files: Mapping[str, bytes], cancel
     """What is fetched runs its own code with public network, so of `--env` it gets only what package managers read."""
     secret = {name for name in parts.settings.variables() if not re.fullmatch(_FOR_PACKAGE_MANAGERS, name)}
     spec = replace(spec, env=parts.network.env | {name: spec.env[name] for name in spec.env.keys() - secret})
-    empty = BareWorkspace(parts.workspace.timeline, spec.owner.folder, parts.emit)
+    empty = BareWorkspace(parts.workspace.timeline, spec.identity.folder, parts.emit)
     with _running(replace(parts, spec=spec, workspace=empty), cancel) as executor:
-        instance = executor.sandbox.instance
-        instance.container.unpack(_tar(files, instance.user), WORKSPACE)
+        running = executor.sandbox.running
+        running.container.unpack(_tar(files, running.user), WORKSPACE)
         yield executor
 
 

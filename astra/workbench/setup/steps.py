@@ -10,7 +10,7 @@ from astra.cancel import Cancel
 from astra.errors import UsageError
 from astra.events import Notice
 from astra.messages import Result
-from astra.project.recipes.recipe import Step
+from astra.project.recipes.recipe import RecipeStep
 from astra.sandbox.exec import packages
 from astra.sandbox.sandbox import Sandbox
 from astra.workbench.executor import Action, Executor
@@ -40,11 +40,11 @@ class Steps:
                     lambda timeout: packages.install(sandbox, names, env, timeout, self._cancel, self._show),
                 )
 
-    def online(self, executor: Executor, step: Step) -> None:
+    def online(self, executor: Executor, step: RecipeStep) -> None:
         with self._online(executor.sandbox):
             self._insist(step.title, partial(self._execute, executor, step))
 
-    def offline(self, executor: Executor, step: Step) -> str:
+    def offline(self, executor: Executor, step: RecipeStep) -> str:
         """Returns what went wrong. It stops no run: the source may be broken, and mending that may be the task."""
         result = self._run(step.title, partial(self._execute, executor, step))
         if not result.returncode:
@@ -56,14 +56,14 @@ class Steps:
     def _online(self, sandbox: Sandbox) -> Iterator[None]:
         """The network opens for the whole container, so nothing else may be running before, or be left after."""
         sandbox.revive()
-        sandbox.instance.end_jobs()
+        sandbox.running.end_jobs()
         with self._network.public_step():
             if problem := self._network.ready(self._cancel):
                 self._emit(Notice(problem, "warning"))
             yield
-        sandbox.instance.end_jobs()
+        sandbox.running.end_jobs()
 
-    def _execute(self, executor: Executor, step: Step, timeout: float | None) -> Result:
+    def _execute(self, executor: Executor, step: RecipeStep, timeout: float | None) -> Result:
         return executor.run(Action(step.script, timeout, self._show, _OUTPUT, "tool"), self._cancel)
 
     def _insist(self, title: str, work: Callable[[float | None], Result]) -> None:

@@ -12,12 +12,12 @@ from astra.errors import SandboxError
 from astra.events import Emit, Notice
 from astra.info import SandboxInfo
 from astra.sandbox.sandbox import Sandbox
-from astra.sandbox.spec import Owner
+from astra.sandbox.spec import SessionIdentity
 from astra.storage.trees.changes import between, reverse
 from astra.storage.trees.copies import changed, grafted
 from astra.storage.trees.objects import EMPTY_FILE
 from astra.storage.trees.writer import MOVED, OPEN
-from astra.workbench.history.timeline import Author, Checkpoint, Patch, Timeline
+from astra.workbench.history.timeline import Author, Checkpoint, ContainerDelta, Timeline
 from astra.workbench.workspace import attribution, notices
 from astra.workbench.workspace.copy import Copy
 from astra.workbench.workspace.host import HostWorkspace
@@ -35,12 +35,12 @@ _ROUNDS = 3
 class CopiedWorkspace(HostWorkspace):
     """`--copy` closes the way out. A fork or a batch task is `detached`, which closes the way in too."""
 
-    def __init__(self, timeline: Timeline, owner: Owner, emit: Emit) -> None:
-        super().__init__(timeline, owner, emit)
+    def __init__(self, timeline: Timeline, identity: SessionIdentity, emit: Emit) -> None:
+        super().__init__(timeline, identity, emit)
         self.way_in = not self.session.state.detached
         self.way_out = not self.session.header.options.get("on_copy")
         if not self.way_out:
-            self.source = Slot(owner.folder).root
+            self.source = Slot(identity.folder).root
         self._copy: Copy | None = None
         self._volume: Volume | None = None
         self._user = (0, 0)
@@ -146,12 +146,12 @@ class CopiedWorkspace(HostWorkspace):
 
     def _find_copy(self) -> None:
         if not self._copy:
-            slot = Slot.held_by(self.session.id, self.owner.folder) if self.way_out else Slot(self.owner.folder)
+            slot = Slot.held_by(self.session.id, self.identity.folder) if self.way_out else Slot(self.identity.folder)
             self._copy = Copy(slot, self.timeline, self.users) if slot else None
 
     def _fill(self, cancel: Cancel) -> None:
         self._copy = copy = self._copy or Copy(
-            Slot.claim(self.site.folder / "copies", self.owner.folder), self.timeline, self.users
+            Slot.claim(self.site.folder / "copies", self.identity.folder), self.timeline, self.users
         )
         self.root = copy.root
         if not copy.is_live or copy.slot.tenancy.owner != str(self._user):
@@ -183,19 +183,21 @@ class CopiedWorkspace(HostWorkspace):
         is_due = (self.way_in and self.users.refresh(Cancel())) or has_changed
         return is_due or self._reporter.is_due_to_retry(), (self.users.revision, self._copy.revision)
 
-    def _record(self, patch: Patch | None, *, background: bool, everything: bool) -> None:
+    def _record(self, delta: ContainerDelta | None, *, background: bool, everything: bool) -> None:
         self.journal.recover()
         self._pull()
-        self._exchange(patch, Cancel(), background=background, everything=everything)
+        self._exchange(delta, Cancel(), background=background, everything=everything)
 
-    def _exchange(self, patch: Patch | None, cancel: Cancel, *, background: bool, everything: bool = False) -> None:
+    def _exchange(
+        self, delta: ContainerDelta | None, cancel: Cancel, *, background: bool, everything: bool = False
+    ) -> None:
         """Look at both sides, take a checkpoint of the copy, and carry the changes across."""
         self.journal.recover()
         is_for_a_verdict = everything and bool(self.timeline.agents_paths)
         if self.way_in and self.users.refresh(cancel, everything=is_for_a_verdict):
             with notices.announcing(self.emit, lambda: "Reading what has changed in your folder"):
                 self.users.look(cancel)
-        self._take_changes(patch, cancel, background=background, everything=everything)
+        self._take_changes(delta, cancel, background=background, everything=everything)
         self._set_author("plan" if self.plans else "agent")
         for _ in range(_ROUNDS):
             if {MOVED, OPEN}.isdisjoint(self._sync(way_out=self.way_out and not self.plans).values()):
@@ -204,7 +206,7 @@ class CopiedWorkspace(HostWorkspace):
 
     def _take_changes(
         self,
-        patch: Patch | None,
+        delta: ContainerDelta | None,
         cancel: Cancel,
         *,
         background: bool,
@@ -239,7 +241,7 @@ class CopiedWorkspace(HostWorkspace):
                 clashes=[clash for clash in sides.clashes if clash[0] not in touched],
                 unresolved=[path for path in sides.unresolved if path not in touched],
             )
-        self._checkpoint(sides, patch, background=background)
+        self._checkpoint(sides, delta, background=background)
         self._unannounced = touched
 
     def _sync(self, *, way_out: bool) -> dict[str, str]:

@@ -11,7 +11,7 @@ from astra.base.files import open_up, remove_tree
 from astra.base.untrusted import paths
 from astra.cancel import Cancel
 from astra.storage.trees.changes import Change
-from astra.storage.trees.checkout import Checkout
+from astra.storage.trees.checkout import FolderBuilder
 from astra.storage.trees.listings import parent_of
 from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.rules import Filter, is_within, lineage
@@ -40,7 +40,7 @@ class Copy(Filter):
         """What the last look found."""
         self.rewritten: set[str] = set()
         """The files that had been written again since the look before that, perhaps with the same bytes."""
-        self._checkout: Checkout | None = None
+        self._checkout: FolderBuilder | None = None
 
     @property
     def is_live(self) -> bool:
@@ -79,7 +79,7 @@ class Copy(Filter):
         new_owner = owner if os.geteuid() == 0 else None
         if new_owner:
             os.chown(self.root, *new_owner)
-        self._checkout = checkout = Checkout(self._store, self.root, new_owner, cancel)
+        self._checkout = checkout = FolderBuilder(self._store, self.root, new_owner, cancel)
         self._clear(checkout, last.filled_at if is_inherited else None, cancel)
         have = self._scanner.record(EMPTY, cancel)
         for path in self.unread:
@@ -175,7 +175,7 @@ class Copy(Filter):
         is_the_projects = self._store.holds_files(self._timeline.sides.work, path)
         return None if is_the_projects or self._users.index.has_folder(f"{path}/") else evidence
 
-    def _clear(self, checkout: Checkout, since: int | None, cancel: Cancel) -> None:
+    def _clear(self, checkout: FolderBuilder, since: int | None, cancel: Cancel) -> None:
         """Remove what no tree would show. If the last tenant was another, that includes all that it touched."""
         self._scanner.refresh(cancel)
         if self._listings.unreadable:

@@ -7,13 +7,14 @@ from abc import abstractmethod
 from collections.abc import Callable, Set
 from pathlib import Path
 
+from astra.base.callbacks import discard
 from astra.base.text import counted
 from astra.cancel import Cancel
 from astra.errors import SandboxError, UsageError
 from astra.events import Emit, Notice
 from astra.info import SandboxInfo
 from astra.sandbox.sandbox import Sandbox
-from astra.sandbox.spec import Owner
+from astra.sandbox.spec import SessionIdentity
 from astra.storage.trees.changes import between
 from astra.storage.trees.copies import changed
 from astra.storage.trees.garbage import collect
@@ -21,7 +22,7 @@ from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.rules import git_folder, is_within
 from astra.workbench.guard.site import Site
 from astra.workbench.history.ignored import patch_of
-from astra.workbench.history.timeline import Checkpoint, Patch, Sides, Timeline
+from astra.workbench.history.timeline import Checkpoint, ContainerDelta, Sides, Timeline
 from astra.workbench.workspace import migration, private
 from astra.workbench.workspace.folder import UsersFolder
 from astra.workbench.workspace.interface import Workspace
@@ -47,20 +48,22 @@ class HostWorkspace(Workspace):
     holds_back = True
     """Whether files that the host runs unasked wait for `astra apply`."""
 
-    def __init__(self, timeline: Timeline, owner: Owner, emit: Emit) -> None:
+    def __init__(self, timeline: Timeline, identity: SessionIdentity, emit: Emit) -> None:
         session = timeline.session
         if not session.header.workspace:
             raise UsageError(f"Session {session.id} has no workspace yet. Resume it with -C FOLDER.")
         super().__init__(timeline, Path(session.header.workspace), emit)
-        self.owner, self.site, self.source = owner, Site(owner.home, self.folder), self.folder
-        home = {owner.home.relative_to(self.folder).as_posix()} if owner.home.is_relative_to(self.folder) else set()
+        self.identity, self.site, self.source = identity, Site(identity.home, self.folder), self.folder
+        home = (
+            {identity.home.relative_to(self.folder).as_posix()} if identity.home.is_relative_to(self.folder) else set()
+        )
         expose = {self.inside(path, "--expose") for path in session.header.options.get("expose", ())}
         self.excluded = home | set(session.state.outputs)
         self.users = UsersFolder(self.folder, timeline, expose, self.excluded)
         self.journal = Journal(timeline, self.users, self._write_copy)
         self.sync = Sync(timeline, self.users, self.journal)
         self._store = timeline.trees
-        self._repositories = Repositories(session, owner.folder, self.site.folder / "git", emit)
+        self._repositories = Repositories(session, identity.folder, self.site.folder / "git", emit)
         self._sandbox: Sandbox | None = None
         self._step = session.info.n_steps
         self._unaddable: set[str] = set()
@@ -76,7 +79,7 @@ class HostWorkspace(Workspace):
         status = self.folder.stat()
         return f"{status.st_uid}:{status.st_gid}"
 
-    def recover(self, cancel: Cancel, once_listed: Callable[[], object] = tuple) -> Transition | None:
+    def recover(self, cancel: Cancel, once_listed: Callable[[], object] = discard) -> Transition | None:
         """With no sandbox running, record what a crash left. Returns the write that it had cut off, now finished."""
         if not self.folder.is_dir():
             raise UsageError(f"The workspace {self.folder} is gone. If it has moved, resume the session with -C.")
@@ -131,9 +134,9 @@ class HostWorkspace(Workspace):
         self._sandbox = sandbox
         self._follow_git(restarted=True)
 
-    def record(self, step: int, patch: Patch | None, *, everything: bool = False) -> None:
+    def record(self, step: int, delta: ContainerDelta | None, *, everything: bool = False) -> None:
         self._step = step
-        self._record(patch, background=False, everything=everything)
+        self._record(delta, background=False, everything=everything)
 
     def poll(self) -> float:
         began = time.monotonic()
@@ -150,7 +153,7 @@ class HostWorkspace(Workspace):
         return max(_TICK, min(20 * took, 0.4), 4 * took)
 
     def end_turn(self) -> str:
-        if self._sandbox and self._sandbox.running and not (self.plans or self.session.state.scratch):
+        if self._sandbox and self._sandbox.is_running and not (self.plans or self.session.state.scratch):
             try:
                 self._repositories.bring_back(self._sandbox, self.users.hidden)
                 if news := put_back_stashed_work(self._repositories, self._sandbox, self.timeline, self.sync):
@@ -195,18 +198,18 @@ class HostWorkspace(Workspace):
         """Whether there is anything to record, and a value that is another after each change."""
 
     @abstractmethod
-    def _record(self, patch: Patch | None, *, background: bool, everything: bool) -> None: ...
+    def _record(self, delta: ContainerDelta | None, *, background: bool, everything: bool) -> None: ...
 
-    def _checkpoint(self, sides: Sides, patch: Patch | None, *, background: bool = False) -> None:
+    def _checkpoint(self, sides: Sides, delta: ContainerDelta | None, *, background: bool = False) -> None:
         """Go on to `sides`. The difference in its `work` tree is the agent's doing."""
         old, last = self.timeline.sides, self.timeline.checkpoints[-1:]
         # The user's edits and the private files need a checkpoint only as part of the state after a step.
         is_new_state = not (background or (last and (last[0].after, last[0].sandbox) == (sides.work, sides.sandbox)))
-        if patch or is_new_state or sides.work != old.work:
+        if delta or is_new_state or sides.work != old.work:
             checkpoint = Checkpoint(
                 step=self._step, before=old.work, after=sides.work, sandbox=sides.sandbox, background=background
             )
-            checkpoint.patch = patch
+            checkpoint.delta = delta
             self.timeline.advance(sides, checkpoint)
         elif sides != old:
             self.timeline.advance(sides)
@@ -218,7 +221,7 @@ class HostWorkspace(Workspace):
         self._repositories.prepare(self.users, self._unaddable | self.hidden, behind_files=behind_files)
 
     def _follow_git(self, *, restarted: bool = False) -> None:
-        if self._sandbox and self._sandbox.running:
+        if self._sandbox and self._sandbox.is_running:
             ignored = self._unaddable | self.hidden
             self.news += self._repositories.follow(self._sandbox, self.users, ignored, self.way_in, restarted=restarted)
 

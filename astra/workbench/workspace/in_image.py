@@ -7,6 +7,7 @@ are no checkpoints, and the patch comes from git in the container.
 import shlex
 from pathlib import Path
 
+from astra.base.callbacks import discard
 from astra.base.mounts import PRIVATE, SHELF, Mount
 from astra.cancel import Cancel
 from astra.errors import SandboxError
@@ -38,11 +39,11 @@ class ImageWorkspace(BareWorkspace):
         return []
 
     def attach(self, sandbox: Sandbox) -> None:
-        self._sandbox, instance = sandbox, sandbox.instance
-        if self._baseline and instance.container.id != self._container:
+        self._sandbox, running = sandbox, sandbox.running
+        if self._baseline and running.container.id != self._container:
             raise SandboxError("The task's container was removed, and its work with it.")
-        self._container = instance.container.id
-        instance.steward.call("eval", _call("link", self._repository, _STORE, instance.user))
+        self._container = running.container.id
+        running.root_shell.call("eval", _call("link", self._repository, _STORE, running.user))
         try:
             self._baseline = self._baseline or self._git("record").decode().strip()
         except ShellCallError as error:
@@ -50,8 +51,8 @@ class ImageWorkspace(BareWorkspace):
                 f"The image needs git, and a repository at {self._repository}. "
                 f'Name another place with "repository". {error}'
             ) from error
-        instance.runner.ready()
-        instance.execute(_call("activate", _VARIABLES), _ACTIVATION_SECONDS, Cancel(), len)
+        running.runner.ready()
+        running.execute(_call("activate", _VARIABLES), _ACTIVATION_SECONDS, Cancel(), discard)
 
     def before_action(self, command: str, author: Author, cancel: Cancel) -> str:
         self._patch = None
@@ -74,7 +75,7 @@ class ImageWorkspace(BareWorkspace):
     def _git(self, function: str, *arguments: str) -> bytes:
         """As the agent's user, since git obeys the repository's config."""
         call = _call(function, self._repository, _STORE, *arguments)
-        return self._sandbox.instance.warden.shell.call("eval", call, timeout=900)
+        return self._sandbox.running.process_control.shell.call("eval", call, timeout=900)
 
 
 def _call(*words: str) -> str:

@@ -12,7 +12,7 @@ from astra.events import Emit
 from astra.info import SandboxInfo
 from astra.sandbox.sandbox import Sandbox
 from astra.storage.trees.objects import EMPTY
-from astra.workbench.history.timeline import Author, Patch, Timeline
+from astra.workbench.history.timeline import Author, ContainerDelta, Timeline
 
 
 class Workspace(ABC):
@@ -77,7 +77,7 @@ class Workspace(ABC):
     def after_action(self) -> None:  # noqa: B027
         """Do only what must come before the action's result. `record` follows once that has been given."""
 
-    def record(self, step: int, patch: Patch | None, *, everything: bool = False) -> None:  # noqa: B027
+    def record(self, step: int, delta: ContainerDelta | None, *, everything: bool = False) -> None:  # noqa: B027
         """Take a checkpoint, and carry changes across. `everything` asks for a look at each file."""
 
     def poll(self) -> float:

@@ -8,6 +8,7 @@ import logging
 import secrets
 from collections.abc import Callable, Mapping
 
+from astra.base.callbacks import discard
 from astra.messages import Record
 from astra.storage.trees import drafts, progress
 from astra.storage.trees.changes import between
@@ -43,7 +44,7 @@ class Journal:
         self._drafts = f"{DRAFT}{self._session.id}-"
         self._may_be_due = True
 
-    def carry_out(self, transition: Transition, also: Callable[[], object] = tuple) -> dict[str, str]:
+    def carry_out(self, transition: Transition, also: Callable[[], object] = discard) -> dict[str, str]:
         """Returns the paths that were left as they are, with the reasons. `also` is stored together with the note."""
         transition = transition.model_copy(update={"draft": self._drafts + secrets.token_hex(4)})
         self._may_be_due = True

@@ -5,7 +5,7 @@ Only single files are mounted. Through a folder, the sandbox would also see a cr
 
 import stat
 
-from astra.storage.trees.rules import Limits, is_within
+from astra.storage.trees.rules import TreeLimits, is_within
 from astra.storage.trees.stamps import unpack
 from astra.workbench.history.timeline import Timeline
 from astra.workbench.workspace.folder import UsersFolder
@@ -22,7 +22,7 @@ def mountable(users: UsersFolder, timeline: Timeline) -> set[str]:
     for prefix, listing in users.listings.folders.items():
         for name, packed in listing.stamps.items() if prefix not in users.listings.skipped else ():
             found = unpack(packed)
-            is_left_out = found.size > Limits().file_bytes or is_within(prefix + name, users.budget.shed)
+            is_left_out = found.size > TreeLimits().file_bytes or is_within(prefix + name, users.budget.shed)
             if found.size >= _WORTH_A_MOUNT and is_left_out and stat.S_ISREG(found.mode):
                 sizes[prefix + name] = found.size
     absent = [path for path in sizes if not timeline.trees.find(timeline.sides.work, path)]

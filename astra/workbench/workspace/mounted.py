@@ -13,12 +13,12 @@ from astra.base.untrusted import paths
 from astra.cancel import Cancel
 from astra.errors import SandboxError, UsageError
 from astra.events import Emit, Notice
-from astra.sandbox.spec import Owner
+from astra.sandbox.spec import SessionIdentity
 from astra.storage.trees import live
 from astra.storage.trees.changes import between
 from astra.storage.trees.copies import amended, changed, grafted
 from astra.storage.trees.objects import EMPTY, EMPTY_FOLDER
-from astra.workbench.history.timeline import Author, Patch, Timeline
+from astra.workbench.history.timeline import Author, ContainerDelta, Timeline
 from astra.workbench.workspace import notices, private
 from astra.workbench.workspace.copy import Copy
 from astra.workbench.workspace.host import HostWorkspace
@@ -32,10 +32,10 @@ class MountedWorkspace(HostWorkspace):
 
     holds_back = False
 
-    def __init__(self, timeline: Timeline, owner: Owner, emit: Emit) -> None:
-        super().__init__(timeline, owner, emit)
+    def __init__(self, timeline: Timeline, identity: SessionIdentity, emit: Emit) -> None:
+        super().__init__(timeline, identity, emit)
         self.root = self.folder
-        self._copy = Copy(Slot(owner.folder), timeline, self.users)
+        self._copy = Copy(Slot(identity.folder), timeline, self.users)
         self._mounts: list[Mount] = []
         self._private: list[str] = []
         self._user = (0, 0)
@@ -126,7 +126,7 @@ class MountedWorkspace(HostWorkspace):
     def _refresh(self) -> tuple[bool, object]:
         return self.users.refresh(Cancel()), self.users.revision
 
-    def _record(self, patch: Patch | None, *, background: bool, everything: bool) -> None:
+    def _record(self, delta: ContainerDelta | None, *, background: bool, everything: bool) -> None:
         self.journal.recover()
         self.users.look(Cancel(), everything=everything)
         if self.timeline.sides.work != self.timeline.sides.base:  # Stashed work is on its way back.
@@ -137,7 +137,7 @@ class MountedWorkspace(HostWorkspace):
         changes, own = between(store, sides.work, work), self._copy.look(EMPTY, Cancel())
         folders = {path: store.find(own, path) for path in self._private}
         sandbox = grafted(store, owner, changed(store, owner, sides.sandbox, changes), folders)
-        self._checkpoint(sides.but(base=work, work=work, sandbox=sandbox), patch, background=background)
+        self._checkpoint(sides.but(base=work, work=work, sandbox=sandbox), delta, background=background)
         self.changed += [change.path for change in changes]
 
     def _trees_in_use(self) -> list[str]:
@@ -155,7 +155,7 @@ class MountedWorkspace(HostWorkspace):
         expected = sum(mount.target.startswith(inside) for mount in self._mounts)
         if not (expected and self._sandbox):
             return
-        table = self._sandbox.instance.steward.call("mount_points").split(b"\n")
+        table = self._sandbox.running.root_shell.call("mount_points").split(b"\n")
         if sum(line.startswith(inside.encode()) for line in table) < expected:
             raise SandboxError(
                 "A mount that hides a credential or your git directory has come off, so the sandbox was stopped. "
@@ -177,7 +177,7 @@ class MountedWorkspace(HostWorkspace):
             os.rmdir(name, dir_fd=folder)
 
     def _blank(self, kind: str) -> Path:
-        blank = self.owner.folder / f"empty-{kind}"
+        blank = self.identity.folder / f"empty-{kind}"
         (blank.mkdir if kind == "folder" else blank.touch)(exist_ok=True)
         blank.chmod(0o755 if kind == "folder" else 0o644)
         return blank

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 
+from astra.base.callbacks import discard
 from astra.cancel import Cancel
 from astra.errors import UsageError
 from astra.storage.sessions.store import SessionStore
 from astra.storage.trees.changes import Change, between, reverse
 from astra.storage.trees.copies import changed, grafted
 from astra.storage.trees.objects import Entry
-from astra.storage.trees.plan import Step, merge_changes, steps_of
+from astra.storage.trees.plan import PlannedChange, merge_changes, steps_of
 from astra.storage.trees.rules import git_folder, is_within, lineage
 from astra.storage.trees.writer import MOVED
 from astra.workbench.guard.auto_run import with_dependants
@@ -27,15 +28,15 @@ _ROUNDS = 5
 @dataclass(frozen=True)
 class Operation:
     title: str
-    steps: list[Step]
+    steps: list[PlannedChange]
     """In order of path. A path that is already as it should be has no step."""
-    carry_out: Callable[[], list[Step]]
+    carry_out: Callable[[], list[PlannedChange]]
     """Returns the steps that could not be written after all."""
     is_done: bool = False
     """It had been cut off, and has now been finished."""
 
     @property
-    def clashes(self) -> list[Step]:
+    def clashes(self) -> list[PlannedChange]:
         return [step for step in self.steps if step.clash]
 
 
@@ -60,7 +61,7 @@ def undo(workspace: HostWorkspace) -> Operation:
     def note() -> None:
         session.state.undone = not is_redo
 
-    def carry_out() -> list[Step]:
+    def carry_out() -> list[PlannedChange]:
         work = timeline.sides.work
         failed = _carry_out(workspace, transition, steps, note)
         # What has not been taken back in the user's folder is still the agent's change, and must stay in `diff`.
@@ -95,8 +96,8 @@ def rewind(
     )
     sides = transition.sides.but(sandbox=sandbox, clashes=[], unresolved=[])
 
-    def carry_out() -> list[Step]:
-        twin = duplicate(sessions, timeline, workspace.owner)
+    def carry_out() -> list[PlannedChange]:
+        twin = duplicate(sessions, timeline, workspace.identity)
         twin.session.header.title = f"Before rewinding {session.id} to step {step}"
         twin.pin([transition.checkpoint] if transition.checkpoint else [], transition.sides)
         twin.advance(transition.sides, transition.checkpoint)
@@ -138,7 +139,7 @@ def apply_changes(workspace: HostWorkspace, names: Sequence[str] = ()) -> Operat
     transition.checkpoint = Checkpoint(step=workspace.session.info.n_steps, before=old.work, after=after)
     steps = steps_of(between(store, transition.found, transition.wanted), due, clashes)
     title = f"Apply the changes of {owner} to {workspace.folder}"
-    return Operation(title, steps, lambda: _carry_out(workspace, transition, steps, tuple))
+    return Operation(title, steps, lambda: _carry_out(workspace, transition, steps, discard))
 
 
 def _held_before(timeline: Timeline, undo: Checkpoint) -> list[Change]:
@@ -155,7 +156,9 @@ def _catch_up(workspace: HostWorkspace) -> Transition | None:
     return finished
 
 
-def _taking_back(workspace: HostWorkspace, changes: list[Change], remaining: Set[str]) -> tuple[Transition, list[Step]]:
+def _taking_back(
+    workspace: HostWorkspace, changes: list[Change], remaining: Set[str]
+) -> tuple[Transition, list[PlannedChange]]:
     """`remaining` are the paths that are still the agent's afterwards. Only those can need holding back."""
     timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
     old = timeline.sides
@@ -205,8 +208,8 @@ def _last_copies(changes: Sequence[Change], clashes: Set[str]) -> dict[str, str]
 
 
 def _carry_out(
-    workspace: HostWorkspace, transition: Transition, steps: list[Step], also: Callable[[], object]
-) -> list[Step]:
+    workspace: HostWorkspace, transition: Transition, steps: list[PlannedChange], also: Callable[[], object]
+) -> list[PlannedChange]:
     failures = workspace.journal.carry_out(transition, also)
     for _ in range(_ROUNDS):
         if not (saved := {path for path, reason in failures.items() if reason == MOVED}):

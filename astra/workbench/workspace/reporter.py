@@ -13,7 +13,7 @@ from astra.storage.trees.writer import MOVED
 from astra.workbench.history.timeline import Timeline
 from astra.workbench.workspace import notices
 from astra.workbench.workspace.folder import UsersFolder
-from astra.workbench.workspace.sync import Outcome, Sync
+from astra.workbench.workspace.sync import Sync, SyncOutcome
 
 _RETRY_SECONDS = 1
 
@@ -57,7 +57,7 @@ class Reporter:
         self._unread = {path: reason for path, reason in unread.items() if reason != UNSTILL}
         self._report_unread("Left in the sandbox, and in no checkpoint", self._unread)
 
-    def synced(self, outcome: Outcome, *, is_running: bool, has_tried: bool) -> None:
+    def synced(self, outcome: SyncOutcome, *, is_running: bool, has_tried: bool) -> None:
         """`has_tried` says that the round was one in which changes could come out."""
         self._retry_at = time.monotonic() + _RETRY_SECONDS if outcome.unwritten or outcome.delayed else None
         if has_tried:
@@ -93,7 +93,7 @@ class Reporter:
             reasons.append(f"Left in the sandbox: {notices.with_reasons(self._unread)}.{remedy}")
         return " ".join(reasons)
 
-    def _report_users_changes(self, outcome: Outcome, clashes: Set[str]) -> None:
+    def _report_users_changes(self, outcome: SyncOutcome, clashes: Set[str]) -> None:
         paths = [change.path for change in outcome.came_in if not change.is_folder]
         self.changed_by_user.update(paths)
         known = (path for path in paths if self._users.index.has_file(path) or path in self._timeline.agents_paths)

@@ -68,7 +68,7 @@ class Repositories:
             self.bring_back(sandbox, users.hidden)
         written = self._write_seeds(ignored) if follows or restarted else []
         if written and self._is_carried:
-            sandbox.instance.container.unpack(_tar_of(self._state / "git"), SEEDS)
+            sandbox.running.container.unpack(_tar_of(self._state / "git"), SEEDS)
         for private in self.found if restarted else written:
             try:
                 self.ask(sandbox, "git-sync", private.git_dir, _seed_of(private), "follow" if follows else "stay")
@@ -97,7 +97,7 @@ class Repositories:
                 self._warn(f"The agent's commits stay in the session for now. {error}")
 
     def ask(self, sandbox: Sandbox, script: str, *arguments: str) -> bytes:
-        return sandbox.instance.runner.shell.run(script, *arguments)
+        return sandbox.running.runner.shell.run(script, *arguments)
 
     def close(self) -> None:
         self._scope.join()

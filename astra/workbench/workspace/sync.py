@@ -19,7 +19,7 @@ Hold = Callable[[Sequence[Change]], Set[str]]
 
 
 @dataclass
-class Outcome:
+class SyncOutcome:
     """What one round did."""
 
     came_in: list[Change] = field(default_factory=list)
@@ -37,9 +37,9 @@ class Sync:
         self._timeline, self._store, self._owner = timeline, timeline.trees, timeline.session.id
         self._users, self._journal = users, journal
 
-    def run(self, stand_ins: Set[str], *, way_in: bool, way_out: bool) -> Outcome:
+    def run(self, stand_ins: Set[str], *, way_in: bool, way_out: bool) -> SyncOutcome:
         """`stand_ins` are the user's files that the copy has as empty ones."""
-        outcome, sides = Outcome(), self._timeline.sides
+        outcome, sides = SyncOutcome(), self._timeline.sides
         if way_in and sides.base != sides.work:
             clashes = merge_trees(self._store, self._owner, sides.base, self._users.tree, sides.work)[1]
             outcome.clashes += self._set_aside_at(clashes.keys() | self._edited_secrets(stand_ins))
@@ -91,7 +91,7 @@ class Sync:
         found = ((path, self._store.find(sides.work, path)) for path in stand_ins)
         return {path for path, entry in found if entry and entry != self._store.find(sides.base, path)}
 
-    def _bring_out(self, outcome: Outcome) -> None:
+    def _bring_out(self, outcome: SyncOutcome) -> None:
         sides = self._timeline.sides
         transition, _ = self.outward(sides, lambda changes: self.auto_run(sides.work, changes))
         if transition.sides.base == sides.base:
@@ -104,7 +104,7 @@ class Sync:
         kept = {path: self._store.find(transition.found, path) for path in failures}
         self._users.tree = amended(self._store, self._owner, transition.wanted, kept)
 
-    def _bring_in(self, user: str, stand_ins: Set[str], outcome: Outcome) -> None:
+    def _bring_in(self, user: str, stand_ins: Set[str], outcome: SyncOutcome) -> None:
         old = new = self._timeline.sides
         if user != old.base:
             work = merge_trees(self._store, self._owner, old.base, user, old.work)[0]

@@ -8,7 +8,7 @@ from functools import partial
 from astra.base.mounts import WORKSPACE, Mount
 from astra.cancel import Cancel
 from astra.sandbox.changes.layer import Layer
-from astra.sandbox.changes.listing import Delta
+from astra.sandbox.changes.listing import ChangedPaths
 from astra.sandbox.sandbox import Sandbox
 from astra.storage.trees.changes import Change, between
 from astra.storage.trees.copies import amended, filtered
@@ -44,7 +44,7 @@ class Volume:
         if not (sandbox := self._sandbox):
             return
         layer, self._layer = self._layer, None
-        delta = layer.scan(sandbox.instance.steward) if layer else None
+        delta = layer.scan(sandbox.running.root_shell) if layer else None
         if delta is None or delta:
             mirror = copy.look(self._timeline.sides.sandbox, Cancel())
             tree = self._changed(sandbox, delta, mirror, copy) if delta else self._whole(sandbox, copy)
@@ -58,26 +58,26 @@ class Volume:
             return
         gone = [c.path for c in changes if c.before and not (c.after and c.after.is_folder == c.before.is_folder)]
         if gone:
-            sandbox.instance.steward.call("remove", *(f"{WORKSPACE}/{path}" for path in gone), timeout=900)
+            sandbox.running.root_shell.call("remove", *(f"{WORKSPACE}/{path}" for path in gone), timeout=900)
         if written := {change.path: change.after for change in changes if change.after}:
             # A tar sets the mode of each folder on the way, so those have to be the real ones.
             above = {part for path in written for part in lineage(path)[:-1]}
             folders = {path: self._store.find(self._timeline.sides.sandbox, path) for path in above}
             tree = amended(self._store, self._owner, EMPTY, folders | written)
-            sandbox.instance.container.unpack(self._tar(tree), WORKSPACE)
+            sandbox.running.container.unpack(self._tar(tree), WORKSPACE)
 
     def _whole(self, sandbox: Sandbox, copy: Copy) -> str:
-        tree = record_tar(self._store, self._owner, sandbox.instance.container.archive(WORKSPACE), under=WORKSPACE[1:])
+        tree = record_tar(self._store, self._owner, sandbox.running.container.archive(WORKSPACE), under=WORKSPACE[1:])
         return filtered(self._store, self._owner, tree, lambda path, _: not copy.is_cache(path))
 
-    def _changed(self, sandbox: Sandbox, delta: Delta, mirror: str, copy: Copy) -> str:
+    def _changed(self, sandbox: Sandbox, delta: ChangedPaths, mirror: str, copy: Copy) -> str:
         def relative(paths: list[bytes]) -> dict[str, bytes]:
             named = {os.fsdecode(path)[len(WORKSPACE) + 1 :]: path for path in paths}
             return {name: path for name, path in named.items() if name and not copy.is_cache(name)}
 
         tree = amended(self._store, self._owner, mirror, dict.fromkeys(relative(delta.deleted)))
         if written := relative(delta.written):
-            with sandbox.instance.pack(list(written.values())) as tar:
+            with sandbox.running.pack(list(written.values())) as tar:
                 part = record_tar(self._store, self._owner, tar, under=WORKSPACE[1:])
             found = {path: entry for path, entry in self._store.walk(part) if path in written}
             tree = amended(self._store, self._owner, tree, found)

@@ -1,16 +1,16 @@
 import pytest
 
 from astra.errors import UsageError
-from astra.frontends.batch.results import Outcome, Result, results_in
-from astra.frontends.batch.tasks import Task
+from astra.frontends.batch.results import ResultLine, TaskOutcome, results_in
+from astra.frontends.batch.tasks import BatchTask
 from tests.frontends.batch.support import read_lines
 
-TASKS = [Task(id=name, task="Fix", repository="/testbed") for name in "abcd"]
+TASKS = [BatchTask(id=name, task="Fix", repository="/testbed") for name in "abcd"]
 
 
 def outcome(task, finished=True):
-    result = Result(id=task.id, status="Any", exit_code=0, finished=finished, model="m", digest=task.digest)
-    return Outcome(result, f"patch {task.id}".encode(), b"{}")
+    result = ResultLine(id=task.id, status="Any", exit_code=0, finished=finished, model="m", digest=task.digest)
+    return TaskOutcome(result, f"patch {task.id}".encode(), b"{}")
 
 
 def test_a_crash_at_any_byte_loses_and_doubles_nothing(tmp_path):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from astra.frontends.evals.figures import wilson
-from astra.frontends.evals.records import Records, Result, Run
+from astra.frontends.evals.records import CaseResult, EvalRun, Records
 from astra.info import Cost
 
 OUTCOMES = {"+": "passed", "-": "failed", "!": "error"}
@@ -14,10 +14,10 @@ OUTCOMES = {"+": "passed", "-": "failed", "!": "error"}
 def stored(marks, kind="live", names="abcdefgh", digest="1"):
     spent = {"steps": 4, "seconds": 2.5, "cost": Cost(usd=0.5, source="reported", reported_usd=0.5)}
     results = [
-        Result(case=name, digest=digest, outcome=OUTCOMES[mark], **spent)
+        CaseResult(case=name, digest=digest, outcome=OUTCOMES[mark], **spent)
         for name, mark in zip(names, marks, strict=False)
     ]
-    Records().save(run := Run(kind=kind, model="m\x1b[2J", planned=len(marks), results=results))
+    Records().save(run := EvalRun(kind=kind, model="m\x1b[2J", planned=len(marks), results=results))
     return run.id
 
 

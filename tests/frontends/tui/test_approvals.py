@@ -74,7 +74,7 @@ async def test_earlier_keys_never_answer_and_the_whole_command_can_be_read(astra
         await screen.press("ctrl+c")
         await screen.idle()
         assert screen.app.prompt.text == "yayn"
-        assert screen.chat.seat.session.messages[-2].extra.declined
+        assert screen.chat.active.session.messages[-2].extra.declined
     assert not (astra.workspace / "hidden").exists()
 
 
@@ -125,7 +125,7 @@ async def test_yolo_skips_commands_but_not_hosts_or_packages(astra, image, monke
             assert "private address" in await screen.answer("reach always.test", "a")
             await screen.idle()
             assert "declined by the user" in screen.transcript
-            assert not screen.chat.seat.run.bench.may_install
+            assert not screen.chat.active.run.workbench.may_install
         # A yes does not open a private address, which is all that these names have. Naming the host does.
         assert [request.headers["host"] for request in site.requests] == [f"named.test:{port}"]
     assert installed == [["jq"]]

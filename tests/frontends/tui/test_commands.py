@@ -29,7 +29,7 @@ async def test_reports(astra):
         assert "Did you mean /status?" in await screen.do("/statsu")
         assert "Usage: /allow HOST" in await screen.do("/allow")
         await screen.do("/usr/bin/env is missing")
-        assert f"Session {screen.chat.seat.session.id}" in await screen.do("/status")
+        assert f"Session {screen.chat.active.session.id}" in await screen.do("/status")
         assert "100 of 1,000" in await screen.do("/tokens")
         assert "1 + new" in await screen.do("/changes")
         assert "replies 2" in await screen.do("/trace 1")
@@ -44,7 +44,7 @@ async def test_reports(astra):
 @piloted
 async def test_new_history_and_resume(astra):
     async with opened(astra, act("echo kept > /tmp/a"), "First.", "Second.", act("cat /tmp/a"), "Back.") as screen:
-        first = screen.chat.seat.session.id
+        first = screen.chat.active.session.id
         await screen.send("One")
         await screen.answer("echo kept", "y")
         await screen.do("/new")
@@ -88,7 +88,7 @@ async def test_plan_build_and_verify(astra):
     async with opened(astra, *script) as screen:
         assert "no plan yet" in await screen.do("/build")
         assert "found no check" in await screen.do("/verify")
-        bench = screen.chat.seat.run.bench
+        workbench = screen.chat.active.run.workbench
         await screen.do("/plan")
         await screen.send("Think")
         assert "· plan ·" in await screen.answer("touch early", "y")
@@ -103,7 +103,7 @@ async def test_plan_build_and_verify(astra):
         asked = screen.server.requests[2].json["messages"][-1]["content"]
         assert "Goal: Make a" in asked
         assert "The user has just run `test -e a`" in asked
-        assert (screen.chat.seat.run.bench, bench.restarts) == (bench, 0)
+        assert (screen.chat.active.run.workbench, workbench.restarts) == (workbench, 0)
     assert [path.name for path in astra.workspace.iterdir()] == ["a"]
 
 
@@ -159,7 +159,7 @@ async def test_a_jobs_files_come_out_again_once_planning_is_over(astra, monkeypa
         assert "The plan is ready" in await screen.do("Think")
         if not is_routed:
             await screen.do("/plan")
-        screen.chat.seat.run.bench.ask("touch /tmp/go", Cancel())  # This is no action, so no checkpoint follows.
+        screen.chat.active.run.workbench.ask("touch /tmp/go", Cancel())  # This is no action, so no checkpoint follows.
         await screen.until((astra.workspace / "made").exists)
 
 

@@ -9,8 +9,8 @@ import pytest
 
 from astra.project.map import awareness as module
 from astra.project.map import profile
-from astra.project.map.profile import PARSED, Entry, Profile
-from astra.project.map.worker import Worker, WorkerError
+from astra.project.map.profile import PARSED, FileProfile, Profile
+from astra.project.map.worker import WorkerError, WorkerProcess
 from tests.project.map.projects import commit, settled, write
 
 SHOP = {
@@ -97,9 +97,9 @@ def test_profile_holds_no_contents_and_nothing_hidden(workspace, aware, tmp_path
 
 def test_refresh_follows_changes_and_asks_for_no_more(workspace, aware, monkeypatch):
     commit(workspace, SHOP | {".gitignore": "ignored.py\n"})
-    awareness, asked, ask = aware(), [], Worker.ask
+    awareness, asked, ask = aware(), [], WorkerProcess.ask
     awareness.index.wait(lambda: awareness.index.asked_git, time.monotonic() + 60)
-    monkeypatch.setattr(Worker, "ask", lambda self, *words: asked.append(words) or ask(self, *words))
+    monkeypatch.setattr(WorkerProcess, "ask", lambda self, *words: asked.append(words) or ask(self, *words))
     changes = {"tests/test_new.py": "import shop.mail", "ignored.py": "zebra", "shop/mail.py": "zebra = 1"}
     write(workspace, changes)
     (workspace / "tests/test_flow.py").unlink()
@@ -124,8 +124,8 @@ def test_next_start_reads_only_what_changed(workspace, aware, monkeypatch):
     aware().close()
     write(workspace, {"shop/mail.py": "zebra"})
     (workspace / "shop/main.py").unlink()
-    asked, ask = [], Worker.ask
-    monkeypatch.setattr(Worker, "ask", lambda self, *words: asked.append(words) or ask(self, *words))
+    asked, ask = [], WorkerProcess.ask
+    monkeypatch.setattr(WorkerProcess, "ask", lambda self, *words: asked.append(words) or ask(self, *words))
     assert ranked(aware(settle=False), "zebra receipt")[:-1] == ["shop/mail.py"]
     assert "basket.py" not in str(asked)
 
@@ -155,10 +155,10 @@ def test_two_writers_share_a_log_that_stays_small(workspace, tmp_path):
     one.load()
     other.load()
     for number in range(300):
-        one.update({"a": Entry(number, 0, "source")})
+        one.update({"a": FileProfile(number, 0, "source")})
     size = one.file.stat().st_size
     one.tidy()
-    other.update({"b": Entry(1, 0, "source")})
+    other.update({"b": FileProfile(1, 0, "source")})
     reader.load()
     assert {path: entry.size for path, entry in reader.entries.items()} == {"a": 299, "b": 1}
     assert one.file.stat().st_size < size / 50
@@ -166,7 +166,7 @@ def test_two_writers_share_a_log_that_stays_small(workspace, tmp_path):
 
 def test_file_that_kills_the_parser_costs_only_its_own_symbols(workspace, aware, monkeypatch):
     write(workspace, SHOP)
-    ask = Worker.ask
+    ask = WorkerProcess.ask
 
     def crash_on_mail(self, job, *calls):
         if job == "parse" and "mail.py" in str(calls) and self._process:
@@ -175,7 +175,7 @@ def test_file_that_kills_the_parser_costs_only_its_own_symbols(workspace, aware,
             raise WorkerError
         return ask(self, job, *calls)
 
-    monkeypatch.setattr(Worker, "ask", crash_on_mail)
+    monkeypatch.setattr(WorkerProcess, "ask", crash_on_mail)
     entries = settled(aware())
     assert entries["shop/basket.py"].symbols == "1 total\n"
     assert (entries["shop/mail.py"].stage, entries["shop/mail.py"].symbols) == (PARSED, "")
@@ -183,7 +183,7 @@ def test_file_that_kills_the_parser_costs_only_its_own_symbols(workspace, aware,
 
 def test_file_that_hangs_the_parser_is_cut_off(workspace):
     write(workspace, {"slow.py": "from a import " + "b," * 400_000, "a.py": "def f(): ..."})
-    worker = Worker(workspace, ())
+    worker = WorkerProcess(workspace, ())
     with pytest.raises(WorkerError):
         worker.ask("parse", [("slow.py", 1 << 20)])
     assert worker.ask("parse", [("a.py", 99)]) == [("1 f\n", "")]

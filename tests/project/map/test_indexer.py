@@ -10,18 +10,18 @@ import pytest
 from astra.events import Notice
 from astra.project.map import frames
 from astra.project.map.indexer import Indexer
-from astra.project.map.worker import Worker, WorkerError
+from astra.project.map.worker import WorkerError, WorkerProcess
 
 
 @pytest.mark.parametrize("job", ["git", "survey"])
 @pytest.mark.parametrize("error", [KeyError, WorkerError])
 def test_a_failure_is_a_warning(workspace, tmp_path, monkeypatch, job, error):
-    def ask(worker, asked, *calls, original=Worker.ask):
+    def ask(worker, asked, *calls, original=WorkerProcess.ask):
         if asked == job:
             raise error
         return original(worker, asked, *calls)
 
-    monkeypatch.setattr(Worker, "ask", ask)
+    monkeypatch.setattr(WorkerProcess, "ask", ask)
     events = SimpleQueue()
     with closing(Indexer(workspace, tmp_path / "cache", (), events.put)) as index:
         index.wait(lambda: index.asked_git and index.listed, time.monotonic() + 3600)
@@ -37,5 +37,5 @@ def test_closing_is_no_failure(workspace, tmp_path):
 
 def test_a_worker_whose_listener_fails_ends(workspace, monkeypatch):
     monkeypatch.setattr(frames, "pack", lambda _: frames._HEADER.pack(1, zlib.crc32(b"\1")) + b"\1")
-    with closing(Worker(workspace, ())) as worker, pytest.raises(WorkerError):
+    with closing(WorkerProcess(workspace, ())) as worker, pytest.raises(WorkerError):
         worker.ask("git")

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from astra.project.map.links import tests_for as linked
 from astra.project.map.outline import outline
-from astra.project.map.profile import Entry
+from astra.project.map.profile import FileProfile
 from astra.project.roles import role
 
 SOURCES = {
@@ -68,5 +68,7 @@ TESTS = {
     ],
 )
 def test_links(changed, tests):
-    entries = {path: Entry(0, 0, role(path), imports=outline(path, text.encode())[1]) for path, text in TESTS.items()}
+    entries = {
+        path: FileProfile(0, 0, role(path), imports=outline(path, text.encode())[1]) for path, text in TESTS.items()
+    }
     assert linked(changed.split(), entries) == tests.split()

@@ -12,11 +12,13 @@ from hypothesis import strategies as st
 from astra.errors import UsageError
 from astra.project.manifests import Folder
 from astra.project.recipes.discovery import derive, fingerprint, read_files
-from astra.project.recipes.installed_tools import Stock
+from astra.project.recipes.installed_tools import InstalledTools
 from astra.project.recipes.recipe import step
-from astra.project.recipes.request import Request, parse
+from astra.project.recipes.request import SetupRequest, parse
 
-STOCK = Stock.parse("tool python3\ntool pip\ntool npm\ntool apt-get\npython 3.13.5\ndistribution pytest 8.3.5\n")
+STOCK = InstalledTools.parse(
+    "tool python3\ntool pip\ntool npm\ntool apt-get\npython 3.13.5\ndistribution pytest 8.3.5\n"
+)
 
 
 def write(folder, files):
@@ -39,12 +41,12 @@ def last_lines(steps):
 @pytest.mark.parametrize(
     ("text", "parsed"),
     [
-        ("auto", Request(auto=True)),
-        (" Auto\r\n", Request(auto=True)),
-        ("astra-install postgresql libpq-dev && auto", Request(("postgresql", "libpq-dev"), True)),
-        ("astra-install a\r\nauto\r\nmake seed && make more", Request(("a",), True, "make seed && make more")),
-        ("autoreconf -i && make", Request(command="autoreconf -i && make")),
-        ("echo auto", Request(command="echo auto")),
+        ("auto", SetupRequest(auto=True)),
+        (" Auto\r\n", SetupRequest(auto=True)),
+        ("astra-install postgresql libpq-dev && auto", SetupRequest(("postgresql", "libpq-dev"), True)),
+        ("astra-install a\r\nauto\r\nmake seed && make more", SetupRequest(("a",), True, "make seed && make more")),
+        ("autoreconf -i && make", SetupRequest(command="autoreconf -i && make")),
+        ("echo auto", SetupRequest(command="echo auto")),
     ],
 )
 def test_requests(text, parsed):

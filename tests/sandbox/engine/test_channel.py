@@ -8,9 +8,10 @@ from unittest.mock import Mock
 
 import pytest
 
+from astra.base.callbacks import discard
 from astra.base.threads import Scope, after
 from astra.sandbox.engine.channel import Channel
-from astra.sandbox.exec.runner import Job
+from astra.sandbox.exec.runner import RunningAction
 from astra.sandbox.exec.shell import Shell, ShellLostError
 
 
@@ -64,6 +65,6 @@ def test_closing_wakes_an_exchange(ends):
 
 
 def test_a_bug_in_following_an_action_leaves_nobody_waiting():
-    job = Job(Mock(send=Mock(side_effect=KeyError)), ":", "end", len)
+    job = RunningAction(Mock(send=Mock(side_effect=KeyError)), ":", "end", discard)
     assert job.begun.result(60) is None
     assert isinstance(job.ended.exception(60), KeyError)

@@ -35,7 +35,7 @@ def derived(engine, base, extra_layers=0, **config):
 
 
 def latest(box):
-    return Snapshots(box.engine, box.spec.owner).latest()
+    return Snapshots(box.engine, box.spec.identity).latest()
 
 
 def test_snapshot_is_taken_only_after_a_change(engine, tmp_path, busybox_image):
@@ -69,9 +69,9 @@ def test_image_settings_are_overridden_or_kept_as_they_should_be(engine, tmp_pat
         assert len(latest(box)["RootFS"]["Layers"]) <= 2
         assert box('cat /tmp/v ~/h; echo "$ODD ${PATH%%:*}"').output == f"volume\nhome\n{odd} /opt/tools\n"
         box.sandbox.stop()
-        Snapshots(engine, box.spec.owner).purge()
-        assert engine.api.images(all=True, filters=box.spec.owner.filters) == []
-        assert not engine.api.volumes(box.spec.owner.filters)["Volumes"]
+        Snapshots(engine, box.spec.identity).purge()
+        assert engine.api.images(all=True, filters=box.spec.identity.filters) == []
+        assert not engine.api.volumes(box.spec.identity.filters)["Volumes"]
         assert engine.image(deep)
 
 
@@ -82,7 +82,7 @@ def test_old_versions_of_a_file_do_not_pile_up(engine, tmp_path, busybox_image, 
             box("head -c 10000000 /dev/urandom >/tmp/changing")
             box.cycle()
         assert latest(box)["Size"] < 15_000_000
-        assert len(engine.api.images(all=True, filters=box.spec.owner.filters)) == 2
+        assert len(engine.api.images(all=True, filters=box.spec.identity.filters)) == 2
 
 
 def test_sparse_file_is_not_written_out(engine, tmp_path, busybox_image):
@@ -117,15 +117,15 @@ def test_without_a_view_of_the_engines_folders_only_writable_places_are_scanned(
     monkeypatch.setattr(Engine, "is_local", False)
     with running(engine, tmp_path, busybox_image) as box:
         box("touch /tmp/a ~/b")
-        layer, steward = box.sandbox.layers["/"], box.sandbox.instance.steward
-        assert [path.rpartition(b"/")[2] for path in layer.scan(steward).written][-2:] == [b"b", b"a"]
-        layer.expect(steward, ["/tmp/by-root", "/workspace/.git/HEAD"])
-        steward.call("mkdir", "-m", "777", "/by-root", "/tmp/by-root")
-        assert layer.scan(steward).written == [b"/tmp/by-root"]
-        layer.expect(steward, ["/tmp/by-root", "/by-root"])
-        assert b"/by-root" in layer.scan(steward).written
+        layer, root_shell = box.sandbox.layers["/"], box.sandbox.running.root_shell
+        assert [path.rpartition(b"/")[2] for path in layer.scan(root_shell).written][-2:] == [b"b", b"a"]
+        layer.expect(root_shell, ["/tmp/by-root", "/workspace/.git/HEAD"])
+        root_shell.call("mkdir", "-m", "777", "/by-root", "/tmp/by-root")
+        assert layer.scan(root_shell).written == [b"/tmp/by-root"]
+        layer.expect(root_shell, ["/tmp/by-root", "/by-root"])
+        assert b"/by-root" in layer.scan(root_shell).written
         box("touch /by-root/c; rm /tmp/a")
-        delta = layer.scan(steward)
+        delta = layer.scan(root_shell)
         assert (delta.written, delta.deleted) == ([b"/by-root/c"], [b"/tmp/a"])
 
 
@@ -144,10 +144,10 @@ def test_writable_places_deep_in_an_image_are_followed(engine, tmp_path, busybox
         for name, looks_first in (("one", True), ("two", False)):  # The second has the first one's note.
             with running(engine, tmp_path, image, name=name) as box:
                 box("true")
-                layer, steward = box.sandbox.layers["/"], box.sandbox.instance.steward
-                assert not (looks_first and layer.scan(steward))
+                layer, root_shell = box.sandbox.layers["/"], box.sandbox.running.root_shell
+                assert not (looks_first and layer.scan(root_shell))
                 assert box("set -e; cd /srv; rm -f all/old own/old; echo more >>group").returncode == 0
-                delta = layer.scan(steward)
+                delta = layer.scan(root_shell)
                 assert (delta.written, delta.deleted) == ([b"/srv/group"], [b"/srv/all/old", b"/srv/own/old"])
     finally:
         engine.api.remove_image(image)
@@ -156,17 +156,17 @@ def test_writable_places_deep_in_an_image_are_followed(engine, tmp_path, busybox
 def test_a_change_is_found_though_the_container_that_lists_the_image_is_removed(
     engine, tmp_path, busybox_image, monkeypatch
 ):
-    real, removed = layers.scratch_steward, []
+    real, removed = layers.scratch_root_shell, []
 
     @contextmanager
     def removed_once(*arguments):
-        with real(*arguments) as steward:
+        with real(*arguments) as root_shell:
             if not removed:
-                removed.append(steward._container.remove())
-            yield steward
+                removed.append(root_shell._container.remove())
+            yield root_shell
 
     with running(engine, tmp_path, busybox_image) as box:
         box("touch /tmp/a")
         monkeypatch.setattr(layers, "scratch_steward", removed_once)
-        assert box.sandbox.layers["/"].scan(box.sandbox.instance.steward).written == [b"/tmp/a"]
+        assert box.sandbox.layers["/"].scan(box.sandbox.running.root_shell).written == [b"/tmp/a"]
         assert removed

@@ -24,7 +24,7 @@ def box(request, engine, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _no_jobs_left(box):
     yield
-    box.sandbox.instance.end_jobs()
+    box.sandbox.running.end_jobs()
 
 
 def sleepers(box):
@@ -58,8 +58,8 @@ def test_timeout_kills_all_that_the_action_started_and_spares_earlier_jobs(box):
 
 
 def test_an_action_cannot_reach_the_shell_that_kills_it(box):
-    warden = box.sandbox.instance.warden.shell.call("eval", "echo $$").decode().strip()
-    assert "Permission denied" in box(f"echo exit >/proc/{warden}/fd/0").output
+    process_control = box.sandbox.running.process_control.shell.call("eval", "echo $$").decode().strip()
+    assert "Permission denied" in box(f"echo exit >/proc/{process_control}/fd/0").output
 
 
 def test_term_comes_before_kill(box):
@@ -88,9 +88,9 @@ def test_background_job_neither_blocks_nor_dies_nor_leaks(box):
         "on\n"
     )
     assert box("sleep 0.2; echo alone").output == "alone\n"
-    assert box.sandbox.instance.has_jobs()
-    assert box.sandbox.instance.end_jobs()
-    assert not box.sandbox.instance.has_jobs()
+    assert box.sandbox.running.has_jobs()
+    assert box.sandbox.running.end_jobs()
+    assert not box.sandbox.running.has_jobs()
 
 
 def test_signals_have_their_usual_effect(box):
@@ -144,25 +144,25 @@ def test_signalling_everyone_loses_no_file(box, signal):
 
 def test_a_job_that_kills_the_waiting_shell_costs_no_action(box):
     box("sleep 300 &")
-    waiting = box.sandbox.instance.runner.ask("echo $$").strip()
-    box.sandbox.instance.warden.shell.call("signal", "KILL", waiting)
+    waiting = box.sandbox.running.runner.ask("echo $$").strip()
+    box.sandbox.running.process_control.shell.call("signal", "KILL", waiting)
     assert box("echo once >>count; cat count").output == "once\n"
 
 
 def test_nothing_waits_for_the_next_shell_to_be_started_in_its_own_time(box, monkeypatch):
     monkeypatch.setattr("astra.sandbox.exec.runner._FOR_THE_MODEL_CALL", 3600)
-    instance = box.sandbox.instance
-    assert not instance.has_jobs()
-    assert (box("echo one").output, instance.is_idle) == ("one\n", True)
+    running = box.sandbox.running
+    assert not running.has_jobs()
+    assert (box("echo one").output, running.is_idle) == ("one\n", True)
     assert box("echo two").output == "two\n"
-    assert instance.runner.ask("echo three") == "three\n"
+    assert running.runner.ask("echo three") == "three\n"
 
 
 def test_container_that_dies_is_restarted_with_its_files(box):
     box("echo kept >/tmp/note")
-    kill = lambda _: box.engine.api.kill(box.sandbox.instance.container.id)  # noqa: E731
+    kill = lambda _: box.engine.api.kill(box.sandbox.running.container.id)  # noqa: E731
     assert "restarted" in box.sandbox.run("echo go; sleep 300", 60, Cancel(), kill).exception
-    box.sandbox.instance.container.stop()
+    box.sandbox.running.container.stop()
     result = box("cat /tmp/note")
     assert result.output == "kept\n"
     assert "restarted" in result.exception
@@ -170,6 +170,6 @@ def test_container_that_dies_is_restarted_with_its_files(box):
 
 def test_killing_everyone_spares_the_container_itself(box):
     box("sleep 300 &")
-    box.sandbox.instance.kill_everyone()
+    box.sandbox.running.kill_everyone()
     assert box("echo on").exception == ""
     assert sleepers(box) == []

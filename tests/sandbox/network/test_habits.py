@@ -1,6 +1,6 @@
 import pytest
 
-from astra.sandbox.network.host_settings import Habits, read_habits
+from astra.sandbox.network.host_settings import HostNetworkSettings, read_habits
 from astra.sandbox.network.network import Network
 
 
@@ -56,7 +56,7 @@ def test_nothing_is_read_from_the_working_folder(tmp_path, monkeypatch):
     (tmp_path / "pip.conf").write_text("[global]\nindex-url=http://planted.example")
     (tmp_path / "ca.pem").write_text(pem("CERTIFICATE", "AAAA"))
     habits = read_habits({"PIP_CONFIG_FILE": "pip.conf", "SSL_CERT_FILE": "ca.pem"})
-    assert habits == Habits({}, frozenset(), b"")
+    assert habits == HostNetworkSettings({}, frozenset(), b"")
 
 
 def test_only_certificates_enter_the_sandbox(tmp_path):

@@ -21,7 +21,7 @@ from astra.sandbox.engine.container import Container
 from astra.sandbox.network.network import Network
 from astra.sandbox.network.policy import parse_rule
 from astra.sandbox.network.relay import MAX_CONNECTIONS, PORT
-from astra.sandbox.spec import Owner, Spec
+from astra.sandbox.spec import SessionIdentity, Spec
 from tests.images import tar_of
 from tests.sandbox.network.servers import raw
 
@@ -60,7 +60,7 @@ class Box:
 @pytest.fixture
 def box(engine, image, home, tmp_path):
     def start(*rules, image=image, environ=None, **options):
-        container = Container.create(engine, Spec(Owner(home, "test", "network")), image, [])
+        container = Container.create(engine, Spec(SessionIdentity(home, "test", "network")), image, [])
         held.callback(container.remove)
         container.start()
         network = Network(map(parse_rule, rules), False, tmp_path / "log", environ=environ or {}, **options)

@@ -23,7 +23,7 @@ SECRET = "Hunter2Hunter2"
 class Proxy:
     def __init__(self, log):
         self.log = log
-        self.journal = request_log.Journal(log, lambda text: text.replace(SECRET, "[redacted]"))
+        self.journal = request_log.RequestLog(log, lambda text: text.replace(SECRET, "[redacted]"))
 
     def __call__(self, request, *rules, forwarded="", public=False, approve=None, **environ):
         answer = bytearray()

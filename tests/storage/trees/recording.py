@@ -8,7 +8,7 @@ from astra.cancel import Cancel
 from astra.storage.trees.changes import between
 from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.plan import merge_changes, steps_of
-from astra.storage.trees.rules import DRAFT, Filter, Limits
+from astra.storage.trees.rules import DRAFT, Filter, TreeLimits
 from astra.storage.trees.scanner import Scanner
 from astra.storage.trees.writer import write
 
@@ -24,7 +24,7 @@ def look(scanner, previous=EMPTY):
 
 
 def record(store, folder, *, rules=None, previous=EMPTY, **limits):
-    with closing(Scanner(store, "session", folder, rules or Filter(), Limits(**limits))) as scanner:
+    with closing(Scanner(store, "session", folder, rules or Filter(), TreeLimits(**limits))) as scanner:
         return Recording(look(scanner, previous), scanner.unread)
 
 

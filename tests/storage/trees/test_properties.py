@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from astra.storage.trees.changes import between, net, reverse
 from astra.storage.trees.copies import materialise
 from astra.storage.trees.patch import patch
-from astra.storage.trees.rules import Filter, Limits
+from astra.storage.trees.rules import Filter, TreeLimits
 from astra.storage.trees.scanner import Scanner
 from astra.storage.trees.store import Store
 from astra.storage.trees.tar import read_tar, write_tar
@@ -75,7 +75,7 @@ def test_restoring_each_steps_tree_gives_that_steps_folder(steps, random):
             assert not [step for step in apply(store, work, between(store, now, trees[index])) if step.clash]
             materialise(store, trees[index], work.parent / str(index))
             assert contents(work) == contents(work.parent / str(index)) == states[index]
-            assert read_tar(store, "a", write_tar(store, trees[index]), Limits()) == trees[index]
+            assert read_tar(store, "a", write_tar(store, trees[index]), TreeLimits()) == trees[index]
 
 
 @settings(max_examples=60)

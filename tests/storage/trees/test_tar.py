@@ -10,12 +10,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from astra.storage.trees.members import BadArchiveError
-from astra.storage.trees.rules import Limits
+from astra.storage.trees.rules import TreeLimits
 from astra.storage.trees.tar import read_tar, record_tar, write_tar
 from tests.storage.trees.folders import contents, write
 
 END = bytes(1024)
-SMALL = Limits(file_bytes=1000, total_bytes=1500, paths=300)
+SMALL = TreeLimits(file_bytes=1000, total_bytes=1500, paths=300)
 
 
 def member(name, data=b"", **fields):

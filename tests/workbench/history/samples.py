@@ -20,7 +20,7 @@ from astra.sandbox.engine import images
 from astra.sandbox.engine.client import Engine
 from astra.sandbox.engine.portable import read_volume
 from astra.sandbox.engine.volumes import Volumes
-from astra.sandbox.spec import Owner, Spec
+from astra.sandbox.spec import SessionIdentity, Spec
 from astra.storage.sessions.store import SessionStore
 from astra.workbench.guard.site import Site
 from tests.driver import Astra, clean_up, git
@@ -56,7 +56,7 @@ def unpack(astra, name, image=None):
         link.write_text(link.read_text().replace("@TOP@", str(top)))
     with closing(SessionStore(astra.home)) as sessions:
         for tar in top.glob("volumes/*.tar"):
-            volumes = Volumes(astra.engine, Spec(Owner(astra.home, sessions.id, tar.stem)))
+            volumes = Volumes(astra.engine, Spec(SessionIdentity(astra.home, sessions.id, tar.stem)))
             volumes.describe(Mount("/workspace/node_modules", carried=lambda tar=tar: iter([tar.read_bytes()])), image)
         return [header.id for header in sessions.headers()][::-1]
 
@@ -155,7 +155,9 @@ def _pack(old, path, *, with_volumes):
     (top / "volumes").mkdir()
     with closing(SessionStore(old.home)) as sessions:
         for name in os.listdir(top / "state") if with_volumes else ():
-            tar = read_volume(old.engine, Owner(old.home, sessions.id, name), "/workspace/node_modules", old.image)
+            tar = read_volume(
+                old.engine, SessionIdentity(old.home, sessions.id, name), "/workspace/node_modules", old.image
+            )
             (top / "volumes" / f"{name}.tar").write_bytes(b"".join(tar))
     with tarfile.open(path, "w:xz", format=tarfile.GNU_FORMAT) as archive:
         for file in sorted(top.rglob("*")):

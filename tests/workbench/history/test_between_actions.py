@@ -55,9 +55,9 @@ def test_each_change_is_filed_under_its_step_whatever_is_held_hidden_or_restarte
         sandbox.run("echo planted >.mcp.json; echo made >deep/.env.made; sleep 0.5; echo edited >a.py")
         astra.write({".env": "secret", "mise.toml": "mine"})
         sandbox.run("true")
-        sandbox.bench.restart("the test asked for it")
+        sandbox.workbench.restart("the test asked for it")
         sandbox.run("echo later >b.py")
-        timeline, checkpoints = sandbox.bench.timeline, sandbox.bench.checkpoints(Cancel())
+        timeline, checkpoints = sandbox.workbench.timeline, sandbox.workbench.checkpoints(Cancel())
         steps = [timeline.changes(saved for saved in checkpoints if saved.step == step) for step in range(4)]
     paths = [[change.path for change in changes] for changes in steps]
     assert paths == [[], [".mcp.json", "a.py", "deep/.env.made"], [], ["b.py"]]

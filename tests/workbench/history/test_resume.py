@@ -50,9 +50,9 @@ def test_a_container_removed_mid_action_is_restored_before_its_checkpoint(astra,
         time.sleep(2)
         restore(*args)
 
-    restore, take = deltas.restore, deltas.PatchTaker.take
+    restore, take = deltas.restore, deltas.DeltaRecorder.take
     monkeypatch.setattr(deltas, "restore", slow_restore)
-    monkeypatch.setattr(deltas.PatchTaker, "take", lambda self: time.sleep(0.5) or take(self))
+    monkeypatch.setattr(deltas.DeltaRecorder, "take", lambda self: time.sleep(0.5) or take(self))
     with api.open_sandbox(astra.workspace, image=astra.image) as sandbox:
         sandbox.run("echo kept >/tmp/a; mkdir /tmp/many; cd /tmp/many; mkdir $(seq 3000)")  # Removal takes a while.
         background(remove_container)

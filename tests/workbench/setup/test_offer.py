@@ -22,16 +22,16 @@ def start(astra, engine, image, registry, monkeypatch):
     def start(answer):
         events, questions = [], []
         with launching({"image": image}, astra.workspace, None, events.append) as launch:
-            around = assemble.Surroundings(
+            context = assemble.RunContext(
                 launch.home, engine, launch.emit, confirm=lambda question: questions.append(question) or answer
             )
-            bench = assemble.assemble(around, launch.session, launch.settings)
+            workbench = assemble.assemble(context, launch.session, launch.settings)
             try:
-                bench.start(Cancel()).result()
-                bench.describe(Cancel())
-                has_it = not bench.execute("python -c 'import prices'", None, Cancel()).returncode
+                workbench.start(Cancel()).result()
+                workbench.describe(Cancel())
+                has_it = not workbench.execute("python -c 'import prices'", None, Cancel()).returncode
             finally:
-                put_away(launch.home, bench)
+                put_away(launch.home, workbench)
         return questions, [e.text for e in events if isinstance(e, Notice) and e.level == "warning"], has_it
 
     return start

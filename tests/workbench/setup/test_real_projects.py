@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from astra.frontends.evals.scripted_model import act
-from astra.sandbox.exec.shell import scratch_steward
-from astra.sandbox.spec import Owner, Spec
+from astra.sandbox.exec.shell import scratch_root_shell
+from astra.sandbox.spec import SessionIdentity, Spec
 from tests.driver import SUBMIT
 from tests.workbench.setup.support import files_in, give_away
 
@@ -59,8 +59,8 @@ LIBRARY = {
 
 @pytest.fixture
 def allowed(engine, image, home):
-    with scratch_steward(engine, Spec(Owner(home, "")), image) as steward:
-        urls = steward.call("eval", "cat /etc/apt/sources.list /etc/apt/sources.list.d/* || :").decode()
+    with scratch_root_shell(engine, Spec(SessionIdentity(home, "")), image) as root_shell:
+        urls = root_shell.call("eval", "cat /etc/apt/sources.list /etc/apt/sources.list.d/* || :").decode()
     ask_pip = "from pip._internal.models.index import PyPI as p; print(p.netloc, p.file_storage_domain)"
     hosts = subprocess.check_output([sys.executable, "-c", ask_pip], text=True).split()
     for index in Path.home().glob(".cargo/registry/index/*/config.json"):

@@ -18,7 +18,7 @@ class Sandbox:
     """Calling it runs a script, and gives the output once the changes have crossed."""
 
     def __init__(self, manual, events):
-        self.id, self.copy, self._manual, self._events = manual.session.id, manual.bench.root, manual, events
+        self.id, self.copy, self._manual, self._events = manual.session.id, manual.workbench.root, manual, events
 
     def __call__(self, script):
         return self._manual.run(script).output

@@ -40,8 +40,8 @@ def rewind(chat: "Chat", step: str = "") -> None:
         return
     kept: list[str] = []
     last, plan = (
-        chat.seat.session.info.n_steps,
-        partial(plan_rewind, chat.seat.launch.home, step=number, kept_as=kept.append),
+        chat.active.session.info.n_steps,
+        partial(plan_rewind, chat.active.launch.home, step=number, kept_as=kept.append),
     )
     if _agrees(chat, _preview(chat, plan)):
         report = _carry_out(chat, plan, "")
@@ -54,10 +54,10 @@ def fork(chat: "Chat", step: str = "") -> None:
     from astra.runtime.forking import fork_session
 
     _require_steps(chat)
-    seat, parent = chat.seat, chat.seat.session.id
-    seat.session.save()
-    forked = fork_session(seat.launch.home, parent, _step(step) if step else None, {})
-    switch_to(chat, forked, {"env": seat.settings.env})
+    active, parent = chat.active, chat.active.session.id
+    active.session.save()
+    forked = fork_session(active.launch.home, parent, _step(step) if step else None, {})
+    switch_to(chat, forked, {"env": active.settings.env})
     chat.emit(Notice(f"This fork of {parent} works on a copy. `astra apply {forked}` brings its changes over."))
 
 
@@ -68,7 +68,7 @@ def shell(chat: "Chat") -> None:
         try:
             run.wake(chat.cancel)
             greeting = "This is the sandbox. `exit` takes you back to astra."
-            with run.bench.terminal(chat.cancel) as attach:  # On this thread, no signal cuts the recording short.
+            with run.workbench.terminal(chat.cancel) as attach:  # On this thread, no signal cuts the recording short.
                 chat.emit(takeover := Takeover(greeting, attach))
                 try:
                     code = result(takeover.future, chat.cancel)
@@ -81,12 +81,12 @@ def shell(chat: "Chat") -> None:
 
 def _preview(chat: "Chat", plan: "Planner") -> "Operation":
     """The sandbox and its jobs go on, as the user may yet decline."""
-    seat = chat.seat
-    if seat.run and seat.starting and finishes(seat.starting, chat.cancel) and not seat.starting.exception():
-        return seat.run.bench.preview(plan, chat.cancel)
+    active = chat.active
+    if active.run and active.starting and finishes(active.starting, chat.cancel) and not active.starting.exception():
+        return active.run.workbench.preview(plan, chat.cancel)
     chat.cancel.check()
-    seat.stop()
-    with seat.launch.home.at_rest(seat.session, chat.emit) as workspace:
+    active.stop()
+    with active.launch.home.at_rest(active.session, chat.emit) as workspace:
         return plan(workspace)
 
 
@@ -104,9 +104,9 @@ def _carry_out(chat: "Chat", plan: "Planner", remark: str) -> Report:
     from astra.frontends.console.diff import plan_lines
 
     chat.emit(Notice("Stopping the sandbox", "progress"))
-    chat.seat.stop()
+    chat.active.stop()
     try:
-        with chat.seat.launch.home.at_rest(chat.seat.session, chat.emit) as workspace:
+        with chat.active.launch.home.at_rest(chat.active.session, chat.emit) as workspace:
             operation = plan(workspace)
             left = [*operation.clashes, *operation.carry_out()]
     finally:
@@ -120,7 +120,7 @@ def _carry_out(chat: "Chat", plan: "Planner", remark: str) -> Report:
 
 def _pick_step(chat: "Chat") -> int | None:
     rows = [("0", "The start")]
-    for number, (reply, _) in enumerate(transcript.steps(chat.seat.session.messages), 1):
+    for number, (reply, _) in enumerate(transcript.steps(chat.active.session.messages), 1):
         parsed = transcript.parsed(reply)
         rows.append((str(number), (f"$ {parsed.command}" if parsed.command else parsed.prose)[:200].split("\n")[0]))
     position = chat.person.choose(Menu("Rewind to just after which step?", rows[::-1]), chat.cancel)
@@ -139,5 +139,5 @@ def _step(text: str) -> int:
 
 
 def _require_steps(chat: "Chat") -> None:
-    if not chat.seat.session.messages:
+    if not chat.active.session.messages:
         raise UsageError("Nothing has happened in this session yet.")

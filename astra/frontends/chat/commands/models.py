@@ -27,22 +27,22 @@ _SWITCHES = {
 
 
 def choose(chat: "Chat", name: str = "") -> None:
-    seat = chat.seat
-    if endpoint := _named(seat.endpoint, name) if name else _pick(chat):
-        remark = " Auto is off." if seat.settings.auto else ""
-        seat.change(auto=False)
-        seat.reconnect(endpoint)
+    active = chat.active
+    if endpoint := _named(active.endpoint, name) if name else _pick(chat):
+        remark = " Auto is off." if active.settings.auto else ""
+        active.change(auto=False)
+        active.reconnect(endpoint)
         chat.emit(Notice(f"The model is now {endpoint.name}, at {endpoint.title}.{remark}"))
 
 
 def auto(chat: "Chat") -> None:
-    seat = chat.seat
-    if not (seat.settings.auto or has_key(JEV)):
+    active = chat.active
+    if not (active.settings.auto or has_key(JEV)):
         raise UsageError("Auto asks Jev, which has no key yet. Give it one with /jev.")
-    seat.change(auto=not seat.settings.auto)
-    seat.reconnect()
+    active.change(auto=not active.settings.auto)
+    active.reconnect()
     on = "Auto is on. It can send your code to any provider that has a key."
-    chat.emit(Notice(on if seat.settings.auto else f"Auto is off. The model is {seat.endpoint.name}."))
+    chat.emit(Notice(on if active.settings.auto else f"Auto is off. The model is {active.endpoint.name}."))
 
 
 def jev(chat: "Chat") -> None:
@@ -57,29 +57,29 @@ def jev(chat: "Chat") -> None:
         elif position:
             name = rows[position][0]
             update_config(jev=switches | {name: not switches[name]})
-        chat.seat.reconnect()
+        chat.active.reconnect()
     on = [name for name, is_on in switches.items() if is_on]
     chat.emit(Notice(f"Jev is on for {', '.join(on)}{'' if source else ', but has no key'}." if on else "Jev is off."))
 
 
 def logout(chat: "Chat") -> None:
-    endpoint = chat.seat.endpoint
+    endpoint = chat.active.endpoint
     if not (place := keys.place(endpoint.base_url)):
         variable = endpoint.provider.key_variable
         hint = f" Its key comes from {variable}." if os.environ.get(variable) else ""
         raise UsageError(f"No key is stored for {endpoint.title}.{hint}")
     if chat.person.ask(Card(f"Remove the key for {endpoint.title}?", notes=[f"It is in {place}."]), chat.cancel).yes:
         keys.forget(endpoint.base_url)
-        chat.seat.reconnect(accounts.unlocked(endpoint))
+        chat.active.reconnect(accounts.unlocked(endpoint))
         still = f" {variable} is still set." if (variable := accounts.key_source(endpoint) or "") else ""
         chat.emit(Report(f"Removed the key for {endpoint.title}.{still}", tone="good"))
 
 
 def ensure_key(chat: "Chat") -> None:
-    if (endpoint := chat.seat.endpoint).lacks_key:
+    if (endpoint := chat.active.endpoint).lacks_key:
         if not (unlocked := _ask_for_key(chat, endpoint)):
             raise NoKeyError(endpoint)
-        chat.seat.reconnect(unlocked)
+        chat.active.reconnect(unlocked)
 
 
 def _ask_for_key(chat: "Chat", endpoint: Endpoint) -> Endpoint | None:
@@ -109,7 +109,7 @@ def _pick(chat: "Chat") -> Endpoint | None:
     from astra.models import catalog
     from astra.models.prices import read_prices
 
-    current, prices = chat.seat.endpoint, read_prices()
+    current, prices = chat.active.endpoint, read_prices()
     others = (found for found in accounts.in_use() if found.provider is not JEV and found.base_url != current.base_url)
     # The gateway's variable may hold the key of the gateway in use, which no other must get.
     unlocked = (replace(o, key=keys.load(o.base_url)) if o.gateway else accounts.unlocked(o) for o in others)

@@ -8,7 +8,7 @@ from astra.errors import UsageError
 from astra.events import Notice
 from astra.frontends.chat.changes import describe
 from astra.frontends.chat.events import Changed, Report
-from astra.frontends.chat.status import Standing
+from astra.frontends.chat.status import ChatStatus
 from astra.workbench.history.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -16,17 +16,17 @@ if TYPE_CHECKING:
 
 
 def status(chat: "Chat") -> None:
-    seat, standing = chat.seat, Standing.of(chat.seat)
-    settings, info = seat.settings, seat.session.info
+    active, standing = chat.active, ChatStatus.of(chat.active)
+    settings, info = active.settings, active.session.info
     limits = f"{size(settings.memory)} of memory, {settings.cpus:g} CPUs"
     hosts = f"{listed(settings.allow_host)}; asks about others" if settings.allow_host else "asks about each host"
     verdict = info.verification
     rows = [
         (
             "Workspace",
-            f"{seat.launch.workspace}{' (on a copy)' if settings.on_copy else ' (mounted)' * settings.mount}",
+            f"{active.launch.workspace}{' (on a copy)' if settings.on_copy else ' (mounted)' * settings.mount}",
         ),
-        ("Model", f"{standing.model} at {seat.endpoint.title}"),
+        ("Model", f"{standing.model} at {active.endpoint.title}"),
         ("Mode", " ".join([standing.mode, *standing.badges])),
         ("Sandbox", f"{standing.sandbox}: {settings.image or 'the default image'}, {limits}"),
         ("Network", "any public host" if settings.network == "public" else hosts),
@@ -34,29 +34,29 @@ def status(chat: "Chat") -> None:
         ("Last check", f"{verdict.state}: {verdict.check}" if verdict and verdict.check else "none"),
         ("So far", f"{counted(info.n_steps, 'step')}, {standing.cost}"),
     ]
-    chat.emit(Report(f"Session {seat.session.id}", rows))
+    chat.emit(Report(f"Session {active.session.id}", rows))
 
 
 def tokens(chat: "Chat") -> None:
-    info, window = chat.seat.session.info, chat.seat.window
+    info, window = chat.active.session.info, chat.active.window
     used = info.tokens
     rows = [
         ("In", f"{used.prompt:,} ({used.cached:,} from the cache)"),
         ("Out", f"{used.completion:,}"),
         ("Context", f"{used.last_context:,}" + (f" of {window:,}" if window else "")),
-        ("Cost", Standing.of(chat.seat).cost),
+        ("Cost", ChatStatus.of(chat.active).cost),
     ]
     chat.emit(Report(f"Tokens in {counted(info.n_calls, 'call')}", rows))
 
 
 def changes(chat: "Chat") -> None:
-    timeline = Timeline(chat.seat.session, chat.seat.launch.home.trees)
+    timeline = Timeline(chat.active.session, chat.active.launch.home.trees)
     files = describe(timeline, timeline.checkpoints)
     chat.emit(Changed(files) if files else Notice("The agent has changed nothing."))
 
 
 def trace(chat: "Chat", task: str = "") -> None:
-    if not (stored := traces(chat.seat.session)):
+    if not (stored := traces(chat.active.session)):
         raise UsageError("No task has ended yet, so there is no trace.")
     numbers = [str(number) for number in range(1, len(stored) + 1)]
     if (task := task or numbers[-1]) not in numbers:

@@ -21,30 +21,30 @@ _MAX_LISTED = 20
 
 def new(chat: "Chat") -> None:
     """It has the command line's options, and the model that is in use."""
-    seat = chat.seat
-    flags = {**chat.flags, "auto": seat.settings.auto}
-    seat.take(flags, seat.launch.workspace, None, lambda _: seat.endpoint)
+    active = chat.active
+    flags = {**chat.flags, "auto": active.settings.auto}
+    active.take(flags, active.launch.workspace, None, lambda _: active.endpoint)
     chat.show_session()
     chat.warm_up()
 
 
 def resume(chat: "Chat", name: str = "") -> None:
-    seat = chat.seat
+    active = chat.active
     if not name:
-        others = [row for row in _sessions(chat) if row["id"] != seat.session.id]
+        others = [row for row in _sessions(chat) if row["id"] != active.session.id]
         if not others:
             raise UsageError("There is no other session to resume.")
         menu = Menu("Resume a session", [(row["id"], _describe(chat, row)) for row in others])
         if (position := chat.person.choose(menu, chat.cancel)) is None:
             return
         name = others[position]["id"]
-    if seat.launch.home.sessions.resolve(name) == seat.session.id:
+    if active.launch.home.sessions.resolve(name) == active.session.id:
         raise UsageError("You are in that session.")
     switch_to(chat, name)
 
 
 def switch_to(chat: "Chat", name: str, flags: dict[str, Any] | None = None) -> None:
-    current = chat.seat.endpoint
+    current = chat.active.endpoint
 
     def choose(launch: Launch) -> Endpoint:
         """The key in use may have been typed or given as a flag. It goes along, but only to its own address."""
@@ -54,7 +54,7 @@ def switch_to(chat: "Chat", name: str, flags: dict[str, Any] | None = None) -> N
             endpoint = error.endpoint
         return replace(endpoint, key=current.key) if current.key and endpoint.base_url == current.base_url else endpoint
 
-    chat.seat.take(flags or {}, None, name, choose)
+    chat.active.take(flags or {}, None, name, choose)
     chat.show_session()
     chat.warm_up()
 
@@ -67,19 +67,19 @@ def history(chat: "Chat") -> None:
 
 
 def clear(chat: "Chat") -> None:
-    session = chat.seat.session
+    session = chat.active.session
     if len(context(session.messages)) > 1:
         session.info.tokens.last_context = 0
         session.state.plan = None
         session.append(clear_mark())
-    chat.emit(Opened(session.id, str(chat.seat.launch.workspace), [Notice("The model's context is empty.")]))
+    chat.emit(Opened(session.id, str(chat.active.launch.workspace), [Notice("The model's context is empty.")]))
 
 
 def compact(chat: "Chat") -> None:
-    session = chat.seat.session
+    session = chat.active.session
     if len(context(session.messages)) < 2:
         raise UsageError("The context is empty.")
-    run = chat.seat.start()
+    run = chat.active.start()
     run.wake(chat.cancel)
     run.rest()
     window = run.window(run.task())
@@ -93,10 +93,10 @@ def compact(chat: "Chat") -> None:
 def _sessions(chat: "Chat") -> list[dict[str, Any]]:
     """This workspace's first, and newest first."""
     rows = [row for row in overview() if row["title"]]
-    return sorted(rows, key=lambda row: row["workspace"] != str(chat.seat.launch.workspace))
+    return sorted(rows, key=lambda row: row["workspace"] != str(chat.active.launch.workspace))
 
 
 def _describe(chat: "Chat", row: dict[str, Any]) -> str:
-    place = "" if row["workspace"] == str(chat.seat.launch.workspace) else f" (in {row['workspace']})"
-    mark = " (this one)" if row["id"] == chat.seat.session.id else place
+    place = "" if row["workspace"] == str(chat.active.launch.workspace) else f" (in {row['workspace']})"
+    mark = " (this one)" if row["id"] == chat.active.session.id else place
     return f"{row['updated'][5:16].replace('T', ' ')}  {' '.join(row['title'][:80].split())}{mark}"

@@ -18,25 +18,25 @@ if TYPE_CHECKING:
 
 
 def plan(chat: "Chat") -> None:
-    chat.seat.change(plan=not chat.seat.settings.plan)
-    if run := chat.seat.run:  # This decides whether what background jobs write from now on is kept.
-        run.bench.begin_turn(run.settings)
+    chat.active.change(plan=not chat.active.settings.plan)
+    if run := chat.active.run:  # This decides whether what background jobs write from now on is kept.
+        run.workbench.begin_turn(run.settings)
     on = "Plan mode is on: no file is changed, and each request ends in a plan."
-    chat.emit(Notice(on if chat.seat.settings.plan else "Plan mode is off."))
+    chat.emit(Notice(on if chat.active.settings.plan else "Plan mode is off."))
 
 
 def build(chat: "Chat") -> None:
-    if not (latest := chat.seat.session.state.plan):
+    if not (latest := chat.active.session.state.plan):
         raise UsageError("There is no plan yet. Turn on /plan, then say what you want.")
-    chat.seat.change(plan=False)
+    chat.active.change(plan=False)
     chat.request(prompt("build-plan", plan=Plan.model_validate(latest)), "build")
 
 
 def verify(chat: "Chat", command: str = "") -> None:
-    seat = chat.seat
+    active = chat.active
     with chat.task() as run:
-        run.bench.begin_turn(seat.settings.model_copy(update={"verify": command or seat.settings.verify}))
-        seat.session.state.task, seat.session.state.news = None, ""
+        run.workbench.begin_turn(active.settings.model_copy(update={"verify": command or active.settings.verify}))
+        active.session.state.task, active.session.state.news = None, ""
         try:
             run.wake(chat.cancel)
             task = run.task()
@@ -48,7 +48,7 @@ def verify(chat: "Chat", command: str = "") -> None:
     if None in outcomes:
         return
     if command:
-        seat.change(verify=command, no_verify=False)
+        active.change(verify=command, no_verify=False)
     kept = " It is this session's check from now on." if command else ""
     passed = all(outcomes)
     chat.emit(Report(f"The check {'passed' if passed else 'failed'}.{kept}", tone="good" if passed else "bad"))
@@ -61,21 +61,21 @@ def _run_check(chat: "Chat", task: "Task", check: "Check") -> bool | None:
     ) is None:
         return None
     chat.cancel.check()
-    session, seen = chat.seat.session, transcript.observation(check.command, result).content
+    session, seen = chat.active.session, transcript.observation(check.command, result).content
     if result.returncode or not session.state.news:
         session.state.news = session.redact(prompt("user-ran", command=check.command, observation=seen))
     return result.returncode == 0
 
 
 def yolo(chat: "Chat") -> None:
-    chat.seat.change(yolo=not chat.seat.settings.yolo)
+    chat.active.change(yolo=not chat.active.settings.yolo)
     on = "Commands now run without asking. New hosts and system packages still need your approval."
-    chat.emit(Notice(on if chat.seat.settings.yolo else "Commands need your approval again."))
+    chat.emit(Notice(on if chat.active.settings.yolo else "Commands need your approval again."))
 
 
 def allow(chat: "Chat", host: str) -> None:
-    seat, rule = chat.seat, parse_rule(host)
-    seat.change(allow_host=list(dict.fromkeys([*seat.settings.allow_host, str(rule)])))
-    if run := seat.run:
-        run.bench.network.allow(rule)
+    active, rule = chat.active, parse_rule(host)
+    active.change(allow_host=list(dict.fromkeys([*active.settings.allow_host, str(rule)])))
+    if run := active.run:
+        run.workbench.network.allow(rule)
     chat.emit(Notice(f"The sandbox may now reach {rule}."))

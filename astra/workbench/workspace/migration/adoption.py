@@ -87,7 +87,7 @@ def _recorded_credentials(workspace: "HostWorkspace") -> list[Change]:
 def _take_over_copy(workspace: "HostWorkspace", credentials: list[Change]) -> None:
     """Such a copy never followed the user's edits. It is marked busy, so the next look finds what is not on record."""
     workspace.session.state.detached, workspace.way_in = True, False
-    if (slot := Slot(workspace.owner.folder)).root.is_dir():
+    if (slot := Slot(workspace.identity.folder)).root.is_dir():
         write(workspace.timeline.trees, slot.root, reverse(credentials), f"{DRAFT}migration")
         slot.mark(Tenancy(workspace.session.id, busy=True, owner=str(slot.root.stat()[4:6])))
 
@@ -95,7 +95,7 @@ def _take_over_copy(workspace: "HostWorkspace", credentials: list[Change]) -> No
 def _take_in_held_files(workspace: "HostWorkspace") -> None:
     """Version 0.1 moved them to a folder of the session's. Now they are changes that have not come out."""
     timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
-    if not (folder := workspace.owner.folder / "held").is_dir():
+    if not (folder := workspace.identity.folder / "held").is_dir():
         return
     old = timeline.sides
     found = between(store, EMPTY, Scanner.once(store, owner, folder, Filter()))

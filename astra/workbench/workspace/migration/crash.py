@@ -31,7 +31,7 @@ _SET_ID = stat.S_ISUID | stat.S_ISGID
 
 
 def clean_up_after_crash(workspace: "HostWorkspace", cancel: Cancel) -> None:
-    state = workspace.owner.folder
+    state = workspace.identity.folder
     if not (state / CRASH_MARK).exists():
         return
     if workspace.timeline.has_sides:
@@ -46,7 +46,7 @@ def clean_up_after_crash(workspace: "HostWorkspace", cancel: Cancel) -> None:
 def _record_last_action(workspace: "HostWorkspace", users_checkouts: list[str], cancel: Cancel) -> None:
     """The run left the times at which it was at work, and nothing else tells its changes from the user's."""
     timeline, store, owner, users = workspace.timeline, workspace.timeline.trees, workspace.session.id, workspace.users
-    began, ended, pulse = (_ctime(workspace.owner.folder / "shift" / name) for name in ("began", "ended", "pulse"))
+    began, ended, pulse = (_ctime(workspace.identity.folder / "shift" / name) for name in ("began", "ended", "pulse"))
     if not began:
         return
     old, last, ended = timeline.sides, timeline.checkpoints[-1].after, ended or pulse + _UNSEEN_AFTER_A_CRASH

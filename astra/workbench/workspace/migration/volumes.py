@@ -1,4 +1,4 @@
-"""Moving the git directories and dependency folders of version 0.1 from its volumes and patches into trees."""
+"""Moving the git directories and dependency folders of version 0.1 from its volumes and deltas into trees."""
 
 import hashlib
 import os
@@ -10,7 +10,7 @@ from astra.sandbox.engine import images
 from astra.sandbox.engine.client import Engine
 from astra.sandbox.engine.portable import read_volume
 from astra.sandbox.engine.volumes import Volumes
-from astra.sandbox.spec import Owner, Spec
+from astra.sandbox.spec import SessionIdentity, Spec
 from astra.storage.trees.changes import between
 from astra.storage.trees.copies import amended, changed, grafted
 from astra.storage.trees.objects import EMPTY, EMPTY_FOLDER, Entry
@@ -33,7 +33,7 @@ def unpack_volumes(workspace: "HostWorkspace", engine: Engine, spec: Spec) -> No
         return
     state, places = timeline.session.state, _places(stored(timeline, "covered", ()))
 
-    def read(source: Owner) -> dict[str, Entry | None]:
+    def read(source: SessionIdentity) -> dict[str, Entry | None]:
         found: dict[str, Entry | None] = {}
         for target in Volumes(engine, Spec(source)).existing(places):
             image = (state.base and engine.image(state.base)) or images.ensure(engine, spec.image, workspace.emit)
@@ -41,26 +41,28 @@ def unpack_volumes(workspace: "HostWorkspace", engine: Engine, spec: Spec) -> No
             found[places[target]] = EMPTY_FOLDER._replace(id=tree)
         return found
 
-    checkpoints = with_private_files(timeline, grafted(store, owner, EMPTY, read(spec.seed) if spec.seed else {}))
-    # Only the volumes have what an action wrote that was cut off, or that no patch could hold.
-    newest = read(workspace.owner) if state.container != "void" else {}
+    checkpoints = with_private_files(
+        timeline, grafted(store, owner, EMPTY, read(spec.cached_setup) if spec.cached_setup else {})
+    )
+    # Only the volumes have what an action wrote that was cut off, or that no delta could hold.
+    newest = read(workspace.identity) if state.container != "void" else {}
     private = grafted(store, owner, checkpoints[-1].sandbox or EMPTY, newest)
     sandbox = with_private(store, owner, timeline.sides.sandbox, checkpoints[-1].after, private)
     workspace.journal.carry_out(Transition(sides=timeline.sides.but(sandbox=sandbox)))
     timeline.pin(checkpoints, timeline.sides)
     timeline.replace(checkpoints, timeline.sides)
-    Volumes(engine, Spec(workspace.owner)).discard(_places(stored(timeline, "leave_out", ())), overlays=True)
+    Volumes(engine, Spec(workspace.identity)).discard(_places(stored(timeline, "leave_out", ())), overlays=True)
 
 
-def with_private_files(timeline: Timeline, seed: str = EMPTY, limit: int | None = None) -> list[Checkpoint]:
-    """The checkpoints, each with a `sandbox` tree: `seed`, and what the patches so far hold of the private folders."""
+def with_private_files(timeline: Timeline, cached_setup: str = EMPTY, limit: int | None = None) -> list[Checkpoint]:
+    """The checkpoints, each with a `sandbox` tree: `cached_setup`, and the private folders in the deltas."""
     store, owner, found = timeline.trees, timeline.session.id, []
-    recorded, private = EMPTY, seed
+    recorded, private = EMPTY, cached_setup
     moved = {target: f"{WORKSPACE}/{path}" for target, path in _places(stored(timeline, "leave_out", ())).items()}
     kept: Mapping[str, str | None] = {**moved, "": None}
     for checkpoint in timeline.checkpoints[:limit]:
-        if checkpoint.patch and not checkpoint.patch.lost:
-            with deltas.merged(store, [checkpoint.patch], kept) as (tar, _, gone):
+        if checkpoint.delta and not checkpoint.delta.lost:
+            with deltas.merged(store, [checkpoint.delta], kept) as (tar, _, gone):
                 written = between(store, EMPTY, record_tar(store, owner, tar, under=WORKSPACE[1:]))
             private = amended(store, owner, private, dict.fromkeys(path[len(WORKSPACE) + 1 :] for path in gone))
             private = changed(store, owner, private, written)
