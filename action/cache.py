@@ -44,7 +44,7 @@ class Index(BaseModel):
 def index_of(home: Home, engine: Engine, session: str) -> Index | None:
     """What is worth keeping of a run. An image of the user's comes from their registry."""
     header = home.sessions.load(session).header
-    image, cached_setup = header.options.get("image") or images.default_name(), header.state.cached_setup
+    image, cached_setup = header.options.get("image") or images.default_name(), header.state.sandbox.cached_setup
     entry = Cache(home, engine).read(home.identity(cached_setup.name)) if cached_setup else None
     setup = _Setup(name=entry.name, entry=entry) if entry else None
     return Index(image=image, setup=setup) if setup or image == images.default_name() else None

@@ -10,7 +10,7 @@ from astra.messages import Extra, Message, Result
 def open_turn(task: Task, request: str | None, *, resumed: bool, direct: bool = False) -> None:
     """A `direct` request is only to be answered, so the repository is left for the first real task to describe."""
     session = task.workbench.session
-    state, seen = session.state, context(session.messages)
+    state, seen = session.state.conversation, context(session.messages)
     is_new = len(seen) < 2
     rules = briefing.ground_rules(task.workbench, converses=task.converses)
     parts = [prompt("resumed")] if resumed and not is_new else []

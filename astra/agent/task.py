@@ -55,7 +55,9 @@ class Task:
     def __post_init__(self) -> None:
         self._session, self._settings = self.workbench.session, self.workbench.settings
         state = self._session.state
-        self._state = state.task = state.task or TaskState(after_step=self._session.info.n_steps)
+        self._state = state.conversation.task = state.conversation.task or TaskState(
+            after_step=self._session.info.n_steps
+        )
         root, verify = self.workbench.root, self._settings.verify
         if self._state.checks is None or self._state.verify != verify:
             self._state.checks = [*map(asdict, [custom(root, verify)] if verify else discover(root))]
@@ -137,10 +139,10 @@ class Task:
         state, verdict = self._session.state, self._session.info.verification
         paths = [change.path for change in self.workbench.timeline.changes(self._checkpoints(Cancel()))]
         lines = [f"Files that you have changed: {listed(paths, 60) or 'none'}"]
-        if state.rules not in context(self._session.messages)[1].content:
-            lines.append(state.rules)
-        if state.plan:
-            lines.append(f"The plan:\n{Plan.model_validate(state.plan)}")
+        if state.conversation.rules not in context(self._session.messages)[1].content:
+            lines.append(state.conversation.rules)
+        if state.conversation.plan:
+            lines.append(f"The plan:\n{Plan.model_validate(state.conversation.plan)}")
         if verdict and verdict.check:
             lines.append(f"The last check, `{verdict.check}`, {verdict.state}.\n{(verdict.detail or '')[:1500]}")
         self.awareness.restore([context(self._session.messages)[1].content])
@@ -164,7 +166,7 @@ class Task:
             if self._repairs > MAX_REPAIRS:
                 raise Stop(Status.REPEATED_FORMAT_ERROR, f"The model gave no valid plan. {error}") from None
             return str(error)
-        self._session.state.plan = plan.model_dump()
+        self._session.state.conversation.plan = plan.model_dump()
         info = self._session.info
         info.submission, info.verification, info.planned = str(plan), Verification(state="unchanged"), True
         return None

@@ -114,7 +114,7 @@ class Run:
             self._is_awake, self.has_submitted = False, self.status == Status.SUBMITTED
             if reason := self.workbench.end_turn(end_jobs=not self.user):
                 self.status, self.reason = Status.NEEDS_REVIEW, reason
-                self.session.state.news = "\n".join(self.workbench.take_news())
+                self.session.state.conversation.news = "\n".join(self.workbench.take_news())
         except Stop as stop:
             if not (self.session.messages and (self.user or self._has_begun)):
                 raise
@@ -202,7 +202,7 @@ class Run:
         if text:
             # Work that was never accepted still has to pass its check.
             if self.user or (info.exit_status in (Status.SUBMITTED, Status.ANSWERED) and not info.planned):
-                session.state.task = None
+                session.state.conversation.task = None
             info.task = session.redact(text)
             session.header.title = session.header.title or " ".join(info.task[:400].split())[:80]
         info.mode, info.model = "interactive" if self.user else "autonomous", self.model.name

@@ -64,6 +64,8 @@ def build_request(launch: Launch, task: str | None) -> str | None:
     header = launch.session.header
     if launch.flags.get("plan") is not False or not (header.options.get("plan") or header.info.planned):
         return task
-    if not header.state.plan:
+    if not header.state.conversation.plan:
         raise UsageError(f"Session {header.id} has no plan yet. Resume it without --build to finish one.")
-    return "\n\n".join(filter(None, [prompt("build-plan", plan=Plan.model_validate(header.state.plan)), task]))
+    return "\n\n".join(
+        filter(None, [prompt("build-plan", plan=Plan.model_validate(header.state.conversation.plan)), task])
+    )

@@ -55,7 +55,7 @@ def assemble(context: RunContext, session: Session, settings: Settings, reposito
         redact=context.redactor,
         emit=emit,
     )
-    cached_setup, setup = session.state.cached_setup, session.state.setup
+    cached_setup, setup = session.state.sandbox.cached_setup, session.state.sandbox.setup
     spec = Spec(
         identity,
         settings.image,

@@ -82,7 +82,7 @@ class Home:
         """
         timeline, folder = Timeline(session, self.trees), session.header.workspace
         has_crashed = (
-            session.state.container == "open" or session.entries(journal.KIND) or session.id in self._unswept()
+            session.state.sandbox.container == "open" or session.entries(journal.KIND) or session.id in self._unswept()
         )
         if not ((has_crashed or migration.awaits_adoption(timeline)) and folder and Path(folder).is_dir()):
             return timeline

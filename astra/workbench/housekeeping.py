@@ -86,7 +86,9 @@ def tidy_up(home: Home, engine: Engine, days: float) -> int:
     """Never drops a conversation, its last snapshot, or its first and last checkpoints. Returns the bytes freed on
     the host."""
     headers = {header.id: header for header in home.sessions.headers(scratch=True)}
-    cached_setups = {header.state.cached_setup.name for header in headers.values() if header.state.cached_setup}
+    cached_setups = {
+        header.state.sandbox.cached_setup.name for header in headers.values() if header.state.sandbox.cached_setup
+    }
     folders = {path.name for path in home.identity().folder.glob("*")}
     restless = owners(engine, home.identity(), volumes=False)
     for name in owners(engine, home.identity()) | folders | set(home.trees.usage()):

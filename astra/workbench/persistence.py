@@ -16,7 +16,7 @@ class Persistence:
         self._timeline = timeline
         self._sandbox = sandbox
         self._emit = emit
-        self._state = timeline.session.state
+        self._state = timeline.session.state.sandbox
         self._snapshots = Snapshots(sandbox.engine, sandbox.spec.identity)
         self._must_restore = False
         self.recorder = DeltaRecorder(sandbox, timeline, in_step=self._state.container != "open")
@@ -30,7 +30,7 @@ class Persistence:
             return None
         if self._state.had_another_image(self._sandbox.spec.image):
             return None  # The user has chosen another image, which the deltas do not fit.
-        self._must_restore, self._state.removed = True, left == "open"
+        self._must_restore, self._timeline.session.state.conversation.removed = True, left == "open"
         needed = deltas.surviving(self._timeline.checkpoints)
         return needed[-1].base if needed and not self._sandbox.spec.cached_setup else None
 
@@ -60,7 +60,7 @@ class Persistence:
         sandbox, in_step, was_running = self._sandbox, self.recorder.in_step, self._sandbox.is_running
         needed = deltas.needed(self._timeline.checkpoints) if in_step else None
         is_light = needed is not None and sum(delta.size for delta in needed) < _QUICK_TO_RESTORE
-        commit = not (self._state.scratch or (is_light and sandbox.engine.commits_slowly))
+        commit = not (self._timeline.session.state.scratch or (is_light and sandbox.engine.commits_slowly))
         changed = sandbox.stop(commit=commit)
         if in_step and was_running and self._state.container == "open":
             latest = self._snapshots.latest()

@@ -30,9 +30,11 @@ def scratch_workbench(
     with home.throwaway(header.workspace) as session, ExitStack() as stack:
         stack.callback(Snapshots(context.engine, home.identity(session.id)).purge)
         inherited = header.state.model_dump(
-            include={"cached_setup", "setup", "base", "outputs", *(header.state.model_extra or ())}
+            include={"sandbox": {"cached_setup", "setup", "base"}}
+            | dict.fromkeys(["outputs", *(header.state.model_extra or ())], True)
         )
-        session.header.state = SessionState(**inherited, scratch=True, detached=True, container="void")
+        session.header.state = SessionState(**inherited, scratch=True, detached=True)
+        session.state.sandbox.container = "void"
         session.header.options = header.options | {"on_copy": True, "mount": False}
         timeline = Timeline(session, source.trees)
         sides = sides_at(timeline, checkpoints).but(hidden=source.sides.hidden)

@@ -14,7 +14,7 @@ from astra.workbench.workspace.host import HostWorkspace
 
 def prepare(parts: Parts, cancel: Cancel) -> Prepared:
     workspace, session, spec = parts.workspace, parts.workspace.session, parts.spec
-    if not session.state.container or session.state.had_another_image(spec.image):
+    if not session.state.sandbox.container or session.state.sandbox.had_another_image(spec.image):
         # A pull or a build can take minutes, and must heed Ctrl-C.
         result(background(images.ensure, parts.engine, spec.image, parts.emit), cancel)
     # A rootless engine maps the container's root to its own user, and every other id to one that owns nothing.

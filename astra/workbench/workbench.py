@@ -66,11 +66,11 @@ class Workbench:
     @property
     def notes(self) -> list[str]:
         """For the model, on what the sandbox has or lacks."""
-        return [*self.session.state.setup_notes, *self._workspace.notes]
+        return [*self.session.state.sandbox.setup_notes, *self._workspace.notes]
 
     @property
     def may_install(self) -> bool:
-        has_setup = self.settings.setup != "none" and bool(self.settings.setup or self.session.state.setup)
+        has_setup = self.settings.setup != "none" and bool(self.settings.setup or self.session.state.sandbox.setup)
         return self.settings.allow_install or has_setup if self.install_answer is None else self.install_answer
 
     @property

@@ -47,7 +47,7 @@ class Origin:
         """What its sandbox cannot be started without."""
 
     def describe(self, cancel: Cancel) -> Environment:
-        settings, found, setup = self._settings, self._image or {}, self._state.setup or SetupState()
+        settings, found, setup = self._settings, self._image or {}, self._state.sandbox.setup or SetupState()
         # A replay that was kept names its image by id.
         is_default = not settings.image or images.default_name() in (settings.image, *(found.get("RepoTags") or ()))
         environment = Environment(
@@ -58,7 +58,7 @@ class Origin:
                 recipe=images.recipe().decode() if is_default else None,
                 platform=image.platform_of(found) if found else "",
             ),
-            setup=setup.command if self._state.cached_setup else None,
+            setup=setup.command if self._state.sandbox.cached_setup else None,
             setup_env=setup.env,
             hosts=sorted({*settings.allow_host, *self._approved_hosts()})[:200],
             public=settings.network == "public",
@@ -122,9 +122,11 @@ class Origin:
 def _first_image(engine: Engine, timeline: Timeline, settings: Settings) -> dict[str, Any] | None:
     """The one that the session started from, beneath what setup made of it."""
     bases = (saved.delta.base for saved in timeline.checkpoints if saved.delta)
-    recorded = next(bases, timeline.session.state.base)
+    recorded = next(bases, timeline.session.state.sandbox.base)
     found = engine.image(recorded or settings.image or images.default_name())
     labels = (found and found["Config"].get("Labels")) or {}
     return (
-        engine.image(labels["astra.base"]) if timeline.session.state.cached_setup and "astra.base" in labels else found
+        engine.image(labels["astra.base"])
+        if timeline.session.state.sandbox.cached_setup and "astra.base" in labels
+        else found
     )

@@ -71,7 +71,7 @@ def dependency_changes(timeline: Timeline, checkpoints: list[Checkpoint]) -> lis
 
 
 def _told(timeline: Timeline, settings: Settings) -> Iterator[Chapter]:
-    messages, task = timeline.session.messages, timeline.session.state.task
+    messages, task = timeline.session.messages, timeline.session.state.conversation.task
     checks = [Check(**check) for check in task.checks or ()] if task else []
     replies = [at for at, message in enumerate(messages) if message.role == "assistant"]
     for number, (last, at, end) in enumerate(zip([0, *replies], replies, [*replies[1:], None], strict=False), 1):

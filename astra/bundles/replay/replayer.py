@@ -83,7 +83,7 @@ def _play(
     manifest, settings = bundle.manifest, launch.settings
     first = next((step for step in manifest.steps if not step.number), None)
     if restored := first if settings.setup == "none" and fetched.has(bundle, 0) else None:
-        launch.session.state.setup = SetupState(env=manifest.environment.setup_env)
+        launch.session.state.sandbox.setup = SetupState(env=manifest.environment.setup_env)
         launch = replace(launch, settings=settings.model_copy(update={"service": []}))
     cap = settings.timeout if "timeout" in consent.flags else settings.long_timeout
     online = bool(consent.hosts or settings.allow_host or settings.network == "public")
@@ -102,7 +102,7 @@ def _play(
 
 def _throw_away(home: Home, engine: Engine, session: Session) -> None:
     remove_session(home, engine, session.id)
-    if cached_setup := session.state.cached_setup:  # It was cached for a workspace that is no more.
+    if cached_setup := session.state.sandbox.cached_setup:  # It was cached for a workspace that is no more.
         remove_session(home, engine, cached_setup.name)
 
 

@@ -1,8 +1,11 @@
-"""What a session needs to carry on, besides its messages and checkpoints."""
+"""What a session needs to carry on, besides its messages and checkpoints.
+
+It has three parts, so that no two threads write the same one while a session is live.
+"""
 
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from astra.messages import Record
 
@@ -12,8 +15,25 @@ class TaskState(Record):
 
     after_step: int
     verify: str | None = None
-    """The `--verify` under which the checks were found."""
+    """The value of `--verify` under which the checks were found."""
     checks: list[dict[str, Any]] | None = None
+
+
+class ConversationState(Record):
+    """What the model is working on and has yet to hear. The thread that runs the loop writes it."""
+
+    task: TaskState | None = None
+    plan: dict[str, Any] | None = None
+    rules: str = ""
+    """The description of the sandbox and the procedure, as the model last heard it."""
+    unbriefed: bool = False
+    """The model has not had the repository described yet."""
+    undone: bool = False
+    """The model has yet to hear of an undo."""
+    removed: bool = False
+    """The model has yet to hear that its container was removed. A start sets this before the loop begins."""
+    news: str = ""
+    """Anything else that the model has yet to hear."""
 
 
 class SetupState(Record):
@@ -23,67 +43,69 @@ class SetupState(Record):
     fingerprint: str = ""
     env: dict[str, str] = {}
     step: int = 0
-    """The checkpoints of earlier steps lack its files."""
+    """The checkpoints of earlier steps lack the setup's files."""
 
 
 class CachedSetupState(Record):
-    """The cached setup that the sandbox stands on."""
+    """The cached setup whose snapshot the sandbox starts from."""
 
     name: str = Field(alias="owner")
 
 
-class SessionState(Record):
-    scratch: bool = False
-    """The session is a throwaway: it is not listed, and is not worth a snapshot."""
-    variables: list[str] = []
-    """The names that were ever given to `--env`."""
-    disk: int = 0
-    """Bytes outside the checkpoint store, as of the last stop."""
+class SandboxState(Record):
+    """Where the container's files and the sandbox's git stand. The session's owner thread writes it."""
 
-    # The conversation.
-    task: TaskState | None = None
-    plan: dict[str, Any] | None = None
-    rules: str = ""
-    """The ground rules, as the model last heard them."""
-    unbriefed: bool = False
-    """The model has not had the repository described yet."""
-    undone: bool = False
-    """The model has yet to hear of an undo."""
-    removed: bool = False
-    """The model has yet to hear that its container was removed."""
-    news: str = ""
-    """What else it has yet to hear."""
-
-    # The container.
     container: Literal["open", "closed", "patched", "void"] | None = None
     """`open` from a start until its last delta is taken, and then `closed`; or `patched`, where a commit would have
     taken longer than putting the deltas back. `void` once a rewind or a fork has made the checkpoints the only truth.
     """
     snapshot: bool = False
-    """The engine was left with an image."""
+    """The engine has an image with the container's files."""
     image: str | None = ""
-    """What it was started on. None is astra's own image, and "" is no start yet."""
+    """The image that the container was started on. None is astra's own image, and "" means that it never started."""
     base: str | None = None
     """That image's id, as its name may since have passed to another."""
-    loaded_image: str | None = None
-    """The image that a replay loaded from its bundle, which goes with the last session that uses it."""
     setup: SetupState | None = None
     setup_notes: list[str] = []
-    setup_given: bool = False
-    """`--setup` was given anew for the coming start."""
     cached_setup: CachedSetupState | None = Field(default=None, alias="seed")
     commits: dict[str, str] = {}
-    """By repository, the agent's last commit that was brought back."""
-
-    # The workspace.
-    detached: bool = False
-    """The user's edits do not reach its copy, as in a fork."""
-    outputs: list[str] = []
-    """The paths in the workspace to which astra writes its own output. They never cross."""
+    """For each repository, the agent's last commit that was brought back."""
     stashes: list[str] = []
     """The sandbox's git stashes from which the user's work has been put back."""
-    thinned_until: int = 0
-    """The checkpoints between the start and this step were dropped."""
 
     def had_another_image(self, image: str | None) -> bool:
         return self.image not in ("", image)
+
+
+class SessionState(Record):
+    """Its own fields are written by whoever holds the session's claim, while no sandbox is running."""
+
+    conversation: ConversationState = Field(default_factory=ConversationState)
+    sandbox: SandboxState = Field(default_factory=SandboxState)
+    scratch: bool = False
+    """The session is a throwaway: it is not listed, and its container's files are not kept."""
+    detached: bool = False
+    """The user's edits do not reach the session's copy, as in a fork."""
+    variables: list[str] = []
+    """The names that were ever given to `--env`."""
+    outputs: list[str] = []
+    """The paths in the workspace to which astra writes its own output. They are never copied in or out."""
+    setup_given: bool = False
+    """`--setup` was given anew for the coming start."""
+    loaded_image: str | None = None
+    """The image that a replay loaded from its bundle. It is removed with the last session that uses it."""
+    disk: int = 0
+    """The bytes that the session took outside the checkpoint store when it last stopped."""
+    thinned_until: int = 0
+    """The checkpoints between the start and this step were dropped."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Version 0.1 stored the fields of all three parts side by side."""
+        stored = dict(stored)
+        parts = {"conversation": ConversationState.model_fields, "sandbox": SandboxState.model_fields}
+        for name, fields in parts.items():
+            keys = {field.alias or key for key, field in fields.items()} & stored.keys()
+            stored.setdefault(name, {key: stored.pop(key) for key in keys})
+        return stored

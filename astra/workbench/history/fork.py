@@ -15,8 +15,8 @@ def duplicate(sessions: SessionStore, timeline: Timeline, identity: SessionIdent
     source, session = timeline.session, sessions.new(None)
     session.header = source.header.model_copy(update={"id": session.id, "created": session.header.created}, deep=True)
     state = session.state
-    state.commits, state.container = {}, "void"
-    state.snapshot = state.scratch = state.undone = False
+    state.sandbox.commits, state.sandbox.container = {}, "void"
+    state.sandbox.snapshot = state.scratch = state.conversation.undone = False
     session.append(*source.messages)
     twin = Timeline(session, timeline.trees)
     twin.pin(timeline.checkpoints, timeline.sides)
@@ -32,9 +32,16 @@ def cut_back(timeline: Timeline, step: int, length: int, sides: Sides) -> None:
     # The money was spent all the same.
     fields = spent.model_dump(include={"mode", "task", "model", "n_calls", "elapsed_seconds", "tokens", "cost"})
     session.header.info = Info.model_validate(fields | {"n_steps": step})
-    if state.task and state.task.after_step > step:
-        state.task.after_step = 0  # That step was part of an earlier task, whose work may never have been checked.
-    state.rules, state.container, state.undone, state.stashes = "", "void", False, []
+    if state.conversation.task and state.conversation.task.after_step > step:
+        state.conversation.task.after_step = (
+            0  # That step was part of an earlier task, whose work may never have been checked.
+        )
+    state.conversation.rules, state.sandbox.container, state.conversation.undone, state.sandbox.stashes = (
+        "",
+        "void",
+        False,
+        [],
+    )
     session.truncate(length)
     timeline.replace(kept, sides)
 

@@ -40,7 +40,9 @@ class SetupBuilder:
         self.text, self.request = text, request.parse(text)
         self._parts, self._workspace, self._cancel = parts, parts.workspace, cancel
         self._timeline, self._engine, self._emit = parts.workspace.timeline, parts.engine, parts.emit
-        self.files = self._workspace.source if self._timeline.session.state.container else self._workspace.folder
+        self.files = (
+            self._workspace.source if self._timeline.session.state.sandbox.container else self._workspace.folder
+        )
         """Where the manifests are."""
         if self.request.packages and (refusal := packages.objection(self.request.packages)):
             raise SetupError(f"--setup: {refusal}")

@@ -37,12 +37,12 @@ class Prepared:
 class Setup:
     def __init__(self, parts: Parts, cancel: Cancel) -> None:
         self._parts, self._cancel, self._emit = parts, cancel, parts.emit
-        self._workspace, self._state = parts.workspace, parts.workspace.session.state
+        self._workspace, self._state = parts.workspace, parts.workspace.session.state.sandbox
         self._cache, self._step = Cache(parts.home, parts.engine), parts.workspace.session.info.n_steps
 
     def prepare(self) -> Prepared:
-        state = self._state
-        asked, is_given, state.setup_given = self._parts.settings.setup, state.setup_given, False
+        state, given = self._state, self._workspace.session.state
+        asked, is_given, given.setup_given = self._parts.settings.setup, given.setup_given, False
         earlier, is_fresh = state.setup.command if state.setup else None, not state.container
         if state.had_another_image(self._parts.spec.image):
             self._forget()

@@ -59,7 +59,7 @@ def undo(workspace: HostWorkspace) -> Operation:
         transition.wanted = merge_changes(store, session.id, transition.wanted, applied)[0]
 
     def note() -> None:
-        session.state.undone = not is_redo
+        session.state.conversation.undone = not is_redo
 
     def carry_out() -> list[PlannedChange]:
         work = timeline.sides.work

@@ -32,7 +32,7 @@ class Repositories:
         """By folder, what the user's repository was like when its seed was written."""
         self._scope = Scope()
         self._seeding: Future[list[PrivateGit]] | None = None
-        self._has_crashed = session.state.container == "open"
+        self._has_crashed = session.state.sandbox.container == "open"
         self._warned: set[str] = set()
 
     def prepare(self, users: UsersFolder, ignored: Set[str], *, behind_files: bool) -> None:
@@ -79,7 +79,7 @@ class Repositories:
 
     def bring_back(self, sandbox: Sandbox, hidden: Set[str]) -> None:
         """Commits that cannot be brought back stay in the session, and the next turn's end tries again."""
-        known, info = self._session.state.commits, self._session.info
+        known, info = self._session.state.sandbox.commits, self._session.info
         for private in self.found:
             if not private.checkout or self._session.state.scratch:
                 continue

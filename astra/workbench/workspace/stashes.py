@@ -26,7 +26,7 @@ def put_back_stashed_work(repositories: Repositories, sandbox: Sandbox, timeline
     folder held before the agent changed it, so nothing that the agent had stashed comes along.
     """
     store, state = timeline.trees, timeline.session.state
-    stashes = [stash for stash in _stashes(repositories, sandbox) if stash[1] not in state.stashes]
+    stashes = [stash for stash in _stashes(repositories, sandbox) if stash[1] not in state.sandbox.stashes]
     originals: dict[str, list[Entry | None]] = {}
     for change in timeline.changes(timeline.checkpoints) if stashes else ():
         originals.setdefault(change.path, []).append(change.before)
@@ -58,7 +58,7 @@ def put_back_stashed_work(repositories: Repositories, sandbox: Sandbox, timeline
     edits = {path: entry for path, entry in edits.items() if entry != store.find(timeline.sides.work, path)}
     if edits:
         sync.rewrite(edits, set_aside)
-    state.stashes = [*state.stashes, *(commit for _, commit, _ in stashes)]
+    state.sandbox.stashes = [*state.sandbox.stashes, *(commit for _, commit, _ in stashes)]
     return f"The user's own work was in a git stash, and is back in {listed(sorted(edits))}." if edits else ""
 
 

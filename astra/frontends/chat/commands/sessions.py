@@ -70,7 +70,7 @@ def clear(chat: "Chat") -> None:
     session = chat.active.session
     if len(context(session.messages)) > 1:
         session.info.tokens.last_context = 0
-        session.state.plan = None
+        session.state.conversation.plan = None
         session.append(clear_mark())
     chat.emit(Opened(session.id, str(chat.active.launch.workspace), [Notice("The model's context is empty.")]))
 

@@ -26,7 +26,7 @@ def plan(chat: "Chat") -> None:
 
 
 def build(chat: "Chat") -> None:
-    if not (latest := chat.active.session.state.plan):
+    if not (latest := chat.active.session.state.conversation.plan):
         raise UsageError("There is no plan yet. Turn on /plan, then say what you want.")
     chat.active.change(plan=False)
     chat.request(prompt("build-plan", plan=Plan.model_validate(latest)), "build")
@@ -36,7 +36,7 @@ def verify(chat: "Chat", command: str = "") -> None:
     active = chat.active
     with chat.task() as run:
         run.workbench.begin_turn(active.settings.model_copy(update={"verify": command or active.settings.verify}))
-        active.session.state.task, active.session.state.news = None, ""
+        active.session.state.conversation.task, active.session.state.conversation.news = None, ""
         try:
             run.wake(chat.cancel)
             task = run.task()
@@ -62,8 +62,8 @@ def _run_check(chat: "Chat", task: "Task", check: "Check") -> bool | None:
         return None
     chat.cancel.check()
     session, seen = chat.active.session, transcript.observation(check.command, result).content
-    if result.returncode or not session.state.news:
-        session.state.news = session.redact(prompt("user-ran", command=check.command, observation=seen))
+    if result.returncode or not session.state.conversation.news:
+        session.state.conversation.news = session.redact(prompt("user-ran", command=check.command, observation=seen))
     return result.returncode == 0
 
 

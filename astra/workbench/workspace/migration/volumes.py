@@ -36,7 +36,9 @@ def unpack_volumes(workspace: "HostWorkspace", engine: Engine, spec: Spec) -> No
     def read(source: SessionIdentity) -> dict[str, Entry | None]:
         found: dict[str, Entry | None] = {}
         for target in Volumes(engine, Spec(source)).existing(places):
-            image = (state.base and engine.image(state.base)) or images.ensure(engine, spec.image, workspace.emit)
+            image = (state.sandbox.base and engine.image(state.sandbox.base)) or images.ensure(
+                engine, spec.image, workspace.emit
+            )
             tree = record_tar(store, owner, read_volume(engine, source, target, image["Id"]))
             found[places[target]] = EMPTY_FOLDER._replace(id=tree)
         return found
@@ -45,7 +47,7 @@ def unpack_volumes(workspace: "HostWorkspace", engine: Engine, spec: Spec) -> No
         timeline, grafted(store, owner, EMPTY, read(spec.cached_setup) if spec.cached_setup else {})
     )
     # Only the volumes have what an action wrote that was cut off, or that no delta could hold.
-    newest = read(workspace.identity) if state.container != "void" else {}
+    newest = read(workspace.identity) if state.sandbox.container != "void" else {}
     private = grafted(store, owner, checkpoints[-1].sandbox or EMPTY, newest)
     sandbox = with_private(store, owner, timeline.sides.sandbox, checkpoints[-1].after, private)
     workspace.journal.carry_out(Transition(sides=timeline.sides.but(sandbox=sandbox)))
