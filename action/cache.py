@@ -16,7 +16,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from astra.bundles.format.image import as_tar, take_apart, vet_layers
+from astra.bundles.format.image import as_tar, check_layers, split_saved_image
 from astra.bundles.format.manifest import BadBundleError
 from astra.sandbox.engine import images, portable, transfer
 from astra.sandbox.engine.client import Engine
@@ -110,7 +110,7 @@ def _add_image(archive: zipfile.ZipFile, name: str, engine: Engine, image: str) 
         spool.writelines(transfer.save(engine, image))
         spool.seek(0)
         with tarfile.open(fileobj=spool) as saved:
-            config, layers = take_apart(saved)
+            config, layers = split_saved_image(saved)
             archive.writestr(name, config)
             for digest, (_, pieces) in zip(_layers(config), layers, strict=True):
                 if digest not in archive.namelist():
@@ -121,7 +121,7 @@ def _loadable(archive: zipfile.ZipFile, config: bytes) -> Iterator[bytes]:
     """Its layers are checked as a bundle's are, before the engine sees any."""
     digests = _layers(config)
     try:
-        vet_layers([(digest, _pieces(archive, digest)) for digest in digests])
+        check_layers([(digest, _pieces(archive, digest)) for digest in digests])
     except BadBundleError as error:
         raise zipfile.BadZipFile(error.fault) from error
     return as_tar(config, [(archive.getinfo(digest).file_size, _pieces(archive, digest)) for digest in digests])

@@ -72,11 +72,13 @@ def measure(container: Container, network: Network, url: str) -> bool:
 
     def start() -> None:
         network.attach(container)
-        if problem := network.ready(Cancel()):
+        if problem := network.ensure_ready(Cancel()):
             raise SystemExit(problem)
 
     print(f"{'Relay start':28}{statistics.median(seconds(start) for _ in range(ROUNDS)) * 1e3:8.0f} ms")
-    print(f"{'Check before an action':28}{seconds(lambda: [network.ready(Cancel()) for _ in range(1000)]):8.3f} ms")
+    print(
+        f"{'Check before an action':28}{seconds(lambda: [network.ensure_ready(Cancel()) for _ in range(1000)]):8.3f} ms"
+    )
     for name, option in {"one connection": "", "a connection each": "-H 'Connection: close'"}.items():
         taken = curl(f"{option} '{url}/0?[1-{REQUESTS}]'")
         print(f"{'Request, ' + name:28}{taken / REQUESTS * 1e3:8.2f} ms")

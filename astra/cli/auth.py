@@ -55,7 +55,7 @@ def logout(name: Name = None, yes: Yes = False) -> None:
     from astra.models import accounts, keys
 
     services = [accounts.find(name)] if name else accounts.in_use()
-    stored = [service for service in services if keys.place(service.base_url)]
+    stored = [service for service in services if keys.location(service.base_url)]
     titles = ", ".join(dict.fromkeys(service.title for service in stored))
     if stored and not yes:
         if not (sys.stdin and sys.stdin.isatty()):
@@ -83,7 +83,7 @@ def status(
         row = {"provider": service.provider.name, "base_url": service.base_url, "key_source": source}
         if check:
             try:
-                row["check"] = "accepted" if catalog.check_key(accounts.unlocked(service)) else "cannot tell"
+                row["check"] = "accepted" if catalog.check_key(accounts.with_key(service)) else "cannot tell"
             except AstraError as error:
                 row["check"], exit_code = str(error), error.exit_code
         rows.append(row)

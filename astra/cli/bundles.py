@@ -113,7 +113,7 @@ def replay(
     if as_json:
         show(json.dumps(report.to_json(), indent=2))
     else:
-        show("\n".join(report.ending()))
+        show("\n".join(report.summary()))
     raise typer.Exit(0 if report.same else 1)
 
 

@@ -31,7 +31,7 @@ def _complete(error: NoModelError | NoKeyError, model: str | None, api_key: str 
     else:
         say("astra needs a model.")
         service = ask_for_service()
-        service = replace(service, key=keys.clean(api_key)) if api_key else accounts.unlocked(service)
+        service = replace(service, key=keys.clean(api_key)) if api_key else accounts.with_key(service)
     if service.lacks_key:
         service = ask_for_key(service)
         if typer.confirm("Save this key?", default=True, err=True):
@@ -101,7 +101,7 @@ def check_key(service: Endpoint) -> None:
 
 def store_key(service: Endpoint) -> None:
     keys.store(service.base_url, service.key or "")
-    say(f"Saved the key for {service.title} in {keys.place(service.base_url)}.")
+    say(f"Saved the key for {service.title} in {keys.location(service.base_url)}.")
     if os.environ.get(service.provider.key_variable):
         say(f"{service.provider.key_variable} is set, and comes first.")
 

@@ -34,7 +34,7 @@ def models(
         raise UsageError("No keys yet. Run `astra auth login`, or name a local server: `astra models ollama`.")
 
     def ask(service: Endpoint) -> "list[ListedModel]":
-        if (service := accounts.unlocked(service)).lacks_key:
+        if (service := accounts.with_key(service)).lacks_key:
             raise NoKeyError(service)
         return catalog.list_models(service, prices)
 

@@ -7,7 +7,7 @@ from astra.errors import UsageError
 from astra.models import keys
 from astra.models.addresses import address_of, normalise
 from astra.models.endpoint import Endpoint, has_key, saved_gateway
-from astra.models.providers import GATEWAY, JEV, PROVIDERS, named
+from astra.models.providers import GATEWAY, JEV, PROVIDERS, find_provider
 
 
 def find(name: str) -> Endpoint:
@@ -18,7 +18,7 @@ def find(name: str) -> Endpoint:
         if not (url := _current_gateway()):
             raise UsageError("No gateway is saved. Give its address instead, such as https://HOST/v1.")
         return Endpoint("", url)
-    provider = JEV if name.strip().lower() in (JEV.name, "typesafe") else named(name)
+    provider = JEV if name.strip().lower() in (JEV.name, "typesafe") else find_provider(name)
     if not provider:
         # What was typed is not repeated, since it may be a key given in the wrong place.
         raise UsageError(f"Unknown provider. Choose from {', '.join(PROVIDERS)} and jev, or give a gateway's address.")
@@ -27,7 +27,7 @@ def find(name: str) -> Endpoint:
 
 def in_use() -> list[Endpoint]:
     """Each service that has a key or is the saved choice. The keys are not looked up."""
-    chosen = named(str(os.environ.get("ASTRA_MODEL") or read_config().get("model")).partition("/")[0])
+    chosen = find_provider(str(os.environ.get("ASTRA_MODEL") or read_config().get("model")).partition("/")[0])
     providers = [
         provider
         for provider in (*PROVIDERS.values(), JEV)
@@ -41,10 +41,10 @@ def in_use() -> list[Endpoint]:
 
 def key_source(service: Endpoint) -> str | None:
     """Where the service's key would come from, in words."""
-    return _variable(service) or keys.place(service.base_url)
+    return _variable(service) or keys.location(service.base_url)
 
 
-def unlocked(service: Endpoint) -> Endpoint:
+def with_key(service: Endpoint) -> Endpoint:
     """The service with its key."""
     variable = _variable(service)
     key = os.environ[variable] if variable else keys.load(service.base_url)
@@ -53,7 +53,7 @@ def unlocked(service: Endpoint) -> Endpoint:
 
 def _variable(service: Endpoint) -> str | None:
     """The gateway variable belongs to the gateway in use, not to another one that has a stored key."""
-    if service.gateway and service.gateway != _current_gateway() and keys.place(service.gateway):
+    if service.gateway and service.gateway != _current_gateway() and keys.location(service.gateway):
         return None
     return service.provider.key_variable if os.environ.get(service.provider.key_variable, "").strip() else None
 

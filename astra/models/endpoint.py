@@ -8,7 +8,7 @@ from astra.errors import UsageError
 from astra.events import Emit, Notice
 from astra.models import keys
 from astra.models.addresses import address_of, is_loopback, normalise
-from astra.models.providers import GATEWAY, PROVIDERS, Provider, named
+from astra.models.providers import GATEWAY, PROVIDERS, Provider, find_provider
 
 
 @dataclass(frozen=True)
@@ -67,13 +67,13 @@ def resolve(
     model = (model or "").strip()
     url = normalise(base_url) if base_url else None
     prefix, slash, rest = model.partition("/")
-    provider = named(prefix) if slash or not url else None
+    provider = find_provider(prefix) if slash or not url else None
     if provider and (not url or url == address_of(provider) or not (explicit_url or _meant_for(url, model))):
-        endpoint = replace(service(provider, api_key=api_key), model=rest)
+        endpoint = replace(provider_endpoint(provider, api_key=api_key), model=rest)
     elif url:
-        endpoint = replace(service(GATEWAY, url, api_key), model=model)
+        endpoint = replace(provider_endpoint(GATEWAY, url, api_key), model=model)
     else:
-        endpoint = replace(service(_sole_provider(model, api_key)), model=model)
+        endpoint = replace(provider_endpoint(_sole_provider(model, api_key)), model=model)
 
     if not endpoint.model:
         endpoint = _with_default_model(endpoint, emit)
@@ -84,7 +84,7 @@ def resolve(
     return endpoint
 
 
-def service(provider: Provider, url: str | None = None, api_key: str | None = None) -> Endpoint:
+def provider_endpoint(provider: Provider, url: str | None = None, api_key: str | None = None) -> Endpoint:
     """A provider, or the gateway at `url`, with its key if there is one and no model yet."""
     url = url or address_of(provider)
     key = keys.clean(api_key or "") or keys.clean(os.environ.get(provider.key_variable, ""))
@@ -93,7 +93,7 @@ def service(provider: Provider, url: str | None = None, api_key: str | None = No
 
 def has_key(provider: Provider) -> bool:
     """Answers without opening the keychain."""
-    return bool(os.environ.get(provider.key_variable, "").strip() or keys.place(address_of(provider)))
+    return bool(os.environ.get(provider.key_variable, "").strip() or keys.location(address_of(provider)))
 
 
 def saved_gateway() -> str | None:

@@ -25,7 +25,7 @@ def addresses() -> list[str]:
     return list(config_table("api_keys"))
 
 
-def place(address: str) -> str | None:
+def location(address: str) -> str | None:
     """Where the key for `address` is kept, in words."""
     entry = config_table("api_keys").get(address)
     return entry and ("the keychain" if entry == _IN_KEYCHAIN else str(config_path()))

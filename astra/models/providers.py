@@ -107,6 +107,6 @@ _PROVIDERS = (
 PROVIDERS = {provider.name: provider for provider in _PROVIDERS}
 
 
-def named(name: str) -> Provider | None:
+def find_provider(name: str) -> Provider | None:
     """The provider that a user means, so `OpenAI` and `llama.cpp` are found too."""
     return PROVIDERS.get(name.strip().lower().replace(".", ""))

@@ -62,7 +62,7 @@ class Executor:
         note = self.sandbox.revive()
         if self._workspace.needs_restart():
             self.sandbox.restart("its mode changed")
-        if problem := self._network.ready(cancel):
+        if problem := self._network.ensure_ready(cancel):
             self._parts.emit(Notice(problem, "warning"))
         return note
 
@@ -81,7 +81,7 @@ class Executor:
         had_jobs = running.end_jobs()
         running.kill_everyone()
         with self._network.public_step():
-            self._network.ready(cancel)
+            self._network.ensure_ready(cancel)
             outcome = packages.install(self.sandbox, names, self._network.env, timeout, cancel, show)
         if running is self.sandbox.running:
             self._start_services()
@@ -137,7 +137,7 @@ class Executor:
         """A service that brought the sandbox down would only do so again, so this restarts nothing."""
         running = self.sandbox.running
         for number, command in enumerate(self.services, 1):
-            self._network.ready(self._cancel)
+            self._network.ensure_ready(self._cancel)
             job = f"(eval {shlex.quote(command)}) >>/tmp/astra-service-{number}.log 2>&1 &"
             running.runner.ready()
             running.execute(job, self._parts.settings.timeout or None, Cancel(), discard)

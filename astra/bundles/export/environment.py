@@ -85,7 +85,7 @@ class Origin:
         spool = stack.enter_context(tempfile.TemporaryFile(dir=self._context.home.folder))  # noqa: SIM115
         spool.writelines(transfer.save(self._context.engine, self._image["Id"]))
         spool.seek(0)
-        config, layers = image.take_apart(stack.enter_context(tarfile.open(fileobj=spool)))  # noqa: SIM115
+        config, layers = image.split_saved_image(stack.enter_context(tarfile.open(fileobj=spool)))  # noqa: SIM115
         return image.digest(config), [(image.CONFIG, [config]), *layers]
 
     def after_setup(self) -> Fetched | None:

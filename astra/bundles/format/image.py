@@ -30,7 +30,7 @@ def astra_labels(settings: Any) -> list[str]:
     return [name for name in (settings or {}).get("Labels") or {} if name.lower().startswith("astra.")]
 
 
-def take_apart(saved: tarfile.TarFile) -> tuple[bytes, list[tuple[str, Iterable[bytes]]]]:
+def split_saved_image(saved: tarfile.TarFile) -> tuple[bytes, list[tuple[str, Iterable[bytes]]]]:
     """The configuration of what `docker save` wrote, and the members that hold its layers."""
 
     def member(name: str) -> IO[bytes]:
@@ -66,11 +66,11 @@ def vet(bundle: Bundle) -> list[str]:
         raise BadBundleError("its image has a damaged configuration") from error
     if labels:
         raise BadBundleError(f"its image carries {labels[0][:100]}, a label that only astra may set")
-    vet_layers([(expected, bundle.pieces(_layer(number))) for number, expected in enumerate(layers)])
+    check_layers([(expected, bundle.pieces(_layer(number))) for number, expected in enumerate(layers)])
     return layers
 
 
-def vet_layers(layers: Sequence[tuple[str, Iterable[bytes]]]) -> None:
+def check_layers(layers: Sequence[tuple[str, Iterable[bytes]]]) -> None:
     """Each is a digest, and the bytes that should have it."""
     if not 0 < len(layers) <= _MAX_LAYERS:
         raise BadBundleError(f"its image has {len(layers)} layers")

@@ -48,7 +48,7 @@ class ReplayReport:
         packages = {name: {"recorded": was, "replayed": now} for name, (was, now) in self.packages.items()}
         return {"same": self.same} | asdict(self) | {"packages": packages}
 
-    def ending(self) -> Iterator[str]:
+    def summary(self) -> Iterator[str]:
         notes = [
             f"{name}: {was or 'absent'} then, {now or 'absent'} now."
             for name, (was, now) in list(self.packages.items())[:_SHOWN_PACKAGES]

@@ -11,7 +11,7 @@ from astra.events import Emit, ModelRetry, Notice
 from astra.messages import Message, Reply
 from astra.models.base import Model
 from astra.models.endpoint import Endpoint, resolve
-from astra.models.providers import named
+from astra.models.providers import find_provider
 from astra.models.routing.jev import Jev
 from astra.models.routing.tiers import Tiers
 
@@ -86,7 +86,7 @@ class Auto:
         members = []
         for name in self._tiers.get(tier or "", ()):
             prefix, _, model = name.partition("/")
-            provider = named(prefix) if model else None
+            provider = find_provider(prefix) if model else None
             if provider in (None, self._chosen.provider):  # This also keeps a key that came from --api-key.
                 members.append(replace(self._chosen, model=model if provider else name))
             else:

@@ -12,7 +12,7 @@ from astra.base.config import config_path, read_config
 from astra.cancel import Cancel
 from astra.errors import AstraError, UsageError
 from astra.events import Emit, Notice
-from astra.models.endpoint import Endpoint, NoKeyError, service
+from astra.models.endpoint import Endpoint, NoKeyError, provider_endpoint
 from astra.models.providers import JEV
 from astra.models.routing import metadata
 from astra.models.shapes import encode, get, number, parse
@@ -134,7 +134,7 @@ class Jev:
 
 
 def _endpoint() -> Endpoint:
-    endpoint = service(JEV)
+    endpoint = provider_endpoint(JEV)
     if endpoint.lacks_key:
         raise NoKeyError(endpoint)
     return endpoint

@@ -35,7 +35,7 @@ _APT_CONFIG = f"{PRIVATE}/apt.conf"
 
 
 class Network:
-    """`attach`, `ready` and `close` are for one thread at a time. The rest is for any."""
+    """`attach`, `ensure_ready` and `close` are for one thread at a time. The rest is for any."""
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class Network:
         self._container, self._needed = container, self._gate.can_open
         self._relay = self._scope.start(self._start, container, self._relay, self._needed)
 
-    def ready(self, cancel: Cancel) -> str | None:
+    def ensure_ready(self, cancel: Cancel) -> str | None:
         """Wait until the relay listens, reopening it if need be. Returns why there is no network, if that fails.
 
         It is no reason to end a run, as most actions need none. The next call tries again.
@@ -91,7 +91,9 @@ class Network:
         except AstraError as error:
             return str(error)
         if not relay.link and self._gate.can_open:
-            return "The sandbox has no network, as its image lacks python3." if self._needed else self.ready(cancel)
+            return (
+                "The sandbox has no network, as its image lacks python3." if self._needed else self.ensure_ready(cancel)
+            )
         relay.forward(self._gate.policy.on_loopback())
         return None
 
@@ -100,7 +102,7 @@ class Network:
         self._gate.allow(rule)
 
     def public_step(self) -> AbstractContextManager[None]:
-        """Pass any public host during the block, then cut the connections that needed that. Call `ready` inside."""
+        """Allow any public host during the block, then cut those connections. Call `ensure_ready` inside it."""
         return self._gate.public_step()
 
     def take_blocked(self) -> list[Blocked]:

@@ -58,7 +58,7 @@ class Steps:
         sandbox.revive()
         sandbox.running.end_jobs()
         with self._network.public_step():
-            if problem := self._network.ready(self._cancel):
+            if problem := self._network.ensure_ready(self._cancel):
                 self._emit(Notice(problem, "warning"))
             yield
         sandbox.running.end_jobs()

@@ -43,7 +43,7 @@ class Box:
 
     def run(self, *command, user="1000:1000"):
         """Like an action. Returns the output, and fails the test unless the command succeeds."""
-        assert self.network.ready(Cancel()) is None
+        assert self.network.ensure_ready(Cancel()) is None
         api, env = self.container.engine.api, self.network.env | {"HOME": "/tmp"}
         process = api.exec_create(self.container.id, command, user=user, environment=env, workdir="/tmp")
         output = api.exec_start(process).decode()
@@ -244,7 +244,7 @@ def test_the_relay_outlives_actions_and_comes_back_after_a_kill_or_a_restart(box
     eventually(lambda: sandbox.sh(f"{pid} || :") not in ("", first))
     assert sandbox.sh(fetch) == "echo:"
     sandbox.container.stop()
-    eventually(lambda: sandbox.network.ready(Cancel()))
+    eventually(lambda: sandbox.network.ensure_ready(Cancel()))
     sandbox.container.start()
     sandbox.network.attach(sandbox.container)
     assert sandbox.sh(fetch) == "echo:"
@@ -274,7 +274,7 @@ def test_an_image_without_python_gets_a_sidecar_once_it_needs_one(box, serve, en
 def test_a_sidecar_image_that_cannot_be_built_is_reported_and_tried_once(box, busybox_image):
     build = Mock(side_effect=SandboxError("The build failed."))
     network = box("a.test", image=busybox_image, sidecar_image=build).network
-    assert [network.ready(Cancel()) for _ in range(2)] == ["The build failed."] * 2
+    assert [network.ensure_ready(Cancel()) for _ in range(2)] == ["The build failed."] * 2
     build.assert_called_once_with(True)
 
 
@@ -315,7 +315,7 @@ from astra.sandbox.engine.client import Engine
 from astra.sandbox.network.network import Network
 network = Network([], True, pathlib.Path(os.devnull), sidecar_image=lambda _: "{image}")
 network.attach(Container(Engine(), "{container.id}"))
-print(network.ready(Cancel()), flush=True)
+print(network.ensure_ready(Cancel()), flush=True)
 input()
 """
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as astra:
@@ -334,4 +334,4 @@ def test_a_bug_in_the_proxy_is_a_warning_and_the_client_is_cut_off(box, monkeypa
         sandbox.python("try: tunnel('files.test:443')\nexcept (AssertionError, OSError): pass")
         eventually(lambda: events)
     assert events == [Notice("The sandbox's proxy failed: KeyError. --debug logs where.", "warning")]
-    assert sandbox.network.ready(Cancel()) is None
+    assert sandbox.network.ensure_ready(Cancel()) is None

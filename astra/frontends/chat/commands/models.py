@@ -11,8 +11,8 @@ from astra.errors import AstraError, UsageError
 from astra.events import Notice
 from astra.frontends.chat.events import Report
 from astra.models import accounts, keys
-from astra.models.endpoint import Endpoint, NoKeyError, has_key, service
-from astra.models.providers import JEV, named
+from astra.models.endpoint import Endpoint, NoKeyError, has_key, provider_endpoint
+from astra.models.providers import JEV, find_provider
 from astra.models.routing.jev import Switches
 
 if TYPE_CHECKING:
@@ -64,13 +64,13 @@ def jev(chat: "Chat") -> None:
 
 def logout(chat: "Chat") -> None:
     endpoint = chat.active.endpoint
-    if not (place := keys.place(endpoint.base_url)):
+    if not (place := keys.location(endpoint.base_url)):
         variable = endpoint.provider.key_variable
         hint = f" Its key comes from {variable}." if os.environ.get(variable) else ""
         raise UsageError(f"No key is stored for {endpoint.title}.{hint}")
     if chat.person.ask(Card(f"Remove the key for {endpoint.title}?", notes=[f"It is in {place}."]), chat.cancel).yes:
         keys.forget(endpoint.base_url)
-        chat.active.reconnect(accounts.unlocked(endpoint))
+        chat.active.reconnect(accounts.with_key(endpoint))
         still = f" {variable} is still set." if (variable := accounts.key_source(endpoint) or "") else ""
         chat.emit(Report(f"Removed the key for {endpoint.title}.{still}", tone="good"))
 
@@ -90,18 +90,18 @@ def _ask_for_key(chat: "Chat", endpoint: Endpoint) -> Endpoint | None:
     endpoint = replace(endpoint, key=key)
     result(background(catalog.check_key, endpoint), chat.cancel)
     keys.store(endpoint.base_url, key)
-    chat.emit(Notice(f"Saved the key for {endpoint.title} in {keys.place(endpoint.base_url)}."))
+    chat.emit(Notice(f"Saved the key for {endpoint.title} in {keys.location(endpoint.base_url)}."))
     return endpoint
 
 
 def _named(current: Endpoint, name: str) -> Endpoint:
     """A gateway has models called `anthropic/…` too, so there a provider is meant only if it has a key."""
     prefix, _, model = name.partition("/")
-    provider = named(prefix) if model else None
+    provider = find_provider(prefix) if model else None
     if provider is current.provider:
         return replace(current, model=model)
     if provider and (not current.gateway or provider.local or has_key(provider)):
-        return replace(service(provider), model=model)
+        return replace(provider_endpoint(provider), model=model)
     return replace(current, model=name)
 
 
@@ -112,7 +112,7 @@ def _pick(chat: "Chat") -> Endpoint | None:
     current, prices = chat.active.endpoint, read_prices()
     others = (found for found in accounts.in_use() if found.provider is not JEV and found.base_url != current.base_url)
     # The gateway's variable may hold the key of the gateway in use, which no other must get.
-    unlocked = (replace(o, key=keys.load(o.base_url)) if o.gateway else accounts.unlocked(o) for o in others)
+    unlocked = (replace(o, key=keys.load(o.base_url)) if o.gateway else accounts.with_key(o) for o in others)
     services = [found for found in (current, *unlocked) if not found.lacks_key]
     chat.emit(Notice("Listing the models", "progress"))
     endpoints, rows = [], []
