@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # Python runs isolated, so t
 
 from action import cache
 from astra.base.signals import interruptible
-from astra.base.threads import background, result
+from astra.base.threads import background, wait_for
 from astra.cli.app import run
 from astra.cli.common import say
 from astra.cli.unattended import deliverables
@@ -46,7 +46,7 @@ def main() -> int:
     try:
         if stash and stash.exists():
             with interruptible() as cancel:
-                restored = result(background(_try_to, "restore", partial(_restore, stash)), cancel)
+                restored = wait_for(background(_try_to, "restore", partial(_restore, stash)), cancel)
             cancel.check()
         code = run(_arguments(files))
     except Stop as stop:

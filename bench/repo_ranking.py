@@ -8,7 +8,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from astra.project.map.awareness import Awareness
+from astra.project.map.context import RepoContext
 from bench import arguments
 from bench.repo_sources import source
 from bench.repo_tasks import TASKS
@@ -18,8 +18,8 @@ PARTS = {"tuning": slice(0, None, 2), "held-out": slice(1, None, 2)}
 
 def place(workspace: Path, cache: Path, path: str, task: str) -> int:
     """Where the model finds `path` in the map, counting from 1."""
-    with closing(Awareness(workspace, cache)) as awareness:
-        files = re.findall(r"(?m)^[^\s:]+", awareness.briefing(task).partition("best first")[2])[1:]
+    with closing(RepoContext(workspace, cache)) as repo_context:
+        files = re.findall(r"(?m)^[^\s:]+", repo_context.briefing(task).partition("best first")[2])[1:]
     return files.index(path) + 1 if path in files else sys.maxsize
 
 
@@ -29,8 +29,8 @@ def main(parts: list[str]) -> None:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             workspace = shutil.copytree(source(project), folder / project, symlinks=True)
-            with closing(Awareness(workspace, folder / "warm")) as awareness:
-                awareness.index.wait(awareness.index.is_idle, time.monotonic() + 600)
+            with closing(RepoContext(workspace, folder / "warm")) as repo_context:
+                repo_context.index.wait(repo_context.index.is_idle, time.monotonic() + 600)
             for part in parts:
                 tasks = [line.split(" ", 1) for line in lines.strip().splitlines()[PARTS[part]]]
                 warm = [place(workspace, folder / "warm", *task) for task in tasks]

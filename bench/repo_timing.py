@@ -1,7 +1,7 @@
 """How long astra waits for repository awareness: `python -m bench.repo_timing [FILES...]`.
 
 The workspace is a git checkout of real Python, Rust and Go files, repeated up to the size asked for. A wait counts from
-the moment that `Awareness` is made, so it has no head start.
+the moment that `RepoContext` is made, so it has no head start.
 """
 
 import itertools
@@ -16,7 +16,7 @@ from contextlib import closing
 from pathlib import Path
 
 from astra.project.checks.discovery import discover
-from astra.project.map.awareness import Awareness
+from astra.project.map.context import RepoContext
 from bench import arguments
 from bench.repo_sources import PROJECTS, source
 
@@ -48,9 +48,9 @@ def seconds(work: Callable[[], object]) -> float:
 def first_call(workspace: Path, cache: Path) -> tuple[float, float]:
     """The wait for the briefing, and for closing."""
     started = time.perf_counter()
-    awareness = Awareness(workspace, cache)
-    briefing = awareness.briefing(TASK)
-    waits = time.perf_counter() - started, seconds(awareness.close)
+    repo_context = RepoContext(workspace, cache)
+    briefing = repo_context.briefing(TASK)
+    waits = time.perf_counter() - started, seconds(repo_context.close)
     if "best first" not in briefing:
         print("  (one briefing had no map)")
     return waits
@@ -67,23 +67,23 @@ def measure(folder: Path, count: int) -> None:
     cold = [first_call(workspace, folder / f"cold{run}") for run in range(RUNS)]
     report("briefing, cold", [wait for wait, _ in cold])
     report("briefing, second run", [first_call(workspace, folder / f"cold{run}")[0] for run in range(RUNS)])
-    with closing(Awareness(workspace, cache)) as awareness:
-        index = awareness.index
+    with closing(RepoContext(workspace, cache)) as repo_context:
+        index = repo_context.index
         report("reading everything", [seconds(lambda: index.wait(index.is_idle, time.monotonic() + 900))])
     report("briefing, warm", [first_call(workspace, cache)[0] for _ in range(RUNS)])
     report("close", [wait for _, wait in cold])
-    with closing(Awareness(workspace, cache)) as awareness:
-        awareness.index.wait(awareness.index.is_idle, time.monotonic() + 60)
+    with closing(RepoContext(workspace, cache)) as repo_context:
+        repo_context.index.wait(repo_context.index.is_idle, time.monotonic() + 60)
         steps = []
         for name in names[:100]:
             (workspace / name).touch()
             started = time.perf_counter()
-            awareness.refresh([name])
-            awareness.instructions_for(f"sed -i s/a/b/ {name}", [name])
+            repo_context.refresh([name])
+            repo_context.instructions_for(f"sed -i s/a/b/ {name}", [name])
             steps.append(time.perf_counter() - started)
             time.sleep(0.01)
         report("after an action", steps)
-        report("linked tests", [seconds(lambda: awareness.tests_for(names[:5])) for _ in range(RUNS)])
+        report("linked tests", [seconds(lambda: repo_context.tests_for(names[:5])) for _ in range(RUNS)])
     report("finding checks", [seconds(lambda: discover(workspace)) for _ in range(RUNS)])
     print(f"  {'profile':24} {index.profile.file.stat().st_size / 2**20:.1f} MiB")
 

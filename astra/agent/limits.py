@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
-from astra.base.threads import after
+from astra.base.threads import call_after
 from astra.cancel import Cancel
 from astra.errors import Status, Stop
 from astra.info import Info
@@ -30,7 +30,7 @@ class Limits:
     def clock(self, cancel: Cancel) -> AbstractContextManager[None]:
         """Interrupt whatever is going on when the time is up."""
         reason = Stop(Status.TIME_EXCEEDED, f"Reached the time limit ({self.wall:g} s). Change it with -w.")
-        return after(self.wall, lambda: cancel.request(reason)) if self.wall else nullcontext()
+        return call_after(self.wall, lambda: cancel.request(reason)) if self.wall else nullcontext()
 
 
 class Streak:

@@ -20,12 +20,12 @@ def open_turn(task: Task, request: str | None, *, resumed: bool, direct: bool = 
     state.removed, state.undone, state.news = False, False, ""
     parts += [prompt("answer", request=request) if direct else f"<task>\n{request}\n</task>"] if request else []
     if is_new or resumed:
-        task.awareness.restore(message.content for message in seen if message.role == "user")
+        task.repo_context.restore(message.content for message in seen if message.role == "user")
     if direct and is_new:
         state.unbriefed = True
     elif not direct and (state.unbriefed or is_new):
         state.unbriefed = False
-        parts.append(task.awareness.briefing(request or ""))
+        parts.append(task.repo_context.briefing(request or ""))
     if is_new or state.rules != rules:
         state.rules = rules
         parts.append(rules)

@@ -19,7 +19,7 @@ from astra.models.routing.jev import Jev
 from astra.project.checks.check import Check, is_check
 from astra.project.checks.discovery import custom, discover
 from astra.project.checks.verifier import Verifier
-from astra.project.map.awareness import Awareness
+from astra.project.map.context import RepoContext
 from astra.sandbox.exec.output import Show, clipped
 from astra.storage.sessions.state import TaskState
 from astra.workbench.history.timeline import Author, Checkpoint
@@ -41,7 +41,7 @@ class User(Protocol):
 @dataclass
 class Task:
     workbench: Workbench
-    awareness: Awareness
+    repo_context: RepoContext
     jev: Jev
     user: User | None
     emit: Emit
@@ -64,7 +64,7 @@ class Task:
             self._state.verify = verify
         self.checks = [Check(**check) for check in self._state.checks]
         used = [] if self._settings.no_verify else self.checks
-        self._verifier = Verifier(root, used, self.run_check, self._run_check_at_start, self.awareness.tests_for)
+        self._verifier = Verifier(root, used, self.run_check, self._run_check_at_start, self.repo_context.tests_for)
 
     @property
     def converses(self) -> bool:
@@ -79,7 +79,7 @@ class Task:
 
     def guidance(self, command: str) -> str:
         return "\n\n".join(
-            filter(None, [self.awareness.instructions_for(command, self._changed()), *self.workbench.take_news()])
+            filter(None, [self.repo_context.instructions_for(command, self._changed()), *self.workbench.take_news()])
         )
 
     def review(self, report: str, cancel: Cancel) -> str | None:
@@ -145,13 +145,13 @@ class Task:
             lines.append(f"The plan:\n{Plan.model_validate(state.conversation.plan)}")
         if verdict and verdict.check:
             lines.append(f"The last check, `{verdict.check}`, {verdict.state}.\n{(verdict.detail or '')[:1500]}")
-        self.awareness.restore([context(self._session.messages)[1].content])
+        self.repo_context.restore([context(self._session.messages)[1].content])
         return "\n".join(lines)
 
     def _changed(self) -> list[str]:
         """What has changed since this was last asked. The repository's map is told of it."""
         changed = self.workbench.take_changed()
-        self.awareness.refresh(path for path in changed if path and not path.endswith("/"))
+        self.repo_context.refresh(path for path in changed if path and not path.endswith("/"))
         return changed
 
     def _checkpoints(self, cancel: Cancel, *, everything: bool = False) -> list[Checkpoint]:

@@ -37,13 +37,13 @@ def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
         yield
 
 
-def open_up(folder: Path) -> None:
+def grant_owner_access(folder: Path) -> None:
     """Give the owner the run of a folder that a sandbox has written to. No link is followed."""
     _on_tree(folder, "chmod", "-R", "u+rwX")
 
 
 def remove_tree(folder: Path) -> None:
-    open_up(folder)
+    grant_owner_access(folder)
     _on_tree(folder, "rm", "-rf")
 
 

@@ -40,7 +40,7 @@ def interruptible(*, ctrl_c: bool = True) -> Iterator[Cancel]:
             signal.signal(number, handler)
 
 
-def abruptly(work: Callable[[], T], cancel: Cancel) -> T:
+def run_until_cancelled(work: Callable[[], T], cancel: Cancel) -> T:
     """Do work that knows nothing of `cancel`, such as a prompt, on the main thread. A stop is raised inside it."""
     nudger, report = _nudger(), sys.unraisablehook
     sys.unraisablehook = lambda dropped: None if dropped.exc_value is cancel.reason else report(dropped)

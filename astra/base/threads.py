@@ -142,7 +142,7 @@ def background(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Futur
 
 
 @contextmanager
-def after(seconds: float, work: Callable[[], object]) -> Iterator[None]:
+def call_after(seconds: float, work: Callable[[], object]) -> Iterator[None]:
     """Do `work` on another thread if the block lasts that long."""
     ended = threading.Event()
 
@@ -174,7 +174,7 @@ class Deferred:
         work()
 
 
-def finishes(future: Future[Any], cancel: Cancel, timeout: float | None = None) -> bool:
+def wait_until_done(future: Future[Any], cancel: Cancel, timeout: float | None = None) -> bool:
     """Wait for the work, a cancellation or the timeout, and say whether the work is done."""
     woken: SimpleQueue[object] = SimpleQueue()
     future.add_done_callback(woken.put)
@@ -183,8 +183,8 @@ def finishes(future: Future[Any], cancel: Cancel, timeout: float | None = None) 
     return future.done()
 
 
-def result(future: Future[T], cancel: Cancel) -> T:
+def wait_for(future: Future[T], cancel: Cancel) -> T:
     """The work's result, unless it is cancelled first. The thread is then left to end by itself."""
-    if not finishes(future, cancel):
+    if not wait_until_done(future, cancel):
         cancel.check()
     return future.result()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from astra.base.callbacks import discard
-from astra.base.signals import abruptly, interruptible
+from astra.base.signals import interruptible, run_until_cancelled
 from astra.base.text import counted, listed, size, visible
 from astra.cancel import Cancel
 from astra.cli.common import AsJson, Id, ask, has_terminal, print_notice, say, show
@@ -119,7 +119,7 @@ def replay(
 
 def _ask(cancel: Cancel, question: str) -> bool:
     try:
-        return abruptly(partial(ask, question), cancel)
+        return run_until_cancelled(partial(ask, question), cancel)
     except (typer.Abort, Stop) as end:
         raise Stop(end.status if isinstance(end, Stop) else Status.INTERRUPTED, "Nothing was replayed.") from None
 

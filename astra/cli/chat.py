@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from astra.base.signals import abruptly, interruptible
+from astra.base.signals import interruptible, run_until_cancelled
 from astra.cli.common import has_terminal, say
 from astra.cli.options import LOOP, MODEL, SANDBOX, Flags, with_flags
 from astra.errors import UsageError
@@ -42,7 +42,7 @@ def converse(flags: Flags, workspace: Path | None, resume: str | None, *, plain:
             if is_plain:
                 from astra.frontends.chat.repl import Repl
 
-                code = abruptly(Repl(conversation).run, stop)
+                code = run_until_cancelled(Repl(conversation).run, stop)
             else:
                 from astra.frontends.tui.app import run_app
 

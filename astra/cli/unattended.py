@@ -7,7 +7,7 @@ from pathlib import Path
 
 import typer
 
-from astra.base.signals import abruptly, interruptible
+from astra.base.signals import interruptible, run_until_cancelled
 from astra.cli.common import ask, has_terminal, show
 from astra.cli.options import Flags
 from astra.events import Event
@@ -64,7 +64,7 @@ class UnattendedCommand:
         with interruptible() as cancel, ExitStack() as stack:
             stack.callback(progress.rest)
             try:
-                run, endpoint = abruptly(prepare, cancel)
+                run, endpoint = run_until_cancelled(prepare, cancel)
                 end = run.finish(endpoint, cancel, confirm if has_terminal() else None)
             except Exception as error:
                 with interruptible():  # So that a second Ctrl-C does not cost the files.

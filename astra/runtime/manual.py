@@ -9,7 +9,7 @@ from functools import partial
 from astra.agent import briefing, transcript
 from astra.agent.acting import in_sight
 from astra.base.redaction import Redactor
-from astra.base.threads import result as wait_for
+from astra.base.threads import wait_for
 from astra.cancel import Cancel
 from astra.errors import Status
 from astra.events import ActionStarted, StepStarted

@@ -17,7 +17,7 @@ from astra.agent.trace import Tracer
 from astra.agent.window import Window
 from astra.base.callbacks import discard
 from astra.base.redaction import Redactor
-from astra.base.threads import result
+from astra.base.threads import wait_for
 from astra.cancel import Cancel
 from astra.errors import AstraError, Status, Stop
 from astra.events import Emit, Event, Notice, Replied, Requested, RunFinished, RunStarted
@@ -25,7 +25,7 @@ from astra.messages import Extra, Message, Result
 from astra.models.base import Model, SideUsage
 from astra.models.endpoint import Endpoint
 from astra.models.routing.jev import Jev, Route, Switches
-from astra.project.map.awareness import Awareness
+from astra.project.map.context import RepoContext
 from astra.runtime.model import open_model
 from astra.sandbox.engine.client import Engine
 from astra.settings import Settings
@@ -131,7 +131,7 @@ class Run:
         """Begin a turn. An unattended run goes on as soon as its sandbox can be described, and a chat once it runs."""
         starting = self.start(cancel)
         if self.user:
-            result(starting, cancel)
+            wait_for(starting, cancel)
         self.workbench.describe(cancel)
         self._is_awake = True
 
@@ -148,7 +148,7 @@ class Run:
         # Trying the nearest tests first would cost a user who approves each command a second question.
         whole_check = bool(self.user) and not self.settings.yolo
         return Task(
-            self.workbench, self.awareness, self.jev, self.user, self.emit, self.run_on, whole_check=whole_check
+            self.workbench, self.repo_context, self.jev, self.user, self.emit, self.run_on, whole_check=whole_check
         )
 
     def window(self, task: Task) -> Window:
@@ -178,13 +178,13 @@ class Run:
         return model
 
     @cached_property
-    def awareness(self) -> Awareness:
-        return self._aware(self.home.folder / "cache/profiles")
+    def repo_context(self) -> RepoContext:
+        return self._open_repo_context(self.home.folder / "cache/profiles")
 
-    def _aware(self, cache: Path) -> Awareness:
-        awareness = Awareness(self.workbench.source, cache, self.emit, lambda: self.workbench.hidden)
-        self._exit.callback(awareness.close)
-        return awareness
+    def _open_repo_context(self, cache: Path) -> RepoContext:
+        repo_context = RepoContext(self.workbench.source, cache, self.emit, lambda: self.workbench.hidden)
+        self._exit.callback(repo_context.close)
+        return repo_context
 
     def _begin(self, text: str | None, route: Route | None, cancel: Cancel) -> Task:
         session, info = self.session, self.session.info
@@ -195,7 +195,7 @@ class Run:
         self.workbench.begin_turn(self.settings.model_copy(update={"plan": plans}))
         self.start(cancel)
         if not self.settings.on_copy:  # A copy is not there to read yet.
-            self.awareness  # noqa: B018
+            self.repo_context  # noqa: B018
         if (choose := getattr(self.model, "choose", None)) and not (plans or is_direct):
             choose(text or info.task or "", self.emit, cancel)
         self.wake(cancel)

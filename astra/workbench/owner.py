@@ -16,7 +16,7 @@ from enum import Enum, auto
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
 
-from astra.base.threads import Scope, finishes
+from astra.base.threads import Scope, wait_until_done
 from astra.cancel import Cancel
 from astra.errors import AstraError, SandboxError
 from astra.events import Emit, Notice
@@ -76,7 +76,7 @@ class OwnerThread:
     def ask(self, work: Callable[[], T], cancel: Cancel) -> T:
         """A request that is cancelled while it waits is withdrawn. One that has begun must heed `cancel` itself."""
         future = self.submit(work)
-        if not finishes(future, cancel) and future.cancel():
+        if not wait_until_done(future, cancel) and future.cancel():
             cancel.check()
         return future.result()
 

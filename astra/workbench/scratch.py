@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from astra.base.threads import result
+from astra.base.threads import wait_for
 from astra.cancel import Cancel
 from astra.sandbox.engine.snapshots import Snapshots
 from astra.settings import Settings
@@ -47,5 +47,5 @@ def scratch_workbench(
         workbench = stack.enter_context(
             closing(assemble(context, session, settings.model_copy(update={"setup": "none"})))
         )
-        result(workbench.start(cancel), cancel)
+        wait_for(workbench.start(cancel), cancel)
         yield workbench

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from astra.base.threads import background, result
+from astra.base.threads import background, wait_for
 from astra.cancel import Cancel
 from astra.sandbox.engine import images
 from astra.sandbox.exec.shell import ROOT
@@ -16,7 +16,7 @@ def prepare(parts: Parts, cancel: Cancel) -> Prepared:
     workspace, session, spec = parts.workspace, parts.workspace.session, parts.spec
     if not session.state.sandbox.container or session.state.sandbox.had_another_image(spec.image):
         # A pull or a build can take minutes, and must heed Ctrl-C.
-        result(background(images.ensure, parts.engine, spec.image, parts.emit), cancel)
+        wait_for(background(images.ensure, parts.engine, spec.image, parts.emit), cancel)
     # A rootless engine maps the container's root to its own user, and every other id to one that owns nothing.
     is_rootless = parts.engine.has("rootless")
     user = spec.user or (ROOT if is_rootless else workspace.default_user())

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from astra.base.callbacks import discard
-from astra.base.threads import result
+from astra.base.threads import wait_for
 from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop
 from astra.info import SandboxInfo
@@ -104,9 +104,9 @@ class Workbench:
 
     def describe(self, cancel: Cancel) -> Facts:
         """Wait until the model can be told about its sandbox, which is often before that has started."""
-        self.facts, survey = result(self._described, cancel)
+        self.facts, survey = wait_for(self._described, cancel)
         if survey:
-            result(survey, cancel)
+            wait_for(survey, cancel)
         return self.facts
 
     def begin_turn(self, settings: Settings) -> None:

@@ -6,7 +6,7 @@ import pytest
 PROGRAM = """
 import contextlib, ctypes, functools, operator, os, signal, threading, time
 from astra.errors import Stop
-from astra.base.signals import abruptly
+from astra.base.signals import run_until_cancelled
 from astra.base.signals import interruptible
 
 libc = ctypes.CDLL(None)
@@ -79,8 +79,8 @@ def test_a_signal_that_lands_on_another_thread_stops_the_wait():
     ],
 )
 def test_a_signal_stops_blocked_work_wherever_it_lands(moment):
-    assert printed(f"abruptly({moment}, cancel)") == "Stopped by SIGTERM.\n"
+    assert printed(f"run_until_cancelled({moment}, cancel)") == "Stopped by SIGTERM.\n"
 
 
 def test_clean_up_runs_to_its_end():
-    assert printed("abruptly(with_a_slow_clean_up, cancel)") == "Cleaned up.\nStopped by SIGTERM.\n"
+    assert printed("run_until_cancelled(with_a_slow_clean_up, cancel)") == "Cleaned up.\nStopped by SIGTERM.\n"

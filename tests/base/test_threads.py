@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from astra.base.threads import Deferred, Scope, WarningScope, after, background
+from astra.base.threads import Deferred, Scope, WarningScope, background, call_after
 from astra.errors import UsageError
 
 
@@ -120,8 +120,8 @@ def test_each_kind_of_failure_is_one_warning_until_the_scope_closes():
 
 def test_an_alarm_goes_off_only_in_a_long_block_and_passes_on_its_failure():
     rung = threading.Event()
-    with after(3600, rung.set):
+    with call_after(3600, rung.set):
         pass
     assert not rung.is_set()
-    with pytest.raises(ZeroDivisionError), after(0.01, lambda: rung.set() or 1 / 0):
+    with pytest.raises(ZeroDivisionError), call_after(0.01, lambda: rung.set() or 1 / 0):
         rung.wait(60)

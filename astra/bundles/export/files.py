@@ -16,9 +16,9 @@ from astra.bundles.format.repository import Captured, capture
 from astra.events import Emit, Notice
 from astra.storage.trees import objects
 from astra.storage.trees.changes import Change
-from astra.storage.trees.copies import amended
+from astra.storage.trees.copies import with_entries
 from astra.storage.trees.objects import EMPTY_FILE, Entry
-from astra.storage.trees.rules import git_folder, lineage
+from astra.storage.trees.rules import git_folder, parents_and_self
 from astra.workbench.git.private_git import PrivateGit
 from astra.workbench.guard import ignore_rules
 from astra.workbench.guard.credentials import holds_credential, is_credential_path
@@ -44,7 +44,7 @@ class Shareable:
         self._tracked = {path for captured in self.repositories for path in captured.tracked}
         # As git sees it, no rule covers a tracked file, or a folder that holds one.
         folders = {path.rpartition("/")[0] for path in self._tracked}
-        kept = self._tracked.union(*map(lineage, folders))
+        kept = self._tracked.union(*map(parents_and_self, folders))
         others = ((path, entry) for path, entry in (*self._start.items(), *edits, *made) if path not in kept)
         self.ignored = ignore_rules.ignored(others, rules, self._workspace)
         users = (*self._start.items(), *edits)
@@ -92,7 +92,7 @@ class Shareable:
 
     def unseen(self, changes: Iterable[Change]) -> list[str]:
         """The ignored paths among these, each folder standing for all that it holds."""
-        tops = (next((part for part in lineage(c.path) if part in self.ignored), None) for c in changes)
+        tops = (next((part for part in parents_and_self(c.path) if part in self.ignored), None) for c in changes)
         return sorted(set(filter(None, tops)))
 
     def left_out(self) -> list[str]:
@@ -110,7 +110,7 @@ class Shareable:
                     size, id = objects.put_content(batch.put, io.BytesIO(data).read, len(data))
                     entries[f"git/{position}/{name}"] = Entry(EMPTY_FILE.mode, size, id)
             batch.flush()
-            return amended(self._store, owner, objects.EMPTY, entries)
+            return with_entries(self._store, owner, objects.EMPTY, entries)
 
     def _takes(self, path: str, entry: Entry) -> bool:
         if not (entry.id and self.shows(path)):

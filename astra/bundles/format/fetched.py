@@ -13,7 +13,7 @@ from astra.bundles.format.archive import Bundle
 from astra.bundles.format.manifest import BadBundleError
 from astra.project.command_hints import simple_commands
 from astra.storage.trees.changes import Change
-from astra.storage.trees.copies import changed
+from astra.storage.trees.copies import with_changes
 from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.store import Store
 from astra.storage.trees.tar import members, write_tar
@@ -51,7 +51,7 @@ def parts(store: Store, owner: str, number: int, fetched: Fetched, uid: int) -> 
     deleted += (f"{WORKSPACE}/{change.path}" for change in changes if change.before and not change.is_folder)
     deleted += (f"{WORKSPACE}/{change.path}" for change in changes if not change.after and change.is_folder)
     tars = [store.chunks(delta.written)] if delta.written else []
-    tars.append(write_tar(store, changed(store, owner, EMPTY, changes), under=WORKSPACE[1:], uid=uid, gid=uid))
+    tars.append(write_tar(store, with_changes(store, owner, EMPTY, changes), under=WORKSPACE[1:], uid=uid, gid=uid))
     gone = os.fsencode("\0".join(filter(_may_travel, deleted)))
     return [(f"fetched/{number}.tar", _rewritten(tars)), (f"fetched/{number}.deleted", [gone])]
 

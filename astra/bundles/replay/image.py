@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from astra.base.threads import background, result
+from astra.base.threads import background, wait_for
 from astra.bundles.format import image
 from astra.bundles.format.archive import Bundle
 from astra.bundles.format.manifest import BadBundleError, Image
@@ -27,7 +27,7 @@ def obtained(
     """The engine's description of the image. One that is loaded from the bundle goes again, unless it is kept."""
 
     def ensure(name: str | None) -> _Found:
-        return result(background(images.ensure, engine, name, emit), cancel)
+        return wait_for(background(images.ensure, engine, name, emit), cancel)
 
     wanted, before = bundle.manifest.environment.image, transfer.known(engine)
     if name := consent.flags.get("image"):

@@ -18,9 +18,9 @@ from astra.runtime.manual import Manual
 from astra.sandbox.exec.packages import requested
 from astra.settings import Settings
 from astra.storage.trees.changes import Change, between
-from astra.storage.trees.copies import amended
+from astra.storage.trees.copies import with_entries
 from astra.storage.trees.objects import EMPTY, Entry
-from astra.storage.trees.rules import DRAFT, lineage
+from astra.storage.trees.rules import DRAFT, parents_and_self
 from astra.storage.trees.writer import write
 from astra.workbench.workspace.migration import was_out_of_sight
 
@@ -104,7 +104,7 @@ class Player:
         shown = {
             path: entry
             for path, entry in changed.items()
-            if not selection.is_private(path) and unseen.isdisjoint(lineage(path))
+            if not selection.is_private(path) and unseen.isdisjoint(parents_and_self(path))
         }
         # Ignored files were left out of the bundle, so a build may well make some that it did not have to make then.
         for path in self._files.ignored([path for path in shown if path not in step.files]):
@@ -138,7 +138,7 @@ class Player:
         if edits:
             self._workbench.checkpoints(self._cancel)
             trees, now = self._timeline.trees, self._timeline.sides.base
-            changes = between(trees, now, amended(trees, self._manual.session.id, now, edits))
+            changes = between(trees, now, with_entries(trees, self._manual.session.id, now, edits))
             changes = [change for change in changes if not (change.is_folder and change.before and change.after)]
             write(trees, self._workbench.source, changes, f"{DRAFT}replay")
 

@@ -11,7 +11,7 @@ from typing import Any, cast
 import ray
 
 from astra.base.callbacks import discard
-from astra.base.threads import background, finishes
+from astra.base.threads import background, wait_until_done
 from astra.cancel import Cancel
 from astra.errors import AstraError, SandboxError, Stop, UsageError
 from astra.frontends.batch import packed_workspace
@@ -94,7 +94,7 @@ def _perform(
                 order = replace(order, unpacked=str(folder))
             work = background(worker.perform, order, ledger, cancel)
             stack.callback(work.exception)
-            while not finishes(work, Cancel(), _GLANCE):
+            while not wait_until_done(work, Cancel(), _GLANCE):
                 if status := ledger.standing().halted:
                     cancel.request(Stop(status, "The batch was stopped."))
             return work.result()

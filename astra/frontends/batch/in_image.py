@@ -6,7 +6,7 @@ from astra.agent.task import Task
 from astra.cancel import Cancel
 from astra.info import Verification
 from astra.project.checks.failures import read_outcome
-from astra.project.map.awareness import Awareness
+from astra.project.map.context import RepoContext
 
 
 class ImageTask(Task):
@@ -30,7 +30,7 @@ class ImageTask(Task):
         return Verification(state=outcome.state, check=check.label, detail=detail, failures=list(outcome.failing))
 
 
-class Unaware(Awareness):
+class NoRepoContext(RepoContext):
     def __init__(self) -> None:
         pass
 

@@ -4,8 +4,8 @@ from functools import cached_property
 
 from astra.agent.task import Task
 from astra.cancel import Cancel
-from astra.frontends.batch.in_image import ImageTask, Unaware
-from astra.project.map.awareness import Awareness
+from astra.frontends.batch.in_image import ImageTask, NoRepoContext
+from astra.project.map.context import RepoContext
 from astra.runtime.run import Run
 from astra.workbench.history.ignored import patch_of
 
@@ -20,9 +20,9 @@ class CopyRun(Run):
         return b"".join(patch_of(self.workbench.timeline))
 
     @cached_property
-    def awareness(self) -> Awareness:
+    def repo_context(self) -> RepoContext:
         """Its profile goes with the copy, which no later run will see."""
-        return self._aware(self.workbench.folder / "profile")
+        return self._open_repo_context(self.workbench.folder / "profile")
 
 
 class ImageRun(Run):
@@ -34,8 +34,8 @@ class ImageRun(Run):
             return self.workbench.patch()
 
     @cached_property
-    def awareness(self) -> Awareness:
-        return Unaware()
+    def repo_context(self) -> RepoContext:
+        return NoRepoContext()
 
     def task(self) -> Task:
-        return ImageTask(self.workbench, self.awareness, self.jev, None, self.emit, self.run_on)
+        return ImageTask(self.workbench, self.repo_context, self.jev, None, self.emit, self.run_on)

@@ -5,8 +5,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from astra.base.threads import background
-from astra.base.threads import result as wait_for
+from astra.base.threads import background, wait_for
 from astra.cancel import Cancel
 from astra.errors import AstraError
 from astra.frontends.batch.ledger import Ledger

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 
 from astra.base.text import counted, listed
-from astra.base.threads import after
+from astra.base.threads import call_after
 from astra.events import Notice
 from astra.frontends.chat.controller import Chat
 from astra.frontends.console.summary import totals
 
 
 def leave(chat: Chat, say: Callable[[str], object]) -> None:
-    with after(1, lambda: say("Saving the session…")):
+    with call_after(1, lambda: say("Saving the session…")):
         chat.close()
     for line in _last_words(chat):
         say(line)

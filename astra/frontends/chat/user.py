@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from astra.agent.approval.questions import Answer, Card, Menu, Question, Secret
 from astra.base.config import read_config, update_config
-from astra.base.threads import finishes
+from astra.base.threads import wait_until_done
 from astra.cancel import Cancel
 from astra.errors import AstraError
 from astra.events import Emit, Notice
@@ -79,7 +79,7 @@ class InteractiveUser:
     def _put(self, question: Question, cancel: Cancel) -> Any:
         asked = Asked(question)
         self._emit(asked)
-        finishes(asked.future, cancel)
+        wait_until_done(asked.future, cancel)
         return None if asked.future.cancel() else asked.future.result()
 
 

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from astra.base.threads import background, result
+from astra.base.threads import background, wait_for
 from astra.cancel import Cancel
 from astra.errors import AstraError, Status, Stop
 from astra.events import Emit, Notice
@@ -41,7 +41,7 @@ class TrialRunner:
     def prepare(self) -> None:
         """Fail once, and before anything is recorded, if there is no engine or no image."""
         with closing(Engine()) as engine:
-            result(background(images.ensure, engine, self.sandbox["image"], self.emit), self.cancel)
+            wait_for(background(images.ensure, engine, self.sandbox["image"], self.emit), self.cancel)
 
     def run(self, run: EvalRun, trials: Sequence[Trial]) -> EvalRun:
         run.planned, began = len(trials), time.monotonic()

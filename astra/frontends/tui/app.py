@@ -13,7 +13,7 @@ from textual.containers import Horizontal, Vertical
 from textual.message import Message
 from textual.widgets import Static
 
-from astra.base.signals import abruptly
+from astra.base.signals import run_until_cancelled
 from astra.base.threads import WarningScope
 from astra.cancel import Cancel
 from astra.errors import Stop
@@ -146,7 +146,7 @@ class Astra(App[int], inherit_bindings=False):
     def _hand_over(self, takeover: Takeover) -> None:
         try:
             with self.suspend(), suppress(Stop):  # The next tick answers it.
-                abruptly(lambda: takeover.run(sys.stdout.write), self._stop)
+                run_until_cancelled(lambda: takeover.run(sys.stdout.write), self._stop)
         except SuspendNotSupported as error:
             takeover.future.set_exception(error)
 

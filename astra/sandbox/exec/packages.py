@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from astra.base.threads import background, finishes
+from astra.base.threads import background, wait_until_done
 from astra.cancel import Cancel
 from astra.messages import Result
 from astra.sandbox.exec.output import Output, Show
@@ -43,7 +43,7 @@ def install(
     text = f"({exports}; set -- {shlex.join(names)}\n{script('install')}) 2>&1"
     sandbox.touched_by_root()
     work = background(sandbox.running.root_shell.stream, "eval", text, sink=output.feed, timeout=None)
-    if finishes(work, cancel, timeout):
+    if wait_until_done(work, cancel, timeout):
         with suppress(ShellCallError):
             work.result()
             return Result(output.finish(), 0)

@@ -9,7 +9,7 @@ from typing import IO
 
 from astra.base.mounts import WORKSPACE
 from astra.base.text import size
-from astra.base.threads import background, finishes
+from astra.base.threads import background, wait_until_done
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.messages import Result
@@ -99,7 +99,7 @@ class RunningContainer:
         output = Output(max_output or self._spec.max_output, show, self._spec.redactor)
         self.is_idle = False
         job = self.runner.start(script, output.feed)
-        if not finishes(job.ended, cancel, timeout):
+        if not wait_until_done(job.ended, cancel, timeout):
             cause = "was interrupted" if cancel.reason else f"timed out after {timeout:g} seconds"
             exception = f"The action {cause}, and all that it started was killed."
         elif ended := job.ended.result():
@@ -160,7 +160,7 @@ class RunningContainer:
             shell.close()
 
     def _kill(self, job: RunningAction) -> None:
-        finishes(job.begun, Cancel(), timeout=1)
+        wait_until_done(job.begun, Cancel(), timeout=1)
         for _ in range(2):  # The action may have stopped or killed the first process-control shell.
             with suppress(ShellLostError):
                 process = job.begun.result() if job.begun.done() else None
@@ -168,11 +168,11 @@ class RunningContainer:
                 break
         else:
             self.broken = True
-        if finishes(job.ended, Cancel(), timeout=0 if self.broken else 1) and job.ended.result():
+        if wait_until_done(job.ended, Cancel(), timeout=0 if self.broken else 1) and job.ended.result():
             self.runner.release()
         else:
             self.runner.close()
-            finishes(job.ended, Cancel(), timeout=1)
+            wait_until_done(job.ended, Cancel(), timeout=1)
 
     def _why_unusable(self, folder: Path) -> str:
         if self.container.engine.has("selinux"):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from astra.base.callbacks import discard
 from astra.base.mounts import PRIVATE
-from astra.base.threads import WarningScope, finishes
+from astra.base.threads import WarningScope, wait_until_done
 from astra.cancel import Cancel
 from astra.errors import AstraError
 from astra.events import Emit, Notice
@@ -84,7 +84,7 @@ class Network:
             return None
         if self._relay.done() and not self._serves(self._relay):
             self.attach(self._container)
-        if not finishes(self._relay, cancel):
+        if not wait_until_done(self._relay, cancel):
             cancel.check()
         try:
             relay = self._relay.result()
@@ -117,7 +117,7 @@ class Network:
         """Cut every connection and end the relay. A sidecar's image is not waited for, and will not be used."""
         self._container = None
         if self._relay:
-            finishes(self._relay, Cancel(), timeout=0 if self._is_building else 10)
+            wait_until_done(self._relay, Cancel(), timeout=0 if self._is_building else 10)
             self._relay.add_done_callback(_close)
         self._scope.close()
 

@@ -21,18 +21,18 @@ def materialise(store: Store, tree: str, folder: Path) -> None:
     FolderBuilder(store, folder, live.owner_of(folder.stat()), Cancel()).change(objects.EMPTY, tree)
 
 
-def changed(store: Store, owner: str, tree: str, changes: Iterable[Change]) -> str:
+def with_changes(store: Store, owner: str, tree: str, changes: Iterable[Change]) -> str:
     """Pin `tree` with the outcome of each change in it, whatever the path held before."""
-    return amended(store, owner, tree, {change.path: change.after for change in changes})
+    return with_entries(store, owner, tree, {change.path: change.after for change in changes})
 
 
-def grafted(store: Store, owner: str, tree: str, edits: Mapping[str, Entry | None]) -> str:
-    """As `amended`, except that a folder comes with all that it holds."""
+def with_subtrees(store: Store, owner: str, tree: str, edits: Mapping[str, Entry | None]) -> str:
+    """As `with_entries`, except that a folder comes with all that it holds."""
     with store.writing(owner) as batch:
         return batch.pin(_amend(store, batch.put, tree, edits, graft=True))
 
 
-def amended(store: Store, owner: str, tree: str, edits: Mapping[str, Entry | None]) -> str:
+def with_entries(store: Store, owner: str, tree: str, edits: Mapping[str, Entry | None]) -> str:
     """Pin `tree` with each path set to its entry, or removed. A folder keeps what it holds; missing ones are made."""
     if not edits:
         return tree

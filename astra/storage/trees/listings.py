@@ -53,7 +53,7 @@ class Listings:
     def links(self) -> set[str]:
         return {prefix + name for prefix, listing in self.folders.items() for name in listing.links}
 
-    def doubt(self, path: str) -> None:
+    def mark_stale(self, path: str) -> None:
         """Have the folder that holds `path` listed again. A write through a hard link raises no event there."""
         self._doubted.add(parent_of(f"{path}/"))
 

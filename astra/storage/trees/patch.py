@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from astra.storage.trees.changes import Change
 from astra.storage.trees.objects import Entry
-from astra.storage.trees.rules import git_folder, lineage
+from astra.storage.trees.rules import git_folder, parents_and_self
 from astra.storage.trees.scratch import scratch_git
 from astra.storage.trees.store import Store
 
@@ -66,7 +66,7 @@ def _batches(changes: Iterable[Change]) -> Iterator[list[Change]]:
         before, after = (None if entry and entry.is_folder else entry for entry in (change.before, change.after))
         if not (before or after) or not change.recorded or git_folder(change.path):
             continue
-        if size > _BATCH_BYTES or not batch.keys().isdisjoint(lineage(change.path)):
+        if size > _BATCH_BYTES or not batch.keys().isdisjoint(parents_and_self(change.path)):
             yield list(batch.values())
             batch, size = {}, 0
         batch[change.path] = Change(change.path, before, after)

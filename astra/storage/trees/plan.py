@@ -5,10 +5,10 @@ from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from astra.storage.trees.changes import Change
-from astra.storage.trees.copies import amended
+from astra.storage.trees.copies import with_entries
 from astra.storage.trees.merge import MERGE_BYTES, merge_trees
 from astra.storage.trees.objects import EMPTY, EMPTY_FOLDER, Entry, put_content
-from astra.storage.trees.rules import lineage
+from astra.storage.trees.rules import parents_and_self
 from astra.storage.trees.store import Store
 from astra.storage.trees.streams import as_file
 
@@ -40,15 +40,19 @@ def merge_changes(store: Store, owner: str, tree: str, changes: Sequence[Change]
             clashes[change.path] = "it was too large or unreadable, so one of its versions is not recorded"
     for series in zip_longest(*by_path.values()):  # A path may change more than once.
         for due in _rounds([change for change in series if change]):
-            folders = dict.fromkeys((part for change in due for part in lineage(change.path)[:-1]), EMPTY_FOLDER)
-            before = amended(store, owner, EMPTY, folders | {change.path: change.before for change in due})
+            folders = dict.fromkeys(
+                (part for change in due for part in parents_and_self(change.path)[:-1]), EMPTY_FOLDER
+            )
+            before = with_entries(store, owner, EMPTY, folders | {change.path: change.before for change in due})
             after = _stored(store, owner, folders | {change.path: change.after for change in due})
             tree, more = merge_trees(store, owner, before, tree, after)
             clashes |= more
     return tree, clashes
 
 
-def steps_of(outcome: Sequence[Change], asked: Sequence[Change], clashes: Mapping[str, str]) -> list[PlannedChange]:
+def planned_changes(
+    outcome: Sequence[Change], asked: Sequence[Change], clashes: Mapping[str, str]
+) -> list[PlannedChange]:
     """`outcome` is what will happen of the changes that were `asked` for."""
     known = {change.after.id for change in asked if change.after}
     steps = {path: PlannedChange(path, "keep", None, None, reason) for path, reason in clashes.items()}
@@ -66,7 +70,7 @@ def _stored(store: Store, owner: str, entries: Mapping[str, Entry | None]) -> st
             if entry and entry.is_file and entry.size <= 2 * MERGE_BYTES:
                 put_content(batch.put, as_file(store.chunks(entry.id)).read, entry.size)
         batch.flush()
-        return amended(store, owner, EMPTY, entries)
+        return with_entries(store, owner, EMPTY, entries)
 
 
 def _rounds(changes: Sequence[Change]) -> Iterator[Sequence[Change]]:
@@ -82,7 +86,7 @@ def _rounds(changes: Sequence[Change]) -> Iterator[Sequence[Change]]:
 
 def _beneath_files(entries: Mapping[str, Entry | None]) -> set[str]:
     files = {path for path, entry in entries.items() if entry and not entry.is_folder}
-    return {path for path, entry in entries.items() if entry and not files.isdisjoint(lineage(path)[:-1])}
+    return {path for path, entry in entries.items() if entry and not files.isdisjoint(parents_and_self(path)[:-1])}
 
 
 def _with_known_start(store: Store, tree: str, change: Change) -> Change:

@@ -15,7 +15,7 @@ from astra.storage.trees.objects import CHUNK_SIZE, Entry, Put
 from astra.storage.trees.rules import Filter, TreeLimits
 from astra.storage.trees.stamps import is_settled, stamp
 
-UNSTILL = "still being written"
+BEING_WRITTEN = "still being written"
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _ATTEMPTS = 3
 
@@ -46,12 +46,12 @@ class Reader:
         """`due` says of each name whether to vet it. There is no `folder` if it has moved since it was `listed`."""
         found = Found()
         if folder is None:
-            found.unread = dict.fromkeys(due, UNSTILL)
+            found.unread = dict.fromkeys(due, BEING_WRITTEN)
             return found
         for name, is_doubtful in due.items():
             self._cancel.check()
             for _ in range(_ATTEMPTS):
-                if (reason := self._attempt(folder, prefix, name, is_doubtful, found)) != UNSTILL:
+                if (reason := self._attempt(folder, prefix, name, is_doubtful, found)) != BEING_WRITTEN:
                     break
             if reason:
                 found.unread[name] = reason
@@ -63,7 +63,7 @@ class Reader:
                 for name in names:
                     found.entries.pop(name, None)
                     found.stamps.pop(name, None)
-                    found.unread.setdefault(name, UNSTILL)
+                    found.unread.setdefault(name, BEING_WRITTEN)
         found.plain &= found.entries.keys()
         return found
 
@@ -86,7 +86,7 @@ class Reader:
         except _UnreadError as error:
             return str(error)
         except OSError as error:
-            return UNSTILL if error.errno == errno.EINVAL else f"unreadable ({error.strerror})"
+            return BEING_WRITTEN if error.errno == errno.EINVAL else f"unreadable ({error.strerror})"
         return ""
 
     def _link(self, folder: int, prefix: str, name: str, is_doubtful: bool, found: Found) -> None:
@@ -101,7 +101,7 @@ class Reader:
         now, status = time.time_ns(), os.fstat(descriptor)
         size, before = status.st_size, stamp(status)
         if not stat.S_ISREG(status.st_mode):
-            raise _UnreadError(UNSTILL)
+            raise _UnreadError(BEING_WRITTEN)
         head = os.read(descriptor, min(size, CHUNK_SIZE))
         if is_doubtful and not self._passes(prefix, name, head, found):
             return
@@ -111,7 +111,7 @@ class Reader:
             self._admit(status)
             length, id = objects.put_content(self._put, partial(self._next, descriptor, [head]), size)
         if length != size or stamp(os.fstat(descriptor)) != before:
-            raise _UnreadError(UNSTILL)
+            raise _UnreadError(BEING_WRITTEN)
         found.entries[name] = Entry(objects.kept_mode(status.st_mode), size, id)
         if head.startswith(sqlite.MAGIC):
             found.databases.add(name)

@@ -62,7 +62,7 @@ def git_folder(path: str) -> str:
     return next(("/".join(names[: depth + 1]) for depth, name in enumerate(names) if name.lower() == ".git"), "")
 
 
-def lineage(path: str) -> list[str]:
+def parents_and_self(path: str) -> list[str]:
     """`a/b/c` gives `a`, `a/b` and `a/b/c`."""
     paths = [path]
     while path := path.rpartition("/")[0]:
@@ -72,4 +72,4 @@ def lineage(path: str) -> list[str]:
 
 def is_within(path: str, places: Set[str]) -> bool:
     """Whether `path` is one of `places`, or lies beneath one."""
-    return bool(places) and not places.isdisjoint(lineage(path))
+    return bool(places) and not places.isdisjoint(parents_and_self(path))

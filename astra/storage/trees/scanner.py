@@ -12,7 +12,7 @@ from astra.cancel import Cancel
 from astra.storage.trees import objects, sqlite
 from astra.storage.trees.listings import Listings, parent_of
 from astra.storage.trees.objects import EMPTY, Entry
-from astra.storage.trees.reader import UNSTILL, Reader
+from astra.storage.trees.reader import BEING_WRITTEN, Reader
 from astra.storage.trees.rules import DRAFT, Filter, TreeLimits
 from astra.storage.trees.store import Store, WriteBatch
 
@@ -107,7 +107,7 @@ class Scanner:
                 self._trees = recorded  # The rest may not have reached the store.
                 raise
         tree = self._trees[""]
-        self.invalidate([prefix for prefix, names in self._unread.items() if UNSTILL in names.values()])
+        self.invalidate([prefix for prefix, names in self._unread.items() if BEING_WRITTEN in names.values()])
         return tree
 
     def close(self) -> None:

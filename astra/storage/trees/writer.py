@@ -13,10 +13,10 @@ from astra.storage.trees import drafts, live, sqlite
 from astra.storage.trees.changes import Change
 from astra.storage.trees.objects import Entry
 from astra.storage.trees.progress import Phase, WriteProgress
-from astra.storage.trees.rules import lineage
+from astra.storage.trees.rules import parents_and_self
 from astra.storage.trees.store import Store
 
-MOVED = "it has just changed"
+JUST_CHANGED = "it has just changed"
 COLLIDES = "another name there differs only in letter case or Unicode form"
 OPEN = "a program has it open"
 OCCUPIED = "its folder holds files that astra leaves alone"
@@ -71,7 +71,7 @@ class _Writer:
                 self._progress.note(phase, change.path)
 
     def _reason_above(self, path: str) -> str:
-        return next((self.failures[at] for at in lineage(path) if at in self.failures), "")
+        return next((self.failures[at] for at in parents_and_self(path) if at in self.failures), "")
 
     def _attempt(self, work: _Work, change: Change) -> str:
         """Returns why the work could not be done, if it could not."""
@@ -84,7 +84,7 @@ class _Writer:
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EEXIST):
                 return f"it could not be written ({error.strerror})"
-            return MOVED if work == self.put else ""
+            return JUST_CHANGED if work == self.put else ""
         return ""
 
     def check_database(self, folder: int, name: str, change: Change) -> None:
@@ -94,7 +94,9 @@ class _Writer:
             raise _RefusedError(OPEN)
         for journal in sqlite.members(database)[1:]:
             if (found := drafts.entry_at(folder, journal)) and not self._is_stored(found):
-                raise _RefusedError(MOVED)  # SQLite would play that journal back into a database that it does not fit.
+                raise _RefusedError(
+                    JUST_CHANGED
+                )  # SQLite would play that journal back into a database that it does not fit.
 
     def keep_databases_whole(self, changes: Sequence[Change]) -> None:
         """If one of a database's files has just changed, none of them is written."""
@@ -127,7 +129,7 @@ class _Writer:
             elif not (wanted.is_folder or found == wanted):
                 if status and live.is_open_elsewhere(folder, name, for_writing=True):
                     # What that program writes from now on would go to a file that no longer has a name.
-                    raise _RefusedError(MOVED if status.st_mtime > time.time() - 1 else OPEN)
+                    raise _RefusedError(JUST_CHANGED if status.st_mtime > time.time() - 1 else OPEN)
                 # Even a change of mode makes a new file: the old one may be a hard link to a file outside the folder.
                 try:
                     live.make(
@@ -149,12 +151,12 @@ class _Writer:
         except FileNotFoundError:
             if None in allowed:
                 return None, None
-            raise _RefusedError(MOVED) from None
+            raise _RefusedError(JUST_CHANGED) from None
         if allowed[0] is None and name not in os.listdir(folder):
             raise _RefusedError(COLLIDES)
         found = live.identify(folder, name, status)
         if not any(entry and (entry == found or (entry.is_folder and found.is_folder)) for entry in allowed):
-            raise _RefusedError(MOVED)
+            raise _RefusedError(JUST_CHANGED)
         return status, found
 
     def _is_stored(self, entry: Entry) -> bool:
@@ -186,7 +188,7 @@ class _Writer:
         try:
             os.link(self._draft, name, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
         except FileExistsError:
-            raise _RefusedError(MOVED) from None
+            raise _RefusedError(JUST_CHANGED) from None
         except OSError:  # This filesystem has no hard links.
             self._look(folder, name, None)
             os.rename(self._draft, name, src_dir_fd=folder, dst_dir_fd=folder)
@@ -199,11 +201,11 @@ class _Writer:
             return
         if found not in stored:
             drafts.put_back(folder, spare, name, stored)
-            raise _RefusedError(MOVED)
+            raise _RefusedError(JUST_CHANGED)
         if found == change.before:  # This is the last moment at which the disk itself shows that the step is done.
             self._progress.note("remove" if _needs_room(change) else "put", change.path)
         drafts.discard(folder, spare)
 
     def _fail(self, path: str, reason: str) -> None:
         self.failures.setdefault(path, reason)
-        self._above_failures |= dict.fromkeys(lineage(path)[:-1], reason)
+        self._above_failures |= dict.fromkeys(parents_and_self(path)[:-1], reason)

@@ -14,7 +14,7 @@ from astra.base.untrusted import paths
 from astra.base.untrusted.checkout import Checkout, read_git_config
 from astra.base.untrusted.git import Git, GitError, ask, inspecting
 from astra.storage.trees import live
-from astra.storage.trees.rules import lineage
+from astra.storage.trees.rules import parents_and_self
 from astra.workbench.git.private_git import PrivateGit
 from astra.workbench.guard.folding import fold
 
@@ -53,12 +53,12 @@ def _refuse_hidden(git: Git, private: PrivateGit, tip: str, hidden: Collection[s
     """A checkout overwrites an ignored file without asking, also to put a folder in its place or a file above it."""
     if not (real := {fold(path): path for path in private.inside(hidden)}):
         return
-    above = {folder: path for path in real.values() for folder in lineage(fold(path))}
+    above = {folder: path for path in real.values() for folder in parents_and_self(fold(path))}
     below = tuple(f"{path}/" for path in real)
     for row in os.fsdecode(git("ls-tree", "-rz", tip)).split("\0")[:-1]:
         fields, _, path = row.partition("\t")
         if ((name := fold(path)) in above or name.startswith(below)) and not fields.startswith("160000"):
-            victim = above.get(name) or next(real[part] for part in lineage(name) if part in real)
+            victim = above.get(name) or next(real[part] for part in parents_and_self(name) if part in real)
             raise GitError(
                 f"Commit {tip[:12]} holds {private.in_workspace(path)}, so checking it out would overwrite your "
                 f"{private.in_workspace(victim)}, which is hidden from the sandbox. "

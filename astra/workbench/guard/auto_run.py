@@ -6,7 +6,7 @@ from pathlib import Path
 from astra.base.untrusted.checkout import Checkout
 from astra.storage.trees.changes import Change
 from astra.storage.trees.listings import Listings, parent_of
-from astra.storage.trees.rules import is_within, lineage
+from astra.storage.trees.rules import is_within, parents_and_self
 from astra.storage.trees.store import Store
 from astra.workbench.guard import caches, names
 from astra.workbench.guard.credentials import is_credential_path
@@ -23,12 +23,12 @@ def held_paths(
     # A link with a credential's name is what hides its target, so the links on the way to that are held too.
     hiding = (link for link in listings.links() if is_credential_path(link))
     hidden = {fold(path) for link in hiding for path in (link, *destinations(listings.root, link))}
-    on_the_way = {part for path in protected | hidden for part in lineage(path)}
+    on_the_way = {part for path in protected | hidden for part in parents_and_self(path)}
     repositories: dict[str, bool] = {}
 
     def is_in_a_git_directory(path: str) -> bool:
         """The agent could complete one from what it makes and what the user has, so the names of both count."""
-        for part in lineage(path):
+        for part in parents_and_self(path):
             if fold(part.rpartition("/")[2]) in names.GIT_DIRECTORY_PARTS:
                 if (prefix := parent_of(f"{part}/")) not in repositories:
                     theirs = listings.folders[prefix].names if prefix in listings.folders else ()
@@ -51,7 +51,7 @@ def held_paths(
 
 def with_dependants(changes: Sequence[Change], held: Set[str]) -> set[str]:
     """Add what cannot come out without those paths: all beneath one, and the removal of a folder above one."""
-    above = {part for path in held for part in lineage(path)[:-1]}
+    above = {part for path in held for part in parents_and_self(path)[:-1]}
     removed = {c.path for c in changes if c.path in above and not (c.after and c.after.is_folder)}
     return removed | {change.path for change in changes if is_within(change.path, held)}
 

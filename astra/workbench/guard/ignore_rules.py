@@ -9,7 +9,7 @@ from pathlib import Path
 from astra.base.untrusted import paths
 from astra.base.untrusted.checkout import find_checkout, git_config_entries
 from astra.storage.trees.objects import Entry
-from astra.storage.trees.rules import git_folder, lineage
+from astra.storage.trees.rules import git_folder, parents_and_self
 from astra.storage.trees.scratch import scratch_git
 from astra.storage.trees.store import Store
 
@@ -32,7 +32,7 @@ def ignored(candidates: Iterable[tuple[str, Entry]], rules: Mapping[str, bytes],
     checkout = find_checkout(workspace) if workspace.is_dir() else None
     top = checkout.top if checkout else workspace
     inside = "".join(f"{name}/" for name in workspace.relative_to(top).parts)
-    above = ["", *lineage(inside.rstrip("/"))[:-1]] if inside else []
+    above = ["", *parents_and_self(inside.rstrip("/"))[:-1]] if inside else []
     layers = [
         ("", _users_rules()),
         *((folder, (paths.read(top, f"{folder}/.gitignore") or b"").removeprefix(codecs.BOM_UTF8)) for folder in above),

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Iterator
 from pathlib import Path
 
-from astra.storage.trees.rules import lineage
+from astra.storage.trees.rules import parents_and_self
 
 _MAX_HOPS = 40
 
@@ -18,7 +18,7 @@ def destinations(workspace: Path, path: str) -> set[str]:
 
 def _hops(workspace: Path, path: str) -> Iterator[str]:
     for _ in range(_MAX_HOPS):
-        link = next((part for part in lineage(path) if os.path.islink(workspace / part)), None)
+        link = next((part for part in parents_and_self(path) if os.path.islink(workspace / part)), None)
         try:
             target = link and os.path.join(workspace, posixpath.dirname(link), os.readlink(workspace / link))
         except OSError:

@@ -14,7 +14,7 @@ from astra.sandbox.changes import listing
 from astra.sandbox.changes.layer import Layer, image_listing
 from astra.sandbox.changes.listing import ChangedPaths
 from astra.sandbox.sandbox import Sandbox
-from astra.storage.trees.rules import lineage
+from astra.storage.trees.rules import parents_and_self
 from astra.storage.trees.store import Store
 from astra.storage.trees.streams import as_file
 from astra.workbench.history.timeline import Checkpoint, ContainerDelta, Timeline
@@ -139,14 +139,14 @@ def merged(
             for delta in reversed(deltas):
                 for member, data in _members(trees, delta):
                     path = place(member.name)
-                    if path and path not in seen and deleted.isdisjoint(lineage(path)) and not member.isdev():
+                    if path and path not in seen and deleted.isdisjoint(parents_and_self(path)) and not member.isdev():
                         seen.add(path)
                         member.name, member.pax_headers = f".{path}", {}
                         output.addfile(member, data)
                 if delta.deleted:
                     deleted |= {place(os.fsdecode(path)) for path in trees.read(delta.deleted).split(b"\0")} - {""}
         spool.seek(0)
-        yield spool, seen, sorted(path for path in deleted if deleted.isdisjoint(lineage(path)[:-1]))
+        yield spool, seen, sorted(path for path in deleted if deleted.isdisjoint(parents_and_self(path)[:-1]))
 
 
 def _members(trees: Store, delta: ContainerDelta) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:

@@ -4,7 +4,7 @@ from astra.info import Info
 from astra.sandbox.spec import SessionIdentity
 from astra.storage.sessions.store import SessionStore
 from astra.storage.trees.changes import between
-from astra.storage.trees.copies import amended, changed, filtered
+from astra.storage.trees.copies import filtered, with_changes, with_entries
 from astra.storage.trees.rules import git_folder
 from astra.workbench.git.private_git import share_seeds
 from astra.workbench.history.timeline import Checkpoint, Sides, Timeline
@@ -53,7 +53,7 @@ def sides_at(timeline: Timeline, checkpoints: list[Checkpoint]) -> Sides:
     if not last.sandbox:  # Version 0.1 kept an entry without content for each file that it could not record.
         after = filtered(store, owner, after, lambda _, entry: bool(entry.id))
     repositories = {git_folder(change.path) for change in timeline.changes(checkpoints)} - {""}
-    work = amended(store, owner, after, dict.fromkeys(repositories))
+    work = with_entries(store, owner, after, dict.fromkeys(repositories))
     return Sides(base=work, work=work, sandbox=last.sandbox or after, hidden=timeline.sides.hidden)
 
 
@@ -65,4 +65,4 @@ def base_of_fork(parent: Timeline, work: str, later: list[Checkpoint]) -> str:
     store, owner, sides = parent.trees, parent.session.id, parent.sides
     came_out = [change for change in parent.changes(later) if change.recorded and not git_folder(change.path)]
     held = {change.path: change.before for change in between(store, sides.base, sides.work)}
-    return amended(store, owner, changed(store, owner, work, came_out), held)
+    return with_entries(store, owner, with_changes(store, owner, work, came_out), held)

@@ -6,7 +6,7 @@ from pathlib import Path
 from astra.base.untrusted import paths
 from astra.storage.trees.changes import Change, between
 from astra.storage.trees.patch import patch
-from astra.storage.trees.rules import lineage
+from astra.storage.trees.rules import parents_and_self
 from astra.workbench.guard import ignore_rules
 from astra.workbench.guard.index import Index
 from astra.workbench.history.timeline import Timeline
@@ -37,7 +37,7 @@ def ignored(timeline: Timeline, changes: Sequence[Change]) -> set[str]:
         Path(timeline.session.header.workspace or ""),
         timeline.checkpoints[-1].after,
     )
-    folders = {"", *(part for path, _ in files for part in lineage(path)[:-1])}
+    folders = {"", *(part for path, _ in files for part in parents_and_self(path)[:-1])}
     index, excludes, rule_files = Index(workspace), {}, []
     for folder in sorted(folders) if workspace.is_dir() else ():
         index.note(prefix := f"{folder}/".lstrip("/"), has_git=(workspace / folder / ".git").exists())

@@ -10,9 +10,9 @@ from astra.messages import Record
 from astra.storage.sessions.session import Session
 from astra.storage.trees import changes
 from astra.storage.trees.changes import Change
-from astra.storage.trees.copies import changed
+from astra.storage.trees.copies import with_changes
 from astra.storage.trees.objects import EMPTY, Entry
-from astra.storage.trees.rules import lineage
+from astra.storage.trees.rules import parents_and_self
 from astra.storage.trees.store import Store
 
 JOURNAL = "journal"
@@ -153,11 +153,13 @@ class Timeline:
             return None
         users = changes.between(self.trees, last.after, new.before)
         jobs = {
-            part for change in changes.between(self.trees, last.before, last.after) for part in lineage(change.path)
+            part
+            for change in changes.between(self.trees, last.before, last.after)
+            for part in parents_and_self(change.path)
         }
         if any(change.path in jobs for change in users):
             return None
-        return changed(self.trees, self.session.id, last.before, users)
+        return with_changes(self.trees, self.session.id, last.before, users)
 
 
 def final_undos(checkpoints: list[Checkpoint]) -> list[int]:

@@ -16,7 +16,7 @@ from astra.sandbox.engine import images
 from astra.sandbox.engine.snapshots import Snapshots
 from astra.sandbox.exec import packages
 from astra.sandbox.spec import SessionIdentity
-from astra.storage.trees.copies import grafted
+from astra.storage.trees.copies import with_subtrees
 from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.tar import record_tar
 from astra.workbench.executor import Executor
@@ -120,7 +120,7 @@ class SetupBuilder:
         store, tar = self._timeline.trees, executor.sandbox.running.container.archive(WORKSPACE)
         tree = record_tar(store, identity.session, tar, under=WORKSPACE[1:])
         folders = dependency_folders(store, Sides(sandbox=tree))
-        return grafted(store, identity.session, EMPTY, {path: store.find(tree, path) for path in folders})
+        return with_subtrees(store, identity.session, EMPTY, {path: store.find(tree, path) for path in folders})
 
     def _run_command(self, executor: Executor) -> None:
         if command := self.request.command:

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
 from astra.base.text import listed
-from astra.base.threads import background, result
+from astra.base.threads import background, wait_for
 from astra.cancel import Cancel
 from astra.events import Notice
 from astra.sandbox.spec import SessionIdentity, Spec
@@ -65,7 +65,7 @@ class Setup:
                 f"This project needs {listed(missing, 5)}, which the sandbox lacks. Fetch what it needs? The fetch has "
                 "public network, and sees only manifests and lock files. The answer is kept for this workspace."
             )
-            site.remember("setup", answer := result(background(parts.confirm, question), self._cancel))
+            site.remember("setup", answer := wait_for(background(parts.confirm, question), self._cancel))
         if missing and answer:
             return self._seeded("auto")
         self._do_without(missing)

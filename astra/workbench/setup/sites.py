@@ -11,7 +11,7 @@ from astra.base.mounts import WORKSPACE
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.sandbox.spec import Spec
-from astra.storage.trees.rules import lineage
+from astra.storage.trees.rules import parents_and_self
 from astra.workbench.executor import Executor
 from astra.workbench.parts import Parts
 from astra.workbench.workspace.bare import BareWorkspace
@@ -60,7 +60,7 @@ def _running(parts: Parts, cancel: Cancel) -> Iterator[Executor]:
 
 
 def _tar(files: Mapping[str, bytes], user: str) -> io.BytesIO:
-    folders = sorted({folder for path in files for folder in lineage(path)[:-1]})
+    folders = sorted({folder for path in files for folder in parents_and_self(path)[:-1]})
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as tar:
         for path in (*folders, *files):

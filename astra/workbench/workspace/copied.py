@@ -14,9 +14,9 @@ from astra.info import SandboxInfo
 from astra.sandbox.sandbox import Sandbox
 from astra.sandbox.spec import SessionIdentity
 from astra.storage.trees.changes import between, reverse
-from astra.storage.trees.copies import changed, grafted
+from astra.storage.trees.copies import with_changes, with_subtrees
 from astra.storage.trees.objects import EMPTY_FILE
-from astra.storage.trees.writer import MOVED, OPEN
+from astra.storage.trees.writer import JUST_CHANGED, OPEN
 from astra.workbench.history.timeline import Author, Checkpoint, ContainerDelta, Timeline
 from astra.workbench.workspace import attribution, notices
 from astra.workbench.workspace.copy import Copy
@@ -200,7 +200,7 @@ class CopiedWorkspace(HostWorkspace):
         self._take_changes(delta, cancel, background=background, everything=everything)
         self._set_author("plan" if self.plans else "agent")
         for _ in range(_ROUNDS):
-            if {MOVED, OPEN}.isdisjoint(self._sync(way_out=self.way_out and not self.plans).values()):
+            if {JUST_CHANGED, OPEN}.isdisjoint(self._sync(way_out=self.way_out and not self.plans).values()):
                 break
             self.users.look(cancel)
 
@@ -227,7 +227,7 @@ class CopiedWorkspace(HostWorkspace):
         self._reporter.looked_at_copy(self._copy.unread)
         if sides.author == "plan" and changes:
             timeline.advance(sides.but(sandbox=seen))
-            restored = changed(self._store, self.session.id, seen, reverse(changes))
+            restored = with_changes(self._store, self.session.id, seen, reverse(changes))
             self.journal.carry_out(Transition(sides=timeline.sides.but(sandbox=restored)))
             self.news.append(f"In plan mode, your changes were thrown away: {listed([c.path for c in changes])}.")
             sides, seen, changes = timeline.sides, timeline.sides.sandbox, []
@@ -236,7 +236,7 @@ class CopiedWorkspace(HostWorkspace):
         touched = {change.path for change in changes}
         if changes or seen != sides.sandbox:
             sides = sides.but(
-                work=changed(self._store, self.session.id, sides.work, changes),
+                work=with_changes(self._store, self.session.id, sides.work, changes),
                 sandbox=seen,
                 clashes=[clash for clash in sides.clashes if clash[0] not in touched],
                 unresolved=[path for path in sides.unresolved if path not in touched],
@@ -267,11 +267,15 @@ class CopiedWorkspace(HostWorkspace):
             owner, sides, user = self.session.id, self.timeline.sides, self.users.look(Cancel())
             self.journal.carry_out(
                 Transition(
-                    sides=sides.but(sandbox=grafted(self._store, owner, sides.sandbox, dict.fromkeys(repositories))),
+                    sides=sides.but(
+                        sandbox=with_subtrees(self._store, owner, sides.sandbox, dict.fromkeys(repositories))
+                    ),
                     found=user,
-                    wanted=grafted(self._store, owner, user, repositories),
+                    wanted=with_subtrees(self._store, owner, user, repositories),
                     checkpoint=Checkpoint(
-                        step=self._step, before=sides.work, after=grafted(self._store, owner, sides.work, repositories)
+                        step=self._step,
+                        before=sides.work,
+                        after=with_subtrees(self._store, owner, sides.work, repositories),
                     ),
                 )
             )

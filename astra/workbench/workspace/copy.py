@@ -7,14 +7,14 @@ import time
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from astra.base.files import open_up, remove_tree
+from astra.base.files import grant_owner_access, remove_tree
 from astra.base.untrusted import paths
 from astra.cancel import Cancel
 from astra.storage.trees.changes import Change
 from astra.storage.trees.checkout import FolderBuilder
 from astra.storage.trees.listings import parent_of
 from astra.storage.trees.objects import EMPTY
-from astra.storage.trees.rules import Filter, is_within, lineage
+from astra.storage.trees.rules import Filter, is_within, parents_and_self
 from astra.storage.trees.scanner import Scanner
 from astra.storage.trees.stamps import Listing, changed_since, unpack
 from astra.storage.trees.writer import write
@@ -114,7 +114,7 @@ class Copy(Filter):
         return names.is_git_path(path) or is_within(path, self._dependencies) or self.is_cache(path)
 
     def is_cache(self, path: str) -> bool:
-        return any(f"{part}/" in self._listings.skipped for part in lineage(path))
+        return any(f"{part}/" in self._listings.skipped for part in parents_and_self(path))
 
     def names_beside(self, path: str) -> Container[str]:
         listing = self._listings.folders.get(parent_of(f"{path}/"))
@@ -146,7 +146,7 @@ class Copy(Filter):
                     shutil.rmtree(name, dir_fd=folder) if is_folder else os.unlink(name, dir_fd=folder)
         failures = write(self._store, self.root, changes, draft)
         for path in failures:
-            self._listings.doubt(path)
+            self._listings.mark_stale(path)
         return failures
 
     def hand_back(self) -> None:
@@ -179,7 +179,7 @@ class Copy(Filter):
         """Remove what no tree would show. If the last tenant was another, that includes all that it touched."""
         self._scanner.refresh(cancel)
         if self._listings.unreadable:
-            open_up(self.root)
+            grant_owner_access(self.root)
             self._scanner.refresh(cancel, everything=True)
         if since is not None:
             doomed = list(self._outside_any_tree())

@@ -70,7 +70,7 @@ class UsersFolder(Filter):
         retracked = self.index.refresh(self.listings.folders.keys())
         if taken_for_caches := retracked & self.listings.skipped:
             for prefix in taken_for_caches:
-                self.listings.doubt(prefix[:-1])
+                self.listings.mark_stale(prefix[:-1])
             self.changed |= self._scanner.refresh(cancel)
         self._scanner.invalidate(retracked)
         self.changed |= retracked

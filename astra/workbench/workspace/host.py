@@ -16,7 +16,7 @@ from astra.info import SandboxInfo
 from astra.sandbox.sandbox import Sandbox
 from astra.sandbox.spec import SessionIdentity
 from astra.storage.trees.changes import between
-from astra.storage.trees.copies import changed
+from astra.storage.trees.copies import with_changes
 from astra.storage.trees.garbage import collect
 from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.rules import git_folder, is_within
@@ -128,7 +128,7 @@ class HostWorkspace(Workspace):
             if is_within(change.path, folders)
             or (change.path in made and not (change.before or git_folder(change.path)))
         ]
-        return changed(self._store, self.session.id, EMPTY, files)
+        return with_changes(self._store, self.session.id, EMPTY, files)
 
     def attach(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox

@@ -12,10 +12,10 @@ from astra.base.callbacks import discard
 from astra.messages import Record
 from astra.storage.trees import drafts, progress
 from astra.storage.trees.changes import between
-from astra.storage.trees.copies import amended
+from astra.storage.trees.copies import with_entries
 from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.rules import DRAFT
-from astra.storage.trees.writer import MOVED, write
+from astra.storage.trees.writer import JUST_CHANGED, write
 from astra.workbench.history.timeline import JOURNAL, Checkpoint, Sides, Timeline
 from astra.workbench.workspace.folder import UsersFolder
 
@@ -72,9 +72,9 @@ class Journal:
             names = (prefix + name for prefix, listing in listings for name in listing.names)
             drafts.sweep(self._users.root, names, outward, transition.draft)
         for path in failures:
-            self._users.listings.doubt(path)
+            self._users.listings.mark_stale(path)
         # Where the user has just saved, the session goes on, and the change waits to be merged with theirs.
-        saved = {path: failures.pop(path) for path, reason in list(failures.items()) if reason == MOVED}
+        saved = {path: failures.pop(path) for path, reason in list(failures.items()) if reason == JUST_CHANGED}
         new = new.but(base=self._kept(new.base, old.base, saved))
         failures |= self._write_copy(old.sandbox, self._kept(new.sandbox, old.sandbox, failures), transition.draft)
         if failures:
@@ -99,4 +99,6 @@ class Journal:
 
     def _kept(self, new: str, old: str, failures: Mapping[str, str]) -> str:
         """The tree `new`, but as it was in `old` at each path that could not be written."""
-        return amended(self._store, self._session.id, new, {path: self._store.find(old, path) for path in failures})
+        return with_entries(
+            self._store, self._session.id, new, {path: self._store.find(old, path) for path in failures}
+        )

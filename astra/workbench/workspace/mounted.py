@@ -16,7 +16,7 @@ from astra.events import Emit, Notice
 from astra.sandbox.spec import SessionIdentity
 from astra.storage.trees import live
 from astra.storage.trees.changes import between
-from astra.storage.trees.copies import amended, changed, grafted
+from astra.storage.trees.copies import with_changes, with_entries, with_subtrees
 from astra.storage.trees.objects import EMPTY, EMPTY_FOLDER
 from astra.workbench.history.timeline import Author, ContainerDelta, Timeline
 from astra.workbench.workspace import notices, private
@@ -66,7 +66,7 @@ class MountedWorkspace(HostWorkspace):
         self._private = [*private.dependency_folders(self._store, sides), *(git.entry for git in gits)]
         if not is_restart:
             folders = {path: self._store.find(sides.sandbox, path) or EMPTY_FOLDER for path in self._private}
-            self._copy.fill(grafted(self._store, self.session.id, EMPTY, folders), self._user, cancel)
+            self._copy.fill(with_subtrees(self._store, self.session.id, EMPTY, folders), self._user, cancel)
         self._repositories.wait()
         targets = {path: f"{WORKSPACE}/{path}" for path in self._private} | {git.entry: git.git_dir for git in gits}
         covers = {git.entry: git.seed / "gitfile" for git in gits if git.behind_file}
@@ -133,10 +133,10 @@ class MountedWorkspace(HostWorkspace):
             self.journal.carry_out(self.sync.outward(self.timeline.sides, lambda _: set())[0])
         store, owner, sides, tree = self._store, self.session.id, self.timeline.sides, self.users.look(Cancel())
         # A file that has turned into a credential has not been deleted.
-        work = amended(store, owner, tree, {path: store.find(sides.work, path) for path in self.users.hidden})
+        work = with_entries(store, owner, tree, {path: store.find(sides.work, path) for path in self.users.hidden})
         changes, own = between(store, sides.work, work), self._copy.look(EMPTY, Cancel())
         folders = {path: store.find(own, path) for path in self._private}
-        sandbox = grafted(store, owner, changed(store, owner, sides.sandbox, changes), folders)
+        sandbox = with_subtrees(store, owner, with_changes(store, owner, sides.sandbox, changes), folders)
         self._checkpoint(sides.but(base=work, work=work, sandbox=sandbox), delta, background=background)
         self.changed += [change.path for change in changes]
 

@@ -11,7 +11,7 @@ from astra.base.untrusted.git import Git, GitError, clean_config
 from astra.events import Emit, Notice
 from astra.storage.trees import objects
 from astra.storage.trees.changes import Change
-from astra.storage.trees.copies import amended, filtered, grafted, materialise
+from astra.storage.trees.copies import filtered, materialise, with_entries, with_subtrees
 from astra.storage.trees.objects import Entry
 from astra.storage.trees.plan import merge_changes
 from astra.storage.trees.rules import Filter, git_folder
@@ -62,7 +62,7 @@ def _cleaned(store: Store, owner: str, tree: str) -> str:
     with store.writing(owner) as batch:
         config = Entry(objects.EMPTY_FILE.mode, *objects.put_content(batch.put, io.BytesIO(data).read, len(data)))
         batch.flush()
-        return amended(store, owner, filtered(store, owner, tree, is_history), {"config": config})
+        return with_entries(store, owner, filtered(store, owner, tree, is_history), {"config": config})
 
 
 def _vetted(timeline: Timeline, tree: str, prefix: str, hidden: set[str]) -> str:
@@ -99,7 +99,7 @@ def taking_back_repositories(
         if is_there:
             mode = objects.kept_mode((workspace / path).stat().st_mode)
             now = Entry(mode, 0, Scanner.once(store, owner, workspace / path, Filter()))
-        tree = grafted(store, owner, objects.EMPTY, {path: now})
+        tree = with_subtrees(store, owner, objects.EMPTY, {path: now})
         own = [change for change in changes if git_folder(change.path) == path]
         # Even `git status` writes the index again, and that is no use of the repository.
         own = [c._replace(before=store.find(tree, c.path)) if c.path == f"{path}/index" else c for c in own]

@@ -8,11 +8,11 @@ from astra.cancel import Cancel
 from astra.errors import UsageError
 from astra.storage.sessions.store import SessionStore
 from astra.storage.trees.changes import Change, between, reverse
-from astra.storage.trees.copies import changed, grafted
+from astra.storage.trees.copies import with_changes, with_subtrees
 from astra.storage.trees.objects import Entry
-from astra.storage.trees.plan import PlannedChange, merge_changes, steps_of
-from astra.storage.trees.rules import git_folder, is_within, lineage
-from astra.storage.trees.writer import MOVED
+from astra.storage.trees.plan import PlannedChange, merge_changes, planned_changes
+from astra.storage.trees.rules import git_folder, is_within, parents_and_self
+from astra.storage.trees.writer import JUST_CHANGED
 from astra.workbench.guard.auto_run import with_dependants
 from astra.workbench.history.fork import cut_back, duplicate
 from astra.workbench.history.timeline import Checkpoint, Timeline, final_undos
@@ -91,7 +91,7 @@ def rewind(
     transition, steps = _taking_back(workspace, later, {change.path for change in timeline.changes(kept)})
     # The dependencies and the private git directories go back to that step too.
     edits = between(store, kept[-1].after, transition.sides.work)
-    sandbox = changed(
+    sandbox = with_changes(
         store, session.id, kept[-1].sandbox or kept[-1].after, [c for c in edits if not git_folder(c.path)]
     )
     sides = transition.sides.but(sandbox=sandbox, clashes=[], unresolved=[])
@@ -121,8 +121,8 @@ def apply_changes(workspace: HostWorkspace, names: Sequence[str] = ()) -> Operat
 
     extra = [c for c in (*private.by_products(store, old), *old.set_aside) if is_named(c.path)] if places else []
     sides = old.but(
-        work=changed(store, owner, old.work, extra),
-        sandbox=changed(store, owner, old.sandbox, extra),
+        work=with_changes(store, owner, old.work, extra),
+        sandbox=with_changes(store, owner, old.sandbox, extra),
         clashes=[clash for clash in old.clashes if not is_named(clash[0])],
         unresolved=[path for path in old.unresolved if not is_named(path)],
     )
@@ -134,10 +134,10 @@ def apply_changes(workspace: HostWorkspace, names: Sequence[str] = ()) -> Operat
         raise UsageError(f"All the changes of {owner} are in your folder already, and nothing is held back.")
     transition, clashes = workspace.sync.outward(sides, lambda _: {c.path for c in waiting} - {c.path for c in due})
     repositories = {} if places else new_repositories(timeline, workspace.users, workspace.emit)
-    transition.wanted = grafted(store, owner, transition.wanted, repositories)
-    after = grafted(store, owner, sides.work, repositories)
+    transition.wanted = with_subtrees(store, owner, transition.wanted, repositories)
+    after = with_subtrees(store, owner, sides.work, repositories)
     transition.checkpoint = Checkpoint(step=workspace.session.info.n_steps, before=old.work, after=after)
-    steps = steps_of(between(store, transition.found, transition.wanted), due, clashes)
+    steps = planned_changes(between(store, transition.found, transition.wanted), due, clashes)
     title = f"Apply the changes of {owner} to {workspace.folder}"
     return Operation(title, steps, lambda: _carry_out(workspace, transition, steps, discard))
 
@@ -169,7 +169,7 @@ def _taking_back(
         clashes |= spared
     clashes |= {path: "it now holds a credential" for path in clashes if path in old.hidden}
     edits = between(store, old.work, work)
-    sides = old.but(work=work, sandbox=changed(store, owner, old.sandbox, edits))
+    sides = old.but(work=work, sandbox=with_changes(store, owner, old.sandbox, edits))
     before, after, transition = old.work, work, Transition(sides=sides)
     unwritten: set[str] = set()
     if workspace.way_out:
@@ -178,7 +178,7 @@ def _taking_back(
             unasked = workspace.sync.auto_run(work, pending) & remaining if workspace.holds_back else set()
             held = unasked | ({c.path for c in pending} - {c.path for c in edits})
             # A folder that stays only for the sake of a held file does not hold the rest of what is in it.
-            above = {part for path in held for part in lineage(path)[:-1]}
+            above = {part for path in held for part in parents_and_self(path)[:-1]}
             removed = {c.path for c in pending if not (c.after and c.after.is_folder)}
             return with_dependants(pending, held - (above & removed))
 
@@ -189,14 +189,14 @@ def _taking_back(
         clashes |= more | used
         gone: dict[str, Entry | None] = {path: None for path, entry in wanted.items() if not entry}
         transition = Transition(
-            sides=transition.sides.but(sandbox=grafted(store, owner, sides.sandbox, gone)),
-            found=grafted(store, owner, transition.found, found),
-            wanted=grafted(store, owner, transition.wanted, wanted),
+            sides=transition.sides.but(sandbox=with_subtrees(store, owner, sides.sandbox, gone)),
+            found=with_subtrees(store, owner, transition.found, found),
+            wanted=with_subtrees(store, owner, transition.wanted, wanted),
         )
-        before, after = grafted(store, owner, before, found), grafted(store, owner, after, wanted)
+        before, after = with_subtrees(store, owner, before, found), with_subtrees(store, owner, after, wanted)
     step = workspace.session.info.n_steps
     transition.checkpoint = Checkpoint(step=step, before=before, after=after, kind="undo", base=old.base)
-    steps = steps_of(between(store, before, after), changes, clashes)
+    steps = planned_changes(between(store, before, after), changes, clashes)
     return transition, [each._replace(is_held=each.path in unwritten) for each in steps]
 
 
@@ -212,7 +212,7 @@ def _carry_out(
 ) -> list[PlannedChange]:
     failures = workspace.journal.carry_out(transition, also)
     for _ in range(_ROUNDS):
-        if not (saved := {path for path, reason in failures.items() if reason == MOVED}):
+        if not (saved := {path for path, reason in failures.items() if reason == JUST_CHANGED}):
             break
         failures = {path: reason for path, reason in failures.items() if path not in saved} | _again(workspace, saved)
     return [step.kept(failures[step.path]) for step in steps if step.path in failures]
@@ -224,5 +224,5 @@ def _again(workspace: HostWorkspace, paths: Set[str]) -> dict[str, str]:
     waiting = {change.path for change in between(workspace.timeline.trees, sides.base, sides.work)}
     workspace.users.look(Cancel())
     transition, clashes = workspace.sync.outward(sides, lambda _: waiting - paths)
-    left = {path: clashes.get(path, MOVED) for path in paths if path in clashes or path not in waiting}
+    left = {path: clashes.get(path, JUST_CHANGED) for path in paths if path in clashes or path not in waiting}
     return left | workspace.journal.carry_out(transition)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from astra.storage.trees.changes import Change, between, outermost, reverse
-from astra.storage.trees.copies import changed, grafted
+from astra.storage.trees.copies import with_changes, with_subtrees
 from astra.storage.trees.objects import EMPTY, Entry
 from astra.storage.trees.rules import is_within
 from astra.storage.trees.store import Store
@@ -43,14 +43,16 @@ def by_products(store: Store, sides: Sides) -> list[Change]:
 
 def with_installed(store: Store, owner: str, sides: Sides, files: str) -> str:
     """The `sandbox` tree with a setup's `files` in place of its dependency folders and by-products."""
-    clean = changed(store, owner, sides.sandbox, reverse(by_products(store, sides)))
-    bare = grafted(store, owner, clean, dict.fromkeys(dependency_folders(store, sides)))
+    clean = with_changes(store, owner, sides.sandbox, reverse(by_products(store, sides)))
+    bare = with_subtrees(store, owner, clean, dict.fromkeys(dependency_folders(store, sides)))
     added = {path: new for path, old, new in outermost(store, sides.work, files) if new and not old}
-    return grafted(store, owner, bare, {path: entry for path, entry in added.items() if path not in sides.hidden})
+    return with_subtrees(store, owner, bare, {path: entry for path, entry in added.items() if path not in sides.hidden})
 
 
 def with_private(store: Store, owner: str, tree: str, work: str, sandbox: str) -> str:
     """Pin `tree` with all that `sandbox` has and `work` lacks, wherever `tree` has nothing of its own."""
     added = {path: new for path, old, new in outermost(store, work, sandbox) if new and not old}
-    private = grafted(store, owner, EMPTY, added)
-    return grafted(store, owner, tree, {path: new for path, old, new in outermost(store, tree, private) if not old})
+    private = with_subtrees(store, owner, EMPTY, added)
+    return with_subtrees(
+        store, owner, tree, {path: new for path, old, new in outermost(store, tree, private) if not old}
+    )

@@ -8,8 +8,8 @@ from contextlib import suppress
 from astra.base.text import listed
 from astra.events import Emit, Notice
 from astra.storage.trees.changes import Change, between
-from astra.storage.trees.reader import UNSTILL
-from astra.storage.trees.writer import MOVED
+from astra.storage.trees.reader import BEING_WRITTEN
+from astra.storage.trees.writer import JUST_CHANGED
 from astra.workbench.history.timeline import Timeline
 from astra.workbench.workspace import notices
 from astra.workbench.workspace.folder import UsersFolder
@@ -54,7 +54,7 @@ class Reporter:
             self._tell(notices.kept_in(others, session))
 
     def looked_at_copy(self, unread: Mapping[str, str]) -> None:
-        self._unread = {path: reason for path, reason in unread.items() if reason != UNSTILL}
+        self._unread = {path: reason for path, reason in unread.items() if reason != BEING_WRITTEN}
         self._report_unread("Left in the sandbox, and in no checkpoint", self._unread)
 
     def synced(self, outcome: SyncOutcome, *, is_running: bool, has_tried: bool) -> None:
@@ -67,7 +67,7 @@ class Reporter:
         if clashes := self._new("clash", outcome.clashes):
             self._emit(Notice(notices.clash_for_user(clashes, self._timeline.session.id), "warning"))
         for place, paths in (("the user's folder", outcome.unwritten), ("the sandbox", outcome.delayed)):
-            if lasting := self._new(place, (path for path, reason in paths.items() if reason != MOVED)):
+            if lasting := self._new(place, (path for path, reason in paths.items() if reason != JUST_CHANGED)):
                 self._tell(f"Not written to {place} yet: {notices.with_reasons({p: paths[p] for p in lasting})}.")
         if is_running:
             self._report_users_changes(outcome, set(outcome.clashes))
@@ -110,7 +110,7 @@ class Reporter:
         self._report_unread("Not in the sandbox", self._users.unread)
 
     def _report_unread(self, title: str, unread: Mapping[str, str], skip: Set[str] = frozenset()) -> None:
-        new = self._new(title, (path for path, reason in unread.items() if reason != UNSTILL))
+        new = self._new(title, (path for path, reason in unread.items() if reason != BEING_WRITTEN))
         if reasons := {path: unread[path] for path in new if path not in skip}:
             self._tell(f"{title}: {notices.with_reasons(reasons)}.")
 

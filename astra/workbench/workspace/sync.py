@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from astra.storage.trees.changes import Change, between, reverse
-from astra.storage.trees.copies import amended, changed
+from astra.storage.trees.copies import with_changes, with_entries
 from astra.storage.trees.merge import merge_trees
 from astra.storage.trees.objects import EMPTY_FILE, Entry
 from astra.storage.trees.rules import is_within
@@ -67,8 +67,8 @@ class Sync:
         sides, files = self._timeline.sides, [change for change in set_aside if not change.is_folder]
         paths = [change.path for change in files]
         new = sides.but(
-            work=amended(self._store, self._owner, sides.work, edits),
-            sandbox=amended(self._store, self._owner, sides.sandbox, edits),
+            work=with_entries(self._store, self._owner, sides.work, edits),
+            sandbox=with_entries(self._store, self._owner, sides.sandbox, edits),
             clashes=[change for change in sides.set_aside if change.path not in paths] + files,
             unresolved=sorted({*sides.unresolved, *paths}),
         )
@@ -102,7 +102,7 @@ class Sync:
         outcome.unwritten = {path: reason for path, reason in failures.items() if path not in lasting}
         # Until the next look, the old tree would say that the user had taken back all that has just come out.
         kept = {path: self._store.find(transition.found, path) for path in failures}
-        self._users.tree = amended(self._store, self._owner, transition.wanted, kept)
+        self._users.tree = with_entries(self._store, self._owner, transition.wanted, kept)
 
     def _bring_in(self, user: str, stand_ins: Set[str], outcome: SyncOutcome) -> None:
         old = new = self._timeline.sides
@@ -133,11 +133,11 @@ class Sync:
             if path in crossed or (has_room and not find(sides.sandbox, path)):
                 edits[path] = EMPTY_FILE
         return sides.but(
-            base=amended(self._store, self._owner, sides.base, dict.fromkeys(crossed)),
-            work=amended(self._store, self._owner, sides.work, dict.fromkeys(crossed)),
-            sandbox=amended(self._store, self._owner, sides.sandbox, edits),
+            base=with_entries(self._store, self._owner, sides.base, dict.fromkeys(crossed)),
+            work=with_entries(self._store, self._owner, sides.work, dict.fromkeys(crossed)),
+            sandbox=with_entries(self._store, self._owner, sides.sandbox, edits),
             hidden=sorted(hidden),
         )
 
     def _changed(self, tree: str, changes: Sequence[Change]) -> str:
-        return changed(self._store, self._owner, tree, changes)
+        return with_changes(self._store, self._owner, tree, changes)

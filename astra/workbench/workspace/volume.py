@@ -11,9 +11,9 @@ from astra.sandbox.changes.layer import Layer
 from astra.sandbox.changes.listing import ChangedPaths
 from astra.sandbox.sandbox import Sandbox
 from astra.storage.trees.changes import Change, between
-from astra.storage.trees.copies import amended, filtered
+from astra.storage.trees.copies import filtered, with_entries
 from astra.storage.trees.objects import EMPTY
-from astra.storage.trees.rules import DRAFT, lineage
+from astra.storage.trees.rules import DRAFT, parents_and_self
 from astra.storage.trees.tar import record_tar, write_tar
 from astra.workbench.history.timeline import Timeline
 from astra.workbench.workspace.copy import Copy
@@ -61,9 +61,9 @@ class Volume:
             sandbox.running.root_shell.call("remove", *(f"{WORKSPACE}/{path}" for path in gone), timeout=900)
         if written := {change.path: change.after for change in changes if change.after}:
             # A tar sets the mode of each folder on the way, so those have to be the real ones.
-            above = {part for path in written for part in lineage(path)[:-1]}
+            above = {part for path in written for part in parents_and_self(path)[:-1]}
             folders = {path: self._store.find(self._timeline.sides.sandbox, path) for path in above}
-            tree = amended(self._store, self._owner, EMPTY, folders | written)
+            tree = with_entries(self._store, self._owner, EMPTY, folders | written)
             sandbox.running.container.unpack(self._tar(tree), WORKSPACE)
 
     def _whole(self, sandbox: Sandbox, copy: Copy) -> str:
@@ -75,12 +75,12 @@ class Volume:
             named = {os.fsdecode(path)[len(WORKSPACE) + 1 :]: path for path in paths}
             return {name: path for name, path in named.items() if name and not copy.is_cache(name)}
 
-        tree = amended(self._store, self._owner, mirror, dict.fromkeys(relative(delta.deleted)))
+        tree = with_entries(self._store, self._owner, mirror, dict.fromkeys(relative(delta.deleted)))
         if written := relative(delta.written):
             with sandbox.running.pack(list(written.values())) as tar:
                 part = record_tar(self._store, self._owner, tar, under=WORKSPACE[1:])
             found = {path: entry for path, entry in self._store.walk(part) if path in written}
-            tree = amended(self._store, self._owner, tree, found)
+            tree = with_entries(self._store, self._owner, tree, found)
         return tree
 
 

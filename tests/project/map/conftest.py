@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from astra.project.map import awareness as module
-from astra.project.map.awareness import Awareness
+from astra.project.map import context as module
+from astra.project.map.context import RepoContext
 
 
 @pytest.fixture
@@ -14,17 +14,17 @@ def workspace(tmp_path):
 
 @pytest.fixture
 def aware(workspace, tmp_path, monkeypatch):
-    """Starts an `Awareness` and lets it finish. Deadlines are lifted, so that a busy machine changes no result."""
+    """Starts an `RepoContext` and lets it finish. Deadlines are lifted, so that a busy machine changes no result."""
     monkeypatch.setattr(module, "COLD_SECONDS", 60)
     monkeypatch.setattr(module, "WARM_SECONDS", 60)
     started = []
 
     def start(folder=workspace, settle=True):
-        started.append(awareness := Awareness(folder, tmp_path / "cache"))
+        started.append(repo_context := RepoContext(folder, tmp_path / "cache"))
         if settle:
-            awareness.index.wait(awareness.index.is_idle, time.monotonic() + 60)
-        return awareness
+            repo_context.index.wait(repo_context.index.is_idle, time.monotonic() + 60)
+        return repo_context
 
     yield start
-    for awareness in started:
-        awareness.close()
+    for repo_context in started:
+        repo_context.close()

@@ -23,7 +23,7 @@ def commit(folder, files):
     git(folder, "commit", "-qm", "files")
 
 
-def settled(awareness):
+def settled(repo_context):
     """The inventory, once the background work is done."""
-    awareness.index.wait(awareness.index.is_idle, time.monotonic() + 60)
-    return awareness.index.profile.entries
+    repo_context.index.wait(repo_context.index.is_idle, time.monotonic() + 60)
+    return repo_context.index.profile.entries

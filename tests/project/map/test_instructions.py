@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from astra.project.command_hints import simple_commands
-from astra.project.map.awareness import Awareness
+from astra.project.map.context import RepoContext
 from astra.project.map.instructions import MAX_EACH, MAX_TOTAL, Instructions
 from tests.project.map.projects import write
 
@@ -57,10 +57,10 @@ def test_odd_files_are_passed_over(workspace, rules):
 def test_a_file_with_nul_bytes_is_warned_of_once(workspace, tmp_path, data):
     write(workspace, dict.fromkeys(["AGENTS.md", "api/CLAUDE.md", ".cursor/rules/picture"], data))
     heard = []
-    with closing(Awareness(workspace, tmp_path / "cache", heard.append)) as awareness:
+    with closing(RepoContext(workspace, tmp_path / "cache", heard.append)) as repo_context:
         for _ in range(2):
-            assert "<instructions" not in awareness.briefing("") + awareness.instructions_for("ls api", [])
-            awareness.restore([])
+            assert "<instructions" not in repo_context.briefing("") + repo_context.instructions_for("ls api", [])
+            repo_context.restore([])
     assert [(notice.level, notice.text) for notice in heard] == [
         ("warning", f"The model is not given {path}: it holds NUL bytes, as UTF-16 text does. Save it as UTF-8.")
         for path in ("AGENTS.md", "api/CLAUDE.md")

@@ -9,7 +9,7 @@ from unittest.mock import Mock
 import pytest
 
 from astra.base.callbacks import discard
-from astra.base.threads import Scope, after
+from astra.base.threads import Scope, call_after
 from astra.sandbox.engine.channel import Channel
 from astra.sandbox.exec.runner import RunningAction
 from astra.sandbox.exec.shell import Shell, ShellLostError
@@ -55,12 +55,12 @@ def test_a_deadline_ends_with_its_block(ends):
     channel, peer = ends
     with channel.within(0.2):
         channel.send(b":")
-    with after(0.4, lambda: peer.sendall(output(b"late"))):
+    with call_after(0.4, lambda: peer.sendall(output(b"late"))):
         assert channel.receive() == b"late"
 
 
 def test_closing_wakes_an_exchange(ends):
-    with pytest.raises(ShellLostError), after(0.05, ends[0].close):
+    with pytest.raises(ShellLostError), call_after(0.05, ends[0].close):
         exchange(ends[0], ":", timeout=3600)
 
 

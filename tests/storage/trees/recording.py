@@ -7,7 +7,7 @@ from typing import NamedTuple
 from astra.cancel import Cancel
 from astra.storage.trees.changes import between
 from astra.storage.trees.objects import EMPTY
-from astra.storage.trees.plan import merge_changes, steps_of
+from astra.storage.trees.plan import merge_changes, planned_changes
 from astra.storage.trees.rules import DRAFT, Filter, TreeLimits
 from astra.storage.trees.scanner import Scanner
 from astra.storage.trees.writer import write
@@ -42,4 +42,4 @@ def apply(store, folder, changes, **options):
     found = record(store, folder, **options).tree
     wanted, clashes = merge_changes(store, "session", found, changes)
     assert carry(store, folder, found, wanted) == {}
-    return steps_of(between(store, found, wanted), changes, clashes)
+    return planned_changes(between(store, found, wanted), changes, clashes)

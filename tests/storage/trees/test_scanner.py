@@ -14,7 +14,7 @@ from astra.storage.trees.changes import between, net
 from astra.storage.trees.copies import filtered, materialise
 from astra.storage.trees.garbage import collect
 from astra.storage.trees.objects import EMPTY
-from astra.storage.trees.reader import UNSTILL, Reader
+from astra.storage.trees.reader import BEING_WRITTEN, Reader
 from astra.storage.trees.rules import DRAFT, MAX_DEPTH, TOO_DEEP, TOO_MANY, Filter
 from astra.storage.trees.store import Store
 from tests.storage.trees.folders import contents, unprivileged, write
@@ -154,7 +154,7 @@ def test_a_file_that_does_not_hold_still_keeps_its_last_version_until_it_does(st
     with monkeypatch.context() as patch:
         patch.setattr(os, "read", read_while_it_grows)
         assert files(store, scanner.record(before, Cancel())) == {"log": "whole", "calm": "x"}
-    assert scanner.unread == {"log": UNSTILL}
+    assert scanner.unread == {"log": BEING_WRITTEN}
     assert files(store, look(scanner))["log"] == (work / "log").read_text()
     assert scanner.unread == {}
 

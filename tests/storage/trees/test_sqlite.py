@@ -9,8 +9,8 @@ import pytest
 from astra.cancel import Cancel
 from astra.storage.trees.merge import merge_trees
 from astra.storage.trees.objects import EMPTY
-from astra.storage.trees.reader import UNSTILL
-from astra.storage.trees.writer import MOVED, OPEN
+from astra.storage.trees.reader import BEING_WRITTEN
+from astra.storage.trees.writer import JUST_CHANGED, OPEN
 from tests.storage.trees.folders import contents, write
 from tests.storage.trees.recording import carry, look
 
@@ -67,7 +67,7 @@ def test_none_of_its_files_is_recorded_if_one_moves_during_the_look(store, work,
     scanner.refresh(Cancel())
     (work / journal).write_bytes((work / journal).read_bytes() + b"more")
     assert scanner.record(EMPTY, Cancel()) == EMPTY
-    assert scanner.unread["db"] == scanner.unread[journal] == UNSTILL
+    assert scanner.unread["db"] == scanner.unread[journal] == BEING_WRITTEN
     assert store.entries(look(scanner)).keys() == {"db", journal}
 
 
@@ -98,7 +98,7 @@ def test_none_of_its_files_is_written_if_one_has_just_changed(store, work, snap,
     tree = snap()
     write(work, {journal: "changed"})
     before = contents(work)
-    assert carry(store, work, tree, EMPTY) == {"db": MOVED, journal: MOVED}
+    assert carry(store, work, tree, EMPTY) == {"db": JUST_CHANGED, journal: JUST_CHANGED}
     assert contents(work) == before
 
 
@@ -108,7 +108,7 @@ def test_a_database_is_not_written_beside_a_journal_that_has_just_appeared(store
     run(work / "db", "INSERT INTO t VALUES ('second')")
     found = snap()
     crash(work / "db", "INSERT INTO t VALUES ('third')")
-    assert carry(store, work, found, wanted) == {"db": MOVED}
+    assert carry(store, work, found, wanted) == {"db": JUST_CHANGED}
     assert run(work / "db", "") == ["first", "second", "third"]
 
 

@@ -81,7 +81,7 @@ def test_a_write_through_a_hard_link_is_found_by_a_doubt_or_a_full_look(store, w
     for name in "ab":
         os.link(work / name / "sub/file", tmp_path / name)
     write(tmp_path, {"a": "unannounced", "b": "unannounced"})
-    scanner.listings.doubt("a/sub/file")
+    scanner.listings.mark_stale("a/sub/file")
     assert seen()["a/sub/file"] == "unannounced"
     scanner.refresh(Cancel(), everything=True)
     assert seen()["b/sub/file"] == "unannounced"

@@ -11,7 +11,7 @@ from astra.storage.trees.drafts import sweep
 from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.rules import DRAFT
 from astra.storage.trees.store import Store
-from astra.storage.trees.writer import MOVED, OCCUPIED
+from astra.storage.trees.writer import JUST_CHANGED, OCCUPIED
 from tests.storage.trees.folders import contents, unprivileged, write
 from tests.storage.trees.recording import apply, carry, record
 from tests.workbench.workspace.hazards import Hazard, Killed, exposed_to
@@ -59,7 +59,7 @@ def test_nothing_is_written_through_a_link(store, work, act, undo, tmp_path, whe
     if when == "before the plan":
         assert undo(pair) == {"sub": "keep"}
     else:
-        assert carry(store, work, *pair[::-1]) == {"sub/deleted": MOVED, "sub/edited": MOVED}
+        assert carry(store, work, *pair[::-1]) == {"sub/deleted": JUST_CHANGED, "sub/edited": JUST_CHANGED}
     assert contents(tmp_path / "outside") == outside
 
 
@@ -110,7 +110,7 @@ def test_edits_made_after_the_plan_are_kept(store, work, act):
     pair = act({"edited": "new", "added": "new", "deleted": None, "folder/a": "new"})
     late = dict.fromkeys(["edited", "added", "deleted/a", "folder/b"], "late")
     write(work, late)
-    assert carry(store, work, *pair[::-1]) == dict.fromkeys(["edited", "added", "deleted/a"], MOVED)
+    assert carry(store, work, *pair[::-1]) == dict.fromkeys(["edited", "added", "deleted/a"], JUST_CHANGED)
     assert texts(work) == late
 
 
@@ -121,7 +121,7 @@ def test_a_save_at_the_last_moment_survives_a_kill_at_any_point(store, work, pen
         write(work, CHANGES[change][0])
         draft, hazard = f"{DRAFT}{calls}", Hazard(kill_at=calls, slip_at=0)
         was_killed = is_killed(hazard, lambda *_: write(work, {"a": "saved"}), store, work, *pair, draft)
-        assert carry(store, work, *pair, draft) == {"a": MOVED}
+        assert carry(store, work, *pair, draft) == {"a": JUST_CHANGED}
         assert texts(work) == {"a": "saved"}
         (work / "a").unlink()
     assert not was_killed
@@ -135,7 +135,7 @@ def test_an_edit_after_a_kill_fails_the_change_only_if_that_had_not_been_made(st
         is_killed(Hazard(kill_at=calls), None, store, work, *pair, f"{DRAFT}{calls}")
         outcomes.add(was_made := texts(work).get("a") != "old")
         write(work, {"a": "edited"})
-        assert carry(store, work, *pair, f"{DRAFT}{calls}") == ({} if was_made else {"a": MOVED})
+        assert carry(store, work, *pair, f"{DRAFT}{calls}") == ({} if was_made else {"a": JUST_CHANGED})
         assert texts(work) == {"a": "edited"}
     assert outcomes == {False, True}
 
@@ -154,7 +154,7 @@ def test_a_filesystem_that_cannot_swap_still_gets_a_last_look(store, work, pendi
     monkeypatch.setattr(
         live, "exchange", lambda *_: write(work, {"b": "old"} if texts(work)["a"] == "old" else {"b": "saved"})
     )
-    assert carry(store, work, *pair) == {"b": MOVED}
+    assert carry(store, work, *pair) == {"b": JUST_CHANGED}
     assert texts(work) == {"a": "new", "b": "saved"}
 
 

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 
 from astra.cancel import Cancel
 from astra.storage.trees.changes import between
-from astra.storage.trees.copies import amended, changed
+from astra.storage.trees.copies import with_changes, with_entries
 from astra.storage.trees.listings import Listings
 from astra.storage.trees.objects import EMPTY, EMPTY_FILE
-from astra.storage.trees.rules import Filter, is_within, lineage
+from astra.storage.trees.rules import Filter, is_within, parents_and_self
 from astra.workbench.guard import budget, caches
 from astra.workbench.guard.auto_run import held_paths
 from astra.workbench.guard.links import destinations
@@ -34,7 +34,7 @@ def paths_of(names, depth=3):
 def files_of(names):
     """Sets of paths of which none lies beneath another."""
     return st.sets(paths_of(names), max_size=8).map(
-        lambda paths: {path for path in paths if paths.isdisjoint(lineage(path)[:-1])}
+        lambda paths: {path for path in paths if paths.isdisjoint(parents_and_self(path)[:-1])}
     )
 
 
@@ -58,7 +58,7 @@ def store():
 
 
 def tree_of(store, files):
-    return amended(store, "test", EMPTY, dict.fromkeys(files, EMPTY_FILE))
+    return with_entries(store, "test", EMPTY, dict.fromkeys(files, EMPTY_FILE))
 
 
 def test_what_comes_out_neither_adds_nor_removes_an_auto_run_file(store):
@@ -72,10 +72,10 @@ def test_what_comes_out_neither_adds_nor_removes_an_auto_run_file(store):
         changes = between(store, base, work)
         with listed() as listings:
             held = held_paths(store, work, changes, listings, [])
-        result = changed(store, "test", base, [change for change in changes if change.path not in held])
+        result = with_changes(store, "test", base, [change for change in changes if change.path not in held])
         files = {path for path, entry in store.walk(result) if not entry.is_folder}
         assert guarded(files) == guarded(old)
-        in_the_way = {part for path in guarded(old) for part in lineage(path)}
+        in_the_way = {part for path in guarded(old) for part in parents_and_self(path)}
         assert {path for path in new - guarded(new) if path not in in_the_way} <= files
 
     check()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from astra.agent import transcript
 from astra.agent.approval.questions import Card, Menu
 from astra.base.text import counted
-from astra.base.threads import finishes, result
+from astra.base.threads import wait_for, wait_until_done
 from astra.errors import UsageError
 from astra.events import Notice
 from astra.frontends.chat.commands.sessions import switch_to
@@ -71,7 +71,7 @@ def shell(chat: "Chat") -> None:
             with run.workbench.terminal(chat.cancel) as attach:  # On this thread, no signal cuts the recording short.
                 chat.emit(takeover := Takeover(greeting, attach))
                 try:
-                    code = result(takeover.future, chat.cancel)
+                    code = wait_for(takeover.future, chat.cancel)
                 finally:
                     takeover.future.cancel()
         finally:
@@ -82,7 +82,12 @@ def shell(chat: "Chat") -> None:
 def _preview(chat: "Chat", plan: "Planner") -> "Operation":
     """The sandbox and its jobs go on, as the user may yet decline."""
     active = chat.active
-    if active.run and active.starting and finishes(active.starting, chat.cancel) and not active.starting.exception():
+    if (
+        active.run
+        and active.starting
+        and wait_until_done(active.starting, chat.cancel)
+        and not active.starting.exception()
+    ):
         return active.run.workbench.preview(plan, chat.cancel)
     chat.cancel.check()
     active.stop()

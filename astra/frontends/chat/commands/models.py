@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from astra.agent.approval.questions import Card, Menu
 from astra.base.config import update_config
-from astra.base.threads import background, result
+from astra.base.threads import background, wait_for
 from astra.errors import AstraError, UsageError
 from astra.events import Notice
 from astra.frontends.chat.events import Report
@@ -88,7 +88,7 @@ def _ask_for_key(chat: "Chat", endpoint: Endpoint) -> Endpoint | None:
     if not (key := keys.clean(chat.person.secret(f"API key for {endpoint.title}, to check and save", chat.cancel))):
         return None
     endpoint = replace(endpoint, key=key)
-    result(background(catalog.check_key, endpoint), chat.cancel)
+    wait_for(background(catalog.check_key, endpoint), chat.cancel)
     keys.store(endpoint.base_url, key)
     chat.emit(Notice(f"Saved the key for {endpoint.title} in {keys.location(endpoint.base_url)}."))
     return endpoint
@@ -118,7 +118,7 @@ def _pick(chat: "Chat") -> Endpoint | None:
     endpoints, rows = [], []
     for place, answer in [(place, background(catalog.list_models, place, prices)) for place in services]:
         try:
-            listings = result(answer, chat.cancel)
+            listings = wait_for(answer, chat.cancel)
         except AstraError as error:  # One service that is down must not hide the others.
             chat.cancel.check()
             chat.emit(Notice(str(error), "warning"))

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from astra.base.files import remove_tree
 from astra.cancel import Cancel
 from astra.storage.trees.changes import Change, between, reverse
-from astra.storage.trees.copies import amended, changed, filtered
+from astra.storage.trees.copies import filtered, with_changes, with_entries
 from astra.storage.trees.objects import EMPTY
-from astra.storage.trees.rules import DRAFT, Filter, git_folder, is_within, lineage
+from astra.storage.trees.rules import DRAFT, Filter, git_folder, is_within, parents_and_self
 from astra.storage.trees.scanner import Scanner
 from astra.storage.trees.writer import write
 from astra.workbench.guard.credentials import holds_credential, is_credential_path
@@ -45,7 +45,7 @@ def _give_sides(workspace: "HostWorkspace") -> None:
     repositories = {git_folder(change.path) for change in made} - {""}
 
     def without(tree: str, *paths: str) -> str:
-        return amended(store, owner, tree, dict.fromkeys([*hidden, *paths]))
+        return with_entries(store, owner, tree, dict.fromkeys([*hidden, *paths]))
 
     checkpoints = []
     for old in timeline.checkpoints:
@@ -79,7 +79,7 @@ def _recorded_credentials(workspace: "HostWorkspace") -> list[Change]:
         if is_credential_path(change.path) or holds_credential(next(store.chunks(entry.id), b""))
     }
     index = Index(workspace.folder)
-    for folder in {"", *(part for path in found for part in lineage(path)[:-1])}:
+    for folder in {"", *(part for path in found for part in parents_and_self(path)[:-1])}:
         index.note(f"{folder}/".lstrip("/"), has_git=(workspace.folder / folder / ".git").exists())
     return [change for path, change in found.items() if not index.has_file(path)]
 
@@ -100,7 +100,9 @@ def _take_in_held_files(workspace: "HostWorkspace") -> None:
     old = timeline.sides
     found = between(store, EMPTY, Scanner.once(store, owner, folder, Filter()))
     held = [c for c in found if not (git_folder(c.path) or (c.is_folder and store.find(old.work, c.path)))]
-    new = old.but(work=changed(store, owner, old.work, held), sandbox=changed(store, owner, old.sandbox, held))
+    new = old.but(
+        work=with_changes(store, owner, old.work, held), sandbox=with_changes(store, owner, old.sandbox, held)
+    )
     # As a background checkpoint, it leaves an undo before it as the last thing done.
     step = workspace.session.info.n_steps
     timeline.advance(new, Checkpoint(step=step, before=old.work, after=new.work, background=True))

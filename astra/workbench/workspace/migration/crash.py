@@ -12,9 +12,9 @@ from astra.base.files import remove_tree
 from astra.base.untrusted import paths
 from astra.cancel import Cancel
 from astra.storage.trees.changes import Change, between
-from astra.storage.trees.copies import amended, changed, grafted
+from astra.storage.trees.copies import with_changes, with_entries, with_subtrees
 from astra.storage.trees.objects import EMPTY, EMPTY_FILE, Entry, kept_mode
-from astra.storage.trees.rules import Filter, git_folder, is_within, lineage
+from astra.storage.trees.rules import Filter, git_folder, is_within, parents_and_self
 from astra.storage.trees.scanner import Scanner
 from astra.workbench.guard import names
 from astra.workbench.history.timeline import Checkpoint
@@ -62,7 +62,7 @@ def _record_last_action(workspace: "HostWorkspace", users_checkouts: list[str], 
         if is_within(path, unseen) or was_out_of_sight(path) or users.keeps_out(path):
             return False
         # A path that is gone, or came along with a renamed folder, shows its time on a folder above it.
-        own, *above = (_ctime(users.root / part) for part in reversed(["", *lineage(path)]))
+        own, *above = (_ctime(users.root / part) for part in reversed(["", *parents_and_self(path)]))
         return own <= ended and max(own, *above) >= began and (own >= began or not own or bool(above[1:]))
 
     changes = [change for change in found if is_agents(change.path)]
@@ -75,8 +75,8 @@ def _record_last_action(workspace: "HostWorkspace", users_checkouts: list[str], 
         ):
             tree = Scanner.once(store, owner, users.root / path, Filter())
             repositories[path] = Entry(kept_mode(mode), 0, tree)
-    work = changed(store, owner, old.work, changes)
-    after = grafted(store, owner, changed(store, owner, last, changes), repositories)
+    work = with_changes(store, owner, old.work, changes)
+    after = with_subtrees(store, owner, with_changes(store, owner, last, changes), repositories)
     checkpoint = Checkpoint(step=workspace.session.info.n_steps, before=last, after=after)
     timeline.advance(old.but(base=work, work=work, sandbox=work), checkpoint if after != last else None)
 
@@ -90,10 +90,10 @@ def _take_out_what_was_planted(workspace: "HostWorkspace") -> None:
     workspace.users.look(Cancel())
     held = workspace.sync.auto_run(sides.work, [change for change in made if not git_folder(change.path)])
     planted = [change for change in made if change.path in held] + in_git
-    found, gone = changed(store, owner, EMPTY, planted), dict.fromkeys(change.path for change in planted)
-    base = amended(store, owner, sides.base, gone)
+    found, gone = with_changes(store, owner, EMPTY, planted), dict.fromkeys(change.path for change in planted)
+    base = with_entries(store, owner, sides.base, gone)
     workspace.journal.carry_out(
-        Transition(sides=sides.but(base=base), found=found, wanted=amended(store, owner, found, gone))
+        Transition(sides=sides.but(base=base), found=found, wanted=with_entries(store, owner, found, gone))
     )
 
 

@@ -12,7 +12,7 @@ from astra.sandbox.engine.portable import read_volume
 from astra.sandbox.engine.volumes import Volumes
 from astra.sandbox.spec import SessionIdentity, Spec
 from astra.storage.trees.changes import between
-from astra.storage.trees.copies import amended, changed, grafted
+from astra.storage.trees.copies import with_changes, with_entries, with_subtrees
 from astra.storage.trees.objects import EMPTY, EMPTY_FOLDER, Entry
 from astra.storage.trees.rules import git_folder
 from astra.storage.trees.tar import record_tar
@@ -44,11 +44,11 @@ def unpack_volumes(workspace: "HostWorkspace", engine: Engine, spec: Spec) -> No
         return found
 
     checkpoints = with_private_files(
-        timeline, grafted(store, owner, EMPTY, read(spec.cached_setup) if spec.cached_setup else {})
+        timeline, with_subtrees(store, owner, EMPTY, read(spec.cached_setup) if spec.cached_setup else {})
     )
     # Only the volumes have what an action wrote that was cut off, or that no delta could hold.
     newest = read(workspace.identity) if state.sandbox.container != "void" else {}
-    private = grafted(store, owner, checkpoints[-1].sandbox or EMPTY, newest)
+    private = with_subtrees(store, owner, checkpoints[-1].sandbox or EMPTY, newest)
     sandbox = with_private(store, owner, timeline.sides.sandbox, checkpoints[-1].after, private)
     workspace.journal.carry_out(Transition(sides=timeline.sides.but(sandbox=sandbox)))
     timeline.pin(checkpoints, timeline.sides)
@@ -66,12 +66,12 @@ def with_private_files(timeline: Timeline, cached_setup: str = EMPTY, limit: int
         if checkpoint.delta and not checkpoint.delta.lost:
             with deltas.merged(store, [checkpoint.delta], kept) as (tar, _, gone):
                 written = between(store, EMPTY, record_tar(store, owner, tar, under=WORKSPACE[1:]))
-            private = amended(store, owner, private, dict.fromkeys(path[len(WORKSPACE) + 1 :] for path in gone))
-            private = changed(store, owner, private, written)
+            private = with_entries(store, owner, private, dict.fromkeys(path[len(WORKSPACE) + 1 :] for path in gone))
+            private = with_changes(store, owner, private, written)
         # A file that was too large to record has an entry without content, which no copy can be made from.
         differences = between(store, recorded, checkpoint.sandbox or checkpoint.after)
         edits = {path: entry if entry and entry.id else None for path, _, entry in differences}
-        recorded = amended(store, owner, recorded, edits)
+        recorded = with_entries(store, owner, recorded, edits)
         found.append(checkpoint.model_copy(update={"sandbox": with_private(store, owner, recorded, EMPTY, private)}))
     return found
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from astra.project.map import awareness as module
+from astra.project.map import context as module
 from astra.project.map import profile
 from astra.project.map.profile import PARSED, FileProfile, Profile
 from astra.project.map.worker import WorkerError, WorkerProcess
@@ -22,9 +22,9 @@ SHOP = {
 }
 
 
-def ranked(awareness, task):
+def ranked(repo_context, task):
     return [
-        line.split()[0].rstrip(":") for line in awareness.briefing(task).partition("best first")[2].splitlines()[1:]
+        line.split()[0].rstrip(":") for line in repo_context.briefing(task).partition("best first")[2].splitlines()[1:]
     ]
 
 
@@ -97,15 +97,15 @@ def test_profile_holds_no_contents_and_nothing_hidden(workspace, aware, tmp_path
 
 def test_refresh_follows_changes_and_asks_for_no_more(workspace, aware, monkeypatch):
     commit(workspace, SHOP | {".gitignore": "ignored.py\n"})
-    awareness, asked, ask = aware(), [], WorkerProcess.ask
-    awareness.index.wait(lambda: awareness.index.asked_git, time.monotonic() + 60)
+    repo_context, asked, ask = aware(), [], WorkerProcess.ask
+    repo_context.index.wait(lambda: repo_context.index.asked_git, time.monotonic() + 60)
     monkeypatch.setattr(WorkerProcess, "ask", lambda self, *words: asked.append(words) or ask(self, *words))
     changes = {"tests/test_new.py": "import shop.mail", "ignored.py": "zebra", "shop/mail.py": "zebra = 1"}
     write(workspace, changes)
     (workspace / "tests/test_flow.py").unlink()
-    awareness.refresh([*changes, "tests/test_flow.py", "../outside.py", ".env"])
-    assert awareness.tests_for(["shop/mail.py", "shop/basket.py"], wait=60) == ["tests/test_new.py"]
-    assert ranked(awareness, "zebra")[:-1] == ["shop/mail.py"]
+    repo_context.refresh([*changes, "tests/test_flow.py", "../outside.py", ".env"])
+    assert repo_context.tests_for(["shop/mail.py", "shop/basket.py"], wait=60) == ["tests/test_new.py"]
+    assert ranked(repo_context, "zebra")[:-1] == ["shop/mail.py"]
     assert "survey" not in str(asked)
     assert "main.py" not in str(asked)
 
@@ -113,10 +113,10 @@ def test_refresh_follows_changes_and_asks_for_no_more(workspace, aware, monkeypa
 def test_new_ignore_rules_take_effect(workspace, aware):
     commit(workspace, {"a.py": ""})
     write(workspace, {"b.py": ""})
-    awareness = aware()
+    repo_context = aware()
     write(workspace, {".gitignore": "b.py"})
-    awareness.refresh([".gitignore"])
-    assert sorted(settled(awareness)) == [".gitignore", "a.py"]
+    repo_context.refresh([".gitignore"])
+    assert sorted(settled(repo_context)) == [".gitignore", "a.py"]
 
 
 def test_next_start_reads_only_what_changed(workspace, aware, monkeypatch):
@@ -202,12 +202,12 @@ def test_stuck_git_neither_holds_the_briefing_nor_outlives_close(workspace, awar
     (tmp_path / "bin/git").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     monkeypatch.setattr(module, "COLD_SECONDS", 0.3)
-    awareness = aware(settle=False)
-    assert "Use tabs." in awareness.briefing("task")
+    repo_context = aware(settle=False)
+    assert "Use tabs." in repo_context.briefing("task")
     while len((tmp_path / "pids").read_text().split()) < 2:
         time.sleep(0.02)
-    scratch = Path(awareness.index._worker._scratch)
-    awareness.close()
+    scratch = Path(repo_context.index._worker._scratch)
+    repo_context.close()
     assert all(map(has_ended, (tmp_path / "pids").read_text().split()))
     assert not scratch.exists()
 

@@ -20,7 +20,7 @@ _RANKING_SECONDS = 0.03
 _MAP_FILES, _FILES_WITH_TESTS, _LIKELY_FILES = 12, 3, 40
 
 
-class Awareness:
+class RepoContext:
     """Starts reading the workspace in the background at once. No method raises for anything that it finds there."""
 
     def __init__(
