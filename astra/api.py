@@ -13,7 +13,7 @@ from astra.errors import UsageError
 from astra.events import Emit, RunFinished
 from astra.runtime.deliverables import Deliverables
 from astra.runtime.launch import launching
-from astra.runtime.manual import Manual, by_hand
+from astra.runtime.manual import ManualSession, manual_session
 from astra.runtime.unattended import Unattended
 from astra.settings import Settings
 
@@ -47,12 +47,12 @@ def open_sandbox(
     on_event: Emit = discard,
     cancel: Cancel | None = None,
     **settings: Any,
-) -> Iterator[Manual]:
+) -> Iterator[ManualSession]:
     """A sandbox with no model, and with all the protections of a run. It is stored as a session."""
     with (
         _logged("open_sandbox", settings),
         launching(_known(settings), _path(workspace), resume, on_event) as launch,
-        by_hand(launch, "Commands from the Python API", cancel or Cancel()) as sandbox,
+        manual_session(launch, "Commands from the Python API", cancel or Cancel()) as sandbox,
     ):
         yield sandbox
 

@@ -34,7 +34,7 @@ class ToolCall(Record):
     arguments: str
 
 
-class Ran(Record):
+class CheckRun(Record):
     """One run of the project's check."""
 
     command: str
@@ -55,7 +55,7 @@ class Extra(Record):
     declined: bool | None = None
     exception: str | None = None
     # On the last message before the project's check.
-    checks: list[Ran] | None = None
+    checks: list[CheckRun] | None = None
     # On what the user asked for.
     request: str | None = None
     # On a summary, which stands for all but the opening messages and those from this position on.

@@ -7,7 +7,7 @@ from astra.messages import Result
 from astra.sandbox.exec.output import Show
 
 
-def in_sight(started: ActionStarted | CheckStarted, run: Callable[[Show], Result], emit: Emit) -> Result:
+def run_with_events(started: ActionStarted | CheckStarted, run: Callable[[Show], Result], emit: Emit) -> Result:
     """`run` is given the function that shows its output."""
     emit(started)
     result = run(lambda text: emit(ActionOutput(text)))

@@ -11,7 +11,7 @@ def system_message(settings: Settings) -> str:
     return prompt("system", format=prompt(f"format-{settings.protocol}"))
 
 
-def ground_rules(workbench: Workbench, *, converses: bool) -> str:
+def working_rules(workbench: Workbench, *, is_chat: bool) -> str:
     settings, facts = workbench.settings, workbench.facts
     resources = clamp(workbench.engine, workbench.resources)
     sandbox = prompt(
@@ -23,22 +23,22 @@ def ground_rules(workbench: Workbench, *, converses: bool) -> str:
         timeout=f"An action is killed after {settings.timeout:g} s." if settings.timeout else "",
         memory=size(resources.memory),
         cpus=f"{resources.cpus:g}",
-        network=_network(settings, converses),
-        install=" ".join([_install(workbench, converses), *_services(settings), *workbench.notes]),
+        network=_network(settings, is_chat),
+        install=" ".join([_install(workbench, is_chat), *_services(settings), *workbench.notes]),
     )
-    return f"{sandbox}\n\n{prompt('procedure-' + ('plan' if settings.plan else 'chat' if converses else 'build'))}"
+    return f"{sandbox}\n\n{prompt('procedure-' + ('plan' if settings.plan else 'chat' if is_chat else 'build'))}"
 
 
-def _network(settings: Settings, converses: bool) -> str:
+def _network(settings: Settings, is_chat: bool) -> str:
     if settings.network == "public":
         return "Public hosts can be reached over HTTP and HTTPS, through the proxy that is set in the environment."
     allowed = f"Only these hosts can be reached: {', '.join(settings.allow_host)}." if settings.allow_host else ""
-    asked = "The user is asked about each new host that you contact." if converses else ""
+    asked = "The user is asked about each new host that you contact." if is_chat else ""
     return f"{allowed} {asked}".strip() or "There is no network."
 
 
-def _install(workbench: Workbench, converses: bool) -> str:
-    if workbench.may_install or converses:
+def _install(workbench: Workbench, is_chat: bool) -> str:
+    if workbench.may_install or is_chat:
         return "For system packages, give `astra-install NAME...` as the whole action."
     return "System packages cannot be installed."
 

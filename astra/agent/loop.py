@@ -7,7 +7,7 @@ from functools import partial
 from typing import Protocol
 
 from astra.agent import transcript
-from astra.agent.acting import in_sight
+from astra.agent.acting import run_with_events
 from astra.agent.limits import MAX_FORMAT_ERRORS, MAX_REPEATS, NUDGE_AT_REPEAT, Limits, Streak
 from astra.agent.parse.actions import Parsed, parse, submission
 from astra.agent.prompts import prompt
@@ -20,11 +20,11 @@ from astra.models.base import Model
 from astra.storage.sessions.session import Session
 
 
-class Assignment(Protocol):
+class LoopTask(Protocol):
     """The task's side of the loop."""
 
     @property
-    def converses(self) -> bool:
+    def is_chat(self) -> bool:
         """Whether a reply with no action is an answer to the user, and not a mistake."""
 
     def objection(self, command: str, cancel: Cancel) -> str | None:
@@ -42,7 +42,7 @@ class Assignment(Protocol):
 @dataclass
 class Agent:
     model: Model
-    assignment: Assignment
+    task: LoopTask
     session: Session
     window: Window
     limits: Limits
@@ -92,19 +92,19 @@ class Agent:
         if not step.fault:
             self._format_errors = 0
             return self._act(step.command)
-        if self.assignment.converses and step.fault in ("none", "language") and step.prose:
+        if self.task.is_chat and step.fault in ("none", "language") and step.prose:
             return self._finish(step.prose, Status.ANSWERED)
         self._correct(step)
         return None
 
     def _act(self, command: str) -> Status | None:
-        if (reason := self.assignment.objection(command, self.cancel)) is not None:
+        if (reason := self.task.objection(command, self.cancel)) is not None:
             self._tell(prompt("declined", reason=reason), Extra(command=command, declined=True))
             return None
-        result = in_sight(ActionStarted(command), partial(self.assignment.execute, command, self.cancel), self.emit)
+        result = run_with_events(ActionStarted(command), partial(self.task.execute, command, self.cancel), self.emit)
         repeats = self._repeats.add((command, result))
         nudge = prompt("nudge", count=repeats) if repeats >= NUDGE_AT_REPEAT else ""
-        self.session.append(transcript.observation(command, result, self.assignment.guidance(command), nudge))
+        self.session.append(transcript.observation(command, result, self.task.guidance(command), nudge))
         if (report := submission(command, result)) is not None:
             return self._finish(report, Status.SUBMITTED)
         if repeats >= MAX_REPEATS:
@@ -113,7 +113,7 @@ class Agent:
 
     def _finish(self, report: str, status: Status) -> Status | None:
         self.session.info.submission = report
-        if feedback := self.assignment.review(report, self.cancel):
+        if feedback := self.task.review(report, self.cancel):
             self.session.info.submission = None
             self._tell(feedback)
             return None

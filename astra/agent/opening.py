@@ -12,7 +12,7 @@ def open_turn(task: Task, request: str | None, *, resumed: bool, direct: bool = 
     session = task.workbench.session
     state, seen = session.state.conversation, context(session.messages)
     is_new = len(seen) < 2
-    rules = briefing.ground_rules(task.workbench, converses=task.converses)
+    rules = briefing.working_rules(task.workbench, is_chat=task.is_chat)
     parts = [prompt("resumed")] if resumed and not is_new else []
     parts += [prompt("removed")] if state.removed else []
     parts += [prompt("undone")] if state.undone else []
@@ -30,12 +30,12 @@ def open_turn(task: Task, request: str | None, *, resumed: bool, direct: bool = 
         state.rules = rules
         parts.append(rules)
     system = Message(role="system", content=briefing.system_message(task.workbench.settings))
-    before = _loose_end(seen) if session.messages else [system]
+    before = _report_cut_off_action(seen) if session.messages else [system]
     text = "\n\n".join(filter(None, parts))
     session.append(*before, *([Message(role="user", content=text, extra=Extra(request=request or ""))] if text else []))
 
 
-def _loose_end(messages: list[Message]) -> list[Message]:
+def _report_cut_off_action(messages: list[Message]) -> list[Message]:
     """An action with no result was cut off. It may have done its work, so it is reported and never run again."""
     last = next(message for message in reversed(messages) if message.role != "exit")
     command = transcript.parsed(last).command if last.role == "assistant" else ""

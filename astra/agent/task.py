@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Protocol
 
-from astra.agent.acting import in_sight
+from astra.agent.acting import run_with_events
 from astra.agent.context import context
 from astra.agent.plan import BadPlanError, Plan, read_plan
 from astra.agent.prompts import prompt
@@ -14,7 +14,7 @@ from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop
 from astra.events import CheckStarted, Emit, Notice
 from astra.info import Verification
-from astra.messages import Ran, Result
+from astra.messages import CheckRun, Result
 from astra.models.routing.jev import Jev
 from astra.project.checks.check import Check, is_check
 from astra.project.checks.discovery import custom, discover
@@ -67,7 +67,7 @@ class Task:
         self._verifier = Verifier(root, used, self.run_check, self._run_check_at_start, self.repo_context.tests_for)
 
     @property
-    def converses(self) -> bool:
+    def is_chat(self) -> bool:
         return self.user is not None and not self._settings.plan
 
     def objection(self, command: str, cancel: Cancel) -> str | None:
@@ -106,10 +106,10 @@ class Task:
         if verdict.state == "failed" and self._repairs < MAX_REPAIRS and may_repair:
             return self._ask_for_repair(verdict)
         if verdict.state in ("failed", "blocked"):
-            raise Stop(Status.VERIFICATION_FAILED, self.why_not(verdict))
+            raise Stop(Status.VERIFICATION_FAILED, self.rejection(verdict))
         return None
 
-    def why_not(self, verdict: Verification) -> str:
+    def rejection(self, verdict: Verification) -> str:
         if verdict.state == "failed":
             return f"`{verdict.check}` failed after {verdict.repairs} of {MAX_REPAIRS} repairs."
         return (
@@ -121,7 +121,7 @@ class Task:
         """Run it in the user's sight. None if they decline."""
         if self.objection(check.command, cancel) is not None:
             return None
-        return in_sight(CheckStarted(check.label, check.evidence), run, self.emit)
+        return run_with_events(CheckStarted(check.label, check.evidence), run, self.emit)
 
     def run_check(self, check: Check, cancel: Cancel) -> Result | None:
         timeout = self._settings.long_timeout or None
@@ -129,12 +129,12 @@ class Task:
         if (result := self.show_check(check, cancel, run)) is None:
             return None
         output, last = clipped(result.output, self._settings.max_output), self._session.messages[-1]
-        ran = Ran(command=check.command, returncode=result.returncode, output=output)
+        ran = CheckRun(command=check.command, returncode=result.returncode, output=output)
         extra = last.extra.model_copy(update={"checks": [*(last.extra.checks or ()), ran]})
         self._session.replace_last(last.model_copy(update={"extra": extra}))  # For a replay. No model sees an `extra`.
         return result
 
-    def standing(self) -> str:
+    def essentials(self) -> str:
         """What a compaction must not lose, besides the request."""
         state, verdict = self._session.state, self._session.info.verification
         paths = [change.path for change in self.workbench.timeline.changes(self._checkpoints(Cancel()))]

@@ -16,12 +16,12 @@ _FITS_ANY_MODEL = 2500
 
 
 class Window:
-    """`size` gives the model's window in tokens, if known. `standing` words what must survive a compaction."""
+    """`size` gives the model's window in tokens, if known. `essentials` words what must survive a compaction."""
 
-    def __init__(self, session: Session, size: Callable[[], int | None], standing: Callable[[], str]) -> None:
+    def __init__(self, session: Session, size: Callable[[], int | None], essentials: Callable[[], str]) -> None:
         self._session = session
         self._size = size
-        self._standing = standing
+        self._essentials = essentials
         self._learned: int | None = None
 
     def messages(self) -> list[Message]:
@@ -33,13 +33,13 @@ class Window:
     def tokens(self) -> int:
         """The next request's size: the server's last count plus a guess at the rest, or a guess if that is more."""
         stored = context(self._session.messages)
-        guess = _guess(self.messages())
+        estimate = _estimate(self.messages())
         for at in range(len(stored) - 1, _OPENING - 1, -1):
             if stored[at].extra.keeps_from is not None:
                 break
             if usage := stored[at].extra.usage:
-                return max(guess, usage.prompt_tokens + _guess(stored[at:]))
-        return guess
+                return max(estimate, usage.prompt_tokens + _estimate(stored[at:]))
+        return estimate
 
     def make_room(self) -> bool:
         """Compact if the window is nearly full. Says whether it did."""
@@ -55,13 +55,13 @@ class Window:
 
     def compact(self, size: int) -> bool:
         """Put a digest in place of all but the latest steps, if that makes the request any shorter."""
-        stored, before = context(self._session.messages), _guess(self.messages())
+        stored, before = context(self._session.messages), _estimate(self.messages())
         earliest = max((m.extra.keeps_from or 0 for m in stored), default=0)
         # The server's count tells how far off the guess is for this text.
         size = int(size * before / max(self.tokens(), 1))
-        room, keeps_from = size * _AFTER_COMPACTION - _guess(stored[:_OPENING]), len(stored)
+        room, keeps_from = size * _AFTER_COMPACTION - _estimate(stored[:_OPENING]), len(stored)
         for at in range(len(stored) - 1, max(_OPENING, earliest) - 1, -1):
-            room -= 0 if stored[at].extra.keeps_from is not None else _guess([stored[at]])
+            room -= 0 if stored[at].extra.keeps_from is not None else _estimate([stored[at]])
             if room < 0:
                 break
             if stored[at].role == "assistant":
@@ -69,15 +69,15 @@ class Window:
         text = self._digest(stored[_OPENING:keeps_from], int(size * _FOR_STEPS * _CHARACTERS_PER_TOKEN))
         digest = Message(role="user", content=text, extra=Extra(keeps_from=keeps_from))
         kept = [message for message in stored[keeps_from:] if message.extra.keeps_from is None]
-        if _guess([*stored[:_OPENING], digest, *kept]) >= before:
+        if _estimate([*stored[:_OPENING], digest, *kept]) >= before:
             return False
         self._session.append(digest)
         return True
 
     def _digest(self, dropped: Sequence[Message], room: int) -> str:
         requests = [message.extra.request for message in dropped if message.extra.request]
-        standing = [f"Earlier, the user asked: {_clip(request, 300)}" for request in requests[-6:-1]]
-        standing += [f"The latest request: {request}" for request in requests[-1:]]
+        essentials = [f"Earlier, the user asked: {_clip(request, 300)}" for request in requests[-6:-1]]
+        essentials += [f"The latest request: {request}" for request in requests[-1:]]
         lines: list[str] = []
         for reply, answer in reversed(list(transcript.steps(dropped))):
             step = transcript.parsed(reply)
@@ -85,10 +85,12 @@ class Window:
             lines.append(f"- {_clip(step.prose, 160)} `{_clip(step.command, 160)}`{outcome}")
             if (room := room - len(lines[-1])) < 0:
                 break
-        return prompt("digest", standing="\n".join([*standing, self._standing()]).strip(), steps="\n".join(lines[::-1]))
+        return prompt(
+            "digest", essentials="\n".join([*essentials, self._essentials()]).strip(), steps="\n".join(lines[::-1])
+        )
 
 
-def _guess(messages: Sequence[Message]) -> int:
+def _estimate(messages: Sequence[Message]) -> int:
     calls = sum(len(call.arguments) for message in messages for call in message.extra.tool_calls or ())
     return int((calls + sum(len(message.content) + 12 for message in messages)) / _CHARACTERS_PER_TOKEN)
 

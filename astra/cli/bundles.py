@@ -39,13 +39,13 @@ def record(
 ) -> None:
     """Run a command in the sandbox with no model, as a session that can be exported. Exits with 1 if it fails."""
     from astra.runtime.launch import launching
-    from astra.runtime.manual import by_hand
+    from astra.runtime.manual import manual_session
 
     script = command[0] if len(command) == 1 else shlex.join(command)
     if not script.strip():
         raise UsageError("The command is empty. Give one, as in `astra record -- make test`.")
     with interruptible() as cancel, launching(flags, cwd, None, _live) as launch:
-        with by_hand(launch, " ".join(script[:400].split())[:80], cancel) as manual:
+        with manual_session(launch, " ".join(script[:400].split())[:80], cancel) as manual:
             result = manual.run(script, launch.settings.long_timeout, shown=_SHOWN_OUTPUT)
         ending = f"The command exited with status {result.returncode}." if result.returncode != -1 else ""
         gap = "\n" if result.output and not result.output.endswith("\n") else ""

@@ -80,7 +80,11 @@ class Deliverables:
         if path in self._reports:
             yield self._reports[path](end).encode()
         elif path == self._output:
-            yield trajectory.dump(launch.session) if launch and launch.session.messages else _stillborn(end)
+            yield (
+                trajectory.dump(launch.session)
+                if launch and launch.session.messages
+                else _trajectory_without_session(end)
+            )
         elif launch:
             yield from patch_of(Timeline(launch.session, launch.home.trees))
 
@@ -92,7 +96,7 @@ def ending(error: BaseException) -> tuple[str, int, str]:
     return "Crashed", 3, f"{type(error).__name__}: {error}"
 
 
-def _stillborn(end: RunFinished) -> bytes:
+def _trajectory_without_session(end: RunFinished) -> bytes:
     """The trajectory of a run that never got a session."""
     header = Header(id="", info=end.info).model_dump(exclude={"options", "state"})
     last = {"role": "exit", "content": end.reason, "extra": {"exit_status": end.info.exit_status, "submission": ""}}

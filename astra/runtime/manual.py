@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from astra.agent import briefing, transcript
-from astra.agent.acting import in_sight
+from astra.agent.acting import run_with_events
 from astra.base.redaction import Redactor
 from astra.base.threads import wait_for
 from astra.cancel import Cancel
@@ -22,7 +22,7 @@ from astra.workbench.housekeeping import put_away
 from astra.workbench.workbench import Workbench
 
 
-class Manual:
+class ManualSession:
     """Each command is stored as a step, so the session can be diffed, undone, exported or handed to a model."""
 
     def __init__(self, launch: Launch, workbench: Workbench, cancel: Cancel) -> None:
@@ -41,7 +41,7 @@ class Manual:
         emit(StepStarted(session.info.n_steps))
         limit = (self._launch.settings.timeout if timeout is None else timeout) or None
         run = partial(self.workbench.execute, command, limit, self._cancel, max_output=shown)
-        result = in_sight(ActionStarted(command), run, emit)
+        result = run_with_events(ActionStarted(command), run, emit)
         self.workbench.take_news()  # There is no model to tell, and the caller has had the notices.
         self.workbench.take_changed()
         self.workbench.checkpoints(Cancel())  # The caller may look at their folder as soon as they have the result.
@@ -58,9 +58,9 @@ class Manual:
 
 
 @contextmanager
-def by_hand(
+def manual_session(
     launch: Launch, title: str, cancel: Cancel, allows_host: Callable[[str, int], bool] | None = None
-) -> Iterator[Manual]:
+) -> Iterator[ManualSession]:
     session, settings, began = launch.session, launch.settings, time.monotonic()
     session.redact = redactor = Redactor(settings.variables())
     session.header.options = settings.to_store()
@@ -74,7 +74,7 @@ def by_hand(
                 session.header.title = session.info.task = title = redactor(title)
                 system = Message(role="system", content=briefing.system_message(settings))
                 session.append(system, Message(role="user", content=title, extra=Extra(request=title)))
-            yield Manual(launch, workbench, cancel)
+            yield ManualSession(launch, workbench, cancel)
         finally:
             session.info.exit_status = cancel.reason.status if cancel.reason else Status.RECORDED
             session.info.elapsed_seconds = round(session.info.elapsed_seconds + time.monotonic() - began, 3)

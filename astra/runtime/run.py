@@ -62,7 +62,7 @@ class Run:
         self._resumed = bool(session.messages)
         self._cost_limit_holds = bool(settings.max_cost)
         self._starting: Future[None] | None = None
-        self._exit, self._shares_engine, self._is_awake = ExitStack(), bool(engine), False
+        self._exit, self._shares_engine, self._is_in_turn = ExitStack(), bool(engine), False
         self._has_begun, self._stored_options = False, session.header.options
         session.redact = redactor = self._redactor()
         self.remember_settings()
@@ -111,7 +111,7 @@ class Run:
                 task = self._begin(text, route, cancel)
                 agent = Agent(self.model, task, self.session, self.window(task), limits, self.emit, cancel, inbox)
                 self.status, self.reason = agent.run(), ""
-            self._is_awake, self.has_submitted = False, self.status == Status.SUBMITTED
+            self._is_in_turn, self.has_submitted = False, self.status == Status.SUBMITTED
             if reason := self.workbench.end_turn(end_jobs=not self.user):
                 self.status, self.reason = Status.NEEDS_REVIEW, reason
                 self.session.state.conversation.news = "\n".join(self.workbench.take_news())
@@ -120,26 +120,26 @@ class Run:
                 raise
             self.status, self.reason = stop.status, self.session.redact(str(stop))
         finally:
-            self.rest()
+            self.abandon_turn()
         info.exit_status, info.elapsed_seconds = self.status, round(info.elapsed_seconds + time.monotonic() - began, 3)
         extra = Extra(exit_status=self.status, submission=info.submission or "")
         self.session.append(Message(role="exit", content=self.reason or info.submission or "", extra=extra))
         self._tracer.save(self.session, self.status)
         return self.status
 
-    def wake(self, cancel: Cancel) -> None:
+    def begin_turn(self, cancel: Cancel) -> None:
         """Begin a turn. An unattended run goes on as soon as its sandbox can be described, and a chat once it runs."""
         starting = self.start(cancel)
         if self.user:
             wait_for(starting, cancel)
         self.workbench.describe(cancel)
-        self._is_awake = True
+        self._is_in_turn = True
 
-    def rest(self) -> None:
+    def abandon_turn(self) -> None:
         """End a turn of a conversation that did not end in order. An unattended run closes instead."""
-        was_awake, self._is_awake = self._is_awake, False
+        was_in_turn, self._is_in_turn = self._is_in_turn, False
         try:
-            if was_awake and self.user:
+            if was_in_turn and self.user:
                 self.workbench.end_turn(end_jobs=False)
         except AstraError as error:
             self.emit(Notice(f"The turn's last changes may not be in your folder yet. {error}", "warning"))
@@ -152,7 +152,7 @@ class Run:
         )
 
     def window(self, task: Task) -> Window:
-        return Window(self.session, self.window_size, task.standing)
+        return Window(self.session, self.window_size, task.essentials)
 
     def window_size(self) -> int | None:
         return self.settings.context_window or self.model.context_window()
@@ -198,7 +198,7 @@ class Run:
             self.repo_context  # noqa: B018
         if (choose := getattr(self.model, "choose", None)) and not (plans or is_direct):
             choose(text or info.task or "", self.emit, cancel)
-        self.wake(cancel)
+        self.begin_turn(cancel)
         if text:
             # Work that was never accepted still has to pass its check.
             if self.user or (info.exit_status in (Status.SUBMITTED, Status.ANSWERED) and not info.planned):

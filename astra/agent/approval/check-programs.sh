@@ -1,6 +1,6 @@
 # shellcheck shell=sh
-# vouch PROGRAM...
-# Prints "vouched" if each name means the system's own program, and nothing is set up to make it run another.
+# Usage: check-programs PROGRAM...
+# Prints "standard" if each name means the system's own program, and nothing is set up to make it run another.
 cd /workspace || exit
 [ -z "${BASH_ENV:-}${LD_PRELOAD:-}${RIPGREP_CONFIG_PATH:-}${GIT_EXTERNAL_DIFF:-}${GIT_DIR:-}" ] || exit
 case :$PATH: in *:[!/]*) exit ;; esac # A relative folder would mean something else after a `cd`.
@@ -28,4 +28,4 @@ git_is_plain() {
 for program; do
     if [ "$program" = git ]; then git_is_plain || exit; else is_the_systems "$program" || exit; fi
 done
-echo vouched
+echo standard

@@ -36,10 +36,10 @@ class Approvals:
         if self.yolo() or command.strip() in self._commands:
             return None
         programs = {"cat", "echo"} if is_submission(command) else programs_of(command)
-        if programs and _vouches(task.workbench, programs, cancel):
+        if programs and _programs_are_standard(task.workbench, programs, cancel):
             return None
-        path = _without_links(task.workbench.root, edited_file(command))
-        if path in self._files and _vouches(task.workbench, EDITING_PROGRAMS, cancel):
+        path = _unless_linked(task.workbench.root, edited_file(command))
+        if path in self._files and _programs_are_standard(task.workbench, EDITING_PROGRAMS, cancel):
             return None
         if _jev_approves(command, task, cancel):
             return None
@@ -94,15 +94,15 @@ def _jev_approves(command: str, task: Task, cancel: Cancel) -> bool:
     return bool(task.jev.approves(_request(task), check.label, cancel))
 
 
-def _without_links(root: Path, path: str | None) -> str | None:
+def _unless_linked(root: Path, path: str | None) -> str | None:
     """Through a link, an edit would land in a file that the user was not asked about."""
     return path if path and os.path.realpath(root / path) == str(root.resolve() / path) else None
 
 
-def _vouches(workbench: Workbench, programs: Collection[str], cancel: Cancel) -> bool:
+def _programs_are_standard(workbench: Workbench, programs: Collection[str], cancel: Cancel) -> bool:
     """The sandbox is asked afresh each time, since any approved command may have changed what a name means."""
     script = Path(__file__).with_name("check-programs.sh").read_text()
     try:
-        return workbench.ask(f"set -- {shlex.join(programs)}\neval {shlex.quote(script)}", cancel) == "vouched\n"
+        return workbench.ask(f"set -- {shlex.join(programs)}\neval {shlex.quote(script)}", cancel) == "standard\n"
     except SandboxError:
         return False

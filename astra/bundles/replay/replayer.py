@@ -17,7 +17,7 @@ from astra.bundles.replay.steps import Player
 from astra.cancel import Cancel
 from astra.events import Emit
 from astra.runtime.launch import Launch
-from astra.runtime.manual import by_hand
+from astra.runtime.manual import manual_session
 from astra.sandbox.engine import transfer
 from astra.sandbox.engine.client import Engine
 from astra.settings import Settings
@@ -88,7 +88,7 @@ def _play(
     cap = settings.timeout if "timeout" in consent.flags else settings.long_timeout
     online = bool(consent.hosts or settings.allow_host or settings.network == "public")
     allows_host = consent.allows_host if consent.hosts else None
-    with by_hand(launch, f"Replay: {manifest.title[:200]}", cancel, allows_host) as manual:
+    with manual_session(launch, f"Replay: {manifest.title[:200]}", cancel, allows_host) as manual:
         player = Player(bundle, files, manual, settings, cap, online, cancel)
         if restored:
             take(player.restore_setup(restored))

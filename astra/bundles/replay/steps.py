@@ -14,7 +14,7 @@ from astra.bundles.replay.files import Files
 from astra.bundles.replay.report import StepOutcome
 from astra.cancel import Cancel
 from astra.messages import Result
-from astra.runtime.manual import Manual
+from astra.runtime.manual import ManualSession
 from astra.sandbox.exec.packages import requested
 from astra.settings import Settings
 from astra.storage.trees.changes import Change, between
@@ -31,7 +31,14 @@ class Player:
     """`cap` is the longest that the user lets an action take, and `online` whether they gave it any network."""
 
     def __init__(
-        self, bundle: Bundle, files: Files, manual: Manual, settings: Settings, cap: float, online: bool, cancel: Cancel
+        self,
+        bundle: Bundle,
+        files: Files,
+        manual: ManualSession,
+        settings: Settings,
+        cap: float,
+        online: bool,
+        cancel: Cancel,
     ) -> None:
         self._bundle, self._files, self._manual, self._cancel = bundle, files, manual, cancel
         self._settings, self._cap, self._online = settings, cap, online

@@ -17,7 +17,7 @@ from astra.errors import SandboxError
 from astra.frontends.evals.cases import LANGUAGES, Case, write_files
 from astra.frontends.evals.scratch import scratch
 from astra.messages import Result
-from astra.runtime.manual import Manual
+from astra.runtime.manual import ManualSession
 
 _SECONDS = 60
 
@@ -36,7 +36,7 @@ class Grade(NamedTuple):
 
 @dataclass
 class Grader:
-    _sandbox: Manual
+    _sandbox: ManualSession
     _folder: Path
     _cancel: Cancel
     _graded: int = 0

@@ -66,7 +66,7 @@ def shell(chat: "Chat") -> None:
         raise UsageError("/shell needs a terminal.")
     with chat.task() as run:
         try:
-            run.wake(chat.cancel)
+            run.begin_turn(chat.cancel)
             greeting = "This is the sandbox. `exit` takes you back to astra."
             with run.workbench.terminal(chat.cancel) as attach:  # On this thread, no signal cuts the recording short.
                 chat.emit(takeover := Takeover(greeting, attach))
@@ -75,7 +75,7 @@ def shell(chat: "Chat") -> None:
                 finally:
                     takeover.future.cancel()
         finally:
-            run.rest()
+            run.abandon_turn()
     chat.emit(Notice(f"The shell exited with {code}. What you changed there counts as part of the last step."))
 
 

@@ -80,8 +80,8 @@ def compact(chat: "Chat") -> None:
     if len(context(session.messages)) < 2:
         raise UsageError("The context is empty.")
     run = chat.active.start()
-    run.wake(chat.cancel)
-    run.rest()
+    run.begin_turn(chat.cancel)
+    run.abandon_turn()
     window = run.window(run.task())
     before = window.tokens()
     if not window.compact(before):

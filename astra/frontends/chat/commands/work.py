@@ -38,13 +38,13 @@ def verify(chat: "Chat", command: str = "") -> None:
         run.workbench.begin_turn(active.settings.model_copy(update={"verify": command or active.settings.verify}))
         active.session.state.conversation.task, active.session.state.conversation.news = None, ""
         try:
-            run.wake(chat.cancel)
+            run.begin_turn(chat.cancel)
             task = run.task()
             if not task.checks:
                 raise UsageError("astra found no check in this project. Name one: /verify CMD")
             outcomes = [_run_check(chat, task, check) for check in task.checks]
         finally:
-            run.rest()
+            run.abandon_turn()
     if None in outcomes:
         return
     if command:
