@@ -8,7 +8,7 @@ from astra.errors import Stop
 
 
 class Cancel:
-    """A one-way switch. It takes no locks, so a signal handler may flip it at any point of the main thread."""
+    """A request to stop, which cannot be withdrawn. It takes no locks, so a signal handler may make it at any time."""
 
     def __init__(self) -> None:
         self.reason: Stop | None = None

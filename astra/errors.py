@@ -43,7 +43,7 @@ _EXIT_CODES = {
 
 
 class AstraError(Exception):
-    """The root of the tree. The command line prints these without a traceback."""
+    """The base of every error that astra explains. The command line prints these without a traceback."""
 
     exit_code = 2
 

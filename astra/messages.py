@@ -9,7 +9,7 @@ Role = Literal["system", "user", "assistant", "exit"]
 
 
 class Record(BaseModel):
-    """Stored data. Keys from other writers of the format are kept."""
+    """The base of all stored data. Keys that other writers of the format have added are kept."""
 
     model_config = ConfigDict(extra="allow", defer_build=True, validate_by_name=True, serialize_by_alias=True)
 
@@ -43,6 +43,8 @@ class CheckRun(Record):
 
 
 class Extra(Record):
+    """What astra stores with a message besides its text. Each kind of message uses only some of the fields."""
+
     # On a reply.
     usage: Usage | None = None
     model: str | None = None
@@ -66,7 +68,7 @@ class Extra(Record):
 
 
 class Message(Record):
-    """One entry. What follows a reply with `tool_calls` answers those calls; `exit` entries never reach a model."""
+    """One entry of a conversation. What follows a reply with `tool_calls` answers those calls; `exit` entries never reach a model."""
 
     role: Role
     content: str

@@ -89,12 +89,12 @@ class Settings(BaseSettings):
     env: Annotated[list[Annotated[str, AfterValidator(_variable)]], NoDecode, OneOrMany] = Field([], repr=False)
     expose: Annotated[list[Text], NoDecode, OneOrMany] = []
     on_copy: bool = False
-    """`--copy`, whose name pydantic has taken."""
+    """This is `--copy`. pydantic has a method of that name, so the field cannot have it."""
     mount: bool = False
 
     @classmethod
     def load(cls, workspace: Path | None, flags: Mapping[str, Any], stored: Mapping[str, Any] | None = None) -> Self:
-        """`flags` holds only those that were given. Nothing in the workspace is read."""
+        """Merge the settings from all sources. `flags` has only those that were given. No workspace file is read."""
         config = _by_field(read_config())
         places = config.get("workspaces")
         local = (
@@ -116,7 +116,10 @@ class Settings(BaseSettings):
             raise UsageError(f"{origin} is not valid: {problem}.") from None
 
     def to_store(self) -> dict[str, Any]:
-        """A value given to `--env` may be a secret. Its name alone would mean the host's variable, so neither stays."""
+        """Return the settings for a session to keep, without any `--env NAME=VALUE`.
+
+        The value may be a secret, and the name alone would pass in the host's variable of that name.
+        """
         return self.model_dump() | {"env": [entry for entry in self.env if "=" not in entry]}
 
     def variables(self) -> dict[str, str]:

@@ -8,7 +8,7 @@ from astra.sandbox.exec.output import Show
 
 
 def run_with_events(started: ActionStarted | CheckStarted, run: Callable[[Show], Result], emit: Emit) -> Result:
-    """`run` is given the function that shows its output."""
+    """Run an action, and emit its start, its output and its end. `run` is given the function that shows output."""
     emit(started)
     result = run(lambda text: emit(ActionOutput(text)))
     emit(ActionFinished(result.returncode, result.exception))

@@ -1,4 +1,4 @@
-"""Emptying the model's context. It is one more entry, so nothing stored is lost and a rewind takes it back."""
+"""Emptying the model's context. A mark is added to the messages, so nothing is lost and a rewind takes it back."""
 
 from astra.messages import Extra, Message
 
@@ -10,7 +10,7 @@ def clear_mark() -> Message:
 
 
 def context(messages: list[Message]) -> list[Message]:
-    """The system message, and all that came after the last mark."""
+    """Return the system message and all the messages that came after the context was last cleared."""
     for at in range(len(messages) - 1, 0, -1):
         if messages[at].role == "exit" and messages[at].extra.exit_status == CLEARED:
             return [messages[0], *messages[at + 1 :]]

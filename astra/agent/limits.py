@@ -1,4 +1,4 @@
-"""When a run has gone on long enough."""
+"""The limits on a run's steps, time and cost, and on how often the model may repeat itself."""
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ MAX_REPEATS = 6
 
 @dataclass(frozen=True)
 class Limits:
-    """0 lifts a limit. Each counts from the start of a run, not of its session."""
+    """A value of 0 means no limit. Each limit counts from the start of a run, not of its session."""
 
     steps: int = 40
     wall: float = 0

@@ -21,22 +21,22 @@ from astra.storage.sessions.session import Session
 
 
 class LoopTask(Protocol):
-    """The task's side of the loop."""
+    """What the loop needs from a task: approval, a place to run actions, and a judgement of the finished work."""
 
     @property
     def is_chat(self) -> bool:
         """Whether a reply with no action is an answer to the user, and not a mistake."""
 
     def objection(self, command: str, cancel: Cancel) -> str | None:
-        """None if the action may run, else the user's reason, which may be empty."""
+        """Return None if the action may run, and otherwise the user's reason, which may be empty."""
 
     def execute(self, command: str, cancel: Cancel, show: Callable[[str], object]) -> Result: ...
 
     def guidance(self, command: str) -> str:
-        """What the model should also hear with this action's result."""
+        """Return any instructions or news that the model should get with this action's result."""
 
     def review(self, report: str, cancel: Cancel) -> str | None:
-        """None accepts the work. Anything else goes back to the model. Raises Stop to end the run unaccepted."""
+        """Return None to accept the work, or feedback for the model. Raise Stop to end the run unaccepted."""
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Agent:
     emit: Emit
     cancel: Cancel
     inbox: Callable[[], Iterable[str]] = tuple
-    """What the user has typed since the last step."""
+    """Gives the messages that the user has typed since the last step."""
     _format_errors: int = 0
     _repeats: Streak = field(default_factory=Streak)
 
@@ -82,7 +82,7 @@ class Agent:
             self.emit(Notice("The model's window overflowed, so the conversation was compacted."))
             reply = self.model.complete(self.window.messages(), self.emit, self.cancel)
         self.session.info.count_step(reply)
-        # Saved before its action runs: after a crash, a reply with no answer is known to have been cut off.
+        # The reply is saved before its action runs. After a crash, a reply with no result shows what was cut off.
         self.session.append(transcript.from_reply(reply))
         return reply
 

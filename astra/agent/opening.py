@@ -8,7 +8,10 @@ from astra.messages import Extra, Message, Result
 
 
 def open_turn(task: Task, request: str | None, *, resumed: bool, direct: bool = False) -> None:
-    """A `direct` request is only to be answered, so the repository is left for the first real task to describe."""
+    """Add the request to the conversation, with whatever else the model has yet to hear.
+
+    A `direct` request needs only an answer, so the description of the repository waits for the first real task.
+    """
     session = task.workbench.session
     state, seen = session.state.conversation, context(session.messages)
     is_new = len(seen) < 2

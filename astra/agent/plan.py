@@ -8,7 +8,7 @@ Line = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max
 
 
 class BadPlanError(ValueError):
-    """Its message is for the model."""
+    """The submitted plan is not valid. The message is worded for the model, which can then try again."""
 
 
 class PlanStep(BaseModel):

@@ -30,16 +30,18 @@ _CHECK_OUTPUT = 1 << 20
 
 
 class User(Protocol):
-    """Someone at the keyboard. Each method may block until they answer."""
+    """The person in an interactive session. Each method may block until they answer."""
 
     def objection(self, command: str, task: "Task", cancel: Cancel) -> str | None:
-        """None if the command may run, else their reason, which may be empty."""
+        """Return None if the command may run, and otherwise the user's reason, which may be empty."""
 
     def allows_host(self, host: str, port: int) -> bool: ...
 
 
 @dataclass
 class Task:
+    """Runs the loop's actions on a workbench, and judges the submitted work by the project's check."""
+
     workbench: Workbench
     repo_context: RepoContext
     jev: Jev
@@ -48,16 +50,14 @@ class Task:
     run_on: Callable[[str, str, Cancel], Result]
     """Runs a command in a throwaway copy of the sandbox whose workspace is a given tree."""
     whole_check: bool = False
-    """Do not try the nearest tests first."""
+    """Run the whole check at once, without first trying the tests that are nearest to the changes."""
     _repairs: int = 0
     _verifier: Verifier = field(init=False)
 
     def __post_init__(self) -> None:
         self._session, self._settings = self.workbench.session, self.workbench.settings
-        state = self._session.state
-        self._state = state.conversation.task = state.conversation.task or TaskState(
-            after_step=self._session.info.n_steps
-        )
+        conversation = self._session.state.conversation
+        self._state = conversation.task = conversation.task or TaskState(after_step=self._session.info.n_steps)
         root, verify = self.workbench.root, self._settings.verify
         if self._state.checks is None or self._state.verify != verify:
             self._state.checks = [*map(asdict, [custom(root, verify)] if verify else discover(root))]
@@ -118,7 +118,7 @@ class Task:
         )
 
     def show_check(self, check: Check, cancel: Cancel, run: Callable[[Show], Result]) -> Result | None:
-        """Run it in the user's sight. None if they decline."""
+        """Ask for approval of a check, and run it with its output shown. Return None if the user declines."""
         if self.objection(check.command, cancel) is not None:
             return None
         return run_with_events(CheckStarted(check.label, check.evidence), run, self.emit)
@@ -131,25 +131,26 @@ class Task:
         output, last = clipped(result.output, self._settings.max_output), self._session.messages[-1]
         ran = CheckRun(command=check.command, returncode=result.returncode, output=output)
         extra = last.extra.model_copy(update={"checks": [*(last.extra.checks or ()), ran]})
-        self._session.replace_last(last.model_copy(update={"extra": extra}))  # For a replay. No model sees an `extra`.
+        # The run is stored so that a replay can repeat it. The model is never sent a message's `extra`.
+        self._session.replace_last(last.model_copy(update={"extra": extra}))
         return result
 
     def essentials(self) -> str:
-        """What a compaction must not lose, besides the request."""
-        state, verdict = self._session.state, self._session.info.verification
+        """Word what a compaction must not lose: the changed files, the rules, the plan and the last verdict."""
+        state, verdict = self._session.state.conversation, self._session.info.verification
         paths = [change.path for change in self.workbench.timeline.changes(self._checkpoints(Cancel()))]
         lines = [f"Files that you have changed: {listed(paths, 60) or 'none'}"]
-        if state.conversation.rules not in context(self._session.messages)[1].content:
-            lines.append(state.conversation.rules)
-        if state.conversation.plan:
-            lines.append(f"The plan:\n{Plan.model_validate(state.conversation.plan)}")
+        if state.rules not in context(self._session.messages)[1].content:
+            lines.append(state.rules)
+        if state.plan:
+            lines.append(f"The plan:\n{Plan.model_validate(state.plan)}")
         if verdict and verdict.check:
             lines.append(f"The last check, `{verdict.check}`, {verdict.state}.\n{(verdict.detail or '')[:1500]}")
         self.repo_context.restore([context(self._session.messages)[1].content])
         return "\n".join(lines)
 
     def _changed(self) -> list[str]:
-        """What has changed since this was last asked. The repository's map is told of it."""
+        """Take the paths that have changed since the last call, and bring the repository map up to date."""
         changed = self.workbench.take_changed()
         self.repo_context.refresh(path for path in changed if path and not path.endswith("/"))
         return changed

@@ -18,7 +18,7 @@ def from_reply(reply: Reply) -> Message:
 
 
 def from_command(command: str) -> Message:
-    """A step that no model asked for, worded as if one had."""
+    """Word a command that the user gave as a model's reply, so that it is stored like any other step."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", command))])
     return Message(role="assistant", content=f"{fence}bash\n{command}\n{fence}")
 
@@ -36,13 +36,13 @@ def observation(command: str, result: Result, *additions: str) -> Message:
 
 
 def result_of(message: Message) -> Result:
-    """An observation, read back."""
+    """Read an action's result back from the message that reported it to the model."""
     found = _OUTPUT.search(message.content)
     return Result(found[1] if found else message.content, message.extra.returncode or 0, message.extra.exception or "")
 
 
 def steps(messages: Sequence[Message]) -> Iterator[tuple[Message, Message | None]]:
-    """Each reply, with what answered it."""
+    """Yield each of the model's replies, with the message that answered it if there is one."""
     for reply, following in zip(messages, [*messages[1:], None], strict=False):
         if reply.role == "assistant":
             yield (
@@ -52,7 +52,7 @@ def steps(messages: Sequence[Message]) -> Iterator[tuple[Message, Message | None
 
 
 def length_after(messages: Sequence[Message], step: int) -> int:
-    """How many messages there were just after a step. Step 0 is the first request."""
+    """Count the messages that there were just after a step. Step 0 is the first request."""
     replies = [at for at, message in enumerate(messages) if message.role == "assistant"]
     if step == 0:
         return replies[0] if replies and messages[replies[0] - 1].role != "exit" else min(len(messages), 2)

@@ -12,11 +12,15 @@ _OPENING = 2
 """The system message and the first request always stay, so that their cached prefix does too."""
 _CHARACTERS_PER_TOKEN = 3.5
 _FULL, _AFTER_COMPACTION, _FOR_STEPS = 0.8, 0.4, 0.1
+"""These are shares of the window: when to compact, how much to keep, and how much the list of old steps may take."""
 _FITS_ANY_MODEL = 2500
 
 
 class Window:
-    """`size` gives the model's window in tokens, if known. `essentials` words what must survive a compaction."""
+    """Chooses the messages of each request, and compacts them when they near the model's context window.
+
+    `size` gives that window in tokens, if it is known. `essentials` words what must survive a compaction.
+    """
 
     def __init__(self, session: Session, size: Callable[[], int | None], essentials: Callable[[], str]) -> None:
         self._session = session
@@ -31,7 +35,7 @@ class Window:
         return [*stored[:_OPENING], *filter(None, [digest]), *kept]
 
     def tokens(self) -> int:
-        """The next request's size: the server's last count plus a guess at the rest, or a guess if that is more."""
+        """Estimate the next request's size. The server's count of the last request is used where it is larger."""
         stored = context(self._session.messages)
         estimate = _estimate(self.messages())
         for at in range(len(stored) - 1, _OPENING - 1, -1):
@@ -42,14 +46,14 @@ class Window:
         return estimate
 
     def make_room(self) -> bool:
-        """Compact if the window is nearly full. Says whether it did."""
+        """Compact if the window is nearly full. Return whether it was compacted."""
         if (tokens := self.tokens()) < _FITS_ANY_MODEL and not self._learned:
             return False  # Looking up a model's window takes time.
         size = self._learned or self._size()
         return bool(size and tokens > size * _FULL and self.compact(size))
 
     def overflowed(self) -> bool:
-        """The server has refused the request as too long, so the window is smaller than that."""
+        """Compact after the server has refused a request as too long, which shows that the window is smaller."""
         self._learned = int(self.tokens() * 0.9)
         return self.compact(self._learned)
 

@@ -17,6 +17,7 @@ from astra.workbench.history.outputs import OutputFile
 from astra.workbench.history.timeline import Timeline
 
 _UNNOTICEABLE = 0.005
+"""A trajectory that is written within this many seconds is written again after every step."""
 
 Report = Callable[[RunFinished], str]
 
@@ -33,7 +34,7 @@ class Deliverables:
         self._is_final = False
 
     def prepare(self, launch: Launch) -> list[str]:
-        """Raises if one cannot be written. Returns the paths of those that lie in the workspace."""
+        """Check that each file can be written, and return the paths of those that lie in the workspace."""
         self._launch = launch
         for path in self._paths:
             self._files[path] = OutputFile(path, launch.workspace)
@@ -53,7 +54,7 @@ class Deliverables:
             self._refresh_at = began + 100 * took if took > _UNNOTICEABLE else 0
 
     def write(self, end: RunFinished, *, final: bool = True) -> None:
-        """Each is written even if another fails. A stream can be written only once, so it waits for the last time."""
+        """Write each file, even if another fails. A pipe can be written only once, so it waits for the final call."""
         self._is_final = final
         with ExitStack() as writes:
             for path, file in self._files.items():
@@ -61,7 +62,7 @@ class Deliverables:
                     writes.callback(file.write, self._content(path, end))
 
     def write_failure(self, error: BaseException, workspace: Path | None, *, final: bool = True) -> RunFinished:
-        """For a run that could not start or finish. What goes wrong here must not hide `error`."""
+        """Write the files for a run that `error` ended. A failure to write is ignored, as it would hide `error`."""
         status, code, reason = ending(error)
         session = self._launch.session if self._launch and self._launch.session.messages else None
         info = (session.info if session else Info()).model_copy(update={"exit_status": status})
@@ -90,14 +91,13 @@ class Deliverables:
 
 
 def ending(error: BaseException) -> tuple[str, int, str]:
-    """The status, the exit code and the reason of a run that `error` ended."""
+    """Return the status, the exit code and the reason of a run that `error` ended."""
     if isinstance(error, AstraError):
         return error.status if isinstance(error, Stop) else "UsageError", error.exit_code, str(error)
     return "Crashed", 3, f"{type(error).__name__}: {error}"
 
 
 def _trajectory_without_session(end: RunFinished) -> bytes:
-    """The trajectory of a run that never got a session."""
     header = Header(id="", info=end.info).model_dump(exclude={"options", "state"})
     last = {"role": "exit", "content": end.reason, "extra": {"exit_status": end.info.exit_status, "submission": ""}}
     return json.dumps({"trajectory_format": "astra-1", **header, "messages": [last]}).encode() + b"\n"

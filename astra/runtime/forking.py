@@ -17,7 +17,7 @@ from astra.workbench.workspace.host import HostWorkspace
 
 
 def fork_session(home: Home, name: str, step: int | None, flags: Mapping[str, Any]) -> str:
-    """Returns the new session's id. Its copy and its container are made when it is first used."""
+    """Fork a session at a step, and return the new id. Its copy and its container are made when it is first used."""
     source = home.recorded(name, discard)
     parent = source.session
     step = parent.info.n_steps if step is None else step

@@ -18,6 +18,8 @@ from astra.workbench.home import Home
 
 @dataclass
 class Launch:
+    """A claimed session with its resolved settings. `flags` has only the options that the user gave this time."""
+
     home: Home
     session: Session
     workspace: Path
@@ -40,7 +42,7 @@ def endpoint_for(settings: Settings, flags: Mapping[str, Any], emit: Emit) -> En
 
 @contextmanager
 def launching(flags: Mapping[str, Any], folder: Path | None, resume: str | None, emit: Emit) -> Iterator[Launch]:
-    """A new session in `folder`, or the stored one that `resume` names. No other process can use it meanwhile."""
+    """Claim a new session in `folder`, or the stored one that `resume` names, so that no other process can use it."""
     with Home() as home:
         session = None if resume else home.sessions.new(None)
         session_id = session.id if session else home.sessions.resolve(resume or "")
@@ -58,7 +60,7 @@ def launching(flags: Mapping[str, Any], folder: Path | None, resume: str | None,
             for rule in settings.allow_host:
                 parse_rule(rule)
             _check_kind(session, settings)
-            # The stored option alone must not fetch what the agent has since asked for.
+            # On a resume, only a new --setup may fetch the dependencies that the agent has added to the manifests.
             header.state.setup_given |= bool(resume) and "setup" in flags
             _note_lost_variables(session, settings, emit)
             yield Launch(home, session, workspace, settings, flags, emit)

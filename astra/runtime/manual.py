@@ -51,10 +51,10 @@ class ManualSession:
         return result
 
     def put(self, command: str, result: Result) -> None:
-        """Store a step whose work has been done by other means."""
+        """Store a step without running it, as a replay does for an install whose files it has restored."""
         self.session.info.n_steps += 1
         self.session.append(transcript.from_command(command), transcript.observation(command, result))
-        self.workbench.execute(":", None, self._cancel)  # For its checkpoint.
+        self.workbench.execute(":", None, self._cancel)  # An empty action gives the step its checkpoint.
 
 
 @contextmanager

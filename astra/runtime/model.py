@@ -1,4 +1,4 @@
-"""The model that a run's settings call for. httpx loads only now, while the container starts."""
+"""The model that a run's settings call for. The imports are late, so that httpx loads while the container starts."""
 
 from astra.models.base import Model
 from astra.models.endpoint import Endpoint

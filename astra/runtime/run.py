@@ -100,7 +100,7 @@ class Run:
     def request(
         self, text: str | None, cancel: Cancel, route: Route | None = None, inbox: Callable[[], Iterable[str]] = tuple
     ) -> Status:
-        """Work on a request, or with None carry on with the last one. However it ends, the session is saved.
+        """Work on a request, or carry on with the last one if `text` is None. The session is saved at every ending.
 
         With a `route`, Jev is not asked for one. `inbox` gives what the user has added, before each step.
         """
@@ -158,7 +158,7 @@ class Run:
         return self.settings.context_window or self.model.context_window()
 
     def reconnect(self, endpoint: Endpoint) -> None:
-        """Between requests: take up another model or key, or a change to Auto or Jev."""
+        """Take up another model or key, or a change to Auto or Jev. Call this only between requests."""
         self._exit.callback(self.jev.close)
         self.endpoint, self.jev = endpoint, Jev(Switches.from_config(), self.emit)
         self.session.redact = self._redactor()
@@ -194,7 +194,7 @@ class Run:
             self.emit(Notice("Jev took this for a request to plan, so no file will be changed."))
         self.workbench.begin_turn(self.settings.model_copy(update={"plan": plans}))
         self.start(cancel)
-        if not self.settings.on_copy:  # A copy is not there to read yet.
+        if not self.settings.on_copy:  # The map's worker starts early, unless it has to wait for a copy.
             self.repo_context  # noqa: B018
         if (choose := getattr(self.model, "choose", None)) and not (plans or is_direct):
             choose(text or info.task or "", self.emit, cancel)
@@ -222,6 +222,7 @@ class Run:
         return Redactor(self.settings.variables() | {"API key": self.endpoint.key or ""})
 
     def run_on(self, tree: str, command: str, cancel: Cancel) -> Result:
+        """Run a command in a throwaway copy of the sandbox whose project files are those of `tree`."""
         checkpoints, quiet = self.workbench.checkpoints(cancel), replace(self._context, emit=discard)
         with scratch_workbench(
             quiet, self.workbench.timeline, checkpoints, self.workbench.settings, cancel, tree

@@ -30,7 +30,7 @@ class Unattended:
     def finish(
         self, endpoint: Endpoint | None, cancel: Cancel, confirm: Callable[[str], bool] | None = None
     ) -> RunFinished:
-        """`endpoint` is needed if there is work."""
+        """Run the task to its end and write the output files. `endpoint` is None for a session that has no work."""
         from astra.runtime.run import Run
 
         launch, session = self._launch, self._session
@@ -38,7 +38,7 @@ class Unattended:
         if endpoint:
             session.state.outputs = sorted({*session.state.outputs, *self._own_paths})
             with Run(launch.home, session, launch.settings, endpoint, self._emit, confirm=confirm) as run:
-                # A runner allows a few seconds before it kills, and closing can take longer, so write the files first.
+                # A CI runner kills a few seconds after its signal. Closing can take longer, so the files come first.
                 try:
                     status = run.request(self._task, cancel, self._route)
                 except Stop as stop:

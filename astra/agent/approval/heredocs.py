@@ -1,4 +1,4 @@
-"""The few commands with a here-document whose whole effect is known. As strict as the read-only parser."""
+"""Recognising the few commands with a here-document whose whole effect is known. Anything doubtful is refused."""
 
 import posixpath
 import re
@@ -7,7 +7,7 @@ from astra.agent.parse.actions import SENTINEL
 from astra.workbench.guard.names import is_auto_run_path, is_git_path
 
 EDITING_PROGRAMS = frozenset({"astra-edit", "awk", "cat", "cmp", "diff", "mkdir", "rm", "sed", "tr"})
-"""All that an edit may start."""
+"""These are all the programs that an edit may start."""
 
 _PATH = r"(?P<path>[\w./][\w./@+-]*)"
 _OPENING = r"""<< ?(?P<quote>['"])(?P<end>\w+)(?P=quote)"""
@@ -16,7 +16,7 @@ _EDITS = (f"astra-edit {_PATH} {_OPENING}", f"cat >>? ?{_PATH} {_OPENING}", f"ca
 
 
 def edited_file(command: str) -> str | None:
-    """The one file of the workspace that a command writes, if that is all that it does."""
+    """Return the file of the workspace that a command writes, if writing that one file is all that it does."""
     found = next(filter(None, (_match(form, command) for form in _EDITS)), None)
     if not found or ".." in found["path"].split("/"):
         return None
@@ -25,7 +25,7 @@ def edited_file(command: str) -> str | None:
 
 
 def is_submission(command: str) -> bool:
-    """Whether it only prints a report, in the form that the model is told to use for a plan."""
+    """Say whether a command only prints a report, in the form that the model is told to use for a plan."""
     return bool(_match(rf"echo {SENTINEL}(; | && |\n)cat {_OPENING}", command))
 
 

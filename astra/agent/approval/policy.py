@@ -29,7 +29,7 @@ class Approvals:
     _installing: Workbench | None = None
 
     def objection(self, command: str, task: Task, cancel: Cancel) -> str | None:
-        """None if the command may run, else the user's reason, which may be empty."""
+        """Return None if the command may run, and otherwise the user's reason, which may be empty."""
         self.close()
         if packages.requested(command) is not None and not task.workbench.may_install:
             return self._ask_to_install(command, task, cancel)
@@ -79,7 +79,7 @@ def _request(task: Task) -> str:
 
 
 def _check_in(command: str, task: Task) -> Check | None:
-    """The check that a command is, word for word: as astra runs it, or as a person would type it."""
+    """Find the check that this command matches exactly, either as astra runs it or as a person would type it."""
     for check in task.checks:
         if command.strip() == check.command or (command.strip() == check.label and not check.folder):
             return check
@@ -87,7 +87,7 @@ def _check_in(command: str, task: Task) -> Check | None:
 
 
 def _jev_approves(command: str, task: Task, cancel: Cancel) -> bool:
-    """Only for a check that astra found by itself, and that still does what it did then."""
+    """Jev may approve only a check that astra discovered, and whose definition has not been edited since."""
     check = _check_in(command, task)
     if not check or check.kind == "custom" or edits(task.workbench.root, check):
         return False
@@ -95,12 +95,15 @@ def _jev_approves(command: str, task: Task, cancel: Cancel) -> bool:
 
 
 def _unless_linked(root: Path, path: str | None) -> str | None:
-    """Through a link, an edit would land in a file that the user was not asked about."""
+    """Return None for a path with a link in it, where an edit would land in a file that the user was not shown."""
     return path if path and os.path.realpath(root / path) == str(root.resolve() / path) else None
 
 
 def _programs_are_standard(workbench: Workbench, programs: Collection[str], cancel: Cancel) -> bool:
-    """The sandbox is asked afresh each time, since any approved command may have changed what a name means."""
+    """Say whether these names still mean the system's own programs in the sandbox.
+
+    The sandbox is asked afresh each time, since any approved command may have changed what a name means.
+    """
     script = Path(__file__).with_name("check-programs.sh").read_text()
     try:
         return workbench.ask(f"set -- {shlex.join(programs)}\neval {shlex.quote(script)}", cancel) == "standard\n"

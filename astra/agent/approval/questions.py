@@ -9,26 +9,26 @@ class Answer:
     yes: bool
     always: bool = False
     reason: str = ""
-    """Why not, for the model."""
+    """The reason that the user gave for a no. It is passed to the model."""
 
 
 @dataclass(frozen=True)
 class Card:
-    """Yes or no, answered with an `Answer`. All of `body` must be there to read."""
+    """A question that is answered with an `Answer`. A front end must let the user read all of `body`."""
 
     title: str
     body: str = ""
     notes: Sequence[str] = ()
     always: str = ""
-    """What a standing yes would mean, if one may be given."""
+    """The label of the choice "always". If it is empty, that choice is not offered."""
     risk: str | None = None
     is_command: bool = False
-    """The body is shell, and a no may come with a reason."""
+    """The body is a shell command, and the user may give a reason with a no."""
 
 
 @dataclass(frozen=True)
 class Menu:
-    """Answered with a position in `rows`, or None. Each row is a name and a remark."""
+    """A choice that is answered with a position in `rows`, or None. Each row is a name and a remark."""
 
     title: str
     rows: Sequence[tuple[str, str]]
@@ -37,7 +37,7 @@ class Menu:
 
 @dataclass(frozen=True)
 class Secret:
-    """Answered with text that is never shown, or None."""
+    """A prompt for text that is never shown, such as a key. The answer is None if the user cancels."""
 
     title: str
 

@@ -12,7 +12,10 @@ _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 
 
 def _options(letters: str, numbered: str = "", names: str = "") -> str:
-    """Letters may be run together, and the last may be one that takes a number. `names` are whole options."""
+    """Build the pattern of a program's allowed options.
+
+    `letters` may be run together, and may end with one of `numbered` and its number. `names` are whole options.
+    """
     number = rf"|-[{letters}]*[{numbered}]\d*" if numbered else ""
     return "|".join([f"--|-[{letters}]+{number}", *names.split()])
 
@@ -63,13 +66,13 @@ _OPTIONS = {
 _HARMLESS = {"cat", "echo", "grep", "head", "ls", "nl", "tail", "wc"}
 """No option makes these write or run anything, so a glob may turn up a file whose name looks like one."""
 _NO_OPERANDS = {"uniq", "git branch"}
-"""They would name an output file, or a new branch. After `--`, a word that looks like an option is one too."""
+"""An operand of these would name an output file or a new branch. After `--`, a word that looks like an option is one too."""
 _ADDRESS = r"(\d+|\$|/[\w ^$.*:=()<>-]+/)"
 _PRINT_LINES = rf"{_ADDRESS}(,\+?{_ADDRESS})?p"
 
 
 def programs_of(command: str) -> set[str] | None:
-    """The programs that a read-only command starts. None if it might do anything but read."""
+    """Return the programs that a read-only command starts, or None if it might do anything but read."""
     commands = _split(command)
     if not commands or not all(map(_only_reads, commands)):
         return None
@@ -81,7 +84,7 @@ def programs_of(command: str) -> set[str] | None:
 
 
 def _split(command: str) -> list[list[str]] | None:
-    """Each simple command's words, as they were written."""
+    """Split a command line into simple commands, whose words keep their quotes. Return None for any other syntax."""
     if len(command) > _MAX_LENGTH or not command.replace("\n", "").replace("\t", "").isprintable():
         return None
     commands: list[list[str]] = [[]]

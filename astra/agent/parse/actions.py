@@ -53,7 +53,10 @@ def parse(reply: Reply) -> Parsed:
 
 
 def submission(command: str, result: Result) -> str | None:
-    """The command must name the sentinel itself, or printing a hostile file could end the run."""
+    """Return the model's report if this action submits the work.
+
+    The command must name the sentinel itself, or printing a hostile file could end the run.
+    """
     first, _, rest = result.output.lstrip().partition("\n")
     return rest if SENTINEL in command and first.strip() == SENTINEL and result.returncode == 0 else None
 
@@ -99,6 +102,7 @@ def _block(opening: re.Match[str], lines: Iterator[str]) -> _Block:
         if tag in _SHELL_TAGS:
             shell.feed(line)
         body.append(line)
-    # A quote seemed to stay open. If only one line can be the end, it is, and the shell can judge the rest.
+    # Every closing fence seemed to lie inside a quote. If there was only one, take it as the end of the block, and
+    # let the shell report the open quote.
     sure = len(passed_over) == 1 and not any(line.lstrip().startswith(fence) for line in body[: passed_over[0]])
     return _Block(tag, "\n".join(body[: passed_over[0]] if sure else body), "\n".join(source), closed=sure)

@@ -16,7 +16,7 @@ _CLOSERS = {"'": "'", "$'": "'", '"': '"', "${": "}", "((": ")", "(": ")"}
 
 
 class ShellText:
-    """Feed it a script line by line."""
+    """Follows the quotes and here-documents of a script that is fed to it line by line."""
 
     def __init__(self) -> None:
         self._open: list[str] = []
