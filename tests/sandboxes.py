@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from astra.base.mounts import WORKSPACE, Mount
+from astra.base.mounts import WORKSPACE
 from astra.cancel import Cancel
+from astra.sandbox.mounts import Mount
 from astra.sandbox.sandbox import Sandbox
 from astra.sandbox.spec import SessionIdentity, Spec
 from tests.driver import clean_up

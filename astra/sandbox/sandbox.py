@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from astra.base.callbacks import discard
-from astra.base.mounts import SHELF, WORKSPACE, Mount, View
+from astra.base.mounts import EXTRA_MOUNTS, WORKSPACE
 from astra.base.text import size
 from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop
@@ -24,6 +24,7 @@ from astra.sandbox.exec.output import Show
 from astra.sandbox.exec.running_container import RunningContainer, choose_user
 from astra.sandbox.exec.shell import ShellCallError, ShellLostError
 from astra.sandbox.facts import Facts, FactsNote
+from astra.sandbox.mounts import Mount, View
 from astra.sandbox.spec import Spec
 
 _MAX_DISK_TRIPS = 3
@@ -195,7 +196,7 @@ class Sandbox:
     def _furnish(self, *, is_new: bool) -> None:
         if is_new and self.spec.tracked:
             self.layers = {}
-            ours = {mount.target for mount in self.mounts if mount.target.startswith(SHELF)}
+            ours = {mount.target for mount in self.mounts if mount.target.startswith(EXTRA_MOUNTS)}
             with suppress(ShellCallError):
                 self.layers = track(self.running, self.spec, self.provision, ours)
         self.view.furnish()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from astra.base.callbacks import discard
-from astra.base.mounts import PRIVATE, Mount
+from astra.base.mounts import PRIVATE
 from astra.base.text import listed
 from astra.cancel import Cancel
 from astra.events import Notice
@@ -16,6 +16,7 @@ from astra.sandbox.exec.output import Show
 from astra.sandbox.exec.running_container import BlindEngineError
 from astra.sandbox.exec.scripts import script
 from astra.sandbox.facts import Facts
+from astra.sandbox.mounts import Mount
 from astra.sandbox.sandbox import Sandbox
 from astra.workbench.history.timeline import Author, ContainerDelta
 from astra.workbench.parts import Parts

@@ -1,6 +1,6 @@
 """Keeping a session's container in step with its checkpoints, across stops, crashes, rewinds and pruned images."""
 
-from astra.base.mounts import SHELF, WORKSPACE
+from astra.base.mounts import EXTRA_MOUNTS, WORKSPACE
 from astra.events import Emit, Notice
 from astra.sandbox.engine.snapshots import Snapshots
 from astra.sandbox.sandbox import Sandbox
@@ -41,7 +41,7 @@ class Persistence:
                 self._emit(Notice("The last changes to the sandbox's own files could not be recorded.", "warning"))
             if needed := deltas.surviving(timeline.checkpoints):
                 # Version 0.1 had the workspace's private files in its deltas, and those are in the copy by now.
-                moved: dict[str, str | None] = dict.fromkeys([WORKSPACE, SHELF])
+                moved: dict[str, str | None] = dict.fromkeys([WORKSPACE, EXTRA_MOUNTS])
                 if on_another_setup := needed[-1].cached_setup != deltas.cached_setup_of(
                     sandbox
                 ):  # Then the setup's files win.

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from astra.base.mounts import SHELF, WORKSPACE
+from astra.base.mounts import EXTRA_MOUNTS, WORKSPACE
 from astra.bundles.format.archive import Bundle
 from astra.bundles.format.manifest import BadBundleError
 from astra.project.command_hints import simple_commands
@@ -26,7 +26,7 @@ _FETCHES = re.compile(
     r"(?: -\S+| pip| mod| tool)* (?:install|i|ci|add|sync|fetch|get|download|update)(?: |$)"
 )
 _NEVER = re.compile(
-    rf"{re.escape(SHELF)}(/.*)?|{WORKSPACE}(/.*)?/\.git(/.*)?"
+    rf"{re.escape(EXTRA_MOUNTS)}(/.*)?|{WORKSPACE}(/.*)?/\.git(/.*)?"
     r"|(/root|/home/[^/]+)/(\.netrc|\.npmrc|\.pypirc|\.git-credentials|\.ssh(/.*)?|\.cargo/credentials.*|.*/pip\.conf)",
     re.DOTALL,
 )

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from astra.base.files import write_atomically
-from astra.base.mounts import SHELF, WORKSPACE
+from astra.base.mounts import EXTRA_MOUNTS, WORKSPACE
 from astra.errors import SandboxError
 from astra.sandbox.changes import listing
 from astra.sandbox.changes.listing import ChangedPaths, Listing
@@ -24,7 +24,7 @@ from astra.sandbox.spec import Spec
 
 NOT_ITS_OWN = (
     *("/dev", "/proc", "/sys", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/.dockerenv"),
-    *("/sbin/docker-init", "/usr/sbin/docker-init", SHELF, WORKSPACE),
+    *("/sbin/docker-init", "/usr/sbin/docker-init", EXTRA_MOUNTS, WORKSPACE),
 )
 _MOST_SUSPECTS = 30
 

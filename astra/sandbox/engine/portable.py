@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from astra.base.mounts import SHELF, Mount
+from astra.base.mounts import EXTRA_MOUNTS
 from astra.errors import SandboxError
 from astra.sandbox.engine import transfer
 from astra.sandbox.engine.client import Engine, asking
 from astra.sandbox.engine.container import Container
 from astra.sandbox.engine.volumes import Volumes
+from astra.sandbox.mounts import Mount
 from astra.sandbox.spec import SessionIdentity, Spec
 
 
@@ -27,9 +28,9 @@ def load_as(engine: Engine, tar: Iterable[bytes], name: str, labels: Mapping[str
 
 def read_volume(engine: Engine, identity: SessionIdentity, target: str, image: str) -> Iterator[bytes]:
     """A tar of the volume at `target`. The container that it is read through never starts."""
-    volume = Volumes(engine, Spec(identity)).describe(Mount(target), image) | {"Target": SHELF}
+    volume = Volumes(engine, Spec(identity)).describe(Mount(target), image) | {"Target": EXTRA_MOUNTS}
     reader = Container.create(engine, Spec(identity), image, [volume])
     try:
-        yield from reader.archive(f"{SHELF}/.")
+        yield from reader.archive(f"{EXTRA_MOUNTS}/.")
     finally:
         reader.remove()

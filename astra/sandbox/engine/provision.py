@@ -4,7 +4,6 @@ import hashlib
 from dataclasses import dataclass
 from typing import Any
 
-from astra.base.mounts import Mount
 from astra.errors import SandboxError
 from astra.events import Emit
 from astra.sandbox.changes.layer import declared_volumes
@@ -14,6 +13,7 @@ from astra.sandbox.engine.container import Container
 from astra.sandbox.engine.snapshots import Snapshots
 from astra.sandbox.engine.volumes import Volumes
 from astra.sandbox.exec.running_container import BlindEngineError
+from astra.sandbox.mounts import Mount
 from astra.sandbox.spec import Spec
 
 

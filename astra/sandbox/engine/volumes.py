@@ -9,9 +9,10 @@ from typing import Any
 
 from docker.errors import APIError, NotFound
 
-from astra.base.mounts import SHELF, Mount
+from astra.base.mounts import EXTRA_MOUNTS
 from astra.sandbox.engine.client import Engine, asking
 from astra.sandbox.engine.container import Container
+from astra.sandbox.mounts import Mount
 from astra.sandbox.spec import SessionIdentity, Spec
 
 
@@ -49,9 +50,9 @@ class Volumes:
 
     def _fill(self, name: str, tar: Iterable[bytes], image: str) -> None:
         self._remove([name])
-        loader = Container.create(self._engine, self._spec, image, [self._volume(name, SHELF)])
+        loader = Container.create(self._engine, self._spec, image, [self._volume(name, EXTRA_MOUNTS)])
         try:
-            loader.unpack(tar, SHELF)
+            loader.unpack(tar, EXTRA_MOUNTS)
         finally:
             loader.remove()
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from astra.base.files import write_atomically
-from astra.base.mounts import SHELF, WORKSPACE
+from astra.base.mounts import EXTRA_MOUNTS, WORKSPACE
 from astra.base.untrusted import paths
 from astra.base.untrusted.checkout import Checkout, read_git_config
 from astra.base.untrusted.git import GitError, clean_config, inspecting
@@ -51,7 +51,7 @@ class PrivateGit:
 
     @property
     def shelf(self) -> str:
-        return f"{SHELF}/git/{hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:10]}"
+        return f"{EXTRA_MOUNTS}/git/{hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:10]}"
 
     @property
     def git_dir(self) -> str:
@@ -59,7 +59,7 @@ class PrivateGit:
 
     @property
     def seed(self) -> Path:
-        return self.state / self.shelf.removeprefix(f"{SHELF}/")
+        return self.state / self.shelf.removeprefix(f"{EXTRA_MOUNTS}/")
 
     def inside(self, workspace_paths: Iterable[str]) -> list[str]:
         """Those of the paths that lie in this working tree, made relative to it."""

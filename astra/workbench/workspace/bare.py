@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from astra.base.mounts import WORKSPACE, Mount
+from astra.base.mounts import WORKSPACE
 from astra.cancel import Cancel
 from astra.events import Emit
 from astra.info import SandboxInfo
 from astra.sandbox.exec.shell import ROOT
+from astra.sandbox.mounts import Mount
 from astra.sandbox.sandbox import Sandbox
 from astra.workbench.history.timeline import Timeline
 from astra.workbench.workspace.interface import Workspace

@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 
-from astra.base.mounts import WORKSPACE, Mount
+from astra.base.mounts import WORKSPACE
 from astra.base.text import counted, listed
 from astra.base.untrusted import paths
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.events import Emit, Notice
 from astra.info import SandboxInfo
+from astra.sandbox.mounts import Mount
 from astra.sandbox.sandbox import Sandbox
 from astra.sandbox.spec import SessionIdentity
 from astra.storage.trees.changes import between, reverse

@@ -8,17 +8,18 @@ import shlex
 from pathlib import Path
 
 from astra.base.callbacks import discard
-from astra.base.mounts import PRIVATE, SHELF, Mount
+from astra.base.mounts import EXTRA_MOUNTS, PRIVATE
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.events import Emit
 from astra.info import SandboxInfo
 from astra.sandbox.exec.shell import ShellCallError
+from astra.sandbox.mounts import Mount
 from astra.sandbox.sandbox import Sandbox
 from astra.workbench.history.timeline import Author, Timeline
 from astra.workbench.workspace.bare import BareWorkspace
 
-_STORE = f"{SHELF}/baseline"
+_STORE = f"{EXTRA_MOUNTS}/baseline"
 _VARIABLES = f"{PRIVATE}/run/variables"
 _ACTIVATION_SECONDS = 60
 

@@ -5,11 +5,11 @@ from collections import deque
 from collections.abc import Set
 from pathlib import Path
 
-from astra.base.mounts import Mount
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.events import Emit
 from astra.info import SandboxInfo
+from astra.sandbox.mounts import Mount
 from astra.sandbox.sandbox import Sandbox
 from astra.storage.trees.objects import EMPTY
 from astra.workbench.history.timeline import Author, ContainerDelta, Timeline

@@ -7,12 +7,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from astra.base.files import locked
-from astra.base.mounts import WORKSPACE, Mount
+from astra.base.mounts import WORKSPACE
 from astra.base.text import listed
 from astra.base.untrusted import paths
 from astra.cancel import Cancel
 from astra.errors import SandboxError, UsageError
 from astra.events import Emit, Notice
+from astra.sandbox.mounts import Mount
 from astra.sandbox.spec import SessionIdentity
 from astra.storage.trees import live
 from astra.storage.trees.changes import between

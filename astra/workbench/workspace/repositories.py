@@ -8,19 +8,20 @@ from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 
-from astra.base.mounts import SHELF, Mount
+from astra.base.mounts import EXTRA_MOUNTS
 from astra.base.threads import Scope
 from astra.base.untrusted.git import GitError
 from astra.errors import AstraError
 from astra.events import Emit, Notice
 from astra.sandbox.exec.shell import ShellCallError
+from astra.sandbox.mounts import Mount
 from astra.sandbox.sandbox import Sandbox
 from astra.storage.sessions.session import Session
 from astra.workbench.git.branch import bring_back
 from astra.workbench.git.private_git import PrivateGit
 from astra.workbench.workspace.folder import UsersFolder
 
-SEEDS = f"{SHELF}/git"
+SEEDS = f"{EXTRA_MOUNTS}/git"
 
 
 class Repositories:

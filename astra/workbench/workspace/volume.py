@@ -5,10 +5,11 @@ import stat
 from collections.abc import Sequence
 from functools import partial
 
-from astra.base.mounts import WORKSPACE, Mount
+from astra.base.mounts import WORKSPACE
 from astra.cancel import Cancel
 from astra.sandbox.changes.layer import Layer
 from astra.sandbox.changes.listing import ChangedPaths
+from astra.sandbox.mounts import Mount
 from astra.sandbox.sandbox import Sandbox
 from astra.storage.trees.changes import Change, between
 from astra.storage.trees.copies import filtered, with_entries

@@ -14,12 +14,12 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from astra.base.mounts import Mount
 from astra.frontends.evals.scripted_model import act
 from astra.sandbox.engine import images
 from astra.sandbox.engine.client import Engine
 from astra.sandbox.engine.portable import read_volume
 from astra.sandbox.engine.volumes import Volumes
+from astra.sandbox.mounts import Mount
 from astra.sandbox.spec import SessionIdentity, Spec
 from astra.storage.sessions.store import SessionStore
 from astra.workbench.guard.site import Site

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from astra.base.mounts import SHELF, WORKSPACE
+from astra.base.mounts import EXTRA_MOUNTS, WORKSPACE
 from astra.sandbox.engine import images
 from astra.sandbox.engine.client import Engine
 from astra.sandbox.engine.portable import read_volume
@@ -83,5 +83,5 @@ def _places(paths: Iterable[str]) -> dict[str, str]:
         places[f"{WORKSPACE}/{path}"] = path
         if git_folder(path):
             digest = hashlib.sha256(os.fsencode(path.rpartition("/")[0])).hexdigest()[:10]
-            places[f"{SHELF}/git/{digest}/dir"] = path
+            places[f"{EXTRA_MOUNTS}/git/{digest}/dir"] = path
     return places
