@@ -10,7 +10,7 @@ from astra.errors import UsageError
 from astra.events import Notice
 from astra.settings import Settings
 from astra.workbench.history import deltas
-from astra.workbench.history.fork import base_of_fork, cut_back, duplicate, sides_at
+from astra.workbench.history.fork import base_of_fork, duplicate, sides_at, truncate_to_step
 from astra.workbench.home import Home
 from astra.workbench.workspace import migration, operations
 from astra.workbench.workspace.host import HostWorkspace
@@ -39,8 +39,8 @@ def fork_session(home: Home, name: str, step: int | None, flags: Mapping[str, An
     header.options = options | {name: stored.get(name) for name in ("model", "base_url")}
     header.options |= {"on_copy": True, "mount": False}
     header.state.detached = True
-    twin.pin((), sides := sides.but(base=base))
-    cut_back(twin, step, length_after(parent.messages, step), sides)
+    twin.pin((), sides := sides.replace(base=base))
+    truncate_to_step(twin, step, length_after(parent.messages, step), sides)
     return header.id
 
 

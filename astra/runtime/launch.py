@@ -12,7 +12,7 @@ from astra.models.endpoint import Endpoint, resolve
 from astra.sandbox.network.policy import parse_rule
 from astra.settings import Settings
 from astra.storage.sessions.session import Session
-from astra.workbench.guard.site import check_workspace
+from astra.workbench.guard.location import check_workspace
 from astra.workbench.home import Home
 
 

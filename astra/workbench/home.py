@@ -16,8 +16,8 @@ from astra.storage.sessions.catalogue import InUseError
 from astra.storage.sessions.session import Header, Session
 from astra.storage.sessions.store import SessionStore
 from astra.storage.trees.store import Store
-from astra.workbench.history.timeline import Timeline
-from astra.workbench.workspace import journal, migration
+from astra.workbench.history.timeline import JOURNAL, Timeline
+from astra.workbench.workspace import migration
 from astra.workbench.workspace.copied import CopiedWorkspace
 from astra.workbench.workspace.host import HostWorkspace
 from astra.workbench.workspace.mounted import MountedWorkspace
@@ -73,7 +73,7 @@ class Home:
         """The workspace of a claimed session that has no sandbox running."""
         with closing(self.workspace(session, emit)) as workspace:
             yield workspace
-            workspace.leave_idle()
+            workspace.release_copy()
 
     def settled(self, session: Session, emit: Emit) -> Timeline:
         """The checkpoints of a claimed session, first brought up to date if a crash or version 0.1 left them.
@@ -82,7 +82,7 @@ class Home:
         """
         timeline, folder = Timeline(session, self.trees), session.header.workspace
         has_crashed = (
-            session.state.sandbox.container == "open" or session.entries(journal.KIND) or session.id in self._unswept()
+            session.state.sandbox.container == "open" or session.entries(JOURNAL) or session.id in self._unswept()
         )
         if not ((has_crashed or migration.awaits_adoption(timeline)) and folder and Path(folder).is_dir()):
             return timeline
@@ -101,7 +101,7 @@ class Home:
 
     def finish_cut_off_writes(self, emit: Emit, is_due: Callable[[Header], bool]) -> None:
         """Finish, for the sessions that `is_due` picks, what a kill has left half written in a user's folder."""
-        for session_id in {*self.sessions.having(journal.KIND), *self._unswept()}:
+        for session_id in {*self.sessions.having(JOURNAL), *self._unswept()}:
             if (header := self.sessions.header(session_id)) and is_due(header):
                 with suppress(AstraError, OSError):
                     self.recorded(session_id, emit)

@@ -16,11 +16,11 @@ from astra.sandbox.engine.snapshots import Snapshots
 from astra.storage.sessions.catalogue import InUseError
 from astra.storage.sessions.session import Header
 from astra.storage.trees.garbage import collect
-from astra.workbench.guard.site import Site
 from astra.workbench.history.retention import thin
+from astra.workbench.history.timeline import JOURNAL
 from astra.workbench.home import Home
 from astra.workbench.workbench import Workbench
-from astra.workbench.workspace import journal
+from astra.workbench.workspace.data import WorkspaceData
 from astra.workbench.workspace.slots import Slot
 
 _DAY = 86400
@@ -54,11 +54,11 @@ def remove_session(home: Home, engine: Engine, session: str, *, keep_copy: bool 
     Snapshots(engine, identity).purge()
     header = home.sessions.header(session)
     if slot := Slot.held_by(session, identity.folder):
-        (slot.release if keep_copy and not slot.tenancy.busy else slot.remove)()
+        (slot.release if keep_copy and not slot.status.busy else slot.remove)()
     home.forget(session)
     if header and header.workspace and not (keep_copy or home.sessions.any_in(header.workspace)):  # A fork shares it.
         workspace = Path(header.workspace)
-        _clear_site(Site(home.folder, workspace).folder, lambda _: True)
+        _clear_site(WorkspaceData(home.folder, workspace).folder, lambda _: True)
         if workspace.parent == home.folder / "replays":
             remove_tree(workspace)
     if (loaded := header and header.state.loaded_image) and loaded not in loaded_images(home):
@@ -100,7 +100,7 @@ def tidy_up(home: Home, engine: Engine, days: float) -> int:
     _thin_out(home, list(headers.values()), days)
     updated = home.sessions.updated(scratch=True)
     for site in home.folder.glob("workspaces/*/"):
-        _clear_site(site, lambda slot: time.time() - updated.get(slot.tenancy.session, 0) > days * _DAY)
+        _clear_site(site, lambda slot: time.time() - updated.get(slot.status.session, 0) > days * _DAY)
     prune_image_notes(engine, home.folder)
     for profile in (home.folder / "cache/profiles").glob("*"):
         if _age(profile) > days * _DAY:
@@ -143,7 +143,7 @@ def _thin_out(home: Home, newest_first: list[Header], days: float) -> None:
                 session.counts_as_use = False
                 timeline = home.settled(session, discard)
                 # Without its workspace it stays unsettled, and thinning would drop the trees that settling needs.
-                if timeline.has_sides and not session.entries(journal.KIND):
+                if timeline.has_sides and not session.entries(JOURNAL):
                     thin(timeline)
 
 

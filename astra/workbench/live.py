@@ -60,14 +60,14 @@ class LiveSession:
         self._enter(State.RECORDING)
 
     def begin_turn(self, settings: Settings) -> None:
-        if settings.plan != self._workspace.plans and self.state is State.IDLE:
+        if settings.plan != self._workspace.plan_mode and self.state is State.IDLE:
             self._enter(State.RECORDING)  # What jobs write next must not be judged by the mode that has ended.
-        self._parts, self._workspace.plans = replace(self._parts, settings=settings), settings.plan
+        self._parts, self._workspace.plan_mode = replace(self._parts, settings=settings), settings.plan
         if self.executor:
             self.executor.services = settings.service
 
     def execute(self, action: Action, cancel: Cancel, *, may_install: bool) -> Result:
-        if action.author == "agent" and self._workspace.plans:
+        if action.author == "agent" and self._workspace.plan_mode:
             action = replace(action, author="plan")
         with self.acting() as executor:
             if (names := packages.requested(action.command)) is None:
@@ -130,7 +130,7 @@ class LiveSession:
             rest.callback(self._workspace.close)
             rest.callback(self._parts.network.close)
             if self.state is not State.STOPPED:
-                rest.callback(self._workspace.timeline.release_the_rest)
+                rest.callback(self._workspace.timeline.release_unused_trees)
                 rest.callback(self._stop)
                 rest.callback(self._enter, State.CLOSING)
                 self._wind_down()

@@ -9,7 +9,7 @@ from astra.sandbox.engine.snapshots import Snapshots
 from astra.settings import Settings
 from astra.storage.sessions.state import SessionState
 from astra.workbench.assemble import RunContext, assemble
-from astra.workbench.git.private_git import share_seeds
+from astra.workbench.git.private_git import share_git_exports
 from astra.workbench.history.fork import sides_at
 from astra.workbench.history.timeline import Checkpoint, Timeline
 from astra.workbench.workbench import Workbench
@@ -37,13 +37,13 @@ def scratch_workbench(
         session.state.sandbox.container = "void"
         session.header.options = header.options | {"on_copy": True, "mount": False}
         timeline = Timeline(session, source.trees)
-        sides = sides_at(timeline, checkpoints).but(hidden=source.sides.hidden)
+        sides = sides_at(timeline, checkpoints).replace(hidden=source.sides.hidden)
         if tree:
             sandbox = with_private(source.trees, session.id, tree, sides.work, sides.sandbox)
-            sides = sides.but(base=tree, work=tree, sandbox=sandbox)
+            sides = sides.replace(base=tree, work=tree, sandbox=sandbox)
         timeline.pin(checkpoints, sides)
         timeline.replace(checkpoints, sides)
-        share_seeds(home.identity(header.id).folder, home.identity(session.id).folder)
+        share_git_exports(home.identity(header.id).folder, home.identity(session.id).folder)
         workbench = stack.enter_context(
             closing(assemble(context, session, settings.model_copy(update={"setup": "none"})))
         )

@@ -167,7 +167,7 @@ class Shareable:
 
         checkout = find_checkout(self._workspace / folder)
         stores = [
-            PrivateGit(folder, None, self._workspace, self._state, self._state).seed / "objects",
+            PrivateGit(folder, None, self._workspace, self._state, self._state).export / "objects",
             *([checkout.common_dir / "objects"] if checkout else []),
         ]
         try:

@@ -22,7 +22,7 @@ from astra.storage.trees.copies import with_entries
 from astra.storage.trees.objects import EMPTY, Entry
 from astra.storage.trees.rules import DRAFT, parents_and_self
 from astra.storage.trees.writer import write
-from astra.workbench.workspace.migration import was_out_of_sight
+from astra.workbench.workspace.migration import was_never_recorded
 
 _MAX_HASHES = 2000
 
@@ -127,7 +127,7 @@ class Player:
         in_sandbox = between(self._timeline.trees, saved[since - 1].sandbox or EMPTY, saved[-1].sandbox or EMPTY)
         by_checks = [change for change in in_sandbox if change.path in recorded]
         return by_checks + [
-            change for change in changes if change.path in recorded or not was_out_of_sight(change.path)
+            change for change in changes if change.path in recorded or not was_never_recorded(change.path)
         ]
 
     def _limit(self, action: RecordedAction) -> float | None:

@@ -37,7 +37,7 @@ def pack(order: Order) -> PackedWorkspace:
         session.header.options = order.settings.to_store()
         session.state.outputs = list(order.leave_out)
         with closing(home.workspace(session, discard)) as folder:
-            tree = folder.users.look(Cancel())
+            tree = folder.user_folder.scan(Cancel())
         tar = b"".join(write_tar(home.trees, tree))
     head, objects = _last_commit(workspace)
     return PackedWorkspace(

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 from astra.base import config
 from astra.base.text import counted
 from astra.errors import UsageError
-from astra.workbench.guard.site import check_workspace
+from astra.workbench.guard.location import check_workspace
 
 _MAX_LINE = 16 << 20
 _MOST_FAULTS = 20

@@ -13,9 +13,9 @@ from astra.project.map.profile import Profile
 from astra.sandbox.engine.client import Engine
 from astra.storage.sessions.catalogue import InUseError
 from astra.storage.trees.garbage import collect
-from astra.workbench.guard.site import Site
 from astra.workbench.home import Home
 from astra.workbench.housekeeping import remove_session
+from astra.workbench.workspace.data import WorkspaceData
 
 _PREFIX, _LOCK = "astra-eval-", "astra-eval.lock"
 
@@ -66,6 +66,6 @@ def _clear(place: Place) -> None:
             for session in place.sessions:
                 with home.sessions.claim(session):
                     remove_session(home, engine, session)
-            remove_tree(Site(home.folder, place.workspace).folder)
+            remove_tree(WorkspaceData(home.folder, place.workspace).folder)
     finally:
         remove_tree(place.folder)

@@ -30,7 +30,7 @@ def bring_back(
         raise GitError("The sandbox named no commit")
     with _writing(checkout), inspecting(checkout) as git:
         if private.prefix:
-            with _beside_seed(private) as inner:
+            with _git_on_export(private) as inner:
                 inner("index-pack", "--strict", "--stdin", stdin=pack, timeout=600)
                 _refuse_hidden(inner, private, tip, hidden)
                 tip = _graft(git, inner, private.prefix, tip)
@@ -67,13 +67,13 @@ def _refuse_hidden(git: Git, private: PrivateGit, tip: str, hidden: Collection[s
 
 
 @contextmanager
-def _beside_seed(private: PrivateGit) -> Iterator[Git]:
-    """git that reads the seed, and writes its objects to a throwaway folder."""
+def _git_on_export(private: PrivateGit) -> Iterator[Git]:
+    """git that reads the export, and writes its objects to a throwaway folder."""
     with tempfile.TemporaryDirectory(prefix="astra-git-") as name:
         objects = Path(name)
         (objects / "info").mkdir()
-        (objects / "info/alternates").write_bytes(os.fsencode(private.seed.absolute() / "objects"))
-        yield Git(private.seed / "repository", private.workspace, objects)
+        (objects / "info/alternates").write_bytes(os.fsencode(private.export.absolute() / "objects"))
+        yield Git(private.export / "repository", private.workspace, objects)
 
 
 def _graft(git: Git, inner: Git, prefix: str, tip: str) -> str:

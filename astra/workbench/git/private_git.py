@@ -1,7 +1,7 @@
 """A git directory of the sandbox's own for each repository, so that the host's is never writable or even seen.
 
-The host writes a seed, which the sandbox copies. The seed's objects are borrowed read-only, as alternates. They are
-only those that the user's refs and index reach, so that stashes and amended commits stay out of sight.
+The host writes an export, which the sandbox copies. The export's objects are borrowed read-only, as alternates. They
+are only those that the user's refs and index reach, so that stashes and amended commits stay out of sight.
 """
 
 import hashlib
@@ -19,8 +19,8 @@ from astra.base.untrusted import paths
 from astra.base.untrusted.checkout import Checkout, read_git_config
 from astra.base.untrusted.git import GitError, clean_config, inspecting
 from astra.storage.trees.stamps import stamp
+from astra.workbench.git.export import BRANCH, Snapshot, ignore_rules, patterns, snapshot_subfolder, snapshot_whole
 from astra.workbench.git.packs import share
-from astra.workbench.git.seed import BRANCH, Snapshot, ignore_rules, patterns, snapshot_subfolder, snapshot_whole
 
 _HOOK = "hooks/pre-commit"
 _FOLDERS = ("objects/pack", *(f"repository/{part}" for part in ("objects/info", "refs/heads", "info", "hooks")))
@@ -36,11 +36,11 @@ class PrivateGit:
     """The session's own folder."""
     cache: Path
     """A folder that all sessions of this workspace share."""
-    behind_file: bool = False
+    uses_gitfile: bool = False
     """`.git` is a file, as in a worktree or a submodule, so it can only be covered by a file."""
 
     @property
-    def entry(self) -> str:
+    def dot_git(self) -> str:
         return f"{self.folder}/.git".lstrip("/")
 
     @property
@@ -50,16 +50,16 @@ class PrivateGit:
         return inner.relative_to(self.checkout.top).as_posix() if self.checkout and self.checkout.top != inner else ""
 
     @property
-    def shelf(self) -> str:
+    def export_mount(self) -> str:
         return f"{EXTRA_MOUNTS}/git/{hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:10]}"
 
     @property
     def git_dir(self) -> str:
-        return f"{self.shelf}/dir" if self.behind_file else f"{WORKSPACE}/{self.entry}"
+        return f"{self.export_mount}/dir" if self.uses_gitfile else f"{WORKSPACE}/{self.dot_git}"
 
     @property
-    def seed(self) -> Path:
-        return self.state / self.shelf.removeprefix(f"{EXTRA_MOUNTS}/")
+    def export(self) -> Path:
+        return self.state / self.export_mount.removeprefix(f"{EXTRA_MOUNTS}/")
 
     def inside(self, workspace_paths: Iterable[str]) -> list[str]:
         """Those of the paths that lie in this working tree, made relative to it."""
@@ -81,32 +81,32 @@ class PrivateGit:
         return (*refs, *map(_status, files))
 
     def head(self) -> tuple[str, str]:
-        """The commit and the short name of the branch as of the last `write_seed`, each empty if there is none."""
-        line = os.fsdecode(paths.read(self.seed, "repository/astra-head") or b"")
+        """The commit and the short name of the branch as of the last `write_export`, each empty if there is none."""
+        line = os.fsdecode(paths.read(self.export, "repository/astra-head") or b"")
         _, commit, branch = [*line.rstrip("\n").split(" "), "", ""][:3]
         return commit, branch.removeprefix("refs/heads/")
 
-    def write_seed(self, ignored: Iterable[str]) -> None:
+    def write_export(self, ignored: Iterable[str]) -> None:
         """Describe the host's repository as it is now. `ignored` are paths in the workspace that git must not add.
 
-        If the history cannot be given, this raises GitError at the end. The seed then keeps the history that it had.
+        If the history cannot be given, this raises GitError at the end. The export then keeps the history that it had.
         """
-        for part in (*_FOLDERS, *(["dir"] if self.behind_file else [])):
-            (self.seed / part).mkdir(parents=True, exist_ok=True)
+        for part in (*_FOLDERS, *(["dir"] if self.uses_gitfile else [])):
+            (self.export / part).mkdir(parents=True, exist_ok=True)
         rules, found, failure = b"", Snapshot(), None
         try:
             if checkout := self.checkout:
-                cache = self.cache.absolute() / self.seed.name
+                cache = self.cache.absolute() / self.export.name
                 with inspecting(checkout) as git:
                     rules = ignore_rules(git, checkout, self.prefix)
                     if self.prefix:
-                        found = snapshot_subfolder(git, checkout, self.seed, cache, self.prefix)
+                        found = snapshot_subfolder(git, checkout, self.export, cache, self.prefix)
                     else:
-                        found = snapshot_whole(git, checkout, self.seed, cache)
+                        found = snapshot_whole(git, checkout, self.export, cache)
         except (GitError, OSError) as error:
             failure = error
         self._write_settings(rules, self.inside(ignored))
-        if not (failure and (self.seed / "repository/astra-head").exists()):
+        if not (failure and (self.export / "repository/astra-head").exists()):
             self._write_history(found)
         self._make_readable()
         if failure:
@@ -122,12 +122,12 @@ class PrivateGit:
         text = clean_config(config | {"core.bare": "false", "extensions.refstorage": ""})
         # The host's config says which submodules are active, and stays hidden.
         self._write("repository/config", f"{text}[submodule]\n\tactive = .\n".encode())
-        self._write("repository/objects/info/alternates", f"{self.shelf}/objects\n".encode())
+        self._write("repository/objects/info/alternates", f"{self.export_mount}/objects\n".encode())
         self._write("repository/info/exclude", rules + patterns("/", ignored))
         names = sorted(set(map(posixpath.basename, ignored)))
         self._write("repository/info/stand-ins", patterns(":(top,glob)**/", names))
         self._write(f"repository/{_HOOK}", Path(__file__).with_name("pre-commit.sh").read_bytes())
-        if self.behind_file:
+        if self.uses_gitfile:
             self._write("gitfile", f"gitdir: {self.git_dir}\n".encode())
 
     def _write_history(self, found: Snapshot) -> None:
@@ -135,7 +135,7 @@ class PrivateGit:
         files = {"HEAD": f"ref: {BRANCH}\n".encode(), "packed-refs": b""} | found.files
         files["astra-refs"] = files["packed-refs"]
         files["astra-head"] = files.pop("astra-head", b"")
-        repository = self.seed / "repository"
+        repository = self.export / "repository"
         for path in repository.iterdir():
             if path.name not in (*files, "config") and not path.is_dir():
                 path.unlink()
@@ -147,17 +147,17 @@ class PrivateGit:
     def _write(self, name: str, data: bytes) -> None:
         """Files are replaced whole, and only if they differ, since a container may be reading or mounting them."""
         with suppress(FileNotFoundError):
-            if (self.seed / name).read_bytes() == data:
+            if (self.export / name).read_bytes() == data:
                 return
-        write_atomically(self.seed / name, data, 0o644)
+        write_atomically(self.export / name, data, 0o644)
 
     def _make_readable(self) -> None:
-        for path in (self.seed.parent, self.seed, *self.seed.rglob("*")):
+        for path in (self.export.parent, self.export, *self.export.rglob("*")):
             path.chmod(0o755 if path.is_dir() or path.match(_HOOK) else 0o644)
 
 
-def share_seeds(source_state: Path, target_state: Path) -> None:
-    """Give a fork the seeds of its parent. Objects never change, so they are linked where that is possible."""
+def share_git_exports(source_state: Path, target_state: Path) -> None:
+    """Give a fork the exports of its parent. Objects never change, so they are linked where that is possible."""
 
     def copy(source: str, target: str) -> None:
         if Path(source).relative_to(source_state / "git").parts[1:2] == ("objects",):

@@ -15,7 +15,7 @@ _NPM = ("package.json",)
 _GRADLE = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 
 _MARKERS: dict[str, Kind] = {"pyvenv.cfg": "dependencies", "conda-meta": "dependencies", "CACHEDIR.TAG": "cache"}
-_TOOLS_OWN: dict[str, Kind] = {
+_TOOL_FOLDERS: dict[str, Kind] = {
     **dict.fromkeys(("node_modules", ".venv", ".tox", ".nox", ".terraform"), "dependencies"),
     **dict.fromkeys(("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".direnv"), "cache"),
     # Like `.git`, these hold logins and hooks. Unlike it, they get no private counterpart.
@@ -39,7 +39,7 @@ _FOLDED_MARKERS = frozenset(map(fold, _MARKERS))
 def kind_by_name(name: str, siblings: Container[str]) -> Kind | None:
     if found := _BESIDE_MANIFEST.get(name := fold(name)):
         return found[0] if any(manifest in siblings for manifest in found[1]) else None
-    return _TOOLS_OWN.get(name)
+    return _TOOL_FOLDERS.get(name)
 
 
 def kind_by_content(names: Container[str]) -> Kind | None:

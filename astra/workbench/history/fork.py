@@ -6,7 +6,7 @@ from astra.storage.sessions.store import SessionStore
 from astra.storage.trees.changes import between
 from astra.storage.trees.copies import filtered, with_changes, with_entries
 from astra.storage.trees.rules import git_folder
-from astra.workbench.git.private_git import share_seeds
+from astra.workbench.git.private_git import share_git_exports
 from astra.workbench.history.timeline import Checkpoint, Sides, Timeline
 
 
@@ -18,14 +18,14 @@ def duplicate(sessions: SessionStore, timeline: Timeline, identity: SessionIdent
     state.sandbox.commits, state.sandbox.container = {}, "void"
     state.sandbox.snapshot = state.scratch = state.conversation.undone = False
     session.append(*source.messages)
-    twin = Timeline(session, timeline.trees)
-    twin.pin(timeline.checkpoints, timeline.sides)
-    twin.replace(list(timeline.checkpoints), timeline.sides)
-    share_seeds(identity.folder, identity.folder.with_name(session.id))
-    return twin
+    copy = Timeline(session, timeline.trees)
+    copy.pin(timeline.checkpoints, timeline.sides)
+    copy.replace(list(timeline.checkpoints), timeline.sides)
+    share_git_exports(identity.folder, identity.folder.with_name(session.id))
+    return copy
 
 
-def cut_back(timeline: Timeline, step: int, length: int, sides: Sides) -> None:
+def truncate_to_step(timeline: Timeline, step: int, length: int, sides: Sides) -> None:
     """Forget all that came after a step, and the messages past the first `length`. No file is touched."""
     session, kept = timeline.session, timeline.until(step)
     spent, state = session.info, session.state

@@ -22,4 +22,4 @@ def thin(timeline: Timeline) -> None:
         )
     session.state.thinned_until = session.info.n_steps
     timeline.replace(start + joined, timeline.sides)
-    timeline.release_the_rest()
+    timeline.release_unused_trees()

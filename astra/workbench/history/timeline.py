@@ -71,7 +71,7 @@ class Sides(Record):
     author: Author = "agent"
     """Whose the changes in the copy are that have not been recorded yet."""
 
-    def but(self, **fields: object) -> "Sides":
+    def replace(self, **fields: object) -> "Sides":
         return self.model_copy(update=fields)
 
     @property
@@ -104,7 +104,7 @@ class Timeline:
     def advance(self, sides: Sides, checkpoint: Checkpoint | None = None) -> None:
         """Store both or neither. Background checkpoints in a row become one, as a job may write all day."""
         kept, last = len(self.checkpoints), self.checkpoints[-1] if self.checkpoints else None
-        if checkpoint and last and (before := self._joint_start(last, checkpoint)):
+        if checkpoint and last and (before := self._merged_before(last, checkpoint)):
             kept, checkpoint = kept - 1, checkpoint.model_copy(update={"before": before})
         with self.session.together():
             self.session.write("sides", 0, sides)
@@ -122,12 +122,12 @@ class Timeline:
         self.checkpoints, self.sides, self.has_sides, self._agents = checkpoints, sides, True, None
 
     def pin(self, checkpoints: Iterable[Checkpoint], sides: Sides) -> None:
-        self.trees.pin(self.session.id, *streams_and_trees(checkpoints), *sides.ids)
+        self.trees.pin(self.session.id, *referenced_ids(checkpoints), *sides.ids)
 
-    def release_the_rest(self, *in_use: str) -> None:
+    def release_unused_trees(self, *in_use: str) -> None:
         """Let go of the trees that were only passed through on the way here. An unfinished write needs its own."""
         if not self.session.entries(JOURNAL):
-            self.trees.keep_only(self.session.id, streams_and_trees(self.checkpoints) | self.sides.ids | set(in_use))
+            self.trees.keep_only(self.session.id, referenced_ids(self.checkpoints) | self.sides.ids | set(in_use))
 
     def until(self, step: int | None) -> list[Checkpoint]:
         """The checkpoints up to just after a step, or all of them."""
@@ -141,13 +141,13 @@ class Timeline:
         if 0 < step < self.session.state.thinned_until:
             raise UsageError(f"The middle checkpoints of {session} were dropped to save disk. Use step 0 or {last}.")
         kept = [checkpoint for checkpoint in self.checkpoints if checkpoint.step <= step] or self.checkpoints[:1]
-        return kept[: next((at for at in final_undos(kept) if kept[at].step == step), None)]
+        return kept[: next((at for at in trailing_undos(kept) if kept[at].step == step), None)]
 
     def changes(self, checkpoints: Iterable[Checkpoint]) -> list[Change]:
         """What the agent's part of these checkpoints adds up to."""
         return changes.net(self.trees, ((checkpoint.before, checkpoint.after) for checkpoint in checkpoints))
 
-    def _joint_start(self, last: Checkpoint, new: Checkpoint) -> str | None:
+    def _merged_before(self, last: Checkpoint, new: Checkpoint) -> str | None:
         """The `before` of one checkpoint that stands for both, if the user has left the jobs' files alone between."""
         if not (last.background and new.background and last.step == new.step) or last.delta:
             return None
@@ -162,19 +162,19 @@ class Timeline:
         return with_changes(self.trees, self.session.id, last.before, users)
 
 
-def final_undos(checkpoints: list[Checkpoint]) -> list[int]:
+def trailing_undos(checkpoints: list[Checkpoint]) -> list[int]:
     """The positions of the undos since an action last changed a file. An action has a later step than they have."""
     found: list[int] = []
     for at, checkpoint in enumerate(checkpoints):
-        is_an_actions = found and checkpoint.step > checkpoints[found[-1]].step and not checkpoint.background
+        is_from_action = found and checkpoint.step > checkpoints[found[-1]].step and not checkpoint.background
         if checkpoint.kind == "undo":
             found.append(at)
-        elif is_an_actions and checkpoint.before != checkpoint.after:
+        elif is_from_action and checkpoint.before != checkpoint.after:
             found = []
     return found
 
 
-def streams_and_trees(checkpoints: Iterable[Checkpoint]) -> set[str]:
+def referenced_ids(checkpoints: Iterable[Checkpoint]) -> set[str]:
     named: set[str | None] = set()
     for checkpoint in checkpoints:
         named |= {checkpoint.before, checkpoint.after, checkpoint.sandbox, checkpoint.base}

@@ -16,12 +16,12 @@ from astra.sandbox.spec import SessionIdentity, Spec
 from astra.storage.sessions.state import CachedSetupState, SetupState
 from astra.storage.trees.objects import EMPTY
 from astra.workbench.executor import Executor
-from astra.workbench.guard.site import Site
 from astra.workbench.parts import Parts
 from astra.workbench.setup.cache import Cache, CachedSetup
 from astra.workbench.setup.job import SetupBuilder, environment
 from astra.workbench.setup.offer import lacking
 from astra.workbench.setup.steps import SetupError
+from astra.workbench.workspace.data import WorkspaceData
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ class Setup:
         return self._seeded(text) if is_fresh else self._resume(text, is_given)
 
     def _offer(self) -> Prepared:
-        parts, site = self._parts, Site(self._parts.home.folder, self._workspace.folder)
-        answer = site.recall("setup")
+        parts, site = self._parts, WorkspaceData(self._parts.home.folder, self._workspace.folder)
+        answer = site.load("setup")
         if answer is False or not (answer or parts.confirm):  # Nothing hangs on it, so it need not hold up the start.
             return Prepared(parts.spec, survey=background(lambda: self._do_without(lacking(parts))))
         missing = lacking(parts)
@@ -65,7 +65,7 @@ class Setup:
                 f"This project needs {listed(missing, 5)}, which the sandbox lacks. Fetch what it needs? The fetch has "
                 "public network, and sees only manifests and lock files. The answer is kept for this workspace."
             )
-            site.remember("setup", answer := wait_for(background(parts.confirm, question), self._cancel))
+            site.save("setup", answer := wait_for(background(parts.confirm, question), self._cancel))
         if missing and answer:
             return self._seeded("auto")
         self._do_without(missing)

@@ -9,10 +9,10 @@ from astra.workbench.guard import caches
 from astra.workbench.guard.credentials import is_credential_path
 from astra.workbench.history.timeline import Timeline
 from astra.workbench.workspace.copy import Copy
-from astra.workbench.workspace.folder import UsersFolder
+from astra.workbench.workspace.folder import UserFolder
 
 
-def projects_changes(changes: Sequence[Change], timeline: Timeline, users: UsersFolder, copy: Copy) -> list[Change]:
+def project_changes(changes: Sequence[Change], timeline: Timeline, user_folder: UserFolder, copy: Copy) -> list[Change]:
     """All but the changes to git directories, dependency folders, stand-ins and paths that never cross."""
     hidden = set(timeline.sides.hidden)
     moved_away = {c.path.rpartition("/")[2] for c in changes if c.path in hidden and not c.after}
@@ -23,26 +23,26 @@ def projects_changes(changes: Sequence[Change], timeline: Timeline, users: Users
             return True
         if not new or timeline.trees.find(timeline.sides.work, path):
             return False
-        if new.id == EMPTY_FILE.id and (
-            name in moved_away or is_credential_path(path) or copy.has_a_stand_ins_date(path)
-        ):
+        if new.id == EMPTY_FILE.id and (name in moved_away or is_credential_path(path) or copy.has_stand_in_date(path)):
             return True
         stands_for_a_folder = (
-            new.is_link and caches.kind_by_name(name, copy.names_beside(path)) and not users.index.has_file(path)
+            new.is_link and caches.kind_by_name(name, copy.names_beside(path)) and not user_folder.index.has_file(path)
         )
-        return bool(stands_for_a_folder) or users.keeps_out(path)
+        return bool(stands_for_a_folder) or user_folder.withholds(path)
 
     return [change for change in changes if not is_private(change)]
 
 
-def adopted(timeline: Timeline, copy: Copy) -> list[Change]:
+def rewritten_by_products(timeline: Timeline, copy: Copy) -> list[Change]:
     """The by-products that the agent has just written too, though with the same bytes."""
     find, sides = timeline.trees.find, timeline.sides
     found = ((path, find(sides.work, path), find(copy.tree, path)) for path in sorted(copy.rewritten))
     return [Change(path, old, new) for path, old, new in found if new and old != new == find(sides.sandbox, path)]
 
 
-def beyond_by_products(changes: Sequence[Change], timeline: Timeline, users: UsersFolder) -> list[Change]:
+def without_by_products(changes: Sequence[Change], timeline: Timeline, user_folder: UserFolder) -> list[Change]:
     """Of what set-up or a check did, only the changes to files that are tracked, or that the agent changed too."""
     files = (change for change in changes if not change.is_folder)
-    return [change for change in files if users.index.has_file(change.path) or change.path in timeline.agents_paths]
+    return [
+        change for change in files if user_folder.index.has_file(change.path) or change.path in timeline.agents_paths
+    ]

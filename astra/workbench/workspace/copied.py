@@ -38,15 +38,15 @@ class CopiedWorkspace(HostWorkspace):
 
     def __init__(self, timeline: Timeline, identity: SessionIdentity, emit: Emit) -> None:
         super().__init__(timeline, identity, emit)
-        self.way_in = not self.session.state.detached
-        self.way_out = not self.session.header.options.get("on_copy")
-        if not self.way_out:
+        self.syncs_in = not self.session.state.detached
+        self.syncs_out = not self.session.header.options.get("on_copy")
+        if not self.syncs_out:
             self.source = Slot(identity.folder).root
         self._copy: Copy | None = None
         self._volume: Volume | None = None
         self._user = (0, 0)
         self._read_only: set[str] = set()
-        self._reporter = Reporter(timeline, self.users, emit, self.news)
+        self._reporter = Reporter(timeline, self.user_folder, emit, self.news)
         self._synced: object = None
         self._unannounced: set[str] = set()
 
@@ -60,14 +60,14 @@ class CopiedWorkspace(HostWorkspace):
         self._user = uid, gid
         if uid != (0 if rootless else os.geteuid() or uid):  # The host could not change the files that it makes.
             self._volume = Volume(self.timeline, uid, gid)
-        self._read_only = set() if self._volume else mountable(self.users, self.timeline)
+        self._read_only = set() if self._volume else mountable(self.user_folder, self.timeline)
         self.bring_in()
         self.notes = self._reporter.at_start(self._read_only)
-        if not self.way_out:
+        if not self.syncs_out:
             self._fill(cancel)
 
     def bring_in(self) -> None:
-        self._sync(way_out=False)
+        self._sync(syncs_out=False)
 
     def mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
         self._fill(cancel)
@@ -103,24 +103,24 @@ class CopiedWorkspace(HostWorkspace):
         if self._volume:
             self._volume.pull(self._copy)
         self.changed += self._copy.refresh(Cancel())
-        if self.way_in and not self._copy.is_recorded and self.users.refresh(Cancel()):
+        if self.syncs_in and not self._copy.is_recorded and self.user_folder.refresh(Cancel()):
             self._step = self.session.info.n_steps
             self._exchange(None, Cancel(), background=False)
 
     def end_turn(self) -> str:
         super().end_turn()
-        if self.way_out and not self.plans:
+        if self.syncs_out and not self.plan_mode:
             self._hand_over_repositories()
-        reason = self._reporter.at_end_of_turn(self.sync if self.way_out else None)
+        reason = self._reporter.at_end_of_turn(self.sync if self.syncs_out else None)
         if self.timeline.sides.unresolved:
-            self.timeline.advance(self.timeline.sides.but(unresolved=[]))
+            self.timeline.advance(self.timeline.sides.replace(unresolved=[]))
         return reason
 
     def describe(self, info: SandboxInfo) -> SandboxInfo:
         sides = self.timeline.sides
-        pending = between(self._store, sides.base, sides.work) if self.way_out else []
+        pending = between(self._store, sides.base, sides.work) if self.syncs_out else []
         news = {
-            "copy_folder": None if self.way_out else str(self.source),
+            "copy_folder": None if self.syncs_out else str(self.source),
             "changed_by_user": sorted(self._reporter.changed_by_user)[:100],
             "held": [change.path for change in pending if not change.is_folder][:100],
             "clashes": [change.path for change in sides.set_aside][:100],
@@ -133,11 +133,11 @@ class CopiedWorkspace(HostWorkspace):
             self._volume.detach()
         if self._copy and self._copy.is_live:
             self._record(None, background=True, everything=False)
-        self.leave_idle()
+        self.release_copy()
 
-    def leave_idle(self) -> None:
-        if self._copy and self.way_out:
-            self._copy.hand_back()
+    def release_copy(self) -> None:
+        if self._copy and self.syncs_out:
+            self._copy.mark_idle()
 
     def close(self) -> None:
         super().close()
@@ -147,16 +147,16 @@ class CopiedWorkspace(HostWorkspace):
 
     def _find_copy(self) -> None:
         if not self._copy:
-            slot = Slot.held_by(self.session.id, self.identity.folder) if self.way_out else Slot(self.identity.folder)
-            self._copy = Copy(slot, self.timeline, self.users) if slot else None
+            slot = Slot.held_by(self.session.id, self.identity.folder) if self.syncs_out else Slot(self.identity.folder)
+            self._copy = Copy(slot, self.timeline, self.user_folder) if slot else None
 
     def _fill(self, cancel: Cancel) -> None:
         self._copy = copy = self._copy or Copy(
-            Slot.claim(self.site.folder / "copies", self.identity.folder), self.timeline, self.users
+            Slot.claim(self.data.folder / "copies", self.identity.folder), self.timeline, self.user_folder
         )
         self.root = copy.root
-        if not copy.is_live or copy.slot.tenancy.owner != str(self._user):
-            with notices.announcing(self.emit, lambda: f"Copying the workspace: {counted(copy.written, 'file')}"):
+        if not copy.is_live or copy.slot.status.owner != str(self._user):
+            with notices.showing_progress(self.emit, lambda: f"Copying the workspace: {counted(copy.written, 'file')}"):
                 copy.fill(self.timeline.sides.sandbox, self._user, cancel)
 
     def _write_copy(self, old: str, new: str, draft: str) -> dict[str, str]:
@@ -171,8 +171,8 @@ class CopiedWorkspace(HostWorkspace):
     def _record_leftovers(self, cancel: Cancel, is_private: Callable[[str], bool]) -> None:
         if self._copy and self._copy.is_live:
             self._take_changes(None, cancel, background=False, everything=True, is_private=is_private)
-            if self.way_out:
-                self._sync(way_out=True)
+            if self.syncs_out:
+                self._sync(syncs_out=True)
         if self.timeline.has_sides:
             self._set_author("agent")
 
@@ -181,8 +181,8 @@ class CopiedWorkspace(HostWorkspace):
         self._pull()
         self._copy.refresh(Cancel())
         has_changed = not self._copy.is_recorded or self._copy.tree != self.timeline.sides.sandbox
-        is_due = (self.way_in and self.users.refresh(Cancel())) or has_changed
-        return is_due or self._reporter.is_due_to_retry(), (self.users.revision, self._copy.revision)
+        is_due = (self.syncs_in and self.user_folder.refresh(Cancel())) or has_changed
+        return is_due or self._reporter.is_due_to_retry(), (self.user_folder.revision, self._copy.revision)
 
     def _record(self, delta: ContainerDelta | None, *, background: bool, everything: bool) -> None:
         self.journal.recover()
@@ -195,15 +195,15 @@ class CopiedWorkspace(HostWorkspace):
         """Look at both sides, take a checkpoint of the copy, and carry the changes across."""
         self.journal.recover()
         is_for_a_verdict = everything and bool(self.timeline.agents_paths)
-        if self.way_in and self.users.refresh(cancel, everything=is_for_a_verdict):
-            with notices.announcing(self.emit, lambda: "Reading what has changed in your folder"):
-                self.users.look(cancel)
+        if self.syncs_in and self.user_folder.refresh(cancel, everything=is_for_a_verdict):
+            with notices.showing_progress(self.emit, lambda: "Reading what has changed in your folder"):
+                self.user_folder.scan(cancel)
         self._take_changes(delta, cancel, background=background, everything=everything)
-        self._set_author("plan" if self.plans else "agent")
+        self._set_author("plan" if self.plan_mode else "agent")
         for _ in range(_ROUNDS):
-            if {JUST_CHANGED, OPEN}.isdisjoint(self._sync(way_out=self.way_out and not self.plans).values()):
+            if {JUST_CHANGED, OPEN}.isdisjoint(self._sync(syncs_out=self.syncs_out and not self.plan_mode).values()):
                 break
-            self.users.look(cancel)
+            self.user_folder.scan(cancel)
 
     def _take_changes(
         self,
@@ -216,27 +216,27 @@ class CopiedWorkspace(HostWorkspace):
     ) -> None:
         assert self._copy
         timeline, sides = self.timeline, self.timeline.sides
-        seen = self._copy.look(sides.sandbox, cancel, everything=everything)
+        seen = self._copy.scan(sides.sandbox, cancel, everything=everything)
         found = between(self._store, sides.sandbox, seen)
         if sides.author == "agent" and not background:
-            found += attribution.adopted(timeline, self._copy)
-        changes = attribution.projects_changes(
-            [change for change in found if not is_private(change.path)], timeline, self.users, self._copy
+            found += attribution.rewritten_by_products(timeline, self._copy)
+        changes = attribution.project_changes(
+            [change for change in found if not is_private(change.path)], timeline, self.user_folder, self._copy
         )
         if sides.author == "agent":
             self._reporter.kept_in(set(found) - set(changes), self._copy.is_private)
-        self._reporter.looked_at_copy(self._copy.unread)
+        self._reporter.copy_scanned(self._copy.unread)
         if sides.author == "plan" and changes:
-            timeline.advance(sides.but(sandbox=seen))
+            timeline.advance(sides.replace(sandbox=seen))
             restored = with_changes(self._store, self.session.id, seen, reverse(changes))
-            self.journal.carry_out(Transition(sides=timeline.sides.but(sandbox=restored)))
+            self.journal.carry_out(Transition(sides=timeline.sides.replace(sandbox=restored)))
             self.news.append(f"In plan mode, your changes were thrown away: {listed([c.path for c in changes])}.")
             sides, seen, changes = timeline.sides, timeline.sides.sandbox, []
         if sides.author == "tool":
-            changes = attribution.beyond_by_products(changes, timeline, self.users)
+            changes = attribution.without_by_products(changes, timeline, self.user_folder)
         touched = {change.path for change in changes}
         if changes or seen != sides.sandbox:
-            sides = sides.but(
+            sides = sides.replace(
                 work=with_changes(self._store, self.session.id, sides.work, changes),
                 sandbox=seen,
                 clashes=[clash for clash in sides.clashes if clash[0] not in touched],
@@ -245,18 +245,20 @@ class CopiedWorkspace(HostWorkspace):
         self._checkpoint(sides, delta, background=background)
         self._unannounced = touched
 
-    def _sync(self, *, way_out: bool) -> dict[str, str]:
+    def _sync(self, *, syncs_out: bool) -> dict[str, str]:
         """Returns the paths that could not be written to the user's folder."""
-        stand_ins, before = self.users.hidden | self._read_only, self.timeline.sides
-        if self._synced == (before, self.users.tree, stand_ins, way_out):
+        stand_ins, before = self.user_folder.hidden | self._read_only, self.timeline.sides
+        if self._synced == (before, self.user_folder.tree, stand_ins, syncs_out):
             return {}
-        outcome = self.sync.run(stand_ins, way_in=self.way_in or not self.timeline.has_sides, way_out=way_out)
+        outcome = self.sync.run(stand_ins, syncs_in=self.syncs_in or not self.timeline.has_sides, syncs_out=syncs_out)
         sides = self.timeline.sides
-        self._synced = None if outcome.unwritten or outcome.delayed else (sides, self.users.tree, stand_ins, way_out)
+        self._synced = (
+            None if outcome.unwritten or outcome.delayed else (sides, self.user_folder.tree, stand_ins, syncs_out)
+        )
         if self._copy and self._copy.is_live and sides.sandbox != before.sandbox:
             new = (path for path in sides.hidden if self._store.find(before.sandbox, path) != EMPTY_FILE)
             self._copy.date_stand_ins(new)
-        self._reporter.synced(outcome, is_running=bool(self._sandbox), has_tried=way_out)
+        self._reporter.synced(outcome, is_running=bool(self._sandbox), has_tried=syncs_out)
         if self._sandbox:
             self.changed += [*self._unannounced, *(change.path for change in outcome.came_in)]
         self._unannounced = set()
@@ -264,11 +266,11 @@ class CopiedWorkspace(HostWorkspace):
 
     def _hand_over_repositories(self) -> None:
         """From then on each is the user's, so the sandbox gets a private git directory for it as for any other."""
-        if repositories := new_repositories(self.timeline, self.users, self.emit):
-            owner, sides, user = self.session.id, self.timeline.sides, self.users.look(Cancel())
+        if repositories := new_repositories(self.timeline, self.user_folder, self.emit):
+            owner, sides, user = self.session.id, self.timeline.sides, self.user_folder.scan(Cancel())
             self.journal.carry_out(
                 Transition(
-                    sides=sides.but(
+                    sides=sides.replace(
                         sandbox=with_subtrees(self._store, owner, sides.sandbox, dict.fromkeys(repositories))
                     ),
                     found=user,
@@ -289,7 +291,7 @@ class CopiedWorkspace(HostWorkspace):
 
     def _set_author(self, author: Author) -> None:
         if author != self.timeline.sides.author:
-            self.timeline.advance(self.timeline.sides.but(author=author))
+            self.timeline.advance(self.timeline.sides.replace(author=author))
 
     def _trees_in_use(self) -> list[str]:
-        return [self.users.tree, *([self._copy.tree] if self._copy else [])]
+        return [self.user_folder.tree, *([self._copy.tree] if self._copy else [])]

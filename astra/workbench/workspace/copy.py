@@ -20,9 +20,9 @@ from astra.storage.trees.stamps import Listing, changed_since, unpack
 from astra.storage.trees.writer import write
 from astra.workbench.guard import caches, names
 from astra.workbench.history.timeline import Timeline
-from astra.workbench.workspace.folder import UsersFolder
-from astra.workbench.workspace.originals import LONG_AGO, UsersOriginals
-from astra.workbench.workspace.slots import Slot, Tenancy
+from astra.workbench.workspace.file_source import LONG_AGO, UserFileSource
+from astra.workbench.workspace.folder import UserFolder
+from astra.workbench.workspace.slots import Slot, SlotStatus
 
 _MAX_LOCKED_DEPTH = 8
 
@@ -30,9 +30,9 @@ _MAX_LOCKED_DEPTH = 8
 class Copy(Filter):
     """Its tree has everything but the cache folders, so a session can be put back together in any folder."""
 
-    def __init__(self, slot: Slot, timeline: Timeline, users: UsersFolder) -> None:
+    def __init__(self, slot: Slot, timeline: Timeline, user_folder: UserFolder) -> None:
         self.slot, self.root = slot, slot.root
-        self._timeline, self._store, self._users = timeline, timeline.trees, users
+        self._timeline, self._store, self._user_folder = timeline, timeline.trees, user_folder
         self._scanner = Scanner(self._store, timeline.session.id, self.root, self)
         self._listings = self._scanner.listings
         self._dependencies: set[str] = set()
@@ -45,8 +45,8 @@ class Copy(Filter):
     @property
     def is_live(self) -> bool:
         """Whether it holds the session's files, and perhaps some that are not on record yet."""
-        tenancy = self.slot.tenancy
-        return tenancy.busy and tenancy.session == self._timeline.session.id and self.root.is_dir()
+        status = self.slot.status
+        return status.busy and status.session == self._timeline.session.id and self.root.is_dir()
 
     @property
     def unread(self) -> dict[str, str]:
@@ -67,12 +67,12 @@ class Copy(Filter):
 
     def fill(self, tree: str, owner: tuple[int, int], cancel: Cancel) -> None:
         """Make it hold `tree`, with nothing left of any other session. `owner` is the sandbox's user."""
-        session, last = self._timeline.session.id, self.slot.tenancy
-        tenancy = Tenancy(session, busy=False, filled_at=last.filled_at, owner=str(owner))
-        if last.owner != tenancy.owner:
+        session, last = self._timeline.session.id, self.slot.status
+        status = SlotStatus(session, busy=False, filled_at=last.filled_at, owner=str(owner))
+        if last.owner != status.owner:
             remove_tree(self.root)
         is_inherited = last.session != session or not self.root.is_dir()
-        self.slot.mark(tenancy._replace(session="" if is_inherited else session))
+        self.slot.mark(status._replace(session="" if is_inherited else session))
         self.slot.folder.chmod(0o700)  # No other user of the host may reach a setuid file that the sandbox makes.
         self.root.mkdir(parents=True, exist_ok=True)
         self.root.chmod(0o755)
@@ -84,11 +84,11 @@ class Copy(Filter):
         have = self._scanner.record(EMPTY, cancel)
         for path in self.unread:
             checkout.discard(path)
-        checkout.change(have, tree, UsersOriginals(self._users, self._timeline, keeps_times=is_inherited))
+        checkout.change(have, tree, UserFileSource(self._user_folder, self._timeline, keeps_times=is_inherited))
         checkout.finish()
         self._scanner.refresh(cancel)
         self.tree = self._scanner.record(tree, cancel, trust=True)
-        self.slot.mark(tenancy._replace(busy=True, filled_at=time.time_ns() if is_inherited else last.filled_at))
+        self.slot.mark(status._replace(busy=True, filled_at=time.time_ns() if is_inherited else last.filled_at))
 
     def refresh(self, cancel: Cancel, *, everything: bool = False) -> set[str]:
         """Returns the prefixes of the project's folders that have changed."""
@@ -97,7 +97,7 @@ class Copy(Filter):
         changed = self._scanner.refresh(cancel, everything=everything)
         return {prefix for prefix in changed if not self.is_private(prefix[:-1])}
 
-    def look(self, previous: str, cancel: Cancel, *, everything: bool = False) -> str:
+    def scan(self, previous: str, cancel: Cancel, *, everything: bool = False) -> str:
         """A look at `everything` comes before a verdict or a stop, so it also opens what the sandbox has locked."""
         self.refresh(cancel, everything=everything)
         self.rewritten = set(self._listings.rewritten)
@@ -127,7 +127,7 @@ class Copy(Filter):
             with suppress(OSError), paths.open_folder(self.root, parent) as folder:
                 os.utime(name, ns=(LONG_AGO, LONG_AGO), dir_fd=folder, follow_symlinks=False)
 
-    def has_a_stand_ins_date(self, path: str) -> bool:
+    def has_stand_in_date(self, path: str) -> bool:
         listing = self._listings.folders.get(prefix := parent_of(f"{path}/"))
         found = listing and listing.stamps.get(path[len(prefix) :])
         return bool(found and unpack(found).mtime_ns == LONG_AGO)
@@ -149,10 +149,10 @@ class Copy(Filter):
             self._listings.mark_stale(path)
         return failures
 
-    def hand_back(self) -> None:
+    def mark_idle(self) -> None:
         """With the sandbox stopped and its last change recorded, another session may take the copy over."""
         if self.is_live and not self.unread:
-            self.slot.mark(self.slot.tenancy._replace(busy=False))
+            self.slot.mark(self.slot.status._replace(busy=False))
 
     def close(self) -> None:
         self._scanner.close()
@@ -172,8 +172,8 @@ class Copy(Filter):
         """Evidence counts neither inside a private folder, nor against files that are tracked or have crossed."""
         if not evidence or names.is_git_path(path) or is_within(path.rpartition("/")[0], self._dependencies):
             return None
-        is_the_projects = self._store.holds_files(self._timeline.sides.work, path)
-        return None if is_the_projects or self._users.index.has_folder(f"{path}/") else evidence
+        belongs_to_project = self._store.holds_files(self._timeline.sides.work, path)
+        return None if belongs_to_project or self._user_folder.index.has_folder(f"{path}/") else evidence
 
     def _clear(self, checkout: FolderBuilder, since: int | None, cancel: Cancel) -> None:
         """Remove what no tree would show. If the last tenant was another, that includes all that it touched."""
@@ -182,11 +182,11 @@ class Copy(Filter):
             grant_owner_access(self.root)
             self._scanner.refresh(cancel, everything=True)
         if since is not None:
-            doomed = list(self._outside_any_tree())
+            leftovers = list(self._outside_any_tree())
             for prefix, listing in self._listings.folders.items():
-                doomed += (prefix + name for name in changed_since(listing, since))
-                doomed += (prefix + name for name, mode in listing.folders.items() if mode & stat.S_ISGID)
-            for path in doomed:
+                leftovers += (prefix + name for name in changed_since(listing, since))
+                leftovers += (prefix + name for name, mode in listing.folders.items() if mode & stat.S_ISGID)
+            for path in leftovers:
                 checkout.discard(path)
             self._scanner.refresh(cancel)
 

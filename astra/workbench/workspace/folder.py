@@ -23,7 +23,7 @@ from astra.workbench.guard.links import destinations
 from astra.workbench.history.timeline import Timeline
 
 
-class UsersFolder(Filter):
+class UserFolder(Filter):
     """Its tree has no untracked credential, no dependency or cache folder, no git directory and no excess of data.
 
     `expose` are credentials that the user lets in, and `excluded` are astra's own files.
@@ -32,9 +32,9 @@ class UsersFolder(Filter):
     def __init__(self, root: Path, timeline: Timeline, expose: Set[str], excluded: Set[str]) -> None:
         self.root = root
         self.tree = EMPTY
-        self.looked_at = 0
+        self.scanned_at = 0
         """When the last look began, in nanoseconds."""
-        self.is_agents: Callable[[str], bool] = lambda _: False
+        self.is_by_agent: Callable[[str], bool] = lambda _: False
         """Whether a file counts as the agent's, though no checkpoint says so yet."""
         self.index = Index(root)
         self._timeline, self._store, self._expose, self.excluded = timeline, timeline.trees, expose, excluded
@@ -43,13 +43,15 @@ class UsersFolder(Filter):
         self.budget = Budget(self.listings, self.index)
         self.changed: set[str] = set()
         """The prefixes of the folders that have changed since the last look."""
-        self._linked: set[str] = set()
-        self._behind_links: dict[str, set[str]] = {}
+        self._credential_targets: set[str] = set()
+        self._hidden_link_targets: dict[str, set[str]] = {}
 
     @property
     def hidden(self) -> set[str]:
         """The credentials, as of the last look."""
-        listed = ((prefix, found) for prefix, found in self._behind_links.items() if prefix in self.listings.folders)
+        listed = (
+            (prefix, found) for prefix, found in self._hidden_link_targets.items() if prefix in self.listings.folders
+        )
         return self._scanner.hidden | {prefix + name for prefix, found in listed for name in found}
 
     @property
@@ -65,7 +67,7 @@ class UsersFolder(Filter):
         return [checkout for checkout in self.index.checkouts.values() if checkout]
 
     def refresh(self, cancel: Cancel, *, everything: bool = False) -> bool:
-        """Say whether there is anything new for `look` to read."""
+        """Say whether there is anything new for `scan` to read."""
         self.changed |= self._scanner.refresh(cancel, everything=everything)
         retracked = self.index.refresh(self.listings.folders.keys())
         if taken_for_caches := retracked & self.listings.skipped:
@@ -76,19 +78,19 @@ class UsersFolder(Filter):
         self.changed |= retracked
         return not self._scanner.is_recorded
 
-    def look(self, cancel: Cancel, *, everything: bool = False) -> str:
+    def scan(self, cancel: Cancel, *, everything: bool = False) -> str:
         began = time.time_ns()
         if self.refresh(cancel, everything=everything):
-            linked, has_shed = self._credential_destinations(), self.budget.update(self.changed)
-            if has_shed or linked != self._linked:
+            linked, omits_more = self._credential_destinations(), self.budget.update(self.changed)
+            if omits_more or linked != self._credential_targets:
                 self._scanner.invalidate(list(self.listings.folders))
-            self.changed, self._linked = set(), linked
-            self.tree, self.looked_at = self._scanner.record(self._timeline.sides.base, cancel), began
+            self.changed, self._credential_targets = set(), linked
+            self.tree, self.scanned_at = self._scanner.record(self._timeline.sides.base, cancel), began
         return self.tree
 
-    def keeps_out(self, path: str) -> bool:
+    def withholds(self, path: str) -> bool:
         """Whether the user has something at or above `path` that the sandbox is not given."""
-        if is_within(path, self.excluded) or (is_within(path, self.budget.shed) and self._has_file(path)):
+        if is_within(path, self.excluded) or (is_within(path, self.budget.omitted) and self._has_file(path)):
             return True
         prefix = f"{path}/"
         while prefix and prefix not in self.listings.skipped:
@@ -98,7 +100,7 @@ class UsersFolder(Filter):
     def is_credential(self, path: str) -> bool:
         """Judge a file that no look has read."""
         head = paths.read(self.root, path, objects.CHUNK_SIZE)
-        return head is None or self.vet(path, head) != "plain" or is_within(path, self._linked)
+        return head is None or self.vet(path, head) != "plain" or is_within(path, self._credential_targets)
 
     def close(self) -> None:
         self._scanner.close()
@@ -107,27 +109,29 @@ class UsersFolder(Filter):
         name = path.rpartition("/")[2]
         if names.is_git(name) or path in self.excluded:
             return True
-        return bool(caches.kind_by_name(name, parent.stamps)) and not self._is_the_projects(path)
+        return bool(caches.kind_by_name(name, parent.stamps)) and not self._belongs_to_project(path)
 
     def enters(self, prefix: str, listing: Listing, parent: Listing) -> bool:
         self.index.note(prefix, has_git=".git" in listing.folders or ".git" in listing.stamps)
         is_bare_repository = "HEAD" in listing.stamps and names.is_git_directory(listing.names)
         has_evidence = is_bare_repository or caches.kind_by_content(listing.names)
-        return not (prefix and has_evidence) or self._is_the_projects(prefix[:-1])
+        return not (prefix and has_evidence) or self._belongs_to_project(prefix[:-1])
 
     def left_out(self, prefix: str, listing: Listing) -> Set[str]:
         found = {".git", *(path[len(prefix) :] for path in self.excluded if path.startswith(prefix))}
         for name in listing.links:  # One may stand for a dependency or cache folder.
             if caches.kind_by_name(name, listing.stamps) and not self.index.has_file(prefix + name):
                 found |= set() if self._store.find(self._timeline.sides.base, prefix + name) else {name}
-        self._behind_links.pop(prefix, None)
-        if self._linked and (secret := {n for n in self.doubtful(prefix, listing) if self._is_linked(prefix + n)}):
-            self._behind_links[prefix] = secret
+        self._hidden_link_targets.pop(prefix, None)
+        if self._credential_targets and (
+            secret := {n for n in self.doubtful(prefix, listing) if self._is_credential_target(prefix + n)}
+        ):
+            self._hidden_link_targets[prefix] = secret
             found |= secret
-        if self.budget.shed:
+        if self.budget.omitted:
             untracked = listing.stamps.keys() - self.index.files_in(prefix)
-            shed = {name for name in untracked if is_within(prefix + name, self.budget.shed)}
-            found |= shed and shed - self._store.entries_at(self._timeline.sides.base, prefix).keys()
+            omitted = {name for name in untracked if is_within(prefix + name, self.budget.omitted)}
+            found |= omitted and omitted - self._store.entries_at(self._timeline.sides.base, prefix).keys()
         return found
 
     def doubtful(self, prefix: str, listing: Listing) -> Set[str]:
@@ -138,12 +142,12 @@ class UsersFolder(Filter):
         """What the agent wrote is no secret from it, until the user edits it."""
         if not (is_credential_path(path) or holds_credential(head)):
             return "plain"
-        is_allowed = self.is_agents(path) or (
-            self._is_as_it_crossed(path, head) and path in self._timeline.agents_paths
+        is_allowed = self.is_by_agent(path) or (
+            self._is_unchanged_since_sync(path, head) and path in self._timeline.agents_paths
         )
         return "allowed" if is_allowed else "hidden"
 
-    def _is_as_it_crossed(self, path: str, head: bytes) -> bool:
+    def _is_unchanged_since_sync(self, path: str, head: bytes) -> bool:
         crossed = self._store.find(self._timeline.sides.base, path)
         if not crossed or crossed.is_folder or next(self._store.chunks(crossed.id)) != head:
             return False
@@ -154,21 +158,21 @@ class UsersFolder(Filter):
             return live.identify(folder, name, os.lstat(name, dir_fd=folder)).id == crossed.id
         return False
 
-    def _is_the_projects(self, folder: str) -> bool:
+    def _belongs_to_project(self, folder: str) -> bool:
         """Evidence hides neither tracked files nor any that have already crossed."""
         return self.index.has_folder(f"{folder}/") or self._store.holds_files(self._timeline.sides.base, folder)
 
     def _is_exposed(self, path: str) -> bool:
         return "." in self._expose or is_within(path, self._expose)
 
-    def _is_linked(self, path: str) -> bool:
-        return is_within(path, self._linked) and path not in self._timeline.agents_paths
+    def _is_credential_target(self, path: str) -> bool:
+        return is_within(path, self._credential_targets) and path not in self._timeline.agents_paths
 
     def _credential_destinations(self) -> set[str]:
         """What a link has once led to stays hidden, or the agent could reveal it by removing a link on the way."""
         named = (link for link in self.listings.links() if is_credential_path(link) and not self._is_exposed(link))
         links = (link for link in named if link not in self._timeline.agents_paths or self.index.has_file(link))
-        return self._linked | {path for link in links for path in destinations(self.root, link)}
+        return self._credential_targets | {path for link in links for path in destinations(self.root, link)}
 
     def _has_file(self, path: str) -> bool:
         listing = self.listings.folders.get(prefix := parent_of(f"{path}/"))

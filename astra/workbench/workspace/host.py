@@ -20,14 +20,14 @@ from astra.storage.trees.copies import with_changes
 from astra.storage.trees.garbage import collect
 from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.rules import git_folder, is_within
-from astra.workbench.guard.site import Site
 from astra.workbench.history.ignored import patch_of
 from astra.workbench.history.timeline import Checkpoint, ContainerDelta, Sides, Timeline
 from astra.workbench.workspace import migration, private
-from astra.workbench.workspace.folder import UsersFolder
+from astra.workbench.workspace.data import WorkspaceData
+from astra.workbench.workspace.folder import UserFolder
 from astra.workbench.workspace.interface import Workspace
 from astra.workbench.workspace.journal import Journal, Transition
-from astra.workbench.workspace.notices import announcing
+from astra.workbench.workspace.notices import showing_progress
 from astra.workbench.workspace.repositories import Repositories
 from astra.workbench.workspace.stashes import put_back_stashed_work
 from astra.workbench.workspace.sync import Sync
@@ -43,7 +43,7 @@ _log = logging.getLogger(__name__)
 class HostWorkspace(Workspace):
     """It needs no engine until a container starts, so `diff`, `undo`, `rewind` and `apply` use it too."""
 
-    way_in = way_out = True
+    syncs_in = syncs_out = True
     """Whether the user's changes go in, and whether the agent's come out by themselves."""
     holds_back = True
     """Whether files that the host runs unasked wait for `astra apply`."""
@@ -53,20 +53,20 @@ class HostWorkspace(Workspace):
         if not session.header.workspace:
             raise UsageError(f"Session {session.id} has no workspace yet. Resume it with -C FOLDER.")
         super().__init__(timeline, Path(session.header.workspace), emit)
-        self.identity, self.site, self.source = identity, Site(identity.home, self.folder), self.folder
+        self.identity, self.data, self.source = identity, WorkspaceData(identity.home, self.folder), self.folder
         home = (
             {identity.home.relative_to(self.folder).as_posix()} if identity.home.is_relative_to(self.folder) else set()
         )
-        expose = {self.inside(path, "--expose") for path in session.header.options.get("expose", ())}
+        expose = {self.relative_path(path, "--expose") for path in session.header.options.get("expose", ())}
         self.excluded = home | set(session.state.outputs)
-        self.users = UsersFolder(self.folder, timeline, expose, self.excluded)
-        self.journal = Journal(timeline, self.users, self._write_copy)
-        self.sync = Sync(timeline, self.users, self.journal)
+        self.user_folder = UserFolder(self.folder, timeline, expose, self.excluded)
+        self.journal = Journal(timeline, self.user_folder, self._write_copy)
+        self.sync = Sync(timeline, self.user_folder, self.journal)
         self._store = timeline.trees
-        self._repositories = Repositories(session, identity.folder, self.site.folder / "git", emit)
+        self._repositories = Repositories(session, identity.folder, self.data.folder / "git", emit)
         self._sandbox: Sandbox | None = None
         self._step = session.info.n_steps
-        self._unaddable: set[str] = set()
+        self._git_ignored: set[str] = set()
         self._revision: object = None
         self._unrecorded_since = 0.0
         self._stored = self._store.usage_of(session.id)
@@ -83,14 +83,14 @@ class HostWorkspace(Workspace):
         """With no sandbox running, record what a crash left. Returns the write that it had cut off, now finished."""
         if not self.folder.is_dir():
             raise UsageError(f"The workspace {self.folder} is gone. If it has moved, resume the session with -C.")
-        with announcing(self.emit, self._reading):
+        with showing_progress(self.emit, self._reading):
             is_adopted = migration.adopt(self, cancel)
-            self.users.refresh(cancel)
+            self.user_folder.refresh(cancel)
             once_listed()
             self._find_copy()
             finished = self.journal.recover()
-            self.users.look(cancel)
-            self._record_leftovers(cancel, migration.was_out_of_sight if is_adopted else lambda _: False)
+            self.user_folder.scan(cancel)
+            self._record_leftovers(cancel, migration.was_never_recorded if is_adopted else lambda _: False)
         return finished
 
     def catch_up(self) -> Transition | None:
@@ -110,13 +110,13 @@ class HostWorkspace(Workspace):
     def bring_in(self) -> None:
         """Take in the user's changes as of the last look, and write nothing to their folder."""
 
-    def leave_idle(self) -> None:
+    def release_copy(self) -> None:
         """With no sandbox running and all on record, let another session take over the copy."""
 
     def install(self, files: str) -> None:
         sides = self.timeline.sides
         sandbox = private.with_installed(self._store, self.session.id, sides, files)
-        self.journal.carry_out(Transition(sides=sides.but(sandbox=sandbox)))
+        self.journal.carry_out(Transition(sides=sides.replace(sandbox=sandbox)))
 
     def installed_since(self, sandbox: str) -> str:
         sides = self.timeline.sides
@@ -153,9 +153,9 @@ class HostWorkspace(Workspace):
         return max(_TICK, min(20 * took, 0.4), 4 * took)
 
     def end_turn(self) -> str:
-        if self._sandbox and self._sandbox.is_running and not (self.plans or self.session.state.scratch):
+        if self._sandbox and self._sandbox.is_running and not (self.plan_mode or self.session.state.scratch):
             try:
-                self._repositories.bring_back(self._sandbox, self.users.hidden)
+                self._repositories.bring_back(self._sandbox, self.user_folder.hidden)
                 if news := put_back_stashed_work(self._repositories, self._sandbox, self.timeline, self.sync):
                     self._tell(news)
                     self.record(self._step, None)
@@ -171,7 +171,7 @@ class HostWorkspace(Workspace):
         count = len({change.path for change in changes if not (change.is_folder or git_folder(change.path))})
         return info.model_copy(update={"changed_files": count})
 
-    def inside(self, path: str, origin: str) -> str:
+    def relative_path(self, path: str, origin: str) -> str:
         """A path that the user has named, as it goes in a tree."""
         relative = posixpath.relpath(self.folder / path, self.folder)
         if relative == ".." or relative.startswith("../"):
@@ -180,7 +180,7 @@ class HostWorkspace(Workspace):
 
     def close(self) -> None:
         self._repositories.close()
-        self.users.close()
+        self.user_folder.close()
 
     @abstractmethod
     def _find_copy(self) -> None:
@@ -214,19 +214,21 @@ class HostWorkspace(Workspace):
         elif sides != old:
             self.timeline.advance(sides)
 
-    def _prepare_git(self, *, behind_files: bool = False) -> None:
+    def _prepare_git(self, *, use_gitfiles: bool = False) -> None:
         """Packing a large history takes about as long as reading the files, so the two go on side by side."""
         sides = self.timeline.sides
-        self._unaddable = {".venv", "node_modules", *private.dependency_folders(self._store, sides), *self.excluded}
-        self._repositories.prepare(self.users, self._unaddable | self.hidden, behind_files=behind_files)
+        self._git_ignored = {".venv", "node_modules", *private.dependency_folders(self._store, sides), *self.excluded}
+        self._repositories.prepare(self.user_folder, self._git_ignored | self.hidden, use_gitfiles=use_gitfiles)
 
     def _follow_git(self, *, restarted: bool = False) -> None:
         if self._sandbox and self._sandbox.is_running:
-            ignored = self._unaddable | self.hidden
-            self.news += self._repositories.follow(self._sandbox, self.users, ignored, self.way_in, restarted=restarted)
+            ignored = self._git_ignored | self.hidden
+            self.news += self._repositories.follow(
+                self._sandbox, self.user_folder, ignored, self.syncs_in, restarted=restarted
+            )
 
     def _reading(self) -> str:
-        return f"Reading the workspace: {counted(self.users.listings.paths, 'path')}"
+        return f"Reading the workspace: {counted(self.user_folder.listings.paths, 'path')}"
 
     def _tell(self, news: str) -> None:
         """Tell both the user and the model."""
@@ -236,9 +238,9 @@ class HostWorkspace(Workspace):
     def _collect_garbage(self) -> None:
         """A log or a database that changes all day leaves a version in the store each time."""
         if self._store.usage_of(self.session.id) > self._stored + _TOLERATED_GARBAGE:
-            self.timeline.release_the_rest(*self._trees_in_use())
+            self.timeline.release_unused_trees(*self._trees_in_use())
             collect(self._store)
             self._stored = self._store.usage_of(self.session.id)
 
     def _trees_in_use(self) -> list[str]:
-        return [self.users.tree]
+        return [self.user_folder.tree]

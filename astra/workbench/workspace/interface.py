@@ -26,7 +26,7 @@ class Workspace(ABC):
 
     def __init__(self, timeline: Timeline, folder: Path, emit: Emit) -> None:
         self.timeline, self.session, self.folder, self.emit = timeline, timeline.session, folder, emit
-        self.plans = False
+        self.plan_mode = False
         """Whether this turn is in plan mode, in which nothing comes out."""
         self.notes: list[str] = []
         """What the model is told of the workspace at the start."""

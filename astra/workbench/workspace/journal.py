@@ -17,9 +17,8 @@ from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.rules import DRAFT
 from astra.storage.trees.writer import JUST_CHANGED, write
 from astra.workbench.history.timeline import JOURNAL, Checkpoint, Sides, Timeline
-from astra.workbench.workspace.folder import UsersFolder
+from astra.workbench.workspace.folder import UserFolder
 
-KIND = JOURNAL
 WriteCopy = Callable[[str, str, str], dict[str, str]]
 
 _log = logging.getLogger(__name__)
@@ -38,66 +37,68 @@ class Transition(Record):
 class Journal:
     """`write_copy` takes the copy from one tree to another, with a name for drafts, and returns the failures."""
 
-    def __init__(self, timeline: Timeline, users: UsersFolder, write_copy: WriteCopy) -> None:
+    def __init__(self, timeline: Timeline, user_folder: UserFolder, write_copy: WriteCopy) -> None:
         self._timeline, self._session, self._store = timeline, timeline.session, timeline.trees
-        self._users, self._write_copy = users, write_copy
+        self._user_folder, self._write_copy = user_folder, write_copy
         self._drafts = f"{DRAFT}{self._session.id}-"
-        self._may_be_due = True
+        self._may_have_entry = True
 
     def carry_out(self, transition: Transition, also: Callable[[], object] = discard) -> dict[str, str]:
         """Returns the paths that were left as they are, with the reasons. `also` is stored together with the note."""
         transition = transition.model_copy(update={"draft": self._drafts + secrets.token_hex(4)})
-        self._may_be_due = True
+        self._may_have_entry = True
         progress.begin(self._store, transition.draft)
         with self._session.together():
             also()
-            self._session.write(KIND, 0, transition)
+            self._session.write(JOURNAL, 0, transition)
         return self._finish(transition)
 
     def recover(self) -> Transition | None:
         """Finish and return a transition that was cut off. Nothing else may change the sides before this is called."""
-        entries = self._session.entries(KIND) if self._may_be_due else []
+        entries = self._session.entries(JOURNAL) if self._may_have_entry else []
         transition = Transition.model_validate(entries[0]) if entries else None
         if transition:
             self._finish(transition, was_cut_off=True)
-        self._may_be_due = False
+        self._may_have_entry = False
         return transition
 
     def _finish(self, transition: Transition, *, was_cut_off: bool = False) -> dict[str, str]:
         old, new, checkpoint = self._timeline.sides, transition.sides, transition.checkpoint
         outward = between(self._store, transition.found, transition.wanted)
-        failures = write(self._store, self._users.root, outward, transition.draft) if outward else {}
+        failures = write(self._store, self._user_folder.root, outward, transition.draft) if outward else {}
         if was_cut_off:
-            listings = self._users.listings.folders.items()
+            listings = self._user_folder.listings.folders.items()
             names = (prefix + name for prefix, listing in listings for name in listing.names)
-            drafts.sweep(self._users.root, names, outward, transition.draft)
+            drafts.sweep(self._user_folder.root, names, outward, transition.draft)
         for path in failures:
-            self._users.listings.mark_stale(path)
+            self._user_folder.listings.mark_stale(path)
         # Where the user has just saved, the session goes on, and the change waits to be merged with theirs.
         saved = {path: failures.pop(path) for path, reason in list(failures.items()) if reason == JUST_CHANGED}
-        new = new.but(base=self._kept(new.base, old.base, saved))
-        failures |= self._write_copy(old.sandbox, self._kept(new.sandbox, old.sandbox, failures), transition.draft)
+        new = new.replace(base=self._reverted_at(new.base, old.base, saved))
+        failures |= self._write_copy(
+            old.sandbox, self._reverted_at(new.sandbox, old.sandbox, failures), transition.draft
+        )
         if failures:
             trees = {
-                name: self._kept(getattr(new, name), getattr(old, name), failures)
+                name: self._reverted_at(getattr(new, name), getattr(old, name), failures)
                 for name in ("base", "work", "sandbox")
             }
-            new = new.but(**trees)
+            new = new.replace(**trees)
             if checkpoint:
                 checkpoint = checkpoint.model_copy(
-                    update={"after": self._kept(checkpoint.after, checkpoint.before, failures)}
+                    update={"after": self._reverted_at(checkpoint.after, checkpoint.before, failures)}
                 )
         if checkpoint and checkpoint.before == checkpoint.after:
             checkpoint = None
         with self._session.together():
-            self._session.write(KIND, 0)
+            self._session.write(JOURNAL, 0)
             self._timeline.advance(new, checkpoint and checkpoint.model_copy(update={"sandbox": new.sandbox}))
-        self._may_be_due = False
+        self._may_have_entry = False
         progress.forget(self._store, self._drafts)
         _log.debug("Wrote %d changes to the user's folder; %d paths were left", len(outward), len(failures | saved))
         return failures | saved
 
-    def _kept(self, new: str, old: str, failures: Mapping[str, str]) -> str:
+    def _reverted_at(self, new: str, old: str, failures: Mapping[str, str]) -> str:
         """The tree `new`, but as it was in `old` at each path that could not be written."""
         return with_entries(
             self._store, self._session.id, new, {path: self._store.find(old, path) for path in failures}

@@ -36,50 +36,50 @@ class MountedWorkspace(HostWorkspace):
     def __init__(self, timeline: Timeline, identity: SessionIdentity, emit: Emit) -> None:
         super().__init__(timeline, identity, emit)
         self.root = self.folder
-        self._copy = Copy(Slot(identity.folder), timeline, self.users)
+        self._copy = Copy(Slot(identity.folder), timeline, self.user_folder)
         self._mounts: list[Mount] = []
         self._private: list[str] = []
         self._user = (0, 0)
         self._exit = ExitStack()
-        self.users.is_agents = self._is_agents
+        self.user_folder.is_by_agent = self._is_by_agent
 
     def open(self, user: str, cancel: Cancel, *, rootless: bool) -> None:
         self._exit.close()  # An earlier start may have failed.
         try:
-            self._exit.enter_context(locked(self.site.folder / "mounted", wait=False))
+            self._exit.enter_context(locked(self.data.folder / "mounted", wait=False))
         except BlockingIOError:
             raise UsageError(f"Another session has {self.folder} mounted. Leave out --mount.") from None
         super().open(user, cancel, rootless=rootless)
         uid, gid = map(int, user.split(":"))
         self._user = uid, gid
-        if hidden := sorted(self.users.hidden):
+        if hidden := sorted(self.user_folder.hidden):
             self.emit(Notice(notices.hidden(hidden)))
-        if shed := sorted(self.users.budget.shed):
-            self.notes = [f"Read-only, as no checkpoint could hold it: {listed(shed)}."]
+        if omitted := sorted(self.user_folder.budget.omitted):
+            self.notes = [f"Read-only, as no checkpoint could hold it: {listed(omitted)}."]
             self.emit(Notice(self.notes[0], "warning"))
-        self._prepare_git(behind_files=True)
+        self._prepare_git(use_gitfiles=True)
 
     def bring_in(self) -> None:
-        self.sync.run(self.users.hidden, way_in=True, way_out=False)
+        self.sync.run(self.user_folder.hidden, syncs_in=True, syncs_out=False)
 
     def mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
         sides, gits = self.timeline.sides, self._repositories.found
-        self._private = [*private.dependency_folders(self._store, sides), *(git.entry for git in gits)]
+        self._private = [*private.dependency_folders(self._store, sides), *(git.dot_git for git in gits)]
         if not is_restart:
             folders = {path: self._store.find(sides.sandbox, path) or EMPTY_FOLDER for path in self._private}
             self._copy.fill(with_subtrees(self._store, self.session.id, EMPTY, folders), self._user, cancel)
         self._repositories.wait()
-        targets = {path: f"{WORKSPACE}/{path}" for path in self._private} | {git.entry: git.git_dir for git in gits}
-        covers = {git.entry: git.seed / "gitfile" for git in gits if git.behind_file}
+        targets = {path: f"{WORKSPACE}/{path}" for path in self._private} | {git.dot_git: git.git_dir for git in gits}
+        covers = {git.dot_git: git.export / "gitfile" for git in gits if git.uses_gitfile}
         for path in set(self._private) - covers.keys():
             self._make_mount_point(path)
-        listings = self.users.listings.folders
+        listings = self.user_folder.listings.folders
         sockets = {prefix + name for prefix, listing in listings.items() for name in listing.special}
-        covers |= {path: self.folder / path for path in self.users.budget.shed}
-        covers |= dict.fromkeys(self.users.hidden | sockets, self._blank("file"))
+        covers |= {path: self.folder / path for path in self.user_folder.budget.omitted}
+        covers |= dict.fromkeys(self.user_folder.hidden | sockets, self._blank("file"))
         covers |= {path: self._blank("folder") for path in self.excluded if (self.folder / path).is_dir()}
         self._mounts = [
-            Mount(WORKSPACE, self.folder, read_only=self.plans),
+            Mount(WORKSPACE, self.folder, read_only=self.plan_mode),
             self._repositories.mount(carried=False),
             *(Mount(target, self._copy.root / path) for path, target in targets.items()),
             *(Mount(f"{WORKSPACE}/{p}", covers[p], True) for p in sorted(covers) if not (self.folder / p).is_symlink()),
@@ -90,7 +90,7 @@ class MountedWorkspace(HostWorkspace):
         raise UsageError(f"{cause} Leave out --mount, and astra copies the files in.") from cause
 
     def needs_restart(self) -> bool:
-        return self._mounts[0].read_only != self.plans
+        return self._mounts[0].read_only != self.plan_mode
 
     def before_action(self, command: str, author: Author, cancel: Cancel) -> str:
         self._check_mounts()
@@ -100,14 +100,14 @@ class MountedWorkspace(HostWorkspace):
     def after_action(self) -> None:
         """If a mount came off during the action, its output may hold a credential, and must not reach the model."""
         self._check_mounts()
-        self.users.refresh(Cancel())
-        self.changed += self.users.changed
+        self.user_folder.refresh(Cancel())
+        self.changed += self.user_folder.changed
 
     def stopped(self) -> None:
         self._sandbox = None
         if self._copy.is_live:
             self._record(None, background=True, everything=False)
-            self._copy.hand_back()
+            self._copy.mark_idle()
 
     def close(self) -> None:
         with self._exit:
@@ -125,26 +125,28 @@ class MountedWorkspace(HostWorkspace):
         self.stopped()
 
     def _refresh(self) -> tuple[bool, object]:
-        return self.users.refresh(Cancel()), self.users.revision
+        return self.user_folder.refresh(Cancel()), self.user_folder.revision
 
     def _record(self, delta: ContainerDelta | None, *, background: bool, everything: bool) -> None:
         self.journal.recover()
-        self.users.look(Cancel(), everything=everything)
+        self.user_folder.scan(Cancel(), everything=everything)
         if self.timeline.sides.work != self.timeline.sides.base:  # Stashed work is on its way back.
-            self.journal.carry_out(self.sync.outward(self.timeline.sides, lambda _: set())[0])
-        store, owner, sides, tree = self._store, self.session.id, self.timeline.sides, self.users.look(Cancel())
+            self.journal.carry_out(self.sync.plan_outgoing(self.timeline.sides, lambda _: set())[0])
+        store, owner, sides, tree = self._store, self.session.id, self.timeline.sides, self.user_folder.scan(Cancel())
         # A file that has turned into a credential has not been deleted.
-        work = with_entries(store, owner, tree, {path: store.find(sides.work, path) for path in self.users.hidden})
-        changes, own = between(store, sides.work, work), self._copy.look(EMPTY, Cancel())
+        work = with_entries(
+            store, owner, tree, {path: store.find(sides.work, path) for path in self.user_folder.hidden}
+        )
+        changes, own = between(store, sides.work, work), self._copy.scan(EMPTY, Cancel())
         folders = {path: store.find(own, path) for path in self._private}
         sandbox = with_subtrees(store, owner, with_changes(store, owner, sides.sandbox, changes), folders)
-        self._checkpoint(sides.but(base=work, work=work, sandbox=sandbox), delta, background=background)
+        self._checkpoint(sides.replace(base=work, work=work, sandbox=sandbox), delta, background=background)
         self.changed += [change.path for change in changes]
 
     def _trees_in_use(self) -> list[str]:
-        return [self.users.tree, self._copy.tree]
+        return [self.user_folder.tree, self._copy.tree]
 
-    def _is_agents(self, path: str) -> bool:
+    def _is_by_agent(self, path: str) -> bool:
         """A new credential counts as any change does, unless it is a hidden one that has moved or is being edited."""
         name = posixpath.basename(path)
         is_known = any(posixpath.basename(hidden) == name for hidden in self.timeline.sides.hidden)

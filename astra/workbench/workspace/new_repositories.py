@@ -21,7 +21,7 @@ from astra.workbench.guard import names
 from astra.workbench.guard.credentials import is_credential_path
 from astra.workbench.guard.folding import fold
 from astra.workbench.history.timeline import Timeline
-from astra.workbench.workspace.folder import UsersFolder
+from astra.workbench.workspace.folder import UserFolder
 from astra.workbench.workspace.private import git_directories
 
 _HISTORY = frozenset({"HEAD", "objects", "refs", "packed-refs", "reftable", "index", "logs", "shallow"})
@@ -32,20 +32,22 @@ class _UnfitError(Exception):
     """Its message says why a repository does not come out."""
 
 
-def new_repositories(timeline: Timeline, users: UsersFolder, emit: Emit) -> dict[str, Entry]:
-    """By the path of each `.git`. One that astra seeded, or that has come out before, is not new."""
+def new_repositories(timeline: Timeline, user_folder: UserFolder, emit: Emit) -> dict[str, Entry]:
+    """By the path of each `.git`. One that astra exported, or that has come out before, is not new."""
     store, owner, found = timeline.trees, timeline.session.id, {}
     for path, entry in git_directories(store, timeline.sides).items():
         prefix, inside = path.removesuffix(".git"), store.entries(entry.id)
-        if prefix in users.index.checkouts or "astra-refs" in inside or not names.is_git_directory(inside):
+        if prefix in user_folder.index.checkouts or "astra-refs" in inside or not names.is_git_directory(inside):
             continue
         if names.is_auto_run_path(path) or path in timeline.agents_paths:
             continue
         try:
-            if users.index.has_folder(prefix):
+            if user_folder.index.has_folder(prefix):
                 raise _UnfitError("your own repository tracks files there")
-            hidden = {secret[len(prefix) :] for secret in users.hidden if secret.startswith(prefix)}
-            found[path] = entry._replace(id=_vetted(timeline, _cleaned(store, owner, entry.id), prefix, hidden))
+            hidden = {secret[len(prefix) :] for secret in user_folder.hidden if secret.startswith(prefix)}
+            found[path] = entry._replace(
+                id=_with_safe_index(timeline, _cleaned(store, owner, entry.id), prefix, hidden)
+            )
         except (_UnfitError, GitError) as error:
             emit(Notice(f"{path} stays in the session: {error}.", "warning"))
     return found
@@ -65,7 +67,7 @@ def _cleaned(store: Store, owner: str, tree: str) -> str:
         return with_entries(store, owner, filtered(store, owner, tree, is_history), {"config": config})
 
 
-def _vetted(timeline: Timeline, tree: str, prefix: str, hidden: set[str]) -> str:
+def _with_safe_index(timeline: Timeline, tree: str, prefix: str, hidden: set[str]) -> str:
     """An index decides what counts as tracked, so the agent's must not vouch for a secret that the user adds later.
 
     Nor may the history hold a stand-in, since checking that out would empty the real file.
@@ -86,7 +88,7 @@ def _vetted(timeline: Timeline, tree: str, prefix: str, hidden: set[str]) -> str
     return tree
 
 
-def taking_back_repositories(
+def plan_repository_undo(
     store: Store, owner: str, workspace: Path, changes: Sequence[Change]
 ) -> tuple[dict[str, Entry | None], dict[str, Entry | None], dict[str, str]]:
     """Returns each `.git` that `changes` touch as it is and as it is to be, and the clashes of those that must stay."""

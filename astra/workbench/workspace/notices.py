@@ -11,7 +11,7 @@ from astra.workbench.guard.budget import BUDGET
 
 
 @contextmanager
-def announcing(emit: Emit, progress: Callable[[], str]) -> Iterator[None]:
+def showing_progress(emit: Emit, progress: Callable[[], str]) -> Iterator[None]:
     """Show the block's progress if it lasts more than a second, and less and less often from then on."""
     ended = threading.Event()
 
@@ -44,10 +44,10 @@ def kept_in(paths: Sequence[str], session: str) -> str:
     )
 
 
-def too_much(shed: Sequence[str], read_only: Sequence[str]) -> str:
+def too_much(omitted: Sequence[str], read_only: Sequence[str]) -> str:
     fate = f"These are there read-only, and the rest is absent: {listed(read_only)}." if read_only else "It is absent."
-    fate = "It is there read-only." if shed == read_only else fate
-    return f"Untracked data past {size(BUDGET)} was not copied into the sandbox: {listed(shed)}. {fate}"
+    fate = "It is there read-only." if omitted == read_only else fate
+    return f"Untracked data past {size(BUDGET)} was not copied into the sandbox: {listed(omitted)}. {fate}"
 
 
 def with_reasons(paths: Mapping[str, str]) -> str:

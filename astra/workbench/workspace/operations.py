@@ -14,12 +14,12 @@ from astra.storage.trees.plan import PlannedChange, merge_changes, planned_chang
 from astra.storage.trees.rules import git_folder, is_within, parents_and_self
 from astra.storage.trees.writer import JUST_CHANGED
 from astra.workbench.guard.auto_run import with_dependants
-from astra.workbench.history.fork import cut_back, duplicate
-from astra.workbench.history.timeline import Checkpoint, Timeline, final_undos
+from astra.workbench.history.fork import duplicate, truncate_to_step
+from astra.workbench.history.timeline import Checkpoint, Timeline, trailing_undos
 from astra.workbench.workspace import private
 from astra.workbench.workspace.host import HostWorkspace
 from astra.workbench.workspace.journal import Transition
-from astra.workbench.workspace.new_repositories import new_repositories, taking_back_repositories
+from astra.workbench.workspace.new_repositories import new_repositories, plan_repository_undo
 
 _ROUNDS = 5
 """How often a file is merged again, if the user keeps saving it just as it is to be replaced."""
@@ -46,16 +46,16 @@ def undo(workspace: HostWorkspace) -> Operation:
     finished = _catch_up(workspace)
     if finished and finished.checkpoint and finished.checkpoint.kind == "undo":
         return Operation(f"Finished the undo of {session.id} that was cut off", [], list, is_done=True)
-    undos = final_undos(timeline.checkpoints)
+    undos = trailing_undos(timeline.checkpoints)
     is_redo = len(undos) % 2 == 1
     changes = reverse(timeline.changes([timeline.checkpoints[undos[-1]]] if is_redo else timeline.checkpoints))
     held = _held_before(timeline, timeline.checkpoints[undos[-1]]) if is_redo else []
-    transition, steps = _taking_back(workspace, changes, {change.path for change in held})
-    if held and workspace.way_out:
+    transition, steps = _plan_revert(workspace, changes, {change.path for change in held})
+    if held and workspace.syncs_out:
         store, sides = timeline.trees, transition.sides
         waiting = {change.path for change in between(store, sides.base, sides.work)}
         applied = [change for change in held if change.path in waiting]
-        transition.sides = sides.but(base=merge_changes(store, session.id, sides.base, applied)[0])
+        transition.sides = sides.replace(base=merge_changes(store, session.id, sides.base, applied)[0])
         transition.wanted = merge_changes(store, session.id, transition.wanted, applied)[0]
 
     def note() -> None:
@@ -71,7 +71,7 @@ def undo(workspace: HostWorkspace) -> Operation:
             workspace.sync.rewrite(edits)
         return failed
 
-    where = "" if workspace.way_out else f" in its copy (`astra apply {session.id}` then brings that over)"
+    where = "" if workspace.syncs_out else f" in its copy (`astra apply {session.id}` then brings that over)"
     title = f"Take back {'the last undo' if is_redo else 'the changes'} of {session.id}{where}"
     return Operation(title, steps, carry_out)
 
@@ -88,22 +88,24 @@ def rewind(
     _catch_up(workspace)
     kept = timeline.until(step)
     later = reverse(timeline.changes(timeline.checkpoints[len(kept) :]))
-    transition, steps = _taking_back(workspace, later, {change.path for change in timeline.changes(kept)})
+    transition, steps = _plan_revert(workspace, later, {change.path for change in timeline.changes(kept)})
     # The dependencies and the private git directories go back to that step too.
     edits = between(store, kept[-1].after, transition.sides.work)
     sandbox = with_changes(
         store, session.id, kept[-1].sandbox or kept[-1].after, [c for c in edits if not git_folder(c.path)]
     )
-    sides = transition.sides.but(sandbox=sandbox, clashes=[], unresolved=[])
+    sides = transition.sides.replace(sandbox=sandbox, clashes=[], unresolved=[])
 
     def carry_out() -> list[PlannedChange]:
-        twin = duplicate(sessions, timeline, workspace.identity)
-        twin.session.header.title = f"Before rewinding {session.id} to step {step}"
-        twin.pin([transition.checkpoint] if transition.checkpoint else [], transition.sides)
-        twin.advance(transition.sides, transition.checkpoint)
-        kept_as(twin.session.id)
+        backup = duplicate(sessions, timeline, workspace.identity)
+        backup.session.header.title = f"Before rewinding {session.id} to step {step}"
+        backup.pin([transition.checkpoint] if transition.checkpoint else [], transition.sides)
+        backup.advance(transition.sides, transition.checkpoint)
+        kept_as(backup.session.id)
         rewinding = transition.model_copy(update={"sides": sides, "checkpoint": None})
-        failed = _carry_out(workspace, rewinding, steps, lambda: cut_back(timeline, step, length, timeline.sides))
+        failed = _carry_out(
+            workspace, rewinding, steps, lambda: truncate_to_step(timeline, step, length, timeline.sides)
+        )
         sessions.write_file(session)
         return failed
 
@@ -114,13 +116,13 @@ def apply_changes(workspace: HostWorkspace, names: Sequence[str] = ()) -> Operat
     """Bring over what waits in the session. `names` narrow that, and also reach clashes and what a check wrote."""
     timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
     _catch_up(workspace)
-    old, places = timeline.sides, {workspace.inside(name, "The path") for name in names}
+    old, places = timeline.sides, {workspace.relative_path(name, "The path") for name in names}
 
     def is_named(path: str) -> bool:
         return "." in places or is_within(path, places)
 
     extra = [c for c in (*private.by_products(store, old), *old.set_aside) if is_named(c.path)] if places else []
-    sides = old.but(
+    sides = old.replace(
         work=with_changes(store, owner, old.work, extra),
         sandbox=with_changes(store, owner, old.sandbox, extra),
         clashes=[clash for clash in old.clashes if not is_named(clash[0])],
@@ -130,10 +132,12 @@ def apply_changes(workspace: HostWorkspace, names: Sequence[str] = ()) -> Operat
     due = [change for change in waiting if not places or is_named(change.path)]
     if unknown := sorted(p for p in places - {"."} if not any(is_within(change.path, {p}) for change in due)):
         raise UsageError(f"Session {owner} holds no change to {unknown[0]}. `astra diff {owner}` shows what it has.")
-    if not due and workspace.way_out:
+    if not due and workspace.syncs_out:
         raise UsageError(f"All the changes of {owner} are in your folder already, and nothing is held back.")
-    transition, clashes = workspace.sync.outward(sides, lambda _: {c.path for c in waiting} - {c.path for c in due})
-    repositories = {} if places else new_repositories(timeline, workspace.users, workspace.emit)
+    transition, clashes = workspace.sync.plan_outgoing(
+        sides, lambda _: {c.path for c in waiting} - {c.path for c in due}
+    )
+    repositories = {} if places else new_repositories(timeline, workspace.user_folder, workspace.emit)
     transition.wanted = with_subtrees(store, owner, transition.wanted, repositories)
     after = with_subtrees(store, owner, sides.work, repositories)
     transition.checkpoint = Checkpoint(step=workspace.session.info.n_steps, before=old.work, after=after)
@@ -151,12 +155,12 @@ def _held_before(timeline: Timeline, undo: Checkpoint) -> list[Change]:
 def _catch_up(workspace: HostWorkspace) -> Transition | None:
     workspace.timeline.until(None)
     finished = workspace.catch_up()
-    if workspace.way_out:
+    if workspace.syncs_out:
         workspace.bring_in()
     return finished
 
 
-def _taking_back(
+def _plan_revert(
     workspace: HostWorkspace, changes: list[Change], remaining: Set[str]
 ) -> tuple[Transition, list[PlannedChange]]:
     """`remaining` are the paths that are still the agent's afterwards. Only those can need holding back."""
@@ -164,32 +168,32 @@ def _taking_back(
     old = timeline.sides
     due = [change for change in changes if not git_folder(change.path)]
     work, clashes = merge_changes(store, owner, old.work, due)
-    if spared := _last_copies(due, clashes.keys()):
+    if spared := _blocked_renames(due, clashes.keys()):
         work, clashes = merge_changes(store, owner, old.work, [c for c in due if c.path not in spared])
         clashes |= spared
     clashes |= {path: "it now holds a credential" for path in clashes if path in old.hidden}
     edits = between(store, old.work, work)
-    sides = old.but(work=work, sandbox=with_changes(store, owner, old.sandbox, edits))
+    sides = old.replace(work=work, sandbox=with_changes(store, owner, old.sandbox, edits))
     before, after, transition = old.work, work, Transition(sides=sides)
     unwritten: set[str] = set()
-    if workspace.way_out:
+    if workspace.syncs_out:
 
         def hold(pending: Sequence[Change]) -> Set[str]:
-            unasked = workspace.sync.auto_run(work, pending) & remaining if workspace.holds_back else set()
+            unasked = workspace.sync.auto_run_paths(work, pending) & remaining if workspace.holds_back else set()
             held = unasked | ({c.path for c in pending} - {c.path for c in edits})
             # A folder that stays only for the sake of a held file does not hold the rest of what is in it.
             above = {part for path in held for part in parents_and_self(path)[:-1]}
             removed = {c.path for c in pending if not (c.after and c.after.is_folder)}
             return with_dependants(pending, held - (above & removed))
 
-        transition, more = workspace.sync.outward(sides, hold)
+        transition, more = workspace.sync.plan_outgoing(sides, hold)
         unwritten = {c.path for now in (old, transition.sides) for c in between(store, now.base, now.work)}
         unwritten -= {change.path for change in between(store, transition.found, transition.wanted)}
-        found, wanted, used = taking_back_repositories(store, owner, workspace.folder, changes)
+        found, wanted, used = plan_repository_undo(store, owner, workspace.folder, changes)
         clashes |= more | used
         gone: dict[str, Entry | None] = {path: None for path, entry in wanted.items() if not entry}
         transition = Transition(
-            sides=transition.sides.but(sandbox=with_subtrees(store, owner, sides.sandbox, gone)),
+            sides=transition.sides.replace(sandbox=with_subtrees(store, owner, sides.sandbox, gone)),
             found=with_subtrees(store, owner, transition.found, found),
             wanted=with_subtrees(store, owner, transition.wanted, wanted),
         )
@@ -200,7 +204,7 @@ def _taking_back(
     return transition, [each._replace(is_held=each.path in unwritten) for each in steps]
 
 
-def _last_copies(changes: Sequence[Change], clashes: Set[str]) -> dict[str, str]:
+def _blocked_renames(changes: Sequence[Change], clashes: Set[str]) -> dict[str, str]:
     """The renamed files that cannot get their old names back, each with the reason to leave it where it is."""
     taken = {new.id: path for path, old, new in changes if path in clashes and not old and new and new.size}
     removed = ((path, old.id) for path, old, new in changes if old and not new)
@@ -214,15 +218,17 @@ def _carry_out(
     for _ in range(_ROUNDS):
         if not (saved := {path for path, reason in failures.items() if reason == JUST_CHANGED}):
             break
-        failures = {path: reason for path, reason in failures.items() if path not in saved} | _again(workspace, saved)
+        failures = {path: reason for path, reason in failures.items() if path not in saved} | _merge_again(
+            workspace, saved
+        )
     return [step.kept(failures[step.path]) for step in steps if step.path in failures]
 
 
-def _again(workspace: HostWorkspace, paths: Set[str]) -> dict[str, str]:
+def _merge_again(workspace: HostWorkspace, paths: Set[str]) -> dict[str, str]:
     """Merge the changes that wait at these paths with what the user has saved since the plan. Returns the failures."""
     sides = workspace.timeline.sides
     waiting = {change.path for change in between(workspace.timeline.trees, sides.base, sides.work)}
-    workspace.users.look(Cancel())
-    transition, clashes = workspace.sync.outward(sides, lambda _: waiting - paths)
+    workspace.user_folder.scan(Cancel())
+    transition, clashes = workspace.sync.plan_outgoing(sides, lambda _: waiting - paths)
     left = {path: clashes.get(path, JUST_CHANGED) for path in paths if path in clashes or path not in waiting}
     return left | workspace.journal.carry_out(transition)

@@ -12,7 +12,7 @@ from astra.storage.trees.reader import BEING_WRITTEN
 from astra.storage.trees.writer import JUST_CHANGED
 from astra.workbench.history.timeline import Timeline
 from astra.workbench.workspace import notices
-from astra.workbench.workspace.folder import UsersFolder
+from astra.workbench.workspace.folder import UserFolder
 from astra.workbench.workspace.sync import Sync, SyncOutcome
 
 _RETRY_SECONDS = 1
@@ -21,9 +21,9 @@ _RETRY_SECONDS = 1
 class Reporter:
     """`news` is for the model."""
 
-    def __init__(self, timeline: Timeline, users: UsersFolder, emit: Emit, news: deque[str]) -> None:
+    def __init__(self, timeline: Timeline, user_folder: UserFolder, emit: Emit, news: deque[str]) -> None:
         self.changed_by_user: set[str] = set()
-        self._timeline, self._users, self._emit, self._news = timeline, users, emit, news
+        self._timeline, self._user_folder, self._emit, self._news = timeline, user_folder, emit, news
         self._told: set[tuple[str, str]] = set()
         self._unwritten: dict[str, str] = {}
         self._unread: dict[str, str] = {}
@@ -33,27 +33,27 @@ class Reporter:
 
     def at_start(self, read_only: Set[str]) -> list[str]:
         """Returns the notes for the model."""
-        if hidden := self._new("hidden", self._users.hidden):
+        if hidden := self._new("hidden", self._user_folder.hidden):
             self._emit(Notice(notices.hidden(hidden)))
-        self._report_unread("Not in the sandbox", self._users.unread, skip=read_only)
-        shed = sorted(self._users.budget.shed | read_only)
-        self._new("shed", shed)
-        notes = [notices.too_much(shed, sorted(read_only))] if shed else []
+        self._report_unread("Not in the sandbox", self._user_folder.unread, skip=read_only)
+        omitted = sorted(self._user_folder.budget.omitted | read_only)
+        self._new("omitted", omitted)
+        notes = [notices.too_much(omitted, sorted(read_only))] if omitted else []
         for note in self._new("note", notes):
             self._emit(Notice(note, "warning"))
         return notes
 
-    def kept_in(self, changes: Iterable[Change], is_the_sandboxes: Callable[[str], bool]) -> None:
+    def kept_in(self, changes: Iterable[Change], is_private: Callable[[str], bool]) -> None:
         """The agent has made `changes` that do not come out. Those in the sandbox's own folders are no news."""
         hidden, session = set(self._timeline.sides.hidden), self._timeline.session.id
-        written = [c.path for c in changes if c.after and c.after.size and not is_the_sandboxes(c.path)]
+        written = [c.path for c in changes if c.after and c.after.size and not is_private(c.path)]
         if secrets := self._new("written", (path for path in written if path in hidden)):
             self._news.append(f"What you write to {listed(secrets)} stays in the sandbox: the user has their own.")
             self._emit(Notice(notices.written_to_stand_ins(secrets), "warning"))
         if others := self._new("written", (path for path in written if path not in hidden)):
             self._tell(notices.kept_in(others, session))
 
-    def looked_at_copy(self, unread: Mapping[str, str]) -> None:
+    def copy_scanned(self, unread: Mapping[str, str]) -> None:
         self._unread = {path: reason for path, reason in unread.items() if reason != BEING_WRITTEN}
         self._report_unread("Left in the sandbox, and in no checkpoint", self._unread)
 
@@ -80,7 +80,7 @@ class Reporter:
         sides, session = self._timeline.sides, self._timeline.session.id
         is_kept = not self._timeline.session.state.scratch
         pending = between(self._timeline.trees, sides.base, sides.work) if sync and is_kept else []
-        held = sync.auto_run(sides.work, pending) if sync and pending else set()
+        held = sync.auto_run_paths(sides.work, pending) if sync and pending else set()
         files = {f"{change.path}\0{change.after}": change.path for change in pending if not change.is_folder}
         if new := self._new("held", (version for version, path in files.items() if path in held)):
             self._emit(Notice(notices.held([files[version] for version in new], session), "warning"))
@@ -96,18 +96,20 @@ class Reporter:
     def _report_users_changes(self, outcome: SyncOutcome, clashes: Set[str]) -> None:
         paths = [change.path for change in outcome.came_in if not change.is_folder]
         self.changed_by_user.update(paths)
-        known = (path for path in paths if self._users.index.has_file(path) or path in self._timeline.agents_paths)
+        known = (
+            path for path in paths if self._user_folder.index.has_file(path) or path in self._timeline.agents_paths
+        )
         if edited := [path for path in known if path not in clashes]:
             with suppress(ValueError):  # The model has heard the last such news, or there was none.
                 self._news.remove(notices.users_edits(self._edited))
                 edited += self._edited
             self._edited = sorted(set(edited))
             self._news.append(notices.users_edits(self._edited))
-        if hidden := self._new("hidden", self._users.hidden):
+        if hidden := self._new("hidden", self._user_folder.hidden):
             self._emit(Notice(notices.hidden(hidden)))
-        if shed := self._new("shed", self._users.budget.shed):
-            self._tell(notices.too_much(shed, []))
-        self._report_unread("Not in the sandbox", self._users.unread)
+        if omitted := self._new("omitted", self._user_folder.budget.omitted):
+            self._tell(notices.too_much(omitted, []))
+        self._report_unread("Not in the sandbox", self._user_folder.unread)
 
     def _report_unread(self, title: str, unread: Mapping[str, str], skip: Set[str] = frozenset()) -> None:
         new = self._new(title, (path for path, reason in unread.items() if reason != BEING_WRITTEN))

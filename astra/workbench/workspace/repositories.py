@@ -19,60 +19,62 @@ from astra.sandbox.sandbox import Sandbox
 from astra.storage.sessions.session import Session
 from astra.workbench.git.branch import bring_back
 from astra.workbench.git.private_git import PrivateGit
-from astra.workbench.workspace.folder import UsersFolder
+from astra.workbench.workspace.folder import UserFolder
 
-SEEDS = f"{EXTRA_MOUNTS}/git"
+EXPORTS = f"{EXTRA_MOUNTS}/git"
 
 
 class Repositories:
     def __init__(self, session: Session, state: Path, cache: Path, emit: Emit) -> None:
         self.found: list[PrivateGit] = []
         self._session, self._state, self._cache, self._emit = session, state, cache, emit
-        self._behind_files = self._is_carried = False
-        self._seeded: dict[str, object] = {}
-        """By folder, what the user's repository was like when its seed was written."""
+        self._use_gitfiles = self._is_carried = False
+        self._exported: dict[str, object] = {}
+        """By folder, what the user's repository was like when its export was written."""
         self._scope = Scope()
-        self._seeding: Future[list[PrivateGit]] | None = None
+        self._exporting: Future[list[PrivateGit]] | None = None
         self._has_crashed = session.state.sandbox.container == "open"
         self._warned: set[str] = set()
 
-    def prepare(self, users: UsersFolder, ignored: Set[str], *, behind_files: bool) -> None:
-        """Begin to write the seeds, which can take seconds in a large repository."""
+    def prepare(self, user_folder: UserFolder, ignored: Set[str], *, use_gitfiles: bool) -> None:
+        """Begin to write the exports, which can take seconds in a large repository."""
         self.wait()
-        self.found, self._seeded, self._behind_files = [], {}, behind_files
+        self.found, self._exported, self._use_gitfiles = [], {}, use_gitfiles
         (self._state / "git").mkdir(parents=True, exist_ok=True)
         (self._state / "git").chmod(0o755)
-        self._find(users)
-        self._seeding = self._scope.start(self._write_seeds, ignored)
+        self._find(user_folder)
+        self._exporting = self._scope.start(self._write_exports, ignored)
 
     def wait(self) -> None:
-        if seeding := self._seeding:
-            self._seeding = None
-            seeding.result()
+        if exporting := self._exporting:
+            self._exporting = None
+            exporting.result()
 
     def mount(self, *, carried: bool) -> Mount:
         self._is_carried = carried
         if not carried:
-            return Mount(SEEDS, self._state / "git", read_only=True)
+            return Mount(EXPORTS, self._state / "git", read_only=True)
         self.wait()
-        return Mount(SEEDS, carried=partial(_tar_of, self._state / "git"))
+        return Mount(EXPORTS, carried=partial(_tar_of, self._state / "git"))
 
     def follow(
-        self, sandbox: Sandbox, users: UsersFolder, ignored: Set[str], follows: bool, *, restarted: bool
+        self, sandbox: Sandbox, user_folder: UserFolder, ignored: Set[str], follows: bool, *, restarted: bool
     ) -> list[str]:
         """Bring over what the user has done to their repositories. Returns what to tell the model."""
         self.wait()
-        self._find(users)
-        heads = {private.folder: private.head() for private in self._due(ignored) if private.folder in self._seeded}
+        self._find(user_folder)
+        heads = {private.folder: private.head() for private in self._due(ignored) if private.folder in self._exported}
         if self._has_crashed or heads:  # Following the user's commits would bury those that have not come back.
             self._has_crashed = False
-            self.bring_back(sandbox, users.hidden)
-        written = self._write_seeds(ignored) if follows or restarted else []
+            self.bring_back(sandbox, user_folder.hidden)
+        written = self._write_exports(ignored) if follows or restarted else []
         if written and self._is_carried:
-            sandbox.running.container.unpack(_tar_of(self._state / "git"), SEEDS)
+            sandbox.running.container.unpack(_tar_of(self._state / "git"), EXPORTS)
         for private in self.found if restarted else written:
             try:
-                self.ask(sandbox, "git-sync", private.git_dir, _seed_of(private), "follow" if follows else "stay")
+                self.ask(
+                    sandbox, "git-sync", private.git_dir, _exported_git_dir(private), "follow" if follows else "stay"
+                )
             except ShellCallError as error:
                 self._warn(f"git may not work in the sandbox. {error}")
         moved = (private for private in written if heads.get(private.folder, private.head()) != private.head())
@@ -86,7 +88,7 @@ class Repositories:
                 continue
             try:
                 answer = self.ask(
-                    sandbox, "git-pack", private.git_dir, _seed_of(private), known.get(private.folder, "")
+                    sandbox, "git-pack", private.git_dir, _exported_git_dir(private), known.get(private.folder, "")
                 )
                 tip, _, pack = answer.partition(b"\n")
                 if tip:
@@ -103,24 +105,26 @@ class Repositories:
     def close(self) -> None:
         self._scope.join()
 
-    def _find(self, users: UsersFolder) -> None:
-        checkouts = {prefix[:-1]: checkout for prefix, checkout in sorted(users.index.checkouts.items())}
+    def _find(self, user_folder: UserFolder) -> None:
+        checkouts = {prefix[:-1]: checkout for prefix, checkout in sorted(user_folder.index.checkouts.items())}
         if checkouts != {private.folder: private.checkout for private in self.found}:
-            has_file = {folder: self._behind_files and (users.root / folder / ".git").is_file() for folder in checkouts}
+            has_file = {
+                folder: self._use_gitfiles and (user_folder.root / folder / ".git").is_file() for folder in checkouts
+            }
             self.found = [
-                PrivateGit(folder, checkout, users.root, self._state, self._cache, has_file[folder])
+                PrivateGit(folder, checkout, user_folder.root, self._state, self._cache, has_file[folder])
                 for folder, checkout in checkouts.items()
             ]
-            self._seeded = {folder: seen for folder, seen in self._seeded.items() if folder in checkouts}
+            self._exported = {folder: seen for folder, seen in self._exported.items() if folder in checkouts}
 
     def _due(self, ignored: Set[str]) -> list[PrivateGit]:
-        return [private for private in self.found if self._seeded.get(private.folder) != (private.stamp(), ignored)]
+        return [private for private in self.found if self._exported.get(private.folder) != (private.stamp(), ignored)]
 
-    def _write_seeds(self, ignored: Set[str]) -> list[PrivateGit]:
+    def _write_exports(self, ignored: Set[str]) -> list[PrivateGit]:
         for private in (due := self._due(ignored)):
-            self._seeded[private.folder] = private.stamp(), ignored
+            self._exported[private.folder] = private.stamp(), ignored
             try:
-                private.write_seed(sorted(ignored))
+                private.write_export(sorted(ignored))
             except GitError as error:
                 self._warn(str(error))
         return due
@@ -131,8 +135,8 @@ class Repositories:
             self._emit(Notice(text, "warning"))
 
 
-def _seed_of(private: PrivateGit) -> str:
-    return f"{private.shelf}/repository"
+def _exported_git_dir(private: PrivateGit) -> str:
+    return f"{private.export_mount}/repository"
 
 
 def _head_news(private: PrivateGit) -> str:

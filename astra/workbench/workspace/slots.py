@@ -16,7 +16,7 @@ from astra.base.files import remove_tree, write_atomically
 _POINTER = "slot"
 
 
-class Tenancy(NamedTuple):
+class SlotStatus(NamedTuple):
     session: str = ""
     busy: bool = False
     """The sandbox may have written things there that are not on record."""
@@ -28,7 +28,7 @@ class Tenancy(NamedTuple):
 class Slot:
     def __init__(self, folder: Path, lock: IO[str] | None = None) -> None:
         self.folder, self.root = folder, folder / "copy"
-        self.tenancy = _tenancy(folder)
+        self.status = _read_status(folder)
         self._lock = lock
 
     @classmethod
@@ -36,8 +36,8 @@ class Slot:
         """The slot that a session used last, unless another has taken it over. `state` is the session's folder."""
         with suppress(OSError):
             folder = Path((state / _POINTER).read_text(errors="surrogateescape"))
-            if (tenancy := _tenancy(folder)).session == session and (slot := cls._locked(folder, wait=tenancy.busy)):
-                if slot.tenancy.session == session:
+            if (status := _read_status(folder)).session == session and (slot := cls._locked(folder, wait=status.busy)):
+                if slot.status.session == session:
                     return slot
                 slot.release()
         return None
@@ -55,15 +55,15 @@ class Slot:
     def idle(cls, folders: Iterator[Path]) -> Iterator[Self]:
         """Each is locked, and the caller releases it."""
         for folder in folders:
-            if not _tenancy(folder).busy and (slot := cls._locked(folder, wait=False)):
-                if slot.tenancy.busy:
+            if not _read_status(folder).busy and (slot := cls._locked(folder, wait=False)):
+                if slot.status.busy:
                     slot.release()
                 else:
                     yield slot
 
-    def mark(self, tenancy: Tenancy) -> None:
-        write_atomically(self.folder / "tenancy.json", json.dumps(tenancy).encode())
-        self.tenancy = tenancy
+    def mark(self, status: SlotStatus) -> None:
+        write_atomically(self.folder / "tenancy.json", json.dumps(status).encode())
+        self.status = status
 
     def remove(self) -> None:
         remove_tree(self.folder)
@@ -84,7 +84,7 @@ class Slot:
         return cls(folder, lock)
 
 
-def _tenancy(folder: Path) -> Tenancy:
+def _read_status(folder: Path) -> SlotStatus:
     with suppress(OSError, ValueError, TypeError):
-        return Tenancy(*json.loads((folder / "tenancy.json").read_bytes()))
-    return Tenancy()
+        return SlotStatus(*json.loads((folder / "tenancy.json").read_bytes()))
+    return SlotStatus()

@@ -11,7 +11,7 @@ from astra.storage.trees.rules import is_within
 from astra.storage.trees.writer import COLLIDES, OCCUPIED
 from astra.workbench.guard.auto_run import held_paths
 from astra.workbench.history.timeline import Checkpoint, Sides, Timeline
-from astra.workbench.workspace.folder import UsersFolder
+from astra.workbench.workspace.folder import UserFolder
 from astra.workbench.workspace.journal import Journal, Transition
 
 Hold = Callable[[Sequence[Change]], Set[str]]
@@ -33,40 +33,40 @@ class SyncOutcome:
 class Sync:
     """It works on trees alone, and leaves all writing to the journal. Both sides have just been looked at."""
 
-    def __init__(self, timeline: Timeline, users: UsersFolder, journal: Journal) -> None:
+    def __init__(self, timeline: Timeline, user_folder: UserFolder, journal: Journal) -> None:
         self._timeline, self._store, self._owner = timeline, timeline.trees, timeline.session.id
-        self._users, self._journal = users, journal
+        self._user_folder, self._journal = user_folder, journal
 
-    def run(self, stand_ins: Set[str], *, way_in: bool, way_out: bool) -> SyncOutcome:
+    def run(self, stand_ins: Set[str], *, syncs_in: bool, syncs_out: bool) -> SyncOutcome:
         """`stand_ins` are the user's files that the copy has as empty ones."""
         outcome, sides = SyncOutcome(), self._timeline.sides
-        if way_in and sides.base != sides.work:
-            clashes = merge_trees(self._store, self._owner, sides.base, self._users.tree, sides.work)[1]
+        if syncs_in and sides.base != sides.work:
+            clashes = merge_trees(self._store, self._owner, sides.base, self._user_folder.tree, sides.work)[1]
             outcome.clashes += self._set_aside_at(clashes.keys() | self._edited_secrets(stand_ins))
-        if way_out and self._timeline.sides.base != self._timeline.sides.work:
+        if syncs_out and self._timeline.sides.base != self._timeline.sides.work:
             self._bring_out(outcome)
-        self._bring_in(self._users.tree if way_in else self._timeline.sides.base, stand_ins, outcome)
+        self._bring_in(self._user_folder.tree if syncs_in else self._timeline.sides.base, stand_ins, outcome)
         return outcome
 
-    def outward(self, sides: Sides, hold: Hold) -> tuple[Transition, dict[str, str]]:
+    def plan_outgoing(self, sides: Sides, hold: Hold) -> tuple[Transition, dict[str, str]]:
         """The transition that takes `sides.work` out to the user's folder, and the clashes that it leaves there."""
-        pending, user = between(self._store, sides.base, sides.work), self._users.tree
+        pending, user = between(self._store, sides.base, sides.work), self._user_folder.tree
         held = hold(pending)
         due = [change for change in pending if change.path not in held]
         theirs = self._changed(sides.base, due) if held else sides.work
         wanted, clashes = merge_trees(self._store, self._owner, sides.base, user, theirs)
         if clashes:
             theirs = self._changed(sides.base, [c for c in due if not is_within(c.path, clashes.keys())])
-        return Transition(sides=sides.but(base=theirs), found=user, wanted=wanted), clashes
+        return Transition(sides=sides.replace(base=theirs), found=user, wanted=wanted), clashes
 
-    def auto_run(self, work: str, changes: Sequence[Change]) -> set[str]:
-        return held_paths(self._store, work, changes, self._users.listings, self._users.checkouts)
+    def auto_run_paths(self, work: str, changes: Sequence[Change]) -> set[str]:
+        return held_paths(self._store, work, changes, self._user_folder.listings, self._user_folder.checkouts)
 
     def rewrite(self, edits: Mapping[str, Entry | None], set_aside: Sequence[Change] = ()) -> None:
         """Change the copy on the agent's behalf, and keep the changes in `set_aside` as clashes."""
         sides, files = self._timeline.sides, [change for change in set_aside if not change.is_folder]
         paths = [change.path for change in files]
-        new = sides.but(
+        new = sides.replace(
             work=with_entries(self._store, self._owner, sides.work, edits),
             sandbox=with_entries(self._store, self._owner, sides.sandbox, edits),
             clashes=[change for change in sides.set_aside if change.path not in paths] + files,
@@ -93,7 +93,7 @@ class Sync:
 
     def _bring_out(self, outcome: SyncOutcome) -> None:
         sides = self._timeline.sides
-        transition, _ = self.outward(sides, lambda changes: self.auto_run(sides.work, changes))
+        transition, _ = self.plan_outgoing(sides, lambda changes: self.auto_run_paths(sides.work, changes))
         if transition.sides.base == sides.base:
             return
         failures = self._journal.carry_out(transition)
@@ -102,22 +102,22 @@ class Sync:
         outcome.unwritten = {path: reason for path, reason in failures.items() if path not in lasting}
         # Until the next look, the old tree would say that the user had taken back all that has just come out.
         kept = {path: self._store.find(transition.found, path) for path in failures}
-        self._users.tree = with_entries(self._store, self._owner, transition.wanted, kept)
+        self._user_folder.tree = with_entries(self._store, self._owner, transition.wanted, kept)
 
     def _bring_in(self, user: str, stand_ins: Set[str], outcome: SyncOutcome) -> None:
         old = new = self._timeline.sides
         if user != old.base:
             work = merge_trees(self._store, self._owner, old.base, user, old.work)[0]
             if not self._timeline.has_sides:
-                new = old.but(base=user, work=work, sandbox=work)
+                new = old.replace(base=user, work=work, sandbox=work)
             else:
                 outcome.came_in = between(self._store, old.work, work)
-                new = old.but(base=user, work=work, sandbox=self._changed(old.sandbox, outcome.came_in))
-        new = self._hiding(new, stand_ins)
+                new = old.replace(base=user, work=work, sandbox=self._changed(old.sandbox, outcome.came_in))
+        new = self._with_stand_ins(new, stand_ins)
         if new != old or not self._timeline.has_sides:
             outcome.delayed = self._journal.carry_out(Transition(sides=new))
 
-    def _hiding(self, sides: Sides, stand_ins: Set[str]) -> Sides:
+    def _with_stand_ins(self, sides: Sides, stand_ins: Set[str]) -> Sides:
         """A closed copy can still hold a file that has since become a credential, unless the agent wrote it."""
         find = self._store.find
         crossed = {path for path in stand_ins if find(sides.work, path) and path not in self._timeline.agents_paths}
@@ -132,7 +132,7 @@ class Sync:
             has_room = not parent or ((folder := find(sides.work, parent)) and folder.is_folder)
             if path in crossed or (has_room and not find(sides.sandbox, path)):
                 edits[path] = EMPTY_FILE
-        return sides.but(
+        return sides.replace(
             base=with_entries(self._store, self._owner, sides.base, dict.fromkeys(crossed)),
             work=with_entries(self._store, self._owner, sides.work, dict.fromkeys(crossed)),
             sandbox=with_entries(self._store, self._owner, sides.sandbox, edits),

@@ -47,7 +47,7 @@ class Volume:
         layer, self._layer = self._layer, None
         delta = layer.scan(sandbox.running.root_shell) if layer else None
         if delta is None or delta:
-            mirror = copy.look(self._timeline.sides.sandbox, Cancel())
+            mirror = copy.scan(self._timeline.sides.sandbox, Cancel())
             tree = self._changed(sandbox, delta, mirror, copy) if delta else self._whole(sandbox, copy)
             changes = (_readable(change) for change in between(self._store, mirror, tree))
             copy.write([change for change in changes if change.before != change.after], f"{DRAFT}volume")

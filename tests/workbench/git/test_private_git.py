@@ -1,4 +1,4 @@
-"""Seeds and the scripts that use them. The scripts run on the host here; test_git.py runs them in a sandbox."""
+"""Exports and the scripts that use them. The scripts run on the host here; test_git.py runs them in a sandbox."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ from astra.base.untrusted.git import GitError
 from astra.sandbox.exec.scripts import script
 from astra.workbench.git.branch import bring_back
 from astra.workbench.git.loose_objects import pack_entry
-from astra.workbench.git.private_git import PrivateGit, share_seeds
+from astra.workbench.git.private_git import PrivateGit, share_git_exports
 from tests.driver import git
 
 
@@ -26,7 +26,7 @@ class Session:
     def __init__(self, workspace, state, hidden=()):
         self.private = PrivateGit("", find_checkout(workspace), workspace, state, state.parent / "cache")
         self.copy, self.hidden = state / "copy", hidden
-        self.repository = self.private.seed / "repository"
+        self.repository = self.private.export / "repository"
         shutil.copytree(workspace, self.copy, ignore=shutil.ignore_patterns(".git"))
 
     def run(self, name, *arguments):
@@ -36,14 +36,14 @@ class Session:
         return done.stdout
 
     def sync(self, mode="follow"):
-        self.private.write_seed(self.hidden)
+        self.private.write_export(self.hidden)
         return self.fill(mode)
 
     def fill(self, mode="follow"):
         fresh = not (self.copy / ".git/HEAD").exists()
         self.run("git-sync", self.repository, mode)
         if fresh:
-            (self.copy / ".git/objects/info/alternates").write_text(f"{self.private.seed}/objects\n")
+            (self.copy / ".git/objects/info/alternates").write_text(f"{self.private.export}/objects\n")
         return self
 
     def bring_back(self):
@@ -54,7 +54,7 @@ class Session:
         return set(git(self.copy, "cat-file", "--batch-all-objects", "--batch-check=%(objectname)").split())
 
     def packs(self):
-        return {path.stat().st_ino for path in self.private.seed.glob("objects/pack/*.pack")}
+        return {path.stat().st_ino for path in self.private.export.glob("objects/pack/*.pack")}
 
 
 def commit(folder, files, *flags):
@@ -98,7 +98,7 @@ def session(tmp_path):
 
 
 @pytest.mark.parametrize("packed", [False, True])
-def test_seed_holds_exactly_what_refs_and_index_reach(user, session, packed):
+def test_export_holds_exactly_what_refs_and_index_reach(user, session, packed):
     (user / ".env").write_text("secret")
     git(user, "stash", "-u")
     commit(user, {"a.txt": "leak\n"})
@@ -140,7 +140,7 @@ def test_packs_are_added_and_stay_few(user, session):
     for number in range(45):
         commit(user, {"a.txt": f"{number}\n"}, *["--amend"] * (number % 3 == 2))
         had |= reached(user)
-        running.private.write_seed([])
+        running.private.write_export([])
         assert first < running.packs()
         assert len(running.packs()) <= 34
     assert running.objects() == had
@@ -177,31 +177,31 @@ def test_cache_is_shared_at_once_and_mends_itself(user, session):
     assert not (cache / "left-over").exists()
 
 
-def test_any_user_can_read_seeds_and_a_fork_shares_them(user, session):
+def test_any_user_can_read_exports_and_a_fork_shares_them(user, session):
     git(user, "gc", "-q")
     parent, fork, inner = session(user), session(user), session(user / "sub")
     mask = os.umask(0o077)
     try:
-        share_seeds(parent.private.state, fork.private.state)
+        share_git_exports(parent.private.state, fork.private.state)
         parent.sync()
         inner.sync()
-        share_seeds(parent.private.state, fork.private.state)
+        share_git_exports(parent.private.state, fork.private.state)
     finally:
         os.umask(mask)
     assert fork.packs() == parent.packs()
     assert fork.private.head() == (tip(user), "main")
     for each in (parent, fork, inner):
-        for path in (each.private.seed.parent, *each.private.seed.parent.rglob("*")):
+        for path in (each.private.export.parent, *each.private.export.parent.rglob("*")):
             assert path.stat().st_mode & (stat.S_IXOTH if path.is_dir() else stat.S_IROTH)
     assert {path.stat().st_nlink for path in user.glob(".git/objects/pack/*")} == {1}
 
 
-def test_seed_of_an_older_version_gets_what_its_tips_reach(user, session):
+def test_export_of_an_older_version_gets_what_its_tips_reach(user, session):
     (user / "staged.txt").write_text("staged\n")
     git(user, "add", "-A")
     stored = session(user).sync()
     had = stored.objects()
-    shutil.rmtree(stored.private.seed / "objects")
+    shutil.rmtree(stored.private.export / "objects")
     shutil.rmtree(stored.private.cache)
     with (stored.repository / "astra-refs").open("a") as refs:
         refs.write(f"{'1' * 40} refs/heads/pruned\n")

@@ -160,6 +160,6 @@ def test_the_budget_sheds_enough_and_nothing_tracked(files, limit, data):
     with listed(sizes) as listings, patch.object(budget, "BUDGET", limit):
         scales = budget.Budget(listings, Tracked(tracked))
         assert scales.update(listings.folders) == (sum(sizes[path] for path in files - tracked) > limit)
-        assert not any(is_within(path, scales.shed) for path in tracked)
-        assert sum(sizes[path] for path in files - tracked if not is_within(path, scales.shed)) <= limit
+        assert not any(is_within(path, scales.omitted) for path in tracked)
+        assert sum(sizes[path] for path in files - tracked if not is_within(path, scales.omitted)) <= limit
         assert not scales.update(listings.folders)

@@ -22,7 +22,7 @@ from astra.sandbox.engine.volumes import Volumes
 from astra.sandbox.mounts import Mount
 from astra.sandbox.spec import SessionIdentity, Spec
 from astra.storage.sessions.store import SessionStore
-from astra.workbench.guard.site import Site
+from astra.workbench.workspace.data import WorkspaceData
 from tests.driver import Astra, clean_up, git
 from tests.images import busybox
 
@@ -51,7 +51,7 @@ def unpack(astra, name, image=None):
         archive.extractall(top, filter="fully_trusted")
     load_databases(astra, top, image)
     shutil.copytree(top / "state", astra.home / "state")
-    shutil.copytree(top / "site", Site(astra.home, astra.workspace).folder)
+    shutil.copytree(top / "site", WorkspaceData(astra.home, astra.workspace).folder)
     for link in [*top.glob("main/.git/worktrees/*/gitdir"), *filter(Path.is_file, top.glob("workspace/.git"))]:
         link.write_text(link.read_text().replace("@TOP@", str(top)))
     with closing(SessionStore(astra.home)) as sessions:
@@ -151,7 +151,7 @@ def _pack(old, path, *, with_volumes):
     top = old.workspace.parent
     _dump(old, top)
     shutil.copytree(old.home / "state", top / "state")
-    shutil.copytree(Site(old.home, old.workspace).folder, top / "site")
+    shutil.copytree(WorkspaceData(old.home, old.workspace).folder, top / "site")
     (top / "volumes").mkdir()
     with closing(SessionStore(old.home)) as sessions:
         for name in os.listdir(top / "state") if with_volumes else ():

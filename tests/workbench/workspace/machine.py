@@ -171,7 +171,7 @@ class Machine(RuleBasedStateMachine):
         self.stop()
         self.recover()
         with Home() as home, closing(home.workspace(home.sessions.new(str(self.folder)), ignore)) as other:
-            other.plans = True
+            other.plan_mode = True
             with suppress(Killed):
                 with exposed_to(hazard._replace(slip_at=None), None):
                     start(other)
@@ -222,7 +222,7 @@ class Machine(RuleBasedStateMachine):
         self.applied |= self.ledger.agent_added
         with self.surviving(hazard), suppress(UsageError):
             self.half_applied |= {step.path for step in operations.apply_changes(self.load()).carry_out()}
-            self.workspace.leave_idle()
+            self.workspace.release_copy()
         self.let_go()
 
     @invariant()
@@ -250,7 +250,7 @@ class Machine(RuleBasedStateMachine):
         due = ledger.exact(difference(ledger.agents_net, target or Counter()))
         with self.surviving(hazard):
             self.note_clashes(operation.carry_out())
-            self.workspace.leave_idle()
+            self.workspace.release_copy()
         self.let_go()
         if was_cut_off := self.is_cut_off:
             ledger.inexact |= self.work(("user", edit) for edit in after)
@@ -304,7 +304,7 @@ class Machine(RuleBasedStateMachine):
         self.let_go()
         self.load().recover(Cancel())
         self.workspace.bring_in()
-        self.workspace.leave_idle()
+        self.workspace.release_copy()
         self.is_cut_off = False
         if check:
             self.check_diff()

@@ -3,7 +3,7 @@
 import pytest
 
 from astra.storage.trees.garbage import collect
-from astra.workbench.history.timeline import Checkpoint, final_undos
+from astra.workbench.history.timeline import Checkpoint, trailing_undos
 from astra.workbench.workspace import operations
 from tests.workbench.workspace.edits import SHARED, Edit, read
 from tests.workbench.workspace.hazards import Hazard
@@ -66,7 +66,7 @@ def test_a_write_that_was_cut_off_keeps_its_trees_from_the_collector(machine):
         operation.carry_out()
     timeline = machine.load().timeline
     assert timeline.session.entries("journal")
-    timeline.release_the_rest()
+    timeline.release_unused_trees()
     collect(timeline.trees)
     machine.recover(check=False)
     assert {line.split("-")[0] for line in read(machine.folder)[SHARED][1]} == {"user"}
@@ -83,5 +83,5 @@ def test_only_a_later_action_ends_a_run_of_undos():
         return Checkpoint(step=step, before="one", after="other", **fields)
 
     undone = [checkpoint(1), checkpoint(1, kind="undo"), checkpoint(1), checkpoint(2, background=True)]
-    assert final_undos(undone) == [1]
-    assert final_undos([*undone, checkpoint(2)]) == []
+    assert trailing_undos(undone) == [1]
+    assert trailing_undos([*undone, checkpoint(2)]) == []

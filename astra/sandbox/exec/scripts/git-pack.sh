@@ -1,8 +1,8 @@
 # shellcheck shell=sh
-# git-pack GIT_DIR SEED [COMMIT]
+# git-pack GIT_DIR EXPORT [COMMIT]
 # Prints the agent's newest commit and a pack of what the host lacks, unless there is none or it is COMMIT.
 export GIT_DIR="$1"
-seed=$2
+exported=$2
 
 # The user's objects are all borrowed, so without any of its own the directory holds no commit of the agent's.
 for own in "$GIT_DIR"/objects/?? "$GIT_DIR"/objects/pack/*.pack ""; do
@@ -19,10 +19,10 @@ known() {
 }
 
 for where in HEAD --branches; do
-    tip=$(known "$seed" "$GIT_DIR" | git rev-list -1 --topo-order --ignore-missing "$where" --stdin 2>/dev/null)
+    tip=$(known "$exported" "$GIT_DIR" | git rev-list -1 --topo-order --ignore-missing "$where" --stdin 2>/dev/null)
     [ -z "$tip" ] || break
 done
 [ -n "$tip" ] && [ "$tip" != "${3:-}" ] || exit 0
 echo "$tip"
 # A repository that the agent made itself has none of the user's tips.
-known "$seed" | git rev-list --objects --ignore-missing "$tip" --stdin | git pack-objects -q --stdout
+known "$exported" | git rev-list --objects --ignore-missing "$tip" --stdin | git pack-objects -q --stdout

@@ -1,20 +1,20 @@
 # shellcheck shell=sh
-# git-sync GIT_DIR SEED follow|stay
-# Fills a private git directory from its seed. Later on, brings over only what the user has changed since.
+# git-sync GIT_DIR EXPORT follow|stay
+# Fills a private git directory from the export of the user's repository. Later on, brings over only what the user has changed since.
 export GIT_DIR="$1"
-seed=$2
+exported=$2
 
 # Makes a file as the seed has it, or absent, in one step. The time matters for the index.
 take() {
-    if [ -e "$seed/$1" ]; then
-        cp "$seed/$1" "$GIT_DIR/astra-draft" && touch -r "$seed/$1" "$GIT_DIR/astra-draft" &&
+    if [ -e "$exported/$1" ]; then
+        cp "$exported/$1" "$GIT_DIR/astra-draft" && touch -r "$exported/$1" "$GIT_DIR/astra-draft" &&
             mv -f "$GIT_DIR/astra-draft" "$GIT_DIR/$1"
     elif [ -e "$GIT_DIR/$1" ]; then
         rm -f "$GIT_DIR/$1"
     fi
 }
 
-differs() { ! cmp -s "$seed/$1" "$GIT_DIR/$1"; }
+differs() { ! cmp -s "$exported/$1" "$GIT_DIR/$1"; }
 
 update_ref() { git -c core.hooksPath=/dev/null update-ref --no-deref "$@"; }
 
@@ -24,8 +24,8 @@ only_in() { if [ -s "$2" ]; then grep -vxFf "$2" "$1"; else cat "$1"; fi; }
 # follow_refs REF
 # Tags and remote-tracking branches follow the user's. A branch does so unless it is REF or the agent has moved it.
 follow_refs() {
-    gone=$(only_in "$GIT_DIR/astra-refs" "$seed/astra-refs")
-    new=$(only_in "$seed/astra-refs" "$GIT_DIR/astra-refs")
+    gone=$(only_in "$GIT_DIR/astra-refs" "$exported/astra-refs")
+    new=$(only_in "$exported/astra-refs" "$GIT_DIR/astra-refs")
     printf '%s\n' "$gone" | sed -n '/ refs\/heads\//!s/.* /delete /p' | update_ref --stdin
     printf '%s\n' "$new" | sed -n '/ refs\/heads\//!s/\(.*\) \(.*\)/update \2 \1/p' | update_ref --stdin
     printf '%s\n' "$gone" | grep ' refs/heads/' | while read -r id ref; do
@@ -38,7 +38,7 @@ follow_refs() {
 } 2>/dev/null
 
 take_index() {
-    for file in "$seed"/sharedindex.*; do
+    for file in "$exported"/sharedindex.*; do
         take "${file##*/}" || return
     done
     take index
@@ -48,7 +48,7 @@ if [ ! -e "$GIT_DIR/HEAD" ]; then
     # The agent may have removed the working tree, or put something of its own in the directory's place.
     [ -d "$GIT_DIR" ] || { [ -d "${GIT_DIR%/*}/" ] && [ ! -e "$GIT_DIR" ] && [ ! -L "$GIT_DIR" ]; } || exit 0
     set --
-    for file in "$seed"/*; do
+    for file in "$exported"/*; do
         case ${file##*/} in HEAD | index) ;; *) set -- "$@" "$file" ;; esac
     done
     # HEAD comes last, so that a copy that was cut short is made again.
@@ -62,7 +62,7 @@ for file in info/exclude info/stand-ins; do
 done
 [ -e "$GIT_DIR/hooks/pre-commit" ] || { mkdir -p "$GIT_DIR/hooks" && take hooks/pre-commit; } || exit
 
-[ "$3" = follow ] && command -v git >/dev/null && IFS= read -r now <"$seed/astra-head" || exit 0
+[ "$3" = follow ] && command -v git >/dev/null && IFS= read -r now <"$exported/astra-head" || exit 0
 IFS= read -r before <"$GIT_DIR/astra-head"
 # Each is a digest of the staged content, the commit and the branch. Either of the last two can be empty.
 head=${now#* }

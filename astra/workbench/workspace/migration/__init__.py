@@ -6,7 +6,7 @@ It has two stages. `adopt` needs no engine, and is done by the first command tha
 
 from astra.workbench.workspace.migration.adoption import adopt
 from astra.workbench.workspace.migration.crash import CRASH_MARK
-from astra.workbench.workspace.migration.legacy import awaits_adoption, began_in_0_1, stored, was_out_of_sight
+from astra.workbench.workspace.migration.legacy import awaits_adoption, began_in_0_1, stored, was_never_recorded
 from astra.workbench.workspace.migration.volumes import unpack_volumes, with_private_files
 
 __all__ = [
@@ -16,6 +16,6 @@ __all__ = [
     "began_in_0_1",
     "stored",
     "unpack_volumes",
-    "was_out_of_sight",
+    "was_never_recorded",
     "with_private_files",
 ]

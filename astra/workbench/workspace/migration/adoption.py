@@ -17,7 +17,7 @@ from astra.workbench.history.fork import sides_at
 from astra.workbench.history.timeline import Checkpoint
 from astra.workbench.workspace.migration.crash import clean_up_after_crash
 from astra.workbench.workspace.migration.legacy import awaits_adoption, stored
-from astra.workbench.workspace.slots import Slot, Tenancy
+from astra.workbench.workspace.slots import Slot, SlotStatus
 
 if TYPE_CHECKING:
     from astra.workbench.workspace.host import HostWorkspace
@@ -41,7 +41,7 @@ def _give_sides(workspace: "HostWorkspace") -> None:
     credentials = _recorded_credentials(workspace)
     hidden = sorted({change.path for change in credentials})
     # In a closed copy, a repository that the agent made is private until `astra apply` hands it over.
-    made = () if workspace.way_out else timeline.changes(timeline.checkpoints)
+    made = () if workspace.syncs_out else timeline.changes(timeline.checkpoints)
     repositories = {git_folder(change.path) for change in made} - {""}
 
     def without(tree: str, *paths: str) -> str:
@@ -52,23 +52,23 @@ def _give_sides(workspace: "HostWorkspace") -> None:
         before, after, whole = without(old.before, *repositories), without(old.after, *repositories), without(old.after)
         sandbox = None if whole == after else whole
         checkpoints.append(old.model_copy(update={"before": before, "after": after, "sandbox": sandbox}))
-    sides = sides_at(timeline, checkpoints).but(hidden=hidden)
-    if workspace.way_out:
-        sides = sides.but(sandbox=sides.work)
+    sides = sides_at(timeline, checkpoints).replace(hidden=hidden)
+    if workspace.syncs_out:
+        sides = sides.replace(sandbox=sides.work)
     else:
         applied = without(stored(timeline, "applied", "") or sides.work, *repositories)
-        sides = sides.but(base=filtered(store, owner, applied, lambda _, entry: bool(entry.id)))
+        sides = sides.replace(base=filtered(store, owner, applied, lambda _, entry: bool(entry.id)))
         _take_over_copy(workspace, credentials)
     timeline.pin(checkpoints, sides)
     timeline.replace(checkpoints, sides)
-    timeline.release_the_rest()
+    timeline.release_unused_trees()
 
 
 def _recorded_credentials(workspace: "HostWorkspace") -> list[Change]:
     """Version 0.1 hid only `.env` files. One that the agent changed stays on record, or no undo could restore it."""
     store, checkpoints = workspace.timeline.trees, workspace.timeline.checkpoints
     touched = {change.path for saved in checkpoints for change in between(store, saved.before, saved.after)}
-    exposed = {workspace.inside(path, "--expose") for path in workspace.session.header.options.get("expose", ())}
+    exposed = {workspace.relative_path(path, "--expose") for path in workspace.session.header.options.get("expose", ())}
     gaps = [(EMPTY, checkpoints[0].before), *((one.after, other.before) for one, other in pairwise(checkpoints))]
     found = {
         change.path: Change(change.path, None, entry)
@@ -86,10 +86,10 @@ def _recorded_credentials(workspace: "HostWorkspace") -> list[Change]:
 
 def _take_over_copy(workspace: "HostWorkspace", credentials: list[Change]) -> None:
     """Such a copy never followed the user's edits. It is marked busy, so the next look finds what is not on record."""
-    workspace.session.state.detached, workspace.way_in = True, False
+    workspace.session.state.detached, workspace.syncs_in = True, False
     if (slot := Slot(workspace.identity.folder)).root.is_dir():
         write(workspace.timeline.trees, slot.root, reverse(credentials), f"{DRAFT}migration")
-        slot.mark(Tenancy(workspace.session.id, busy=True, owner=str(slot.root.stat()[4:6])))
+        slot.mark(SlotStatus(workspace.session.id, busy=True, owner=str(slot.root.stat()[4:6])))
 
 
 def _take_in_held_files(workspace: "HostWorkspace") -> None:
@@ -100,7 +100,7 @@ def _take_in_held_files(workspace: "HostWorkspace") -> None:
     old = timeline.sides
     found = between(store, EMPTY, Scanner.once(store, owner, folder, Filter()))
     held = [c for c in found if not (git_folder(c.path) or (c.is_folder and store.find(old.work, c.path)))]
-    new = old.but(
+    new = old.replace(
         work=with_changes(store, owner, old.work, held), sandbox=with_changes(store, owner, old.sandbox, held)
     )
     # As a background checkpoint, it leaves an undo before it as the last thing done.

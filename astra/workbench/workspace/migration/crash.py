@@ -19,7 +19,7 @@ from astra.storage.trees.scanner import Scanner
 from astra.workbench.guard import names
 from astra.workbench.history.timeline import Checkpoint
 from astra.workbench.workspace.journal import Transition
-from astra.workbench.workspace.migration.legacy import stored, was_out_of_sight
+from astra.workbench.workspace.migration.legacy import stored, was_never_recorded
 
 if TYPE_CHECKING:
     from astra.workbench.workspace.host import HostWorkspace
@@ -38,62 +38,67 @@ def clean_up_after_crash(workspace: "HostWorkspace", cancel: Cancel) -> None:
         workspace.journal.recover()
         _record_last_action(workspace, json.loads((state / CRASH_MARK).read_bytes())["checkouts"], cancel)
         remove_tree(state / "shift")
-        _take_out_what_was_planted(workspace)
-    _remove_mount_points(workspace.folder, workspace.site.recall("stubs") or ())
+        _remove_auto_run_files(workspace)
+    _remove_mount_points(workspace.folder, workspace.data.load("stubs") or ())
     (state / CRASH_MARK).unlink()
 
 
 def _record_last_action(workspace: "HostWorkspace", users_checkouts: list[str], cancel: Cancel) -> None:
     """The run left the times at which it was at work, and nothing else tells its changes from the user's."""
-    timeline, store, owner, users = workspace.timeline, workspace.timeline.trees, workspace.session.id, workspace.users
+    timeline, store, owner, user_folder = (
+        workspace.timeline,
+        workspace.timeline.trees,
+        workspace.session.id,
+        workspace.user_folder,
+    )
     began, ended, pulse = (_ctime(workspace.identity.folder / "shift" / name) for name in ("began", "ended", "pulse"))
     if not began:
         return
     old, last, ended = timeline.sides, timeline.checkpoints[-1].after, ended or pulse + _UNSEEN_AFTER_A_CRASH
-    found = between(store, old.work, users.look(cancel))
+    found = between(store, old.work, user_folder.scan(cancel))
     # An `.envrc` passes for a credential, so the look has not read it.
-    unread = {path for path in users.hidden if names.is_auto_run_path(path) and not store.find(old.work, path)}
+    unread = {path for path in user_folder.hidden if names.is_auto_run_path(path) and not store.find(old.work, path)}
     for path in sorted(unread):
-        data = paths.read(users.root, path) or b""
+        data = paths.read(user_folder.root, path) or b""
         found.append(Change(path, None, EMPTY_FILE._replace(size=len(data), id=store.put_stream(owner, [data]))))
-    unseen = {*stored(timeline, "leave_out", ()), *old.hidden, *users.hidden - unread}
+    unseen = {*stored(timeline, "leave_out", ()), *old.hidden, *user_folder.hidden - unread}
 
-    def is_agents(path: str) -> bool:
-        if is_within(path, unseen) or was_out_of_sight(path) or users.keeps_out(path):
+    def is_by_agent(path: str) -> bool:
+        if is_within(path, unseen) or was_never_recorded(path) or user_folder.withholds(path):
             return False
         # A path that is gone, or came along with a renamed folder, shows its time on a folder above it.
-        own, *above = (_ctime(users.root / part) for part in reversed(["", *parents_and_self(path)]))
+        own, *above = (_ctime(user_folder.root / part) for part in reversed(["", *parents_and_self(path)]))
         return own <= ended and max(own, *above) >= began and (own >= began or not own or bool(above[1:]))
 
-    changes = [change for change in found if is_agents(change.path)]
+    changes = [change for change in found if is_by_agent(change.path)]
     for change in changes:
-        _drop_set_id(users.root, change.path)
+        _drop_set_id(user_folder.root, change.path)
     repositories: dict[str, Entry | None] = {}
-    for path in (f"{prefix}.git" for prefix in users.index.checkouts if prefix[:-1] not in users_checkouts):
-        if 0 < _ctime(users.root / path / "HEAD") <= ended and stat.S_ISDIR(
-            mode := (users.root / path).lstat().st_mode
+    for path in (f"{prefix}.git" for prefix in user_folder.index.checkouts if prefix[:-1] not in users_checkouts):
+        if 0 < _ctime(user_folder.root / path / "HEAD") <= ended and stat.S_ISDIR(
+            mode := (user_folder.root / path).lstat().st_mode
         ):
-            tree = Scanner.once(store, owner, users.root / path, Filter())
+            tree = Scanner.once(store, owner, user_folder.root / path, Filter())
             repositories[path] = Entry(kept_mode(mode), 0, tree)
     work = with_changes(store, owner, old.work, changes)
     after = with_subtrees(store, owner, with_changes(store, owner, last, changes), repositories)
     checkpoint = Checkpoint(step=workspace.session.info.n_steps, before=last, after=after)
-    timeline.advance(old.but(base=work, work=work, sandbox=work), checkpoint if after != last else None)
+    timeline.advance(old.replace(base=work, work=work, sandbox=work), checkpoint if after != last else None)
 
 
-def _take_out_what_was_planted(workspace: "HostWorkspace") -> None:
+def _remove_auto_run_files(workspace: "HostWorkspace") -> None:
     """A run that ended in order did this itself. The files that the host would run are held from now on."""
     timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
     sides, obeyed = timeline.sides, names.GIT_DIRECTORY_PARTS - {"head", "objects", "refs"}
     made = [change for change in timeline.changes(timeline.checkpoints) if not change.before]
     in_git = [c for c in made if (top := git_folder(c.path)) and c.path[len(top) + 1 :].partition("/")[0] in obeyed]
-    workspace.users.look(Cancel())
-    held = workspace.sync.auto_run(sides.work, [change for change in made if not git_folder(change.path)])
+    workspace.user_folder.scan(Cancel())
+    held = workspace.sync.auto_run_paths(sides.work, [change for change in made if not git_folder(change.path)])
     planted = [change for change in made if change.path in held] + in_git
     found, gone = with_changes(store, owner, EMPTY, planted), dict.fromkeys(change.path for change in planted)
     base = with_entries(store, owner, sides.base, gone)
     workspace.journal.carry_out(
-        Transition(sides=sides.but(base=base), found=found, wanted=with_entries(store, owner, found, gone))
+        Transition(sides=sides.replace(base=base), found=found, wanted=with_entries(store, owner, found, gone))
     )
 
 

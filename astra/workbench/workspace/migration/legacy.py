@@ -13,7 +13,7 @@ _NEVER_RECORDED = frozenset(
 )
 
 
-def was_out_of_sight(path: str) -> bool:
+def was_never_recorded(path: str) -> bool:
     """Version 0.1 left folders with these names out of its checkpoints, on no other evidence."""
     return not _NEVER_RECORDED.isdisjoint(path.split("/"))
 

@@ -50,7 +50,7 @@ def unpack_volumes(workspace: "HostWorkspace", engine: Engine, spec: Spec) -> No
     newest = read(workspace.identity) if state.sandbox.container != "void" else {}
     private = with_subtrees(store, owner, checkpoints[-1].sandbox or EMPTY, newest)
     sandbox = with_private(store, owner, timeline.sides.sandbox, checkpoints[-1].after, private)
-    workspace.journal.carry_out(Transition(sides=timeline.sides.but(sandbox=sandbox)))
+    workspace.journal.carry_out(Transition(sides=timeline.sides.replace(sandbox=sandbox)))
     timeline.pin(checkpoints, timeline.sides)
     timeline.replace(checkpoints, timeline.sides)
     Volumes(engine, Spec(workspace.identity)).discard(_places(stored(timeline, "leave_out", ())), overlays=True)

@@ -1,4 +1,4 @@
-"""What a seed says of the user's repository: its refs, HEAD and index, with the objects that they reach."""
+"""What an export says of the user's repository: its refs, HEAD and index, with the objects that they reach."""
 
 import hashlib
 import os
@@ -11,8 +11,8 @@ from pathlib import Path
 from astra.base.untrusted import paths
 from astra.base.untrusted.checkout import Checkout
 from astra.base.untrusted.git import Git, GitError, ask
+from astra.workbench.git.export_objects import add_legacy_objects, add_packs
 from astra.workbench.git.pack_cache import open_cache
-from astra.workbench.git.seed_objects import add_borrowed, add_packs
 
 BRANCH = "refs/heads/main"
 _MAX_INDEX = 1 << 30
@@ -26,7 +26,7 @@ class Snapshot:
     """git trusts what the index says of a file only if the index is the younger of the two."""
 
 
-def snapshot_whole(git: Git, checkout: Checkout, seed: Path, cache: Path) -> Snapshot:
+def snapshot_whole(git: Git, checkout: Checkout, export: Path, cache: Path) -> Snapshot:
     found = _read_index(git, checkout)
     refs = git("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes")
     ids = {name: id for id, _, name in (line.partition(" ") for line in os.fsdecode(refs).split("\n")[:-1])}
@@ -41,8 +41,8 @@ def snapshot_whole(git: Git, checkout: Checkout, seed: Path, cache: Path) -> Sna
     with open_cache(cache, git, checkout) as opened:
         index = hashlib.sha256(found.files["index"]).hexdigest() if "index" in found.files else ""
         current = opened.update(tips, index, commit)
-        add_borrowed(opened.reader, seed, tips, commit)
-        add_packs(git, seed, current)
+        add_legacy_objects(opened.reader, export, tips, commit)
+        add_packs(git, export, current)
     if shallow := paths.read(checkout.common_dir, "shallow", _MAX_INDEX):
         found.files["shallow"] = shallow
     found.files |= {
@@ -53,14 +53,14 @@ def snapshot_whole(git: Git, checkout: Checkout, seed: Path, cache: Path) -> Sna
     return found
 
 
-def snapshot_subfolder(parent: Git, checkout: Checkout, seed: Path, cache: Path, prefix: str) -> Snapshot:
+def snapshot_subfolder(parent: Git, checkout: Checkout, export: Path, cache: Path, prefix: str) -> Snapshot:
     """No history: one commit with this folder's files, so that `git status` and `git diff` still tell the truth."""
     if not (tree := ask(parent, "rev-parse", "-q", "--verify", f"HEAD:{prefix}")):
         return Snapshot()
     with open_cache(cache, parent, checkout) as opened:
-        add_packs(parent, seed, opened.update({tree}))
+        add_packs(parent, export, opened.update({tree}))
     start = f"tree {tree}\nauthor astra <astra@localhost> 0 +0000\ncommitter astra <astra@localhost> 0 +0000\n\nStart\n"
-    git = Git(parent.git_dir, parent.work_tree, seed / "objects")
+    git = Git(parent.git_dir, parent.work_tree, export / "objects")
     commit = git("hash-object", "-w", "-t", "commit", "--stdin", stdin=start.encode()).decode().strip()
     (git.git_dir / "index").unlink(missing_ok=True)  # It was a link to the user's own.
     git("read-tree", tree)

@@ -1,4 +1,4 @@
-"""The objects of a session's seed. The session never loses one, since its private refs may need it."""
+"""The objects of a session's export. The session never loses one, since its private refs may need it."""
 
 import os
 from contextlib import suppress
@@ -12,9 +12,9 @@ from astra.workbench.git.object_reader import ObjectReader
 _MAX_OUTDATED = 16
 
 
-def add_packs(git: Git, seed: Path, current: list[Path]) -> None:
-    """Link the cache's packs into the seed, and merge those that the cache has dropped once there are many."""
-    folder = seed / "objects/pack"
+def add_packs(git: Git, export: Path, current: list[Path]) -> None:
+    """Link the cache's packs into the export, and merge those that the cache has dropped once there are many."""
+    folder = export / "objects/pack"
     for pack in current:
         for file in packs.files_of(pack):
             packs.share(file, folder / file.name)
@@ -26,7 +26,7 @@ def add_packs(git: Git, seed: Path, current: list[Path]) -> None:
     ids = {id for pack in outdated for id in packs.ids_of(pack, digits)}
     for pack in current:
         ids -= packs.ids_of(pack, digits)
-    merged = packs.write_pack(replace(git, objects=seed / "objects"), sorted(ids), folder)
+    merged = packs.write_pack(replace(git, objects=export / "objects"), sorted(ids), folder)
     for file in packs.files_of(merged):
         file.chmod(0o644)
     for pack in outdated:
@@ -35,10 +35,10 @@ def add_packs(git: Git, seed: Path, current: list[Path]) -> None:
                 file.unlink()
 
 
-def add_borrowed(reader: ObjectReader, seed: Path, tips: set[str], commit: str) -> None:
-    """A seed of version 0.1.1 borrowed the user's objects. Give it what remains of those beyond `tips`."""
-    old = seed / "repository"
-    if not (old / "astra-head").exists() or packs.packs_in(seed / "objects/pack"):
+def add_legacy_objects(reader: ObjectReader, export: Path, tips: set[str], commit: str) -> None:
+    """An export of version 0.1.1 borrowed the user's objects. Give it what remains of those beyond `tips`."""
+    old = export / "repository"
+    if not (old / "astra-head").exists() or packs.packs_in(export / "objects/pack"):
         return
     revisions = [line.partition(" ")[0] for line in os.fsdecode((old / "astra-refs").read_bytes()).splitlines()]
     revisions += os.fsdecode((old / "astra-head").read_bytes()).split(" ")[1:2]
@@ -47,4 +47,4 @@ def add_borrowed(reader: ObjectReader, seed: Path, tips: set[str], commit: str) 
     git = replace(reader.git, git_dir=old)
     with suppress(GitError):
         listed = git("rev-list", *options, "--stdin", stdin=packs.lines(filter(None, revisions)), timeout=packs.TIMEOUT)
-        reader.pack(listed.decode().split(), seed / "objects/pack")
+        reader.pack(listed.decode().split(), export / "objects/pack")
