@@ -22,7 +22,7 @@ app = typer.Typer(
 )
 for group in _GROUPS:
     for command in group.COMMANDS:
-        app.command(cls=getattr(command, "cls", None))(command)
+        app.command(cls=sandbox.COMMAND_CLASSES.get(command))(command)
 for name, subcommands in _SUBCOMMANDS.items():
     app.add_typer(subcommands, name=name)
 

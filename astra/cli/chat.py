@@ -35,8 +35,9 @@ def converse(flags: Flags, workspace: Path | None, resume: str | None, *, plain:
 
     if sys.stdin is None:
         raise UsageError('Standard input is closed. For an unattended run, give a task with -t "TASK".')
-    conversation = Chat(flags, workspace, resume, choose_endpoint, is_piped=not sys.stdin.isatty())
-    is_plain = plain or not (has_terminal() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb"
+    is_piped, on_terminal = not sys.stdin.isatty(), sys.stdin.isatty() and sys.stdout.isatty()
+    conversation = Chat(flags, workspace, resume, choose_endpoint, is_piped=is_piped, has_terminal=on_terminal)
+    is_plain = plain or not (on_terminal and has_terminal()) or os.environ.get("TERM") == "dumb"
     with interruptible(ctrl_c=not is_plain) as stop:
         try:
             if is_plain:

@@ -177,5 +177,5 @@ def read_task(text: str | None, file: str | None) -> str | None:
     return text.strip()
 
 
-sandbox.cls = resume.cls = _Unattended  # type: ignore[attr-defined]
 COMMANDS = (sandbox, resume, fork)
+COMMAND_CLASSES = {sandbox: _Unattended, resume: _Unattended}

@@ -38,7 +38,7 @@ class Batch:
         settings = Settings.load(None, self.flags)
         tasks = read_tasks(self.file, self.workspace, self.flags.get("image"))
         endpoint = self._endpoint(settings)
-        orders = {order.task.id: order for order in self._orders(tasks, endpoint)}
+        orders = {order.task.id: order for order in self.orders(tasks, endpoint.name)}
         with results_in(self.folder, tasks, endpoint.name) as results:
             pending = [orders[task.id] for task in results.pending]
             board = Board(len(tasks), len(tasks) - len(pending), settings.max_cost, quiet=self.quiet)
@@ -73,7 +73,7 @@ class Batch:
             raise UsageError("--ray needs Ray. Install it with: pip install 'astra-sandbox[ray]'") from error
         return RayPool(self.ray, endpoint.gateway, cap)
 
-    def _orders(self, tasks: list[BatchTask], endpoint: Endpoint) -> Iterator[Order]:
+    def orders(self, tasks: list[BatchTask], model: str) -> Iterator[Order]:
         """Whatever is wrong with the settings is raised here, once, and not by each task."""
         folder = self.folder.resolve()
         chosen = (self.workspace or Path()).expanduser().resolve()
@@ -96,4 +96,4 @@ class Batch:
             own = {name: value for name in ("image", "verify") if (value := getattr(task, name))}
             is_inside = task.workspace and folder.is_relative_to(task.workspace)
             leave_out = (folder.relative_to(task.workspace or "").as_posix(),) if is_inside else ()
-            yield Order(task, settings_for(task.workspace).model_copy(update=own), endpoint.name, leave_out)
+            yield Order(task, settings_for(task.workspace).model_copy(update=own), model, leave_out)

@@ -50,7 +50,9 @@ class RayPool:
             if workspace and workspace not in self._parcels:
                 self._parcels[workspace] = ray.put(packed_workspace.pack(order))
         except AstraError as error:
-            return background(failed, order, error)
+            refused: Future[TaskOutcome] = Future()
+            refused.set_exception(error)
+            return refused
         sent = self._perform.remote(order, self._parcels.get(workspace or ""), self._gateway, self._actor)
         return sent.future()
 

@@ -20,17 +20,25 @@ if TYPE_CHECKING:
 
 
 class ActiveSession:
-    launch: Launch
-    endpoint: Endpoint
+    """Holds the claim on one session at a time, and the run that is going on in it, if any."""
 
-    def __init__(self, emit: Emit, user: "User", confirm: Callable[[str], bool] | None) -> None:
+    def __init__(
+        self,
+        emit: Emit,
+        flags: Mapping[str, Any],
+        folder: Path | None,
+        resume: str | None,
+        choose_endpoint: Callable[[Launch], Endpoint],
+    ) -> None:
         self.run: Run | None = None
         self.starting: Future[None] | None = None
         self.stopping = Cancel()
-        """For what lasts as long as the sandbox does, and not as long as one task."""
+        """Cancels the work that outlives a single task, such as the sandbox's start, when the sandbox is stopped."""
         self.window: int | None = None
-        self._emit, self._user, self._confirm = emit, user, confirm
+        """The model's context window in tokens. It is None until measured, and 0 if unknown."""
+        self._emit = emit
         self._claim, self._running = ExitStack(), ExitStack()
+        self.open(flags, folder, resume, choose_endpoint)
 
     @property
     def session(self) -> Session:
@@ -40,29 +48,27 @@ class ActiveSession:
     def settings(self) -> Settings:
         return self.launch.settings
 
-    def take(
+    def open(
         self,
         flags: Mapping[str, Any],
         folder: Path | None,
         resume: str | None,
-        choose: Callable[[Launch], Endpoint],
+        choose_endpoint: Callable[[Launch], Endpoint],
     ) -> None:
         """Move to a new or a stored session. If that cannot be had, the present one stays."""
         with ExitStack() as claim:
             launch = claim.enter_context(launching(flags, folder, resume, self._emit))
-            endpoint = choose(launch)
-            self.leave()
+            endpoint = choose_endpoint(launch)
+            self.close()
             self.launch, self.endpoint, self.window, self._claim = launch, endpoint, None, claim.pop_all()
 
-    def start(self) -> "Run":
+    def start(self, emit: Emit, user: "User", confirm: Callable[[str], bool] | None) -> "Run":
         """The run, with its sandbox started or starting. The engine's client is loaded only now."""
         from astra.runtime.run import Run
 
         if not self.run:
             self.stopping = Cancel()
-            run = Run(
-                self.launch.home, self.session, self.settings, self.endpoint, self._emit, self._user, self._confirm
-            )
+            run = Run(self.launch.home, self.session, self.settings, self.endpoint, emit, user, confirm)
             self.run = self._running.enter_context(run)
         self.run.settings = self.settings
         self.starting = self.run.start(self.stopping, retry=True)
@@ -91,6 +97,6 @@ class ActiveSession:
         self.run = self.starting = None
         self._running.close()
 
-    def leave(self) -> None:
+    def close(self) -> None:
         with self._claim:
             self.stop()

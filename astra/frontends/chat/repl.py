@@ -9,8 +9,6 @@ from collections import deque
 from contextlib import suppress
 from queue import Empty
 
-from rich.console import Console
-
 from astra import events
 from astra.agent.approval.questions import Answer, Card, Menu, Secret
 from astra.base.text import visible
@@ -30,9 +28,7 @@ class Repl:
     def __init__(self, chat: Chat) -> None:
         self._chat = chat
         self._is_typed = sys.stdin.isatty()
-        self._progress = Progress(stderr=False)
-        # With no spinner, which would wipe out what is being typed.
-        self._progress.console = Console(force_terminal=False, highlight=False, markup=False, soft_wrap=True)
+        self._progress = Progress(stderr=False, plain=True)  # A spinner would wipe out what is being typed.
         self._unread: deque[str] = deque()
 
     def run(self) -> int:

@@ -1,6 +1,5 @@
 """The person at the keyboard, as a task and the network see them."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 class InteractiveUser:
     """Each question blocks its thread until it is answered. A cancellation withdraws it, and counts as a no."""
 
-    def __init__(self, emit: Emit, active: Callable[[], ActiveSession]) -> None:
+    def __init__(self, emit: Emit, active: ActiveSession) -> None:
         self._emit = emit
         self._active = active
         self._approvals: Approvals | None = None
@@ -40,7 +39,7 @@ class InteractiveUser:
 
     def confirm(self, question: str) -> bool:
         """The answer may be remembered, so leaving without one must not pass for a no."""
-        stopping = self._active().stopping
+        stopping = self._active.stopping
         title, mark, rest = question.partition("? ")
         answer = self.ask(Card((title + mark).strip(), notes=[rest] if rest else []), stopping)
         stopping.check()
@@ -49,7 +48,7 @@ class InteractiveUser:
     def objection(self, command: str, task: "Task", cancel: Cancel) -> str | None:
         from astra.agent.approval.policy import Approvals
 
-        self._approvals = self._approvals or Approvals(self.ask, lambda: self._active().settings.yolo)
+        self._approvals = self._approvals or Approvals(self.ask, lambda: self._active.settings.yolo)
         if (reason := self._approvals.objection(command, task, cancel)) is not None:
             self._emit(Declined(command, reason))
         return reason
@@ -60,7 +59,7 @@ class InteractiveUser:
             approvals.close()
 
     def allows_host(self, host: str, port: int) -> bool:
-        active, rule = self._active(), str(Rule(host, port))
+        active, rule = self._active, str(Rule(host, port))
         notes = [
             "Whatever the sandbox can read, it could send there. A yes lasts until the sandbox stops.",
             "Always is like --allow-host: the name may then lead to a private address, too.",

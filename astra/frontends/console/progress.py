@@ -17,8 +17,16 @@ _HEAD_LINES, _TAIL_LINES, _COMMAND_LINES = 20, 10, 40
 class Progress:
     """Every line of untrusted text gets a margin, so none can pass for astra's own or for a CI runner's command."""
 
-    def __init__(self, *, quiet: bool = False, stderr: bool = True) -> None:
-        self.console = Console(stderr=stderr, highlight=False, markup=False, emoji=False, soft_wrap=True)
+    def __init__(self, *, quiet: bool = False, stderr: bool = True, plain: bool = False) -> None:
+        """With `plain`, even a terminal gets no colour and no spinner."""
+        self.console = Console(
+            stderr=stderr,
+            force_terminal=False if plain else None,
+            highlight=False,
+            markup=False,
+            emoji=False,
+            soft_wrap=True,
+        )
         self._quiet, self._is_plain = quiet, not self.console.is_terminal
         self._lock = threading.RLock()
         self._spinner: Status | None = None

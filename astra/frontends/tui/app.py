@@ -31,7 +31,7 @@ from astra.frontends.tui.prompt import Prompt
 from astra.frontends.tui.transcript import Transcript
 
 _log = logging.getLogger(__name__)
-_FRAME, _SHARE_OF_FRAME, _TICK = 1 / 25, 0.005, 1 / 6
+_EVENT_SECONDS_PER_FRAME, _TICK_SECONDS = 0.005, 1 / 6
 _TO_CONFIRM_EXIT = 2
 
 
@@ -42,6 +42,7 @@ class News(Message):
 class Astra(App[int], inherit_bindings=False):
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
+    FRAME_SECONDS = 1 / 25
 
     def __init__(self, chat: Chat, stop: Cancel) -> None:
         super().__init__(Driver, ansi_color=True)
@@ -64,13 +65,11 @@ class Astra(App[int], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.prompt.focus()
-        self.chat.on_event = self._announce
         self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
-        self.set_interval(_TICK, self._tick)
-        self.call_after_refresh(self.chat.begin)
+        self.set_interval(_TICK_SECONDS, self._tick)
+        self.call_after_refresh(self.chat.begin, self._announce)
 
     def on_unmount(self) -> None:
-        self.chat.on_event = lambda: None
         self._scope.close()
 
     def _handle_exception(self, error: Exception) -> None:
@@ -80,7 +79,7 @@ class Astra(App[int], inherit_bindings=False):
 
     def on_news(self) -> None:
         # Textual's own timer is skipped if it starts late, and then no more news would ever be announced.
-        asyncio.get_running_loop().call_later(_FRAME, self.call_next, self._catch_up)
+        asyncio.get_running_loop().call_later(self.FRAME_SECONDS, self.call_next, self._catch_up)
 
     def _announce(self, *_: object) -> None:
         if not self._has_news:
@@ -90,7 +89,7 @@ class Astra(App[int], inherit_bindings=False):
 
     def _catch_up(self) -> None:
         """A flood of events gets a small share of each frame, and the keyboard the rest."""
-        self._has_news, deadline = False, time.monotonic() + _SHARE_OF_FRAME
+        self._has_news, deadline = False, time.monotonic() + _EVENT_SECONDS_PER_FRAME
         while not self.chat.events.empty():
             if time.monotonic() > deadline:
                 self._announce()

@@ -1,5 +1,4 @@
 import json
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -111,7 +110,7 @@ def test_a_line_does_not_select_saved_settings(read, tmp_path):
     update_config(workspaces={str(tmp_path / name): {"network": "public"} for name in ("mine", "named")})
     tasks = read('{"task": "x"}\n{"task": "x", "workspace": "named"}', workspace=tmp_path / "mine")
     batch = Batch(tmp_path / "tasks.jsonl", tmp_path / "out", {}, print, workspace=tmp_path / "mine")
-    orders = batch._orders(tasks, SimpleNamespace(name="scripted"))
+    orders = batch.orders(tasks, "scripted")
     assert [order.settings.network for order in orders] == ["public", "allowlist"]
 
 

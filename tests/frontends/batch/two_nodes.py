@@ -43,7 +43,7 @@ def kill_the_second_node(request):
     if request.headers["authorization"].endswith("doomed") and steps_done(request):
         doomed.kill()
         killed.set()
-        time.sleep(5)
+        batch_ended.wait()  # The dying node must get no reply.
     elif steps_done(request):
         killed.wait(120)
 
@@ -56,6 +56,7 @@ os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_TMPDIR": scratch, "PYTHONUNB
 os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 head = start_node("head", "--head", "--include-dashboard=false")
 doomed, killed = start_node("doomed", f"--address={ADDRESS}", DOCKER_HOST=second_engine), threading.Event()
+batch_ended = threading.Event()
 with Model(kill_the_second_node, cost=0.01) as model:
     flags = [
         "--ray",
@@ -72,6 +73,7 @@ with Model(kill_the_second_node, cost=0.01) as model:
         "9",
     ]
     code = subprocess.run([sys.executable, "-m", "astra", "batch", f"{users}/tasks.jsonl", *flags]).returncode
+    batch_ended.set()
 calls = [(request.headers["authorization"].split("-")[-1], script_of(request)[0]) for request in model.requests]
 Path(homes, "calls.json").write_text(json.dumps({"calls": calls, "seen": model.seen()}))
 sys.exit(code)

@@ -119,8 +119,8 @@ def test_a_mistyped_number_is_not_sent_to_the_model(astra):
 
 
 def test_a_bug_sets_the_exit_code_of_a_pipe(astra):
-    broken = "from astra.frontends.chat.controller import Chat; Chat.request = None; from astra.cli import main; main()"
-    astra.COMMAND = (*astra.COMMAND[:2], "-c", broken)
+    broken = "from astra.frontends.chat.context import ChatContext; ChatContext.request = None"
+    astra.COMMAND = (*astra.COMMAND[:2], "-c", f"{broken}; from astra.cli import main; main()")
     with ScriptedServer([]) as server:
         finished = astra(*flags(astra, server), stdin=b"Go\n")
     assert (finished.code, "astra has a bug" in finished.out) == (3, True)

@@ -7,7 +7,7 @@ import pytest
 from astra.errors import SandboxError
 from astra.events import Notice, Replied
 from astra.frontends.chat.controller import Chat
-from astra.frontends.chat.events import Report
+from astra.frontends.chat.events import Report, Takeover
 from astra.frontends.evals.scripted_model import ScriptedServer, act
 from astra.runtime.launch import Launch
 from astra.workbench.executor import Executor
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("image")  # The relay needs it.
 def opened(astra, *script, **flags):
     with ScriptedServer(script) as server:
         given = {"model": "scripted", "base_url": server.url, "api_key": KEY, "image": astra.image, "yolo": True}
-        with closing(Chat(given | flags, astra.workspace, None, Launch.endpoint)) as chat:
+        with closing(Chat(given | flags, astra.workspace, None, Launch.endpoint, has_terminal=True)) as chat:
             chat.begin()
             yield chat
 
@@ -28,6 +28,7 @@ def opened(astra, *script, **flags):
 def wait_for(chat, kind, text):
     while not (isinstance(event := chat.events.get(timeout=60), kind) and text in repr(event)):
         assert not (isinstance(event, Report) and event.tone == "bad"), event
+    return event
 
 
 def test_cancelling_and_leaving_do_not_wait_for_a_slow_start(astra):
@@ -57,17 +58,27 @@ def test_a_failed_start_is_tried_again(astra):
 
 
 def test_a_start_that_failed_after_its_setup_keeps_that_for_the_next(astra, monkeypatch):
-    start_services = Executor._start_services
+    furnish, failures = Executor.furnish, [SandboxError("The engine broke off.")]
 
-    def fail_in_the_sessions_sandbox(executor):
-        if executor.services:
-            raise SandboxError("The engine broke off.")
+    def fail_once(executor):
+        furnish(executor)
+        if executor.services and failures:  # The setup's own sandbox has no services.
+            raise failures.pop()
 
-    monkeypatch.setattr(Executor, "_start_services", fail_in_the_sessions_sandbox)
+    monkeypatch.setattr(Executor, "furnish", fail_once)
     look = act("cat ~/made > seen; echo $PATH >> seen")
-    with opened(astra, look, "Done.", setup="echo made > ~/made", service=["true"]) as chat:
+    with opened(astra, look, "Done.", setup="echo begun; echo made > ~/made", service=["true"]) as chat:
+        wait_for(chat, Notice, "'begun'")  # The setup runs before the failure.
         wait_for(chat, Report, "broke off")
-        monkeypatch.setattr(Executor, "_start_services", start_services)
         chat.submit("Go")
         wait_for(chat, Replied, "Done.")
     assert (astra.workspace / "seen").read_text().startswith("made\n/workspace/.venv/bin:")
+
+
+def test_a_shell_that_is_cancelled_before_it_opens_stays_shut(astra):
+    with opened(astra) as chat:
+        chat.submit("/shell")
+        handover = wait_for(chat, Takeover, "This is the sandbox")
+        chat.interrupt()
+        wait_for(chat, Notice, "Cancelled.")
+        handover.run(lambda greeting: pytest.fail(f"The shell opened: {greeting}"))

@@ -7,7 +7,7 @@ from astra.agent.parse.actions import SENTINEL
 from astra.base.config import read_config, update_config
 from astra.base.threads import background
 from astra.cancel import Cancel
-from astra.frontends.chat.commands import history, table
+from astra.frontends.chat.commands import table
 from astra.frontends.evals.scripted_model import ScriptedServer, act, whole
 from astra.models import keys
 from astra.models.routing.jev import Jev
@@ -26,6 +26,7 @@ async def test_reports(astra):
         assert "no trace" in await screen.do("/trace")
         assert "changed nothing" in await screen.do("/changes")
         assert "Nothing has happened" in await screen.do("/undo")
+        assert "needs a terminal" in await screen.do("/shell")
         assert "Did you mean /status?" in await screen.do("/statsu")
         assert "Usage: /allow HOST" in await screen.do("/allow")
         await screen.do("/usr/bin/env is missing")
@@ -177,10 +178,7 @@ async def test_a_clash_is_shown_and_the_chat_goes_on(astra):
 @piloted
 async def test_shell_hands_over_the_terminal(astra, monkeypatch):
     """The pilot has no terminal to hand over. The test with a pseudo-terminal uses the shell itself."""
-    async with opened(astra) as screen:
-        monkeypatch.setattr(history, "_has_terminal", lambda: False)
-        assert "needs a terminal" in await screen.do("/shell")
-        monkeypatch.setattr(history, "_has_terminal", lambda: True)
+    async with opened(astra, has_terminal=True) as screen:
         monkeypatch.setattr(screen.app, "suspend", nullcontext)
         monkeypatch.setattr(workbench, "attach", lambda _: 7)
         assert "exited with 7" in await screen.do("/shell")

@@ -4,6 +4,7 @@ from textual import events
 
 from astra.frontends.evals import scripted_model
 from astra.frontends.evals.scripted_model import Response, act, whole
+from astra.frontends.tui.app import Astra
 from tests.frontends.tui.support import opened, piloted
 
 
@@ -112,22 +113,7 @@ async def test_typing_with_no_engine(astra, monkeypatch, tmp_path):
 
 @piloted
 async def test_news_is_shown_even_if_its_frame_is_already_overdue(astra, monkeypatch):
-    monkeypatch.setattr("astra.frontends.tui.app._FRAME", 1e-9)
+    monkeypatch.setattr(Astra, "FRAME_SECONDS", 1e-9)
     async with opened(astra, "Still here.") as screen:
         await screen.send("Hi")
         await screen.until("Still here.")
-
-
-@piloted
-async def test_a_shell_that_is_cancelled_before_it_opens_stays_shut(astra, monkeypatch):
-    waiting, written = [], []
-    monkeypatch.setattr("astra.frontends.tui.app.Astra._hand_over", lambda _, takeover: waiting.append(takeover))
-    monkeypatch.setattr("astra.frontends.chat.commands.history._has_terminal", lambda: True)
-    monkeypatch.setattr("astra.workbench.workbench.attach", lambda _: written.append("shell"))
-    async with opened(astra) as screen:
-        await screen.send("/shell")
-        await screen.until(lambda: waiting)
-        await screen.press("escape")
-        await screen.until("Cancelled.")
-        waiting[0].run(written.append)
-    assert written == []

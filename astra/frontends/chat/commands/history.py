@@ -1,6 +1,5 @@
 """Going back, going aside, and looking inside."""
 
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -12,17 +11,17 @@ from astra.base.threads import wait_for, wait_until_done
 from astra.errors import UsageError
 from astra.events import Notice
 from astra.frontends.chat.commands.sessions import switch_to
+from astra.frontends.chat.context import ChatContext
 from astra.frontends.chat.events import Report, Takeover
 
 if TYPE_CHECKING:
-    from astra.frontends.chat.controller import Chat
     from astra.workbench.workspace.host import HostWorkspace
     from astra.workbench.workspace.operations import Operation
 
     Planner = Callable[[HostWorkspace], Operation]
 
 
-def undo(chat: "Chat") -> None:
+def undo(chat: ChatContext) -> None:
     from astra.workbench.workspace import operations
 
     _require_steps(chat)
@@ -32,7 +31,7 @@ def undo(chat: "Chat") -> None:
         chat.emit(_carry_out(chat, operations.undo, "/undo again takes it back."))
 
 
-def rewind(chat: "Chat", step: str = "") -> None:
+def rewind(chat: ChatContext, step: str = "") -> None:
     from astra.runtime.forking import plan_rewind
 
     _require_steps(chat)
@@ -50,7 +49,7 @@ def rewind(chat: "Chat", step: str = "") -> None:
         chat.emit(Notice(f"All as it was is kept: `astra rewind {kept[0]} --step {last}` brings it back."))
 
 
-def fork(chat: "Chat", step: str = "") -> None:
+def fork(chat: ChatContext, step: str = "") -> None:
     from astra.runtime.forking import fork_session
 
     _require_steps(chat)
@@ -61,8 +60,8 @@ def fork(chat: "Chat", step: str = "") -> None:
     chat.emit(Notice(f"This fork of {parent} works on a copy. `astra apply {forked}` brings its changes over."))
 
 
-def shell(chat: "Chat") -> None:
-    if not _has_terminal():
+def shell(chat: ChatContext) -> None:
+    if not chat.has_terminal:
         raise UsageError("/shell needs a terminal.")
     with chat.task() as run:
         try:
@@ -79,7 +78,7 @@ def shell(chat: "Chat") -> None:
     chat.emit(Notice(f"The shell exited with {code}. What you changed there counts as part of the last step."))
 
 
-def _preview(chat: "Chat", plan: "Planner") -> "Operation":
+def _preview(chat: ChatContext, plan: "Planner") -> "Operation":
     """The sandbox and its jobs go on, as the user may yet decline."""
     active = chat.active
     if (
@@ -95,16 +94,16 @@ def _preview(chat: "Chat", plan: "Planner") -> "Operation":
         return plan(workspace)
 
 
-def _agrees(chat: "Chat", operation: "Operation") -> bool:
+def _agrees(chat: ChatContext, operation: "Operation") -> bool:
     from astra.frontends.console.diff import plan_lines
 
     paths = "\n".join(line.strip() for line in plan_lines(operation.steps)) or "No file changes."
-    if not (agrees := chat.person.ask(Card(f"{operation.title}?", paths), chat.cancel).yes):
+    if not (agrees := chat.user.ask(Card(f"{operation.title}?", paths), chat.cancel).yes):
         chat.emit(Notice("Nothing was changed."))
     return agrees
 
 
-def _carry_out(chat: "Chat", plan: "Planner", remark: str) -> Report:
+def _carry_out(chat: ChatContext, plan: "Planner", remark: str) -> Report:
     """Background jobs end first, or they could write again what is taken back."""
     from astra.frontends.console.diff import plan_lines
 
@@ -123,18 +122,13 @@ def _carry_out(chat: "Chat", plan: "Planner", remark: str) -> Report:
     return Report(f"Done. {remark}".strip(), tone="good")
 
 
-def _pick_step(chat: "Chat") -> int | None:
+def _pick_step(chat: ChatContext) -> int | None:
     rows = [("0", "The start")]
     for number, (reply, _) in enumerate(transcript.steps(chat.active.session.messages), 1):
         parsed = transcript.parsed(reply)
         rows.append((str(number), (f"$ {parsed.command}" if parsed.command else parsed.prose)[:200].split("\n")[0]))
-    position = chat.person.choose(Menu("Rewind to just after which step?", rows[::-1]), chat.cancel)
+    position = chat.user.choose(Menu("Rewind to just after which step?", rows[::-1]), chat.cancel)
     return None if position is None else len(rows) - 1 - position
-
-
-def _has_terminal() -> bool:
-    """The full-screen app puts streams of its own in place of the usual ones."""
-    return os.isatty(0) and os.isatty(1)
 
 
 def _step(text: str) -> int:
@@ -143,6 +137,6 @@ def _step(text: str) -> int:
     return int(text)
 
 
-def _require_steps(chat: "Chat") -> None:
+def _require_steps(chat: ChatContext) -> None:
     if not chat.active.session.messages:
         raise UsageError("Nothing has happened in this session yet.")

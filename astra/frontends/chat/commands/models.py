@@ -2,21 +2,18 @@
 
 import os
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
 
 from astra.agent.approval.questions import Card, Menu
 from astra.base.config import update_config
 from astra.base.threads import background, wait_for
 from astra.errors import AstraError, UsageError
 from astra.events import Notice
+from astra.frontends.chat.context import ChatContext
 from astra.frontends.chat.events import Report
 from astra.models import accounts, keys
-from astra.models.endpoint import Endpoint, NoKeyError, has_key, provider_endpoint
+from astra.models.endpoint import Endpoint, has_key, provider_endpoint
 from astra.models.providers import JEV, find_provider
 from astra.models.routing.jev import Switches
-
-if TYPE_CHECKING:
-    from astra.frontends.chat.controller import Chat
 
 _SWITCHES = {
     "routing": "tells talk, questions, plans and work apart",
@@ -26,7 +23,7 @@ _SWITCHES = {
 }
 
 
-def choose(chat: "Chat", name: str = "") -> None:
+def choose(chat: ChatContext, name: str = "") -> None:
     active = chat.active
     if endpoint := _named(active.endpoint, name) if name else _pick(chat):
         remark = " Auto is off." if active.settings.auto else ""
@@ -35,7 +32,7 @@ def choose(chat: "Chat", name: str = "") -> None:
         chat.emit(Notice(f"The model is now {endpoint.name}, at {endpoint.title}.{remark}"))
 
 
-def auto(chat: "Chat") -> None:
+def auto(chat: ChatContext) -> None:
     active = chat.active
     if not (active.settings.auto or has_key(JEV)):
         raise UsageError("Auto asks Jev, which has no key yet. Give it one with /jev.")
@@ -45,15 +42,15 @@ def auto(chat: "Chat") -> None:
     chat.emit(Notice(on if active.settings.auto else f"Auto is off. The model is {active.endpoint.name}."))
 
 
-def jev(chat: "Chat") -> None:
+def jev(chat: ChatContext) -> None:
     position: int | None = 0
     while position is not None:
         switches, source = asdict(Switches.from_config()), accounts.key_source(accounts.find(JEV.name))
         rows = [("key", f"from {source}" if source else "none yet")]
         rows += [(name, f"{'on ' if on else 'off'}  {_SWITCHES[name]}") for name, on in switches.items()]
-        position = chat.person.choose(Menu("Jev: choose what to change", rows, position), chat.cancel)
+        position = chat.user.choose(Menu("Jev: choose what to change", rows, position), chat.cancel)
         if position == 0:
-            _ask_for_key(chat, accounts.find(JEV.name))
+            chat.ask_for_key(accounts.find(JEV.name))
         elif position:
             name = rows[position][0]
             update_config(jev=switches | {name: not switches[name]})
@@ -62,36 +59,17 @@ def jev(chat: "Chat") -> None:
     chat.emit(Notice(f"Jev is on for {', '.join(on)}{'' if source else ', but has no key'}." if on else "Jev is off."))
 
 
-def logout(chat: "Chat") -> None:
+def logout(chat: ChatContext) -> None:
     endpoint = chat.active.endpoint
     if not (place := keys.location(endpoint.base_url)):
         variable = endpoint.provider.key_variable
         hint = f" Its key comes from {variable}." if os.environ.get(variable) else ""
         raise UsageError(f"No key is stored for {endpoint.title}.{hint}")
-    if chat.person.ask(Card(f"Remove the key for {endpoint.title}?", notes=[f"It is in {place}."]), chat.cancel).yes:
+    if chat.user.ask(Card(f"Remove the key for {endpoint.title}?", notes=[f"It is in {place}."]), chat.cancel).yes:
         keys.forget(endpoint.base_url)
         chat.active.reconnect(accounts.with_key(endpoint))
         still = f" {variable} is still set." if (variable := accounts.key_source(endpoint) or "") else ""
         chat.emit(Report(f"Removed the key for {endpoint.title}.{still}", tone="good"))
-
-
-def ensure_key(chat: "Chat") -> None:
-    if (endpoint := chat.active.endpoint).lacks_key:
-        if not (unlocked := _ask_for_key(chat, endpoint)):
-            raise NoKeyError(endpoint)
-        chat.active.reconnect(unlocked)
-
-
-def _ask_for_key(chat: "Chat", endpoint: Endpoint) -> Endpoint | None:
-    from astra.models import catalog
-
-    if not (key := keys.clean(chat.person.secret(f"API key for {endpoint.title}, to check and save", chat.cancel))):
-        return None
-    endpoint = replace(endpoint, key=key)
-    wait_for(background(catalog.check_key, endpoint), chat.cancel)
-    keys.store(endpoint.base_url, key)
-    chat.emit(Notice(f"Saved the key for {endpoint.title} in {keys.location(endpoint.base_url)}."))
-    return endpoint
 
 
 def _named(current: Endpoint, name: str) -> Endpoint:
@@ -105,7 +83,7 @@ def _named(current: Endpoint, name: str) -> Endpoint:
     return replace(current, model=name)
 
 
-def _pick(chat: "Chat") -> Endpoint | None:
+def _pick(chat: ChatContext) -> Endpoint | None:
     from astra.models import catalog
     from astra.models.prices import read_prices
 
@@ -132,5 +110,5 @@ def _pick(chat: "Chat") -> Endpoint | None:
     if not rows:
         raise UsageError("No model is listed. Name one: /models NAME")
     menu = Menu("Choose a model", rows, endpoints.index(current) if current in endpoints else 0)
-    position = chat.person.choose(menu, chat.cancel)
+    position = chat.user.choose(menu, chat.cancel)
     return None if position is None else endpoints[position]

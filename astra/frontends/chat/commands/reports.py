@@ -1,21 +1,17 @@
 """What has happened so far."""
 
-from typing import TYPE_CHECKING
-
 from astra.agent.trace import traces
 from astra.base.text import counted, listed, size
 from astra.errors import UsageError
 from astra.events import Notice
 from astra.frontends.chat.changes import describe
+from astra.frontends.chat.context import ChatContext
 from astra.frontends.chat.events import Changed, Report
 from astra.frontends.chat.status import ChatStatus
 from astra.workbench.history.timeline import Timeline
 
-if TYPE_CHECKING:
-    from astra.frontends.chat.controller import Chat
 
-
-def status(chat: "Chat") -> None:
+def status(chat: ChatContext) -> None:
     active, standing = chat.active, ChatStatus.of(chat.active)
     settings, info = active.settings, active.session.info
     limits = f"{size(settings.memory)} of memory, {settings.cpus:g} CPUs"
@@ -37,7 +33,7 @@ def status(chat: "Chat") -> None:
     chat.emit(Report(f"Session {active.session.id}", rows))
 
 
-def tokens(chat: "Chat") -> None:
+def tokens(chat: ChatContext) -> None:
     info, window = chat.active.session.info, chat.active.window
     used = info.tokens
     rows = [
@@ -49,13 +45,13 @@ def tokens(chat: "Chat") -> None:
     chat.emit(Report(f"Tokens in {counted(info.n_calls, 'call')}", rows))
 
 
-def changes(chat: "Chat") -> None:
+def changes(chat: ChatContext) -> None:
     timeline = Timeline(chat.active.session, chat.active.launch.home.trees)
     files = describe(timeline, timeline.checkpoints)
     chat.emit(Changed(files) if files else Notice("The agent has changed nothing."))
 
 
-def trace(chat: "Chat", task: str = "") -> None:
+def trace(chat: ChatContext, task: str = "") -> None:
     if not (stored := traces(chat.active.session)):
         raise UsageError("No task has ended yet, so there is no trace.")
     numbers = [str(number) for number in range(1, len(stored) + 1)]

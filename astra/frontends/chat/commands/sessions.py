@@ -1,41 +1,39 @@
 """Moving between sessions, and shortening one's context."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from astra.agent.approval.questions import Menu
 from astra.agent.context import clear_mark, context
 from astra.base.text import counted
 from astra.errors import UsageError
 from astra.events import Notice
+from astra.frontends.chat.context import ChatContext
 from astra.frontends.chat.events import Opened, Report
 from astra.models.endpoint import Endpoint, NoKeyError
 from astra.runtime.launch import Launch
 from astra.storage.sessions.listing import overview
 
-if TYPE_CHECKING:
-    from astra.frontends.chat.controller import Chat
-
 _MAX_LISTED = 20
 
 
-def new(chat: "Chat") -> None:
+def new(chat: ChatContext) -> None:
     """It has the command line's options, and the model that is in use."""
     active = chat.active
     flags = {**chat.flags, "auto": active.settings.auto}
-    active.take(flags, active.launch.workspace, None, lambda _: active.endpoint)
+    active.open(flags, active.launch.workspace, None, lambda _: active.endpoint)
     chat.show_session()
     chat.warm_up()
 
 
-def resume(chat: "Chat", name: str = "") -> None:
+def resume(chat: ChatContext, name: str = "") -> None:
     active = chat.active
     if not name:
         others = [row for row in _sessions(chat) if row["id"] != active.session.id]
         if not others:
             raise UsageError("There is no other session to resume.")
         menu = Menu("Resume a session", [(row["id"], _describe(chat, row)) for row in others])
-        if (position := chat.person.choose(menu, chat.cancel)) is None:
+        if (position := chat.user.choose(menu, chat.cancel)) is None:
             return
         name = others[position]["id"]
     if active.launch.home.sessions.resolve(name) == active.session.id:
@@ -43,7 +41,7 @@ def resume(chat: "Chat", name: str = "") -> None:
     switch_to(chat, name)
 
 
-def switch_to(chat: "Chat", name: str, flags: dict[str, Any] | None = None) -> None:
+def switch_to(chat: ChatContext, name: str, flags: dict[str, Any] | None = None) -> None:
     current = chat.active.endpoint
 
     def choose(launch: Launch) -> Endpoint:
@@ -54,19 +52,19 @@ def switch_to(chat: "Chat", name: str, flags: dict[str, Any] | None = None) -> N
             endpoint = error.endpoint
         return replace(endpoint, key=current.key) if current.key and endpoint.base_url == current.base_url else endpoint
 
-    chat.active.take(flags or {}, None, name, choose)
+    chat.active.open(flags or {}, None, name, choose)
     chat.show_session()
     chat.warm_up()
 
 
-def history(chat: "Chat") -> None:
+def history(chat: ChatContext) -> None:
     rows = _sessions(chat)
     more = [("", f"and {len(rows) - _MAX_LISTED:,} more: astra sessions list")] if rows[_MAX_LISTED:] else []
     listed = [(row["id"], _describe(chat, row)) for row in rows[:_MAX_LISTED]]
     chat.emit(Report("Sessions" if rows else "There are no sessions yet.", listed + more))
 
 
-def clear(chat: "Chat") -> None:
+def clear(chat: ChatContext) -> None:
     session = chat.active.session
     if len(context(session.messages)) > 1:
         session.info.tokens.last_context = 0
@@ -75,11 +73,11 @@ def clear(chat: "Chat") -> None:
     chat.emit(Opened(session.id, str(chat.active.launch.workspace), [Notice("The model's context is empty.")]))
 
 
-def compact(chat: "Chat") -> None:
+def compact(chat: ChatContext) -> None:
     session = chat.active.session
     if len(context(session.messages)) < 2:
         raise UsageError("The context is empty.")
-    run = chat.active.start()
+    run = chat.start_run()
     run.begin_turn(chat.cancel)
     run.abandon_turn()
     window = run.window(run.task())
@@ -90,13 +88,13 @@ def compact(chat: "Chat") -> None:
     return chat.emit(Report(f"Compacted from about {before:,} to {counted(after, 'token')}.", tone="good"))
 
 
-def _sessions(chat: "Chat") -> list[dict[str, Any]]:
+def _sessions(chat: ChatContext) -> list[dict[str, Any]]:
     """This workspace's first, and newest first."""
     rows = [row for row in overview() if row["title"]]
     return sorted(rows, key=lambda row: row["workspace"] != str(chat.active.launch.workspace))
 
 
-def _describe(chat: "Chat", row: dict[str, Any]) -> str:
+def _describe(chat: ChatContext, row: dict[str, Any]) -> str:
     place = "" if row["workspace"] == str(chat.active.launch.workspace) else f" (in {row['workspace']})"
     mark = " (this one)" if row["id"] == chat.active.session.id else place
     return f"{row['updated'][5:16].replace('T', ' ')}  {' '.join(row['title'][:80].split())}{mark}"

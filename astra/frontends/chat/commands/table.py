@@ -1,19 +1,13 @@
 """The one table of commands: the palette, /help and the REPL all read it."""
 
 import difflib
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from astra.errors import UsageError
 from astra.frontends.chat.commands import history, models, reports, sessions, work
+from astra.frontends.chat.context import ChatContext
 from astra.frontends.chat.events import Quit, Report
-
-if TYPE_CHECKING:
-    from astra.frontends.chat.controller import Chat
-
-_COMMAND = re.compile(r"(/[a-z]*)(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -38,11 +32,11 @@ class Command:
         return self.takes_argument and "[" not in self.usage
 
 
-def _help(chat: "Chat") -> None:
+def _help(chat: ChatContext) -> None:
     chat.emit(Report("Commands", [(command.usage, command.summary) for command in COMMANDS]))
 
 
-def _leave(chat: "Chat") -> None:
+def _leave(chat: ChatContext) -> None:
     chat.emit(Quit())
 
 
@@ -53,7 +47,7 @@ COMMANDS = (
     Command("/history", "List the sessions", sessions.history, at_once=True),
     Command("/clear", "Empty the model's context; files and sandbox stay", sessions.clear),
     Command("/compact", "Shorten the context to a digest and the latest steps", sessions.compact),
-    Command("/cancel", "Stop the running action or reply", lambda chat: chat.interrupt(), at_once=True),
+    Command("/cancel", "Stop the running action or reply", lambda chat: chat.inbox.interrupt(), at_once=True),
     Command("/plan", "Toggle plan mode, in which no change is kept", work.plan),
     Command("/build", "Carry out the latest plan", work.build),
     Command("/verify [CMD]", "Run the project's check, or make CMD the check and run it", work.verify),
@@ -76,11 +70,6 @@ COMMANDS = (
 )
 
 
-def is_command(line: str) -> bool:
-    """A message may start with a path, such as /usr/bin/env."""
-    return bool(_COMMAND.fullmatch(line))
-
-
 def find(line: str) -> Command | None:
     name = line.split(maxsplit=1)[0].lower()
     return next((command for command in COMMANDS if command.name == name), None)
@@ -92,7 +81,7 @@ def matching(typed: str) -> list[Command]:
     return sorted(found, key=lambda command: not command.name.startswith(typed.lower()))
 
 
-def run(chat: "Chat", line: str) -> None:
+def run(chat: ChatContext, line: str) -> None:
     name, *argument = line.split(maxsplit=1)
     if not (command := find(line)):
         near = difflib.get_close_matches(name.lower(), [command.name for command in COMMANDS], n=1)

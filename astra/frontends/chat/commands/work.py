@@ -8,16 +8,16 @@ from astra.agent.plan import Plan
 from astra.agent.prompts import prompt
 from astra.errors import UsageError
 from astra.events import Notice
+from astra.frontends.chat.context import ChatContext
 from astra.frontends.chat.events import Report
 from astra.sandbox.network.policy import parse_rule
 
 if TYPE_CHECKING:
     from astra.agent.task import Task
-    from astra.frontends.chat.controller import Chat
     from astra.project.checks.check import Check
 
 
-def plan(chat: "Chat") -> None:
+def plan(chat: ChatContext) -> None:
     chat.active.change(plan=not chat.active.settings.plan)
     if run := chat.active.run:  # This decides whether what background jobs write from now on is kept.
         run.workbench.begin_turn(run.settings)
@@ -25,14 +25,14 @@ def plan(chat: "Chat") -> None:
     chat.emit(Notice(on if chat.active.settings.plan else "Plan mode is off."))
 
 
-def build(chat: "Chat") -> None:
+def build(chat: ChatContext) -> None:
     if not (latest := chat.active.session.state.conversation.plan):
         raise UsageError("There is no plan yet. Turn on /plan, then say what you want.")
     chat.active.change(plan=False)
     chat.request(prompt("build-plan", plan=Plan.model_validate(latest)), "build")
 
 
-def verify(chat: "Chat", command: str = "") -> None:
+def verify(chat: ChatContext, command: str = "") -> None:
     active = chat.active
     with chat.task() as run:
         run.workbench.begin_turn(active.settings.model_copy(update={"verify": command or active.settings.verify}))
@@ -54,7 +54,7 @@ def verify(chat: "Chat", command: str = "") -> None:
     chat.emit(Report(f"The check {'passed' if passed else 'failed'}.{kept}", tone="good" if passed else "bad"))
 
 
-def _run_check(chat: "Chat", task: "Task", check: "Check") -> bool | None:
+def _run_check(chat: ChatContext, task: "Task", check: "Check") -> bool | None:
     """None if it was declined. The model hears the result with the next request."""
     if (
         result := task.show_check(check, chat.cancel, partial(task.execute, check.command, chat.cancel, author="tool"))
@@ -67,13 +67,13 @@ def _run_check(chat: "Chat", task: "Task", check: "Check") -> bool | None:
     return result.returncode == 0
 
 
-def yolo(chat: "Chat") -> None:
+def yolo(chat: ChatContext) -> None:
     chat.active.change(yolo=not chat.active.settings.yolo)
     on = "Commands now run without asking. New hosts and system packages still need your approval."
     chat.emit(Notice(on if chat.active.settings.yolo else "Commands need your approval again."))
 
 
-def allow(chat: "Chat", host: str) -> None:
+def allow(chat: ChatContext, host: str) -> None:
     active, rule = chat.active, parse_rule(host)
     active.change(allow_host=list(dict.fromkeys([*active.settings.allow_host, str(rule)])))
     if run := active.run:

@@ -1,0 +1,122 @@
+"""What a chat's messages and slash commands work with."""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+from astra.base.threads import background, wait_for
+from astra.cancel import Cancel
+from astra.errors import AstraError
+from astra.events import Emit, Event, Notice, Requested, RunStarted, StepFinished
+from astra.frontends.chat.active_session import ActiveSession
+from astra.frontends.chat.changes import ChangePresenter
+from astra.frontends.chat.events import Opened, Report, StatusChanged
+from astra.frontends.chat.inbox import Inbox
+from astra.frontends.chat.turn import Turn, history
+from astra.frontends.chat.user import InteractiveUser
+from astra.models import keys
+from astra.models.endpoint import Endpoint, NoKeyError
+
+if TYPE_CHECKING:
+    from astra.runtime.run import Run
+
+
+@dataclass
+class ChatContext:
+    """The session, the user and the operations that commands share. It knows neither the commands nor the front end."""
+
+    flags: Mapping[str, Any]
+    active: ActiveSession
+    user: InteractiveUser
+    inbox: Inbox
+    emit: Emit
+    is_piped: bool
+    """A pipe is not asked about set-up, since a stray line would be saved as the answer for the workspace."""
+    has_terminal: bool
+    """Whether both input and output are a terminal, as /shell needs."""
+    exit_code: int = 0
+    """The code that the last task would have exited with, had it run unattended."""
+    _presenter: ChangePresenter | None = field(default=None, init=False)
+    """This is set only while a task is running."""
+
+    @property
+    def cancel(self) -> Cancel:
+        return self.inbox.cancel
+
+    def start_run(self) -> "Run":
+        return self.active.start(self._on_run_event, self.user, None if self.is_piped else self.user.confirm)
+
+    def show_session(self) -> None:
+        session = self.active.session
+        self.emit(Opened(session.id, str(self.active.launch.workspace), list(history(session.messages))))
+
+    def warm_up(self) -> None:
+        """Start the sandbox while the user is typing."""
+        self.start_run()
+        if starting := self.active.starting:
+            starting.add_done_callback(self._on_sandbox_started)
+
+    @contextmanager
+    def task(self) -> Iterator["Run"]:
+        """Run a task in the block. Its actions' changes are shown, and its approvals expire when it ends."""
+        run = self.start_run()
+        run.workbench.begin_turn(run.settings)
+        self._presenter = presenter = ChangePresenter(run.workbench, self.emit)
+        try:
+            yield run
+        finally:
+            self._presenter = None
+            self.user.end_task()
+            # The task may have been routed to plan mode. Between tasks, the user's own mode applies to background jobs.
+            run.workbench.begin_turn(run.settings)
+            presenter.wait()
+
+    def request(self, text: str, route: Literal["build"] | None = None) -> None:
+        """Have the agent work on a request, and report how that ended."""
+        try:
+            self._ensure_key()
+            with self.task() as run:
+                turn = Turn(run)
+                self.exit_code = run.request(text, self.cancel, route, self.inbox.take_messages).exit_code
+        except AstraError as error:
+            self.exit_code = error.exit_code
+            raise
+        for event in turn.ending():
+            self.emit(event)
+
+    def ask_for_key(self, endpoint: Endpoint) -> Endpoint | None:
+        """Ask for an API key, check it and store it. Return the endpoint with that key, or None if none was given."""
+        from astra.models import catalog
+
+        if not (key := keys.clean(self.user.secret(f"API key for {endpoint.title}, to check and save", self.cancel))):
+            return None
+        endpoint = replace(endpoint, key=key)
+        wait_for(background(catalog.check_key, endpoint), self.cancel)
+        keys.store(endpoint.base_url, key)
+        self.emit(Notice(f"Saved the key for {endpoint.title} in {keys.location(endpoint.base_url)}."))
+        return endpoint
+
+    def _ensure_key(self) -> None:
+        if (endpoint := self.active.endpoint).lacks_key:
+            if not (with_key := self.ask_for_key(endpoint)):
+                raise NoKeyError(endpoint)
+            self.active.reconnect(with_key)
+
+    def _on_run_event(self, event: Event) -> None:
+        """Pass on the run's events, except for its opening ones: the chat showed the request when it was sent."""
+        if presenter := self._presenter:
+            presenter.before(event)
+        if not isinstance(event, Requested | RunStarted):
+            self.emit(event)
+        if presenter:
+            presenter.after(event)
+        if isinstance(event, StepFinished) and not self.cancel.reason:
+            self.active.measure_window()
+
+    def _on_sandbox_started(self, starting: Future[None]) -> None:
+        # A task that is waiting for the sandbox reports a failed start itself.
+        if (error := starting.exception()) and not (self._presenter or self.active.stopping.reason):
+            self.emit(Report(str(error), tone="bad"))
+        self.emit(StatusChanged())
