@@ -1,4 +1,4 @@
-"""Bringing the agent's commits into the host's repository, as a branch and nothing else."""
+"""Bringing the agent's commits into the user's repository. They become a new branch, and nothing else changes."""
 
 import itertools
 import os
@@ -22,9 +22,10 @@ from astra.workbench.guard.folding import fold
 def bring_back(
     private: PrivateGit, checkout: Checkout, session: str, tip: str, pack: bytes, hidden: Collection[str]
 ) -> str:
-    """Returns the branch. The pack is the sandbox's word, so git checks every object in it.
+    """Add the objects in `pack`, point a branch at `tip`, and return the branch's name.
 
-    `hidden` are the paths in the workspace at which the sandbox has a stand-in for a file of the user's.
+    The pack comes from the sandbox, so git checks every object in it. `hidden` are the paths in the workspace at which
+    the sandbox has a stand-in for a file of the user's.
     """
     if not re.fullmatch(r"[0-9a-f]{40,64}", tip):
         raise GitError("The sandbox named no commit")
@@ -50,7 +51,10 @@ def bring_back(
 
 
 def _refuse_hidden(git: Git, private: PrivateGit, tip: str, hidden: Collection[str]) -> None:
-    """A checkout overwrites an ignored file without asking, also to put a folder in its place or a file above it."""
+    """Raise if checking out `tip` would overwrite a hidden file.
+
+    git replaces an ignored file without asking, also when the commit has a folder at its path or a file above it.
+    """
     if not (real := {fold(path): path for path in private.inside(hidden)}):
         return
     above = {folder: path for path in real.values() for folder in parents_and_self(fold(path))}
@@ -68,7 +72,7 @@ def _refuse_hidden(git: Git, private: PrivateGit, tip: str, hidden: Collection[s
 
 @contextmanager
 def _git_on_export(private: PrivateGit) -> Iterator[Git]:
-    """git that reads the export, and writes its objects to a throwaway folder."""
+    """Give a git that reads the export, and writes new objects to a temporary folder."""
     with tempfile.TemporaryDirectory(prefix="astra-git-") as name:
         objects = Path(name)
         (objects / "info").mkdir()
@@ -77,7 +81,7 @@ def _git_on_export(private: PrivateGit) -> Iterator[Git]:
 
 
 def _graft(git: Git, inner: Git, prefix: str, tip: str) -> str:
-    """Commits that have the workspace as their root become commits of the checkout around it."""
+    """Rewrite commits of the subfolder `prefix` as commits of the whole repository, and return the new tip."""
     git(
         "index-pack",
         "--strict",
@@ -104,7 +108,11 @@ def _graft(git: Git, inner: Git, prefix: str, tip: str) -> str:
 
 @contextmanager
 def _writing(checkout: Checkout) -> Iterator[None]:
-    """Refuse a repository whose folders lead elsewhere, and leave nothing of root's in someone else's."""
+    """Guard a write to the user's repository.
+
+    It is refused if a folder that git would write to is a link. Afterwards, new files of root's go to the repository's
+    owner.
+    """
     in_reftable = read_git_config(checkout.common_dir).get("extensions.refstorage") == "reftable"
     for part in ("objects/pack", "reftable" if in_reftable else "refs/heads/astra"):
         try:

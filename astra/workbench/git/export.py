@@ -1,4 +1,4 @@
-"""What an export says of the user's repository: its refs, HEAD and index, with the objects that they reach."""
+"""Reading the refs, HEAD and index of the user's repository for an export, and adding the objects that they reach."""
 
 import hashlib
 import os
@@ -20,13 +20,16 @@ _MAX_INDEX = 1 << 30
 
 @dataclass
 class Snapshot:
+    """The state of a repository at one moment, apart from its objects."""
+
     files: dict[str, bytes] = field(default_factory=dict)
     """The files of the git directory, by name."""
     index_time: int | None = None
-    """git trusts what the index says of a file only if the index is the younger of the two."""
+    """The index's modification time. git trusts an index entry only if the index is newer than the file."""
 
 
 def snapshot_whole(git: Git, checkout: Checkout, export: Path, cache: Path) -> Snapshot:
+    """Snapshot a repository whose top is in the workspace, and add its objects to the folder `export`."""
     found = _read_index(git, checkout)
     refs = git("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes")
     ids = {name: id for id, _, name in (line.partition(" ") for line in os.fsdecode(refs).split("\n")[:-1])}
@@ -54,7 +57,10 @@ def snapshot_whole(git: Git, checkout: Checkout, export: Path, cache: Path) -> S
 
 
 def snapshot_subfolder(parent: Git, checkout: Checkout, export: Path, cache: Path, prefix: str) -> Snapshot:
-    """No history: one commit with this folder's files, so that `git status` and `git diff` still tell the truth."""
+    """Snapshot a workspace that is the subfolder `prefix` of a larger repository.
+
+    It gets no history, only one commit with the folder's files, so that `git status` and `git diff` are still right.
+    """
     if not (tree := ask(parent, "rev-parse", "-q", "--verify", f"HEAD:{prefix}")):
         return Snapshot()
     with open_cache(cache, parent, checkout) as opened:
@@ -74,7 +80,7 @@ def snapshot_subfolder(parent: Git, checkout: Checkout, export: Path, cache: Pat
 
 
 def ignore_rules(git: Git, checkout: Checkout, prefix: str) -> bytes:
-    """The rules that the working tree does not hold. For a subfolder, they name what the rules above it ignore."""
+    """Return the ignore rules that the workspace's own files lack. For a subfolder, list what outer rules ignore."""
     if not prefix:
         return (paths.read(checkout.common_dir, "info/exclude") or b"") + b"\n"
     listed = git("ls-files", "-zoi", "--exclude-standard", "--directory", "--", f":(literal){prefix}")
@@ -83,7 +89,7 @@ def ignore_rules(git: Git, checkout: Checkout, prefix: str) -> bytes:
 
 
 def patterns(start: str, names: Iterable[str]) -> bytes:
-    """One line for each name: `start`, and then a glob that matches the name."""
+    """Return one line for each name, made of `start` and a glob that matches just that name."""
     globs = (re.sub(rb"[][*?\\ ]", rb"\\\g<0>", os.fsencode(name)).replace(b"\n", b"?") for name in names)
     return b"".join(b"%b%b\n" % (start.encode(), glob) for glob in globs)
 

@@ -1,4 +1,4 @@
-"""The objects of a session's export. The session never loses one, since its private refs may need it."""
+"""Adding objects to a session's export. None is ever removed, since the sandbox's own refs may need it."""
 
 import os
 from contextlib import suppress
@@ -36,7 +36,10 @@ def add_packs(git: Git, export: Path, current: list[Path]) -> None:
 
 
 def add_legacy_objects(reader: ObjectReader, export: Path, tips: set[str], commit: str) -> None:
-    """An export of version 0.1.1 borrowed the user's objects. Give it what remains of those beyond `tips`."""
+    """Migrate an export of version 0.1.1, which read the user's objects in place and had none of its own.
+
+    It gets the objects that its old refs reach and `tips` do not, as far as the user's repository still has them.
+    """
     old = export / "repository"
     if not (old / "astra-head").exists() or packs.packs_in(export / "objects/pack"):
         return

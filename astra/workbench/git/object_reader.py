@@ -1,4 +1,4 @@
-"""Reading the objects that a repository holds itself, and packing a choice of them."""
+"""Reading the objects that a repository holds itself, and packing selected ones."""
 
 import hashlib
 import os
@@ -14,12 +14,16 @@ from astra.base.untrusted.git import Git, GitError
 from astra.workbench.git import packs
 
 _MAX_REUSED = 4
+"""At most this many existing packs are reused whole in one call."""
 _MANY = 2000
-"""From this many objects on, the quicker packer of loose objects is worth its start."""
+"""From this many objects on, `loose_objects.py` saves more time than it takes to start."""
 
 
 class ObjectReader:
-    """`objects` is the repository's own store, `cached` has astra's packs of it, and `work` is an empty folder."""
+    """Lists and packs the objects in `objects`, a repository's own store.
+
+    `cached` is the folder with astra's earlier packs of it, and `work` is an empty folder for temporary files.
+    """
 
     def __init__(self, git: Git, objects: Path, cached: Path, work: Path) -> None:
         self._git = git
@@ -27,11 +31,14 @@ class ObjectReader:
         self._cached = cached
         self._work = work
         self.promised = sorted(path.name for path in objects.glob("pack/*.promisor"))
-        """The packs that a partial clone has fetched. Such a clone may lack any object."""
+        """The packs that a partial clone has fetched. If there are any, missing objects are not an error."""
 
     @cached_property
     def git(self) -> Git:
-        """git with a store that leads to no other repository, be it through alternates or through links."""
+        """A git that sees only this repository's objects, and no other's through alternates or links.
+
+        The first use builds that view of the store in the `work` folder.
+        """
         odd = _run("find", self._objects, "-maxdepth", "2", "!", "-type", "f", "!", "-type", "d")
         for path in map(Path, os.fsdecode(odd).splitlines()):
             if not path.is_relative_to(self._objects / "info"):
@@ -83,7 +90,10 @@ class ObjectReader:
         return [*packs.packs_in(self._cached), *packs.packs_in(self._objects / "pack")]
 
     def _copy(self, pack: Path) -> Path:
-        """A hard link would do, but that the removal of a session changes the modes of all its files."""
+        """Copy one of the user's packs.
+
+        A hard link is unsafe, since removing a session changes the modes of its files.
+        """
         with open(f"{pack}.idx", "rb") as index:
             copy = self._work / f"pack-{hashlib.file_digest(index, 'sha1').hexdigest()}"
         for source, target in zip(packs.files_of(pack), packs.files_of(copy), strict=True):
@@ -91,6 +101,7 @@ class ObjectReader:
         return copy
 
     def _pack_loose(self, ids: set[str]) -> Path | None:
+        """Pack those of `ids` that are small loose objects. Returns None if there are none."""
         draft, program = self._work / "loose", Path(__file__).with_name("loose_objects.py")
         _run(sys.executable, "-I", "-S", program, self._objects, f"{draft}.pack", stdin=packs.lines(ids))
         if not os.path.exists(f"{draft}.pack"):

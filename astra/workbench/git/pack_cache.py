@@ -1,7 +1,8 @@
-"""Packs of just what a repository's refs and index reach, kept for all the sessions of a workspace.
+"""Packs with only the objects that a repository's refs and index reach, shared by all sessions of a workspace.
 
-History is a stack of layers, each with what its tips reach and those beneath it do not. New commits add a layer. When
-a tip becomes unreachable, its layer goes, with those above it. What only the index reaches is packed apart.
+History is a stack of layers. Each has the objects that its tips reach and lower layers lack, and new commits add a
+layer. When a tip becomes unreachable, its layer and those above it are dropped. Objects that only the index reaches are
+in separate packs.
 """
 
 import json
@@ -20,19 +21,20 @@ from astra.workbench.git import packs
 from astra.workbench.git.object_reader import ObjectReader
 
 _MAX_PACKS = 16
-"""Beyond this many, the layers above the first are packed anew as one."""
+"""Beyond this many packs, the layers above the first are packed again as one."""
 
 
 @dataclass
 class _Manifest:
     basis: list[str]
-    """What else decides which objects the tips reach: a shallow clone's ends and a partial clone's packs."""
+    """A shallow clone's boundary and a partial clone's fetched packs. If these change, the cache is rebuilt."""
     tips: list[str] = field(default_factory=list)
     layers: list[tuple[list[str], list[str]]] = field(default_factory=list)
     """The tips and the packs of each layer."""
     index: str = ""
     """Identifies the index that `staged` was packed for."""
     staged: list[str] = field(default_factory=list)
+    """The packs with the objects that only the index reaches."""
 
     @property
     def packs(self) -> list[str]:
@@ -89,7 +91,7 @@ class PackCache:
         self._manifest.tips = sorted(tips)
 
     def _unreachable(self, old: set[str], tips: set[str]) -> set[str]:
-        """Return a set that has each of `old` that `tips` do not reach."""
+        """Return a set that includes each of `old` that `tips` do not reach. If git fails, that is all of `old`."""
         with suppress(GitError):
             if old:
                 revisions = packs.lines([*old, *(f"^{tip}" for tip in tips)])
@@ -106,7 +108,7 @@ class PackCache:
 
 @contextmanager
 def open_cache(folder: Path, git: Git, checkout: Checkout) -> Iterator[PackCache]:
-    """Lock the cache. Its packs may go once the lock is released, so link them before."""
+    """Lock and open the cache. Link the packs that you need inside the block, as they may be removed after it."""
     with locked(folder / "lock"):
         # Each process has a folder of its own, since the git of one that was killed may still be writing.
         work = Path(tempfile.mkdtemp(dir=folder))

@@ -16,19 +16,19 @@ def packs_in(folder: Path) -> list[Path]:
 
 
 def files_of(pack: Path) -> tuple[Path, Path]:
-    """The index comes last, as git takes a pack that has one to be complete."""
+    """Return a pack's two files. The index is last, since git takes a pack that has one to be complete."""
     return Path(f"{pack}.pack"), Path(f"{pack}.idx")
 
 
 def count_of(pack: Path) -> int:
-    """The number of objects in a pack, or 0 if its index is not of version 2."""
+    """Return the number of objects in a pack, or 0 if its index is not of version 2."""
     with open(f"{pack}.idx", "rb") as index:
         header = index.read(_IDS_START)
     return int.from_bytes(header[-4:]) if header.startswith(b"\xfftOc\0\0\0\2") else 0
 
 
 def ids_of(pack: Path, digits: int) -> set[str]:
-    """`digits` is the length of an id in this repository."""
+    """Return the ids of a pack's objects. `digits` is the length of an id in this repository."""
     with open(f"{pack}.idx", "rb") as index:
         index.seek(_IDS_START)
         table = index.read(count_of(pack) * digits // 2).hex()
@@ -36,7 +36,7 @@ def ids_of(pack: Path, digits: int) -> set[str]:
 
 
 def write_pack(git: Git, ids: Iterable[str], folder: Path) -> Path:
-    """Pack these objects. The deltas that they have are kept, and no time goes into finding new ones."""
+    """Pack these objects into `folder`. Existing deltas are reused, and no time is spent on finding new ones."""
     options = ("-q", "--window=0", "--compression=1", "--delta-base-offset")
     name = git("pack-objects", *options, str(folder / "pack"), stdin=lines(ids), timeout=TIMEOUT).decode().strip()
     (folder / f"pack-{name}.rev").unlink(missing_ok=True)

@@ -1,7 +1,8 @@
-"""A git directory of the sandbox's own for each repository, so that the host's is never writable or even seen.
+"""A git directory of the sandbox's own for each repository, so that the user's is never writable or even seen.
 
-The host writes an export, which the sandbox copies. The export's objects are borrowed read-only, as alternates. They
-are only those that the user's refs and index reach, so that stashes and amended commits stay out of sight.
+The host writes an export of the user's repository. The sandbox copies its refs and index, and reads its objects in
+place, as git alternates. It has only the objects that the user's refs and index reach, so stashes and amended commits
+stay out of sight.
 """
 
 import hashlib
@@ -28,41 +29,51 @@ _FOLDERS = ("objects/pack", *(f"repository/{part}" for part in ("objects/info", 
 
 @dataclass(frozen=True)
 class PrivateGit:
+    """Writes the export of one repository, and knows its paths on the host and in the container."""
+
     folder: str
     """The working tree, relative to the workspace."""
     checkout: Checkout | None
+    """The user's repository, or None if its `.git` cannot be trusted. Then the sandbox gets an empty one."""
     workspace: Path
     state: Path
     """The session's own folder."""
     cache: Path
     """A folder that all sessions of this workspace share."""
     uses_gitfile: bool = False
-    """`.git` is a file, as in a worktree or a submodule, so it can only be covered by a file."""
+    """The user's `.git` is a file, as in a worktree or a submodule, so only a file can be mounted over it."""
 
     @property
     def dot_git(self) -> str:
+        """The path of `.git`, relative to the workspace."""
         return f"{self.folder}/.git".lstrip("/")
 
     @property
     def prefix(self) -> str:
-        """Where the workspace lies in a larger checkout, whose objects hold files that are none of its business."""
+        """The workspace's path in a larger repository, or "".
+
+        The sandbox must not see that repository's other files.
+        """
         inner = self.workspace / self.folder
         return inner.relative_to(self.checkout.top).as_posix() if self.checkout and self.checkout.top != inner else ""
 
     @property
     def export_mount(self) -> str:
+        """The export's folder in the container."""
         return f"{EXTRA_MOUNTS}/git/{hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:10]}"
 
     @property
     def git_dir(self) -> str:
+        """The private git directory in the container."""
         return f"{self.export_mount}/dir" if self.uses_gitfile else f"{WORKSPACE}/{self.dot_git}"
 
     @property
     def export(self) -> Path:
+        """The export's folder on the host."""
         return self.state / self.export_mount.removeprefix(f"{EXTRA_MOUNTS}/")
 
     def inside(self, workspace_paths: Iterable[str]) -> list[str]:
-        """Those of the paths that lie in this working tree, made relative to it."""
+        """Return those of the paths that lie in this working tree, made relative to it."""
         start = self.in_workspace("")
         return sorted(path.removeprefix(start) for path in workspace_paths if path.startswith(start))
 
@@ -70,7 +81,9 @@ class PrivateGit:
         return f"{self.folder}/{path}".lstrip("/")
 
     def stamp(self) -> object:
-        """A value that differs whenever the user's HEAD, the tip of their branch or their index may have changed."""
+        """Return a value that differs whenever the user's HEAD, the tip of their branch or their index may have
+        changed.
+        """
         if not self.checkout:
             return None
         own, common = self.checkout.git_dir, self.checkout.common_dir
@@ -81,15 +94,15 @@ class PrivateGit:
         return (*refs, *map(_status, files))
 
     def head(self) -> tuple[str, str]:
-        """The commit and the short name of the branch as of the last `write_export`, each empty if there is none."""
+        """Return the commit and the branch's short name as of the last export. Each is empty if there is none."""
         line = os.fsdecode(paths.read(self.export, "repository/astra-head") or b"")
         _, commit, branch = [*line.rstrip("\n").split(" "), "", ""][:3]
         return commit, branch.removeprefix("refs/heads/")
 
     def write_export(self, ignored: Iterable[str]) -> None:
-        """Describe the host's repository as it is now. `ignored` are paths in the workspace that git must not add.
+        """Export the user's repository as it is now. `ignored` are paths in the workspace that git must not add.
 
-        If the history cannot be given, this raises GitError at the end. The export then keeps the history that it had.
+        If the history cannot be read, the export keeps its old history, the rest is written, and GitError is raised.
         """
         for part in (*_FOLDERS, *(["dir"] if self.uses_gitfile else [])):
             (self.export / part).mkdir(parents=True, exist_ok=True)
@@ -110,9 +123,11 @@ class PrivateGit:
             self._write_history(found)
         self._make_readable()
         if failure:
-            raise GitError(f"The sandbox lacks the git history of {self.workspace / self.folder}. {self._why(failure)}")
+            raise GitError(
+                f"The sandbox lacks the git history of {self.workspace / self.folder}. {self._explain(failure)}"
+            )
 
-    def _why(self, failure: Exception) -> str:
+    def _explain(self, failure: Exception) -> str:
         if self.checkout and paths.read(self.checkout.common_dir, "objects/info/alternates"):
             return f"It borrows objects, and astra follows no alternates: `git repack -a` copies them in. {failure}"
         return str(failure)
@@ -157,7 +172,7 @@ class PrivateGit:
 
 
 def share_git_exports(source_state: Path, target_state: Path) -> None:
-    """Give a fork the exports of its parent. Objects never change, so they are linked where that is possible."""
+    """Give a fork the exports of its parent. Objects never change, so they are hard-linked where that is possible."""
 
     def copy(source: str, target: str) -> None:
         if Path(source).relative_to(source_state / "git").parts[1:2] == ("objects",):

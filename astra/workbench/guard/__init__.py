@@ -1,1 +1,1 @@
-"""Keeping a hostile workspace from reaching the host: what never goes in, and what never comes out unasked."""
+"""The rules that protect the host: which files never go into the sandbox, and which never come out unasked."""

@@ -18,7 +18,10 @@ from astra.workbench.guard.links import destinations
 def held_paths(
     store: Store, work: str, changes: Sequence[Change], listings: Listings, checkouts: Iterable[Checkout]
 ) -> set[str]:
-    """The paths among `changes` to hold. They lead to the tree `work`, and `listings` is of the user's folder."""
+    """Return the paths among `changes` to hold.
+
+    `work` is the tree after the changes, and `listings` the user's folder.
+    """
     protected = _protected(listings.root, listings, checkouts)
     # A link with a credential's name is what hides its target, so the links on the way to that are held too.
     hiding = (link for link in listings.links() if is_credential_path(link))
@@ -27,7 +30,7 @@ def held_paths(
     repositories: dict[str, bool] = {}
 
     def is_in_a_git_directory(path: str) -> bool:
-        """The agent could complete one from what it makes and what the user has, so the names of both count."""
+        """Count the names on both sides, since the agent's files and the user's could together form a git directory."""
         for part in parents_and_self(path):
             if fold(part.rpartition("/")[2]) in names.GIT_DIRECTORY_PARTS:
                 if (prefix := parent_of(f"{part}/")) not in repositories:
@@ -43,21 +46,21 @@ def held_paths(
             return True
         if folded in on_the_way and any(entry and entry.is_link for entry in (change.before, change.after)):
             return True
-        # A new marker would have later sessions take the user's folder for a cache.
+        # A new marker such as `CACHEDIR.TAG` would make later sessions take the user's folder for a cache.
         return not change.before and caches.is_marker(path.rpartition("/")[2])
 
     return with_dependants(changes, {change.path for change in changes if is_held(change)})
 
 
 def with_dependants(changes: Sequence[Change], held: Set[str]) -> set[str]:
-    """Add what cannot come out without those paths: all beneath one, and the removal of a folder above one."""
+    """Add to `held` the changes that depend on it: those beneath a held path, and removals of folders above one."""
     above = {part for path in held for part in parents_and_self(path)[:-1]}
     removed = {c.path for c in changes if c.path in above and not (c.after and c.after.is_folder)}
     return removed | {change.path for change in changes if is_within(change.path, held)}
 
 
 def _protected(workspace: Path, listings: Listings, checkouts: Iterable[Checkout]) -> set[str]:
-    """What git's settings name, and all that a protected link leads to, as folded paths."""
+    """Return the folded paths that git's config names, and all the paths that a protected link leads to."""
     configured = {path for checkout in checkouts for path in configured_paths(checkout, workspace)}
     protected = {fold(form) for path in configured for form in (path, *destinations(workspace, path))}
     links = listings.links()

@@ -8,12 +8,19 @@ from astra.storage.trees.stamps import unpack
 from astra.workbench.guard.index import Index
 
 BUDGET = 2 << 30
+"""The most bytes of untracked data that are copied into the sandbox."""
 _LEAST_WEIGHT = 4 << 10
 """A small file takes a whole block. Counting that bounds the number of files too."""
 _WORTH_NAMING = 1 << 20
+"""A file of at least this size may be omitted by itself from an untracked folder."""
 
 
 class _Item(NamedTuple):
+    """A file or an untracked folder that could be omitted.
+
+    `parts` are the items in it that could be omitted instead.
+    """
+
     weight: int
     path: str
     parts: list["_Item"]
@@ -22,12 +29,12 @@ class _Item(NamedTuple):
 class Budget:
     def __init__(self, listings: Listings, index: Index) -> None:
         self.omitted: set[str] = set()
-        """The untracked files and folders that did not fit. What has been omitted stays so."""
+        """The untracked files and folders that did not fit. A path stays omitted even if room comes free."""
         self._listings, self._index = listings, index
         self._weights: dict[str, int] = {}
 
     def update(self, changed: Iterable[str]) -> bool:
-        """Weigh these folders again, and say whether more had to be omitted."""
+        """Measure the folders with these prefixes again, and return whether more data had to be omitted."""
         self._weigh(changed)
         excess = sum(self._weights.values()) - BUDGET
         if excess <= 0:
@@ -49,25 +56,25 @@ class Budget:
                     yield prefix + name, max(unpack(listing.stamps[name]).size, _LEAST_WEIGHT)
 
     def _items(self, prefix: str) -> list[_Item]:
-        """A folder with no tracked file is one load. Any other is only as many loads as it holds."""
+        """Return the items under `prefix`. A folder with no tracked file is one item, and any other is split up."""
         listing = self._listings.folders.get(prefix)
         if not listing:
             return []
-        parts = [load for name in listing.folders for load in self._items(f"{prefix}{name}/")]
+        parts = [item for name in listing.folders for item in self._items(f"{prefix}{name}/")]
         files = [_Item(weight, path, []) for path, weight in self._files(prefix)]
         if not prefix or self._index.has_folder(prefix):
             return parts + files
-        large = [load for load in files if load.weight >= _WORTH_NAMING]
-        return [_Item(sum(load.weight for load in parts + files), prefix[:-1], parts + large)]
+        large = [item for item in files if item.weight >= _WORTH_NAMING]
+        return [_Item(sum(item.weight for item in parts + files), prefix[:-1], parts + large)]
 
 
-def _pick_to_omit(loads: list[_Item], excess: int) -> Iterator[str]:
-    """Few paths that together weigh `excess`: the heaviest first, and only a part of one where a part will do."""
-    for load in sorted(loads, reverse=True):
+def _pick_to_omit(items: list[_Item], excess: int) -> Iterator[str]:
+    """Yield few paths that together weigh `excess`: the heaviest first, and only a part of one if that is enough."""
+    for item in sorted(items, reverse=True):
         if excess <= 0:
             return
-        if load.parts and max(load.parts).weight >= excess:
-            yield from _pick_to_omit(load.parts, excess)
+        if item.parts and max(item.parts).weight >= excess:
+            yield from _pick_to_omit(item.parts, excess)
             return
-        yield load.path
-        excess -= load.weight
+        yield item.path
+        excess -= item.weight

@@ -1,7 +1,7 @@
-"""Knowing a dependency or cache folder by evidence. A name that people also use, such as `target`, is none.
+"""Recognising dependency and cache folders. A common name such as `target` counts only beside its tool's manifest.
 
-Each side has its own such folders. The sandbox's dependencies are kept with the session. Its caches are not, since a
-tool can make them again, and would trust them wrongly if they came back with new times.
+These folders are never synced, so each side has its own. The sandbox's dependencies are stored with the session. Its
+caches are not, since a tool can make them again, and would trust them wrongly if they came back with new times.
 """
 
 from collections.abc import Container
@@ -37,14 +37,17 @@ _FOLDED_MARKERS = frozenset(map(fold, _MARKERS))
 
 
 def kind_by_name(name: str, siblings: Container[str]) -> Kind | None:
+    """Judge a folder by its name and by the names of the files beside it."""
     if found := _BESIDE_MANIFEST.get(name := fold(name)):
         return found[0] if any(manifest in siblings for manifest in found[1]) else None
     return _TOOL_FOLDERS.get(name)
 
 
 def kind_by_content(names: Container[str]) -> Kind | None:
+    """Judge a folder by the names in it."""
     return next((kind for marker, kind in _MARKERS.items() if marker in names), None)
 
 
 def is_marker(name: str) -> bool:
+    """Whether a file with this name makes the folder around it count as a dependency or cache folder."""
     return fold(name) in _FOLDED_MARKERS

@@ -13,7 +13,7 @@ _HOOK_PREFIXES = ("pre-", "post-", "commit-", "prepare-", "applypatch-", "refere
 
 
 def configured_paths(checkout: Checkout, workspace: Path) -> set[str]:
-    """They need not exist. Each comes both as it is named and with links resolved."""
+    """Return those paths, whether or not they exist. Each comes both as it is named and with its links resolved."""
     found = set()
     for path in _named(checkout):
         for form in (Path(os.path.normpath(path)), Path(os.path.realpath(path))):
@@ -23,6 +23,7 @@ def configured_paths(checkout: Checkout, workspace: Path) -> set[str]:
 
 
 def _named(checkout: Checkout) -> Iterator[Path]:
+    """Yield the hooks, the included config files, the filesystem monitor and the config files of hook managers."""
     hooks = checkout.common_dir / "hooks"
     own = paths.read(checkout.common_dir, "config") or b""
     for key, value in (*git_config_entries("--global"), *git_config_entries("--file", "-", "--no-includes", text=own)):

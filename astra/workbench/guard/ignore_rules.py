@@ -14,11 +14,14 @@ from astra.storage.trees.scratch import scratch_git
 from astra.storage.trees.store import Store
 
 _PROBE = "astra-probe"
-"""git reports it as a failure if no path is ignored, so this one always is."""
+"""A path that is always ignored and always asked about, since `git check-ignore` fails if nothing matches."""
 
 
 def rules_of(store: Store, files: Iterable[tuple[str, Entry]], excludes: Mapping[str, bytes]) -> dict[str, bytes]:
-    """By folder. `excludes` has each repository's `info/exclude`, which its `.gitignore` files override."""
+    """Collect the ignore rules by folder.
+
+    `excludes` has each repository's `info/exclude`, which `.gitignore` overrides.
+    """
     rules = dict(excludes)
     for path, entry in files:
         folder, _, name = path.rpartition("/")
@@ -28,7 +31,7 @@ def rules_of(store: Store, files: Iterable[tuple[str, Entry]], excludes: Mapping
 
 
 def ignored(candidates: Iterable[tuple[str, Entry]], rules: Mapping[str, bytes], workspace: Path) -> set[str]:
-    """By `rules`, and those from above them: the user's own, and those of the checkout that holds `workspace`."""
+    """Return the ignored candidates, going by `rules`, the user's global rules and those of an enclosing repository."""
     checkout = find_checkout(workspace) if workspace.is_dir() else None
     top = checkout.top if checkout else workspace
     inside = "".join(f"{name}/" for name in workspace.relative_to(top).parts)
@@ -42,10 +45,12 @@ def ignored(candidates: Iterable[tuple[str, Entry]], rules: Mapping[str, bytes],
 
 
 def ignored_by(candidates: Iterable[tuple[str, Entry]], rules: Mapping[str, bytes]) -> set[str]:
+    """Return the candidates that `rules` alone ignore."""
     return _matching(candidates, rules.items(), "")
 
 
 def _matching(candidates: Iterable[tuple[str, Entry]], layers: Iterable[tuple[str, bytes]], inside: str) -> set[str]:
+    """Write each folder's rules into a temporary repository and ask git. `inside` is the workspace's prefix there."""
     asked = {f"./top/{inside}{path}{'/' * entry.is_folder}": path for path, entry in candidates}
     with scratch_git() as git:
         (git.work_tree / ".gitignore").write_text(f"/{_PROBE}\n")

@@ -11,20 +11,23 @@ from astra.storage.trees.listings import parent_of
 from astra.storage.trees.stamps import stamp
 
 _Names = dict[str, set[str]]
-"""The names of the tracked files, by the prefix of their folder. Each folder above one is there too."""
+"""The names of the tracked files, by the prefix of their folder. Every folder above a tracked file has a key."""
 
 
 class Index:
-    """A path goes by the index of the nearest repository above it. Each index is read when it is first needed."""
+    """Says whether a path is tracked, going by the nearest repository above it. Each index is read on first use."""
 
     def __init__(self, workspace: Path) -> None:
         self.checkouts: dict[str, Checkout | None] = {}
-        """By prefix. It is None where there is a `.git` that is not to be believed."""
+        """The repositories by prefix. A value is None where there is a `.git` that cannot be trusted."""
         self._workspace = workspace
         self._read: dict[str, tuple[bytes, _Names]] = {}
 
     def note(self, prefix: str, *, has_git: bool) -> None:
-        """Call for each folder that is listed. The workspace itself may lie in a repository further up."""
+        """Record whether a folder is the top of a repository. Call this for each folder that is listed.
+
+        The workspace itself may lie in a repository further up.
+        """
         if has_git or not prefix:
             folder = self._workspace / prefix
             found = self.checkouts.get(prefix) if has_git else None
@@ -35,7 +38,9 @@ class Index:
         self.checkouts.pop(prefix, None)
 
     def refresh(self, folders: Set[str]) -> set[str]:
-        """Forget the repositories that are no longer among `folders`. Returns the prefixes whose answers changed."""
+        """Forget the repositories that are no longer among `folders`, and return the prefixes whose tracked files
+        changed.
+        """
         self.checkouts = {prefix: found for prefix, found in self.checkouts.items() if prefix in folders}
         changed: set[str] = set()
         for top in self._read.keys() | self.checkouts.keys():
@@ -50,7 +55,7 @@ class Index:
         return self._names(self._top(prefix)).get(prefix, frozenset())
 
     def has_folder(self, prefix: str) -> bool:
-        """Whether a tracked file lies anywhere beneath."""
+        """Whether a tracked file lies anywhere under `prefix`."""
         return prefix in self._names(self._top(prefix))
 
     def has_file(self, path: str) -> bool:

@@ -11,7 +11,7 @@ _MAX_HOPS = 40
 
 
 def destinations(workspace: Path, path: str) -> set[str]:
-    """Each path in the workspace that `path` stands for on the way to its end. They need not exist."""
+    """Return each path in the workspace that `path` becomes as its links are resolved in turn. They need not exist."""
     forms = [*_hops(workspace, path), os.path.relpath(os.path.realpath(workspace / path), workspace)]
     return {form for form in forms if form not in (path, ".", "..") and not form.startswith("../")}
 

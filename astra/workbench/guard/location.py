@@ -7,7 +7,7 @@ from astra.errors import UsageError
 
 
 def check_workspace(folder: Path, home: Path) -> Path:
-    """The resolved path, if a sandbox may be given it."""
+    """Return the folder's resolved path, or raise UsageError if it must not be given to a sandbox."""
     workspace = Path(os.path.realpath(folder.expanduser()))
     if not workspace.is_dir():
         raise UsageError(f"The workspace {folder} is not a folder. Name one that exists with -C.")

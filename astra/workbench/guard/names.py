@@ -1,4 +1,4 @@
-"""Names that mean something to programs on the host. They are compared folded, as some filesystems compare them."""
+"""Names that programs on the host treat specially. Letter case and Unicode form are ignored, as on some filesystems."""
 
 import re
 from collections.abc import Iterable
@@ -23,17 +23,17 @@ _AUTO_RUN_PATTERN = re.compile(
 GIT_DIRECTORY_PARTS = frozenset(
     {"head", "objects", "refs", "config", "config.worktree", "hooks", "commondir", "rebase-merge", "sequencer"}
 )
-"""What makes git take a folder for a repository, and what it then obeys."""
+"""The names that make git take a folder for a repository, and those of the files that it then obeys."""
 
 
 def is_auto_run_path(path: str) -> bool:
-    """Whether it is, or lies in, something that a program on the host acts on unasked."""
+    """Whether `path` is, or lies in, something that a program on the host acts on unasked."""
     folded = fold(path)
     return not _AUTO_RUN.isdisjoint(folded.split("/")) or bool(_AUTO_RUN_PATTERN.search(folded))
 
 
 def is_git(name: str) -> bool:
-    """NTFS also knows `.git` by its short name."""
+    """Whether `name` means `.git`, which NTFS also knows by its short name."""
     return fold(name) in (".git", "git~1")
 
 
@@ -42,11 +42,11 @@ def is_git_path(path: str) -> bool:
 
 
 def is_env_path(path: str) -> bool:
-    """Whether any name in it starts with `.env`."""
+    """Whether any component of `path` starts with `.env`."""
     return "/.env" in fold(f"/{path}")
 
 
 def is_git_directory(names: Iterable[str]) -> bool:
-    """git takes any folder with these names in it for a repository, and obeys the config there."""
+    """Whether git would take a folder with these names in it for a repository, and obey the config there."""
     folded = set(map(fold, names))
     return "head" in folded and ("commondir" in folded or {"objects", "refs"} <= folded)

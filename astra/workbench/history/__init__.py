@@ -1,1 +1,1 @@
-"""What a session did, step by step: recording it, showing it, taking it back and passing it on."""
+"""A session's checkpoints: recording them, turning them into patches, forking from them and dropping old ones."""

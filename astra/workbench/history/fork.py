@@ -1,4 +1,4 @@
-"""A new session that starts as another one was after some step."""
+"""Making a new session from another one's state after some step."""
 
 from astra.info import Info
 from astra.sandbox.spec import SessionIdentity
@@ -11,7 +11,10 @@ from astra.workbench.history.timeline import Checkpoint, Sides, Timeline
 
 
 def duplicate(sessions: SessionStore, timeline: Timeline, identity: SessionIdentity) -> Timeline:
-    """The same conversation and checkpoints under a new id. Its copy and container are made when it is first run."""
+    """Copy a session's conversation and checkpoints under a new id.
+
+    Its files and container are made on its first run.
+    """
     source, session = timeline.session, sessions.new(None)
     session.header = source.header.model_copy(update={"id": session.id, "created": session.header.created}, deep=True)
     state = session.state
@@ -26,10 +29,10 @@ def duplicate(sessions: SessionStore, timeline: Timeline, identity: SessionIdent
 
 
 def truncate_to_step(timeline: Timeline, step: int, length: int, sides: Sides) -> None:
-    """Forget all that came after a step, and the messages past the first `length`. No file is touched."""
+    """Forget everything after `step`, and the messages past the first `length`. No file is touched."""
     session, kept = timeline.session, timeline.until(step)
     spent, state = session.info, session.state
-    # The money was spent all the same.
+    # The dropped steps still count towards the cost and the usage.
     fields = spent.model_dump(include={"mode", "task", "model", "n_calls", "elapsed_seconds", "tokens", "cost"})
     session.header.info = Info.model_validate(fields | {"n_steps": step})
     if state.conversation.task and state.conversation.task.after_step > step:
@@ -47,7 +50,7 @@ def truncate_to_step(timeline: Timeline, step: int, length: int, sides: Sides) -
 
 
 def sides_at(timeline: Timeline, checkpoints: list[Checkpoint]) -> Sides:
-    """The copy as of the last of these checkpoints, and a user's folder that is in step with it."""
+    """Return the sides as of the last of these checkpoints, assuming that the user's folder was fully synced then."""
     store, owner, last = timeline.trees, timeline.session.id, checkpoints[-1]
     after = last.after
     if not last.sandbox:  # Version 0.1 kept an entry without content for each file that it could not record.
@@ -58,9 +61,10 @@ def sides_at(timeline: Timeline, checkpoints: list[Checkpoint]) -> Sides:
 
 
 def base_of_fork(parent: Timeline, work: str, later: list[Checkpoint]) -> str:
-    """What the user's folder has of a parent whose changes come out, if the fork starts from the tree `work`.
+    """Return the `base` tree for a fork that starts from the tree `work`, of a parent that syncs its changes out.
 
-    Applying the fork then takes back the parent's `later` steps, and keeps what the user did meanwhile.
+    That is `work` plus what the parent's `later` checkpoints wrote to the user's folder. Applying the fork then takes
+    back those later steps, and keeps what the user did meanwhile.
     """
     store, owner, sides = parent.trees, parent.session.id, parent.sides
     came_out = [change for change in parent.changes(later) if change.recorded and not git_folder(change.path)]

@@ -13,20 +13,23 @@ from astra.workbench.history.timeline import Timeline
 
 
 def patch_of(timeline: Timeline, changes: Sequence[Change] | None = None) -> Iterator[bytes]:
-    """A patch for `git apply`, without what git ignores, and without what has been held back from the host."""
+    """Yield a patch for `git apply`, without the files that git ignores and the changes that are held back."""
     changes = timeline.changes(timeline.checkpoints) if changes is None else changes
     left_out = ignored(timeline, changes) | held(timeline)
     return patch(timeline.trees, (change for change in changes if change.path not in left_out))
 
 
 def held(timeline: Timeline) -> set[str]:
-    """The paths that wait for `astra apply`, in a session whose other changes come out by themselves."""
+    """Return the paths that are held back until `astra apply`.
+
+    With `--copy` all changes wait, so none counts as held.
+    """
     sides, is_closed = timeline.sides, timeline.session.header.options.get("on_copy")
     return set() if is_closed else {change.path for change in between(timeline.trees, sides.base, sides.work)}
 
 
 def ignored(timeline: Timeline, changes: Sequence[Change]) -> set[str]:
-    """The untracked files among `changes` that the project's rules, as they are now, or the user's own ignore."""
+    """Return the untracked files among `changes` that the project's present rules, or the user's own, ignore."""
     files = [
         (change.path, entry) for change in changes if not change.is_folder and (entry := change.after or change.before)
     ]

@@ -1,4 +1,4 @@
-"""Files that the user asked astra to write, which may well lie in the workspace."""
+"""Files that the user asked astra to write, such as a patch or a trajectory. They may lie in the workspace."""
 
 import os
 from collections.abc import Iterable
@@ -12,14 +12,18 @@ DRAFT = ".astra-draft"
 
 
 class OutputFile:
-    """In the workspace, no link on the way to it is followed: the repository or the agent may have put one there."""
+    """A file that is replaced in one step. Creating this object checks that the file can be written.
+
+    Inside the workspace no link on the way to it is followed, since the repository or the agent may have put one there.
+    """
 
     def __init__(self, path: Path, workspace: Path) -> None:
         self.path = path = Path(os.path.abspath(path.expanduser()))
         top = next((folder for folder in reversed(path.parents) if folder.resolve().is_relative_to(workspace)), None)
         self.inside = (top.resolve() / path.relative_to(top)).relative_to(workspace).as_posix() if top else None
+        """The file's path relative to the workspace, or None if it lies outside."""
         self.is_stream = not top and path.exists() and not (path.is_file() or path.is_dir())
-        """It is something like /dev/stdout, which can be written once and must not be replaced."""
+        """Whether it is a device or a pipe, such as /dev/stdout, which can be written once and must not be replaced."""
         real = path.resolve()
         self._root, self._relative = (workspace, self.inside) if self.inside else (real.parent, real.name)
         if not self.is_stream:
@@ -40,6 +44,7 @@ class OutputFile:
             raise UsageError(f"Cannot write {self.path}: {error.strerror}. Choose another place.") from error
 
     def _replace(self, pieces: Iterable[bytes], keep: bool) -> None:
+        """Write a draft beside the file. With `keep` the draft replaces the file, and otherwise it was only a trial."""
         *parents, name = self._relative.split("/")
         self._root.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
@@ -63,5 +68,5 @@ class OutputFile:
 
     @property
     def paths_inside(self) -> list[str]:
-        """The paths that must not cross, so that astra's own output is in no patch."""
+        """The paths that must never be synced, so that astra's own output appears in no patch."""
         return [self.inside, self.inside + DRAFT] if self.inside else []

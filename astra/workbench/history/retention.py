@@ -5,6 +5,7 @@ from astra.workbench.history.timeline import Checkpoint, Timeline
 
 
 def thin(timeline: Timeline) -> None:
+    """Merge neighbouring checkpoints after the start, and squash their container deltas into one."""
     session, trees = timeline.session, timeline.trees
     start = [checkpoint for checkpoint in timeline.checkpoints if checkpoint.step == 0]
     joined: list[Checkpoint] = []

@@ -16,7 +16,7 @@ from astra.storage.trees.rules import parents_and_self
 from astra.storage.trees.store import Store
 
 JOURNAL = "journal"
-"""The kind of the session's entry that notes a write which has not been finished."""
+"""The kind of session entry that describes an unfinished write to the user's folder."""
 Author = Literal["agent", "tool", "plan"]
 """Who is at work in the sandbox. `tool` is set-up or astra's own check, and `plan` is the agent in plan mode."""
 
@@ -27,49 +27,56 @@ class ContainerDelta(Record):
     base: str
     """The id of the image that the first delta applies to."""
     cached_setup: str | None = Field(default=None, alias="seed")
-    """The cached setup that the sandbox stood on."""
+    """The cached setup that the sandbox was started from."""
     written: str | None = None
     deleted: str | None = None
     size: int = 0
     whole: bool = False
-    """It applies to the image directly, and earlier deltas are not needed."""
+    """The delta applies to the image directly, so earlier deltas are not needed."""
     lost: bool = False
-    """It could not be taken, so later states cannot be rebuilt until there is a whole one."""
+    """The delta could not be taken, so later states cannot be rebuilt until there is a whole one."""
 
 
 class Checkpoint(Record):
-    """From `before` to `after` is the agent's doing. From one checkpoint to the next is the user's."""
+    """The project's files before and after a step, as trees.
+
+    The difference between `before` and `after` is the agent's work. The difference between one checkpoint's `after` and
+    the next one's `before` is the user's.
+    """
 
     step: int
     before: str
     after: str
     sandbox: str | None = None
-    """`after`, with the files that only the sandbox has. Version 0.1 kept those in volumes, and has none."""
+    """The tree `after` plus the files that only the sandbox has. Version 0.1 kept those in volumes, and stored None."""
     kind: Literal["step", "undo"] = "step"
     background: bool = False
-    """It was taken between actions, so its changes are those of background jobs."""
+    """The checkpoint was taken between actions, so its changes are those of background jobs."""
     delta: ContainerDelta | None = Field(default=None, alias="patch")
     base: str | None = None
-    """For an undo, the part of `before` that the user's folder had. The rest was held back."""
+    """For an undo, the tree that the user's folder had. Where it differs from `before`, a change was held back."""
 
 
 class Sides(Record):
-    """Where the user's folder and the session's copy stand. It is a value: each change makes a new one."""
+    """The state of the sync between its two sides, the user's folder and the session's copy.
+
+    Treat it as immutable, and use `replace` to get a changed one.
+    """
 
     base: str = EMPTY
-    """What the two last agreed on. The user's changes are counted from here, and so are those waiting to come out."""
+    """The tree that both sides last agreed on, which is the base of each three-way merge."""
     work: str = EMPTY
-    """The part of the copy that is the project's. Checkpoints are taken of this."""
+    """The project's files in the copy. Checkpoints are taken of this tree."""
     sandbox: str = EMPTY
-    """The whole copy, with its dependencies, git directories, stand-ins and what only set-up or a check wrote."""
+    """The whole copy: `work` plus dependencies, git directories, stand-ins and what only set-up or a check wrote."""
     hidden: list[str] = []
     """The paths at which the copy has an empty stand-in for a file of the user's."""
     clashes: list[Any] = []
-    """The agent's changes that were set aside."""
+    """The agent's changes that clashed with the user's and were taken out, as stored. `set_aside` parses them."""
     unresolved: list[str] = []
-    """The paths of those that the agent has not changed again, and that have not yet ended a run."""
+    """The paths of the clashes that the agent has not redone, and that no end of a turn has reported yet."""
     author: Author = "agent"
-    """Whose the changes in the copy are that have not been recorded yet."""
+    """Who made the changes in the copy that have not been recorded yet."""
 
     def replace(self, **fields: object) -> "Sides":
         return self.model_copy(update=fields)
@@ -80,11 +87,14 @@ class Sides(Record):
 
     @property
     def ids(self) -> set[str]:
+        """The ids of the stored objects that must be kept for these sides."""
         entries = (entry for change in self.set_aside for entry in (change.before, change.after) if entry)
         return {self.base, self.work, self.sandbox, *(entry.id for entry in entries)}
 
 
 class Timeline:
+    """Reads and stores a session's checkpoints and its `Sides`."""
+
     def __init__(self, session: Session, trees: Store) -> None:
         self.session = session
         self.trees = trees
@@ -92,17 +102,21 @@ class Timeline:
         stored = session.entries("sides")
         self.sides = Sides.model_validate(stored[0]) if stored else Sides()
         self.has_sides = bool(stored)
+        """This is False before the session's first sync, and for a session of version 0.1 that is not migrated yet."""
         self._agents: set[str] | None = None
 
     @property
     def agents_paths(self) -> set[str]:
-        """The paths that differ now because of the agent."""
+        """The paths at which the agent's changes, taken together, make a difference."""
         if self._agents is None:
             self._agents = {change.path for change in self.changes(self.checkpoints)}
         return self._agents
 
     def advance(self, sides: Sides, checkpoint: Checkpoint | None = None) -> None:
-        """Store both or neither. Background checkpoints in a row become one, as a job may write all day."""
+        """Store the new sides and a checkpoint in one transaction.
+
+        Background checkpoints in a row are merged into one, since a job may write all day.
+        """
         kept, last = len(self.checkpoints), self.checkpoints[-1] if self.checkpoints else None
         if checkpoint and last and (before := self._merged_before(last, checkpoint)):
             kept, checkpoint = kept - 1, checkpoint.model_copy(update={"before": before})
@@ -115,22 +129,29 @@ class Timeline:
             self.checkpoints, self._agents = [*self.checkpoints[:kept], checkpoint], None
 
     def replace(self, checkpoints: list[Checkpoint], sides: Sides) -> None:
-        """Make these the session's own. The caller has pinned what they name, with `pin`."""
+        """Replace all the checkpoints and the sides. The caller must first keep their trees with `pin`."""
         with self.session.together():
             self.session.write("sides", 0, sides)
             self.session.write("checkpoint", 0, *checkpoints)
         self.checkpoints, self.sides, self.has_sides, self._agents = checkpoints, sides, True, None
 
     def pin(self, checkpoints: Iterable[Checkpoint], sides: Sides) -> None:
+        """Keep the garbage collector from removing what these checkpoints and sides refer to."""
         self.trees.pin(self.session.id, *referenced_ids(checkpoints), *sides.ids)
 
     def release_unused_trees(self, *in_use: str) -> None:
-        """Let go of the trees that were only passed through on the way here. An unfinished write needs its own."""
+        """Unpin all that no checkpoint, side or tree in `in_use` needs.
+
+        This does nothing while a write is unfinished.
+        """
         if not self.session.entries(JOURNAL):
             self.trees.keep_only(self.session.id, referenced_ids(self.checkpoints) | self.sides.ids | set(in_use))
 
     def until(self, step: int | None) -> list[Checkpoint]:
-        """The checkpoints up to just after a step, or all of them."""
+        """Return the checkpoints up to just after `step`, or all for None.
+
+        Raises UsageError if that state is not stored.
+        """
         session, last = self.session.id, self.session.info.n_steps
         if not self.checkpoints:
             raise UsageError(f"Session {session} has no checkpoints, as it has not run in a sandbox yet.")
@@ -144,11 +165,15 @@ class Timeline:
         return kept[: next((at for at in trailing_undos(kept) if kept[at].step == step), None)]
 
     def changes(self, checkpoints: Iterable[Checkpoint]) -> list[Change]:
-        """What the agent's part of these checkpoints adds up to."""
+        """Return the net effect of the agent's changes in these checkpoints."""
         return changes.net(self.trees, ((checkpoint.before, checkpoint.after) for checkpoint in checkpoints))
 
     def _merged_before(self, last: Checkpoint, new: Checkpoint) -> str | None:
-        """The `before` of one checkpoint that stands for both, if the user has left the jobs' files alone between."""
+        """Return the `before` tree for one checkpoint that replaces both, or None if they cannot be merged.
+
+        Only background checkpoints of one step can be, and only if the user has not touched the jobs' files between
+        them.
+        """
         if not (last.background and new.background and last.step == new.step) or last.delta:
             return None
         users = changes.between(self.trees, last.after, new.before)
@@ -163,7 +188,10 @@ class Timeline:
 
 
 def trailing_undos(checkpoints: list[Checkpoint]) -> list[int]:
-    """The positions of the undos since an action last changed a file. An action has a later step than they have."""
+    """Return the positions of the undos since an action last changed a file.
+
+    A checkpoint counts as an action's only if its step is later than the last undo's.
+    """
     found: list[int] = []
     for at, checkpoint in enumerate(checkpoints):
         is_from_action = found and checkpoint.step > checkpoints[found[-1]].step and not checkpoint.background
@@ -175,6 +203,7 @@ def trailing_undos(checkpoints: list[Checkpoint]) -> list[int]:
 
 
 def referenced_ids(checkpoints: Iterable[Checkpoint]) -> set[str]:
+    """Return the ids of the trees and the delta streams that these checkpoints refer to."""
     named: set[str | None] = set()
     for checkpoint in checkpoints:
         named |= {checkpoint.before, checkpoint.after, checkpoint.sandbox, checkpoint.base}

@@ -13,7 +13,7 @@ from astra.workbench.workspace.folder import UserFolder
 
 
 def project_changes(changes: Sequence[Change], timeline: Timeline, user_folder: UserFolder, copy: Copy) -> list[Change]:
-    """All but the changes to git directories, dependency folders, stand-ins and paths that never cross."""
+    """Drop the changes to git directories, dependency folders, stand-ins and other paths that are never synced."""
     hidden = set(timeline.sides.hidden)
     moved_away = {c.path.rpartition("/")[2] for c in changes if c.path in hidden and not c.after}
 
@@ -34,14 +34,14 @@ def project_changes(changes: Sequence[Change], timeline: Timeline, user_folder: 
 
 
 def rewritten_by_products(timeline: Timeline, copy: Copy) -> list[Change]:
-    """The by-products that the agent has just written too, though with the same bytes."""
+    """Return the by-products that the agent has just written again with the same bytes, which makes them its work."""
     find, sides = timeline.trees.find, timeline.sides
     found = ((path, find(sides.work, path), find(copy.tree, path)) for path in sorted(copy.rewritten))
     return [Change(path, old, new) for path, old, new in found if new and old != new == find(sides.sandbox, path)]
 
 
 def without_by_products(changes: Sequence[Change], timeline: Timeline, user_folder: UserFolder) -> list[Change]:
-    """Of what set-up or a check did, only the changes to files that are tracked, or that the agent changed too."""
+    """Keep only those changes of a set-up or a check that are to tracked files, or to files that the agent changed."""
     files = (change for change in changes if not change.is_folder)
     return [
         change for change in files if user_folder.index.has_file(change.path) or change.path in timeline.agents_paths

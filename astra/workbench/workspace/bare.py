@@ -1,4 +1,4 @@
-"""A workspace with nothing of the host's in it."""
+"""A workspace that has no files from the host."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from astra.workbench.workspace.interface import Workspace
 
 
 class BareWorkspace(Workspace):
-    """/workspace is an empty volume, of which nothing is recorded. `folder` only says which disk to watch."""
+    """Gives the container an empty volume, and records nothing. `folder` only says which disk to watch for space."""
 
     is_checkpointed = False
 

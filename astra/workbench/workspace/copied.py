@@ -30,11 +30,15 @@ from astra.workbench.workspace.slots import Slot
 from astra.workbench.workspace.volume import Volume
 
 _ROUNDS = 3
-"""How often a sync is tried again at once, if the user saves a file just as it is to be replaced."""
+"""How many times a sync is tried in a row, if the user saves a file just as it is about to be replaced."""
 
 
 class CopiedWorkspace(HostWorkspace):
-    """`--copy` closes the way out. A fork or a batch task is `detached`, which closes the way in too."""
+    """Syncs the copy with the user's folder.
+
+    With `--copy`, the agent's changes stay in the copy until `astra apply`. A fork or a batch task is also `detached`,
+    so the user's changes do not go in either.
+    """
 
     def __init__(self, timeline: Timeline, identity: SessionIdentity, emit: Emit) -> None:
         super().__init__(timeline, identity, emit)
@@ -46,9 +50,12 @@ class CopiedWorkspace(HostWorkspace):
         self._volume: Volume | None = None
         self._user = (0, 0)
         self._read_only: set[str] = set()
+        """The user's oversized files that are mounted read-only instead of being copied."""
         self._reporter = Reporter(timeline, self.user_folder, emit, self.news)
         self._synced: object = None
+        """The inputs of the last sync that left nothing undone. A sync with the same inputs is skipped."""
         self._unannounced: set[str] = set()
+        """The paths that the last checkpoint changed. They are added to `changed` once they have been synced."""
 
     def default_user(self) -> str:
         """Only root can give the copy to the folder's owner."""
@@ -58,7 +65,9 @@ class CopiedWorkspace(HostWorkspace):
         super().open(user, cancel, rootless=rootless)
         uid, gid = map(int, user.split(":"))
         self._user = uid, gid
-        if uid != (0 if rootless else os.geteuid() or uid):  # The host could not change the files that it makes.
+        if uid != (
+            0 if rootless else os.geteuid() or uid
+        ):  # astra could not change that user's files in a host folder.
             self._volume = Volume(self.timeline, uid, gid)
         self._read_only = set() if self._volume else mountable(self.user_folder, self.timeline)
         self.bring_in()
@@ -98,7 +107,7 @@ class CopiedWorkspace(HostWorkspace):
         return command
 
     def after_action(self) -> None:
-        """If the user has been at work too, the model should hear of a clash with this very result."""
+        """If the user has changed files too, sync now, so that the model hears of a clash with this action's result."""
         assert self._copy
         if self._volume:
             self._volume.pull(self._copy)
@@ -151,6 +160,7 @@ class CopiedWorkspace(HostWorkspace):
             self._copy = Copy(slot, self.timeline, self.user_folder) if slot else None
 
     def _fill(self, cancel: Cancel) -> None:
+        """Claim a folder for the copy and write the session's files there, unless it has them already."""
         self._copy = copy = self._copy or Copy(
             Slot.claim(self.data.folder / "copies", self.identity.folder), self.timeline, self.user_folder
         )
@@ -160,7 +170,7 @@ class CopiedWorkspace(HostWorkspace):
                 copy.fill(self.timeline.sides.sandbox, self._user, cancel)
 
     def _write_copy(self, old: str, new: str, draft: str) -> dict[str, str]:
-        """A copy that is not live is made to fit when it is next filled."""
+        """Only a live copy is written to. Any other is brought up to date when it is next filled."""
         if not (self._copy and self._copy.is_live and (changes := between(self._store, old, new))):
             return {}
         failures = self._copy.write(changes, draft)
@@ -192,7 +202,7 @@ class CopiedWorkspace(HostWorkspace):
     def _exchange(
         self, delta: ContainerDelta | None, cancel: Cancel, *, background: bool, everything: bool = False
     ) -> None:
-        """Look at both sides, take a checkpoint of the copy, and carry the changes across."""
+        """Scan both sides, take a checkpoint of the copy, and sync the changes."""
         self.journal.recover()
         is_for_a_verdict = everything and bool(self.timeline.agents_paths)
         if self.syncs_in and self.user_folder.refresh(cancel, everything=is_for_a_verdict):
@@ -246,7 +256,10 @@ class CopiedWorkspace(HostWorkspace):
         self._unannounced = touched
 
     def _sync(self, *, syncs_out: bool) -> dict[str, str]:
-        """Returns the paths that could not be written to the user's folder."""
+        """Run one sync and report on it.
+
+        Returns the paths that could not be written to the user's folder, with reasons.
+        """
         stand_ins, before = self.user_folder.hidden | self._read_only, self.timeline.sides
         if self._synced == (before, self.user_folder.tree, stand_ins, syncs_out):
             return {}

@@ -1,4 +1,4 @@
-"""The session's copy on the host. All in it is the sandbox's doing, and none of it is trusted."""
+"""The session's copy on the host. The sandbox can write anything there, so nothing in it is trusted."""
 
 import os
 import shutil
@@ -25,10 +25,14 @@ from astra.workbench.workspace.folder import UserFolder
 from astra.workbench.workspace.slots import Slot, SlotStatus
 
 _MAX_LOCKED_DEPTH = 8
+"""How many levels of unreadable folders, one inside the other, a full scan opens."""
 
 
 class Copy(Filter):
-    """Its tree has everything but the cache folders, so a session can be put back together in any folder."""
+    """Scans, fills and writes the copy.
+
+    Its tree has everything but the cache folders, so the session can be rebuilt from that tree in any folder.
+    """
 
     def __init__(self, slot: Slot, timeline: Timeline, user_folder: UserFolder) -> None:
         self.slot, self.root = slot, slot.root
@@ -37,19 +41,20 @@ class Copy(Filter):
         self._listings = self._scanner.listings
         self._dependencies: set[str] = set()
         self.tree = EMPTY
-        """What the last look found."""
+        """The tree that the last scan found."""
         self.rewritten: set[str] = set()
-        """The files that had been written again since the look before that, perhaps with the same bytes."""
+        """The files that were written between the last two scans, even if their content stayed the same."""
         self._checkout: FolderBuilder | None = None
 
     @property
     def is_live(self) -> bool:
-        """Whether it holds the session's files, and perhaps some that are not on record yet."""
+        """Whether the folder holds this session's files, perhaps with changes that are not recorded yet."""
         status = self.slot.status
         return status.busy and status.session == self._timeline.session.id and self.root.is_dir()
 
     @property
     def unread(self) -> dict[str, str]:
+        """The paths that the last scan could not read, with the reasons."""
         return self._scanner.unread
 
     @property
@@ -62,11 +67,11 @@ class Copy(Filter):
 
     @property
     def written(self) -> int:
-        """How many files the filling has made so far. Any thread may ask."""
+        """How many files `fill` has written so far. Any thread may read this."""
         return self._checkout.written if self._checkout else 0
 
     def fill(self, tree: str, owner: tuple[int, int], cancel: Cancel) -> None:
-        """Make it hold `tree`, with nothing left of any other session. `owner` is the sandbox's user."""
+        """Make the folder hold `tree` and nothing of any other session. `owner` is the sandbox's user and group."""
         session, last = self._timeline.session.id, self.slot.status
         status = SlotStatus(session, busy=False, filled_at=last.filled_at, owner=str(owner))
         if last.owner != status.owner:
@@ -91,14 +96,18 @@ class Copy(Filter):
         self.slot.mark(status._replace(busy=True, filled_at=time.time_ns() if is_inherited else last.filled_at))
 
     def refresh(self, cancel: Cancel, *, everything: bool = False) -> set[str]:
-        """Returns the prefixes of the project's folders that have changed."""
+        """List the copy again without reading its files. Returns the prefixes of the project's folders that changed."""
         if not os.access(self.root, os.R_OK | os.X_OK):
             self.root.chmod(0o755)
         changed = self._scanner.refresh(cancel, everything=everything)
         return {prefix for prefix in changed if not self.is_private(prefix[:-1])}
 
     def scan(self, previous: str, cancel: Cancel, *, everything: bool = False) -> str:
-        """A look at `everything` comes before a verdict or a stop, so it also opens what the sandbox has locked."""
+        """Record the copy as a tree, and return that.
+
+        With `everything`, as before a verdict or a stop, check each file, and restore any read permission that the
+        sandbox has removed.
+        """
         self.refresh(cancel, everything=everything)
         self.rewritten = set(self._listings.rewritten)
         self.tree = self._scanner.record(previous, cancel)
@@ -110,18 +119,19 @@ class Copy(Filter):
         return self.tree
 
     def is_private(self, path: str) -> bool:
-        """Whether it is, or lies in, a git directory, a dependency folder or a cache folder."""
+        """Whether `path` is, or lies in, a git directory, a dependency folder or a cache folder."""
         return names.is_git_path(path) or is_within(path, self._dependencies) or self.is_cache(path)
 
     def is_cache(self, path: str) -> bool:
         return any(f"{part}/" in self._listings.skipped for part in parents_and_self(path))
 
     def names_beside(self, path: str) -> Container[str]:
+        """Return the names of the files and links in the folder that holds `path`."""
         listing = self._listings.folders.get(parent_of(f"{path}/"))
         return listing.stamps if listing else ()
 
     def date_stand_ins(self, stand_ins: Iterable[str]) -> None:
-        """Their date is how they are known again after the agent has renamed one."""
+        """Give the stand-ins a fixed old date, by which they can be recognised after the agent has renamed them."""
         for path in stand_ins:
             parent, _, name = path.rpartition("/")
             with suppress(OSError), paths.open_folder(self.root, parent) as folder:
@@ -133,7 +143,10 @@ class Copy(Filter):
         return bool(found and unpack(found).mtime_ns == LONG_AGO)
 
     def write(self, changes: Sequence[Change], draft: str) -> dict[str, str]:
-        """Returns the paths that were left as they are. Caches give way, where their folder goes or files come."""
+        """Make the changes, and return the paths that could not be written, with the reasons.
+
+        A cache or a special file that is in the way of a change is removed first.
+        """
         removed = {c.path for c in changes if c.before and c.before.is_folder and not (c.after and c.is_folder)}
         made = {c.path for c in changes if c.after and not c.before}
         if removed or any(map(self.is_cache, made)):
@@ -150,7 +163,7 @@ class Copy(Filter):
         return failures
 
     def mark_idle(self) -> None:
-        """With the sandbox stopped and its last change recorded, another session may take the copy over."""
+        """Let another session reuse the folder, unless it has files that could not be recorded."""
         if self.is_live and not self.unread:
             self.slot.mark(self.slot.status._replace(busy=False))
 
@@ -169,14 +182,17 @@ class Copy(Filter):
         return kind != "cache"
 
     def _kind(self, path: str, evidence: caches.Kind | None) -> caches.Kind | None:
-        """Evidence counts neither inside a private folder, nor against files that are tracked or have crossed."""
+        """Return `evidence`, unless the folder lies in a private one or holds tracked or already synced files."""
         if not evidence or names.is_git_path(path) or is_within(path.rpartition("/")[0], self._dependencies):
             return None
         belongs_to_project = self._store.holds_files(self._timeline.sides.work, path)
         return None if belongs_to_project or self._user_folder.index.has_folder(f"{path}/") else evidence
 
     def _clear(self, checkout: FolderBuilder, since: int | None, cancel: Cancel) -> None:
-        """Remove what no tree would show. If the last tenant was another, that includes all that it touched."""
+        """Remove the caches and special files of another session, and all that it changed after the time `since`.
+
+        `since` is None if this session used the folder last. Then the folder is only made readable.
+        """
         self._scanner.refresh(cancel)
         if self._listings.unreadable:
             grant_owner_access(self.root)
@@ -191,7 +207,10 @@ class Copy(Filter):
             self._scanner.refresh(cancel)
 
     def _make_readable(self, path: str) -> bool:
-        """Says whether that changed anything. The errors besides OSError mean that it has just become a link."""
+        """Add read permission, and return whether that changed the mode.
+
+        ValueError and NotImplementedError mean that the path has just become a link.
+        """
         parent, _, name = path.rpartition("/")
         with suppress(OSError, ValueError, NotImplementedError), paths.open_folder(self.root, parent) as folder:
             mode = os.lstat(name, dir_fd=folder).st_mode
@@ -201,5 +220,6 @@ class Copy(Filter):
         return False
 
     def _outside_any_tree(self) -> Iterator[str]:
+        """Yield the cache folders and special files, which no scan records."""
         yield from [prefix[:-1] for prefix in self._listings.skipped]
         yield from [prefix + name for prefix, listing in self._listings.folders.items() for name in listing.special]

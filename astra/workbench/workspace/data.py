@@ -11,11 +11,14 @@ from astra.base.files import write_atomically
 
 
 class WorkspaceData:
+    """The workspace's folder in astra's home. It holds the idle copies, the git cache and the user's saved answers."""
+
     def __init__(self, home: Path, workspace: Path) -> None:
         self.workspace = workspace
         self.folder = home / "workspaces" / hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
 
     def load(self, topic: str) -> Any:
+        """Return the value that was saved under `topic`, or None if it is missing or damaged."""
         with suppress(OSError, ValueError):
             return json.loads((self.folder / f"{topic}.json").read_bytes())
         return None

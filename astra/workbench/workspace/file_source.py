@@ -1,4 +1,4 @@
-"""What a copy takes from the user's own files besides their content: their times, and where it can, their blocks."""
+"""Using the user's own files to fill a copy: for their modification times, and to clone them where that is possible."""
 
 import os
 import sys
@@ -14,11 +14,14 @@ from astra.workbench.workspace.folder import UserFolder
 from astra.workbench.workspace.private import dependency_folders
 
 LONG_AGO = 315_619_200 * 10**9
-"""A day in 1980, the first year that a zip file can hold."""
+"""A time in 1980, in nanoseconds. A zip file cannot hold an earlier year."""
 
 
 class UserFileSource(Originals):
-    """Only a copy with no caches `keeps_times`. In any other, an old time would make a stale build look fresh."""
+    """Supplies times and clones while a copy is filled.
+
+    Set `keeps_times` only for a copy with no caches. In any other, an old time would make a stale build look fresh.
+    """
 
     def __init__(self, user_folder: UserFolder, timeline: Timeline, *, keeps_times: bool) -> None:
         self._user_folder, self._store, self._sides, self._keeps_times = (
@@ -30,7 +33,7 @@ class UserFileSource(Originals):
         self._dependencies = tuple(f"{path}/" for path in dependency_folders(self._store, self._sides))
 
     def times(self, prefix: str, entries: Mapping[str, Entry]) -> Mapping[str, int]:
-        """What a check built is dated long ago, so that a build tool does not take it for newer than its source."""
+        """By-products get an old date, so that no build tool takes them to be newer than their sources."""
         if not entries or prefix.startswith(self._dependencies):
             return {}
         work = self._store.entries_at(self._sides.work, prefix)

@@ -1,4 +1,4 @@
-"""The user's folder, as far as the sandbox may know it."""
+"""Scanning the user's folder, without the parts that the sandbox must not get."""
 
 import os
 import time
@@ -24,16 +24,17 @@ from astra.workbench.history.timeline import Timeline
 
 
 class UserFolder(Filter):
-    """Its tree has no untracked credential, no dependency or cache folder, no git directory and no excess of data.
+    """Keeps a tree of the user's folder.
 
-    `expose` are credentials that the user lets in, and `excluded` are astra's own files.
+    The tree has no untracked credential, no dependency or cache folder, no git directory, and no data past the size
+    budget. `expose` are the credentials that the user lets in, and `excluded` are astra's own files.
     """
 
     def __init__(self, root: Path, timeline: Timeline, expose: Set[str], excluded: Set[str]) -> None:
         self.root = root
         self.tree = EMPTY
         self.scanned_at = 0
-        """When the last look began, in nanoseconds."""
+        """When the last scan began, in nanoseconds."""
         self.is_by_agent: Callable[[str], bool] = lambda _: False
         """Whether a file counts as the agent's, though no checkpoint says so yet."""
         self.index = Index(root)
@@ -42,13 +43,15 @@ class UserFolder(Filter):
         self.listings = self._scanner.listings
         self.budget = Budget(self.listings, self.index)
         self.changed: set[str] = set()
-        """The prefixes of the folders that have changed since the last look."""
+        """The prefixes of the folders that have changed since the last scan."""
         self._credential_targets: set[str] = set()
+        """The paths that a link with a credential's name leads to."""
         self._hidden_link_targets: dict[str, set[str]] = {}
+        """By prefix, the names of the files that are hidden because such a link leads to them."""
 
     @property
     def hidden(self) -> set[str]:
-        """The credentials, as of the last look."""
+        """The paths of the credentials that the last scan found."""
         listed = (
             (prefix, found) for prefix, found in self._hidden_link_targets.items() if prefix in self.listings.folders
         )
@@ -56,6 +59,7 @@ class UserFolder(Filter):
 
     @property
     def unread(self) -> dict[str, str]:
+        """The paths that the last scan could not read, with the reasons."""
         return self._scanner.unread
 
     @property
@@ -67,18 +71,22 @@ class UserFolder(Filter):
         return [checkout for checkout in self.index.checkouts.values() if checkout]
 
     def refresh(self, cancel: Cancel, *, everything: bool = False) -> bool:
-        """Say whether there is anything new for `scan` to read."""
+        """List the folder again without reading its files, and return whether `scan` has anything new to read."""
         self.changed |= self._scanner.refresh(cancel, everything=everything)
-        retracked = self.index.refresh(self.listings.folders.keys())
-        if taken_for_caches := retracked & self.listings.skipped:
+        tracking_changed = self.index.refresh(self.listings.folders.keys())
+        if taken_for_caches := tracking_changed & self.listings.skipped:
             for prefix in taken_for_caches:
                 self.listings.mark_stale(prefix[:-1])
             self.changed |= self._scanner.refresh(cancel)
-        self._scanner.invalidate(retracked)
-        self.changed |= retracked
+        self._scanner.invalidate(tracking_changed)
+        self.changed |= tracking_changed
         return not self._scanner.is_recorded
 
     def scan(self, cancel: Cancel, *, everything: bool = False) -> str:
+        """Record the folder as a tree, and return that.
+
+        With `everything`, check each file and not just the watcher's events.
+        """
         began = time.time_ns()
         if self.refresh(cancel, everything=everything):
             linked, omits_more = self._credential_destinations(), self.budget.update(self.changed)
@@ -98,7 +106,7 @@ class UserFolder(Filter):
         return bool(prefix)
 
     def is_credential(self, path: str) -> bool:
-        """Judge a file that no look has read."""
+        """Read the start of a file that the scan left out, and judge it. An unreadable file counts as a credential."""
         head = paths.read(self.root, path, objects.CHUNK_SIZE)
         return head is None or self.vet(path, head) != "plain" or is_within(path, self._credential_targets)
 
@@ -119,7 +127,7 @@ class UserFolder(Filter):
 
     def left_out(self, prefix: str, listing: Listing) -> Set[str]:
         found = {".git", *(path[len(prefix) :] for path in self.excluded if path.startswith(prefix))}
-        for name in listing.links:  # One may stand for a dependency or cache folder.
+        for name in listing.links:  # A link may stand for a dependency or cache folder.
             if caches.kind_by_name(name, listing.stamps) and not self.index.has_file(prefix + name):
                 found |= set() if self._store.find(self._timeline.sides.base, prefix + name) else {name}
         self._hidden_link_targets.pop(prefix, None)
@@ -139,7 +147,7 @@ class UserFolder(Filter):
         return {name for name in untracked if not self._is_exposed(prefix + name)} if self._expose else untracked
 
     def vet(self, path: str, head: bytes) -> Verdict:
-        """What the agent wrote is no secret from it, until the user edits it."""
+        """Hide a credential, unless the agent wrote it and the user has not edited it since."""
         if not (is_credential_path(path) or holds_credential(head)):
             return "plain"
         is_allowed = self.is_by_agent(path) or (
@@ -148,18 +156,18 @@ class UserFolder(Filter):
         return "allowed" if is_allowed else "hidden"
 
     def _is_unchanged_since_sync(self, path: str, head: bytes) -> bool:
-        crossed = self._store.find(self._timeline.sides.base, path)
-        if not crossed or crossed.is_folder or next(self._store.chunks(crossed.id)) != head:
+        synced = self._store.find(self._timeline.sides.base, path)
+        if not synced or synced.is_folder or next(self._store.chunks(synced.id)) != head:
             return False
         if len(head) < objects.CHUNK_SIZE:
             return True
         parent, _, name = path.rpartition("/")
         with suppress(OSError), paths.open_folder(self.root, parent) as folder:
-            return live.identify(folder, name, os.lstat(name, dir_fd=folder)).id == crossed.id
+            return live.identify(folder, name, os.lstat(name, dir_fd=folder)).id == synced.id
         return False
 
     def _belongs_to_project(self, folder: str) -> bool:
-        """Evidence hides neither tracked files nor any that have already crossed."""
+        """Whether the folder holds tracked or already synced files. Then it is copied even if it looks like a cache."""
         return self.index.has_folder(f"{folder}/") or self._store.holds_files(self._timeline.sides.base, folder)
 
     def _is_exposed(self, path: str) -> bool:
@@ -169,7 +177,7 @@ class UserFolder(Filter):
         return is_within(path, self._credential_targets) and path not in self._timeline.agents_paths
 
     def _credential_destinations(self) -> set[str]:
-        """What a link has once led to stays hidden, or the agent could reveal it by removing a link on the way."""
+        """Return all that credential links lead to or once led to, so that removing a link reveals nothing."""
         named = (link for link in self.listings.links() if is_credential_path(link) and not self._is_exposed(link))
         links = (link for link in named if link not in self._timeline.agents_paths or self.index.has_file(link))
         return self._credential_targets | {path for link in links for path in destinations(self.root, link)}

@@ -1,4 +1,4 @@
-"""What the two kinds of workspace on the host share: the user's folder, the journal and the private git."""
+"""What the copied and the mounted workspace share: the user's folder, the journal and the private git directories."""
 
 import logging
 import posixpath
@@ -41,12 +41,15 @@ _log = logging.getLogger(__name__)
 
 
 class HostWorkspace(Workspace):
-    """It needs no engine until a container starts, so `diff`, `undo`, `rewind` and `apply` use it too."""
+    """A workspace that stands for a folder of the user's.
+
+    It needs no engine until a container starts, so `diff`, `undo`, `rewind` and `apply` use it too.
+    """
 
     syncs_in = syncs_out = True
     """Whether the user's changes go in, and whether the agent's come out by themselves."""
     holds_back = True
-    """Whether files that the host runs unasked wait for `astra apply`."""
+    """Whether changes to files that the host runs unasked, such as editor tasks, wait for `astra apply`."""
 
     def __init__(self, timeline: Timeline, identity: SessionIdentity, emit: Emit) -> None:
         session = timeline.session
@@ -59,6 +62,7 @@ class HostWorkspace(Workspace):
         )
         expose = {self.relative_path(path, "--expose") for path in session.header.options.get("expose", ())}
         self.excluded = home | set(session.state.outputs)
+        """The paths of astra's own files in the user's folder, which are never synced."""
         self.user_folder = UserFolder(self.folder, timeline, expose, self.excluded)
         self.journal = Journal(timeline, self.user_folder, self._write_copy)
         self.sync = Sync(timeline, self.user_folder, self.journal)
@@ -67,6 +71,7 @@ class HostWorkspace(Workspace):
         self._sandbox: Sandbox | None = None
         self._step = session.info.n_steps
         self._git_ignored: set[str] = set()
+        """The paths, besides the stand-ins, that the sandbox's git must not add."""
         self._revision: object = None
         self._unrecorded_since = 0.0
         self._stored = self._store.usage_of(session.id)
@@ -80,10 +85,14 @@ class HostWorkspace(Workspace):
         return f"{status.st_uid}:{status.st_gid}"
 
     def recover(self, cancel: Cancel, once_listed: Callable[[], object] = discard) -> Transition | None:
-        """With no sandbox running, record what a crash left. Returns the write that it had cut off, now finished."""
+        """Record what a crash left behind. No sandbox may be running.
+
+        `once_listed` is called when the user's folder has been listed, but its files have not been read yet. If the
+        crash cut off a write to that folder, the write is finished and returned.
+        """
         if not self.folder.is_dir():
             raise UsageError(f"The workspace {self.folder} is gone. If it has moved, resume the session with -C.")
-        with showing_progress(self.emit, self._reading):
+        with showing_progress(self.emit, self._reading_progress):
             is_adopted = migration.adopt(self, cancel)
             self.user_folder.refresh(cancel)
             once_listed()
@@ -94,7 +103,7 @@ class HostWorkspace(Workspace):
         return finished
 
     def catch_up(self) -> Transition | None:
-        """Take a full look at both sides, whether or not a sandbox is running. Returns what `recover` does."""
+        """Record all changes on both sides, with or without a running sandbox. Returns what `recover` returns."""
         if not self._sandbox:
             return self.recover(Cancel())
         self._record(None, background=True, everything=True)
@@ -108,10 +117,10 @@ class HostWorkspace(Workspace):
 
     @abstractmethod
     def bring_in(self) -> None:
-        """Take in the user's changes as of the last look, and write nothing to their folder."""
+        """Sync the user's changes, as of the last scan, into the session. Nothing is written to their folder."""
 
     def release_copy(self) -> None:
-        """With no sandbox running and all on record, let another session take over the copy."""
+        """Let another session reuse the copy. The sandbox must have stopped, and its changes must be recorded."""
 
     def install(self, files: str) -> None:
         sides = self.timeline.sides
@@ -172,7 +181,7 @@ class HostWorkspace(Workspace):
         return info.model_copy(update={"changed_files": count})
 
     def relative_path(self, path: str, origin: str) -> str:
-        """A path that the user has named, as it goes in a tree."""
+        """Make a path that the user gave relative to the workspace. `origin` names its source in the error."""
         relative = posixpath.relpath(self.folder / path, self.folder)
         if relative == ".." or relative.startswith("../"):
             raise UsageError(f"{origin} {path} is outside the workspace. Give a path in it, such as config/app.json.")
@@ -184,18 +193,18 @@ class HostWorkspace(Workspace):
 
     @abstractmethod
     def _find_copy(self) -> None:
-        """Take up the copy that the session's last run left, if there is one."""
+        """Open the copy that the session's last run left, if there is one."""
 
     @abstractmethod
     def _write_copy(self, old: str, new: str, draft: str) -> dict[str, str]: ...
 
     @abstractmethod
     def _record_leftovers(self, cancel: Cancel, is_private: Callable[[str], bool]) -> None:
-        """Record what the last run wrote and did not get to record. `is_private` picks paths that are not to count."""
+        """Record what the last run wrote but did not record. Paths that `is_private` picks stay in the sandbox."""
 
     @abstractmethod
     def _refresh(self) -> tuple[bool, object]:
-        """Whether there is anything to record, and a value that is another after each change."""
+        """Return whether there is anything to record, and a revision that differs after each change to the files."""
 
     @abstractmethod
     def _record(self, delta: ContainerDelta | None, *, background: bool, everything: bool) -> None: ...
@@ -215,19 +224,20 @@ class HostWorkspace(Workspace):
             self.timeline.advance(sides)
 
     def _prepare_git(self, *, use_gitfiles: bool = False) -> None:
-        """Packing a large history takes about as long as reading the files, so the two go on side by side."""
+        """Start exporting the user's repositories in the background, as that takes about as long as the scan."""
         sides = self.timeline.sides
         self._git_ignored = {".venv", "node_modules", *private.dependency_folders(self._store, sides), *self.excluded}
         self._repositories.prepare(self.user_folder, self._git_ignored | self.hidden, use_gitfiles=use_gitfiles)
 
     def _follow_git(self, *, restarted: bool = False) -> None:
+        """Pass the user's new commits and branch switches on to the sandbox's git, and tell the model of them."""
         if self._sandbox and self._sandbox.is_running:
             ignored = self._git_ignored | self.hidden
             self.news += self._repositories.follow(
                 self._sandbox, self.user_folder, ignored, self.syncs_in, restarted=restarted
             )
 
-    def _reading(self) -> str:
+    def _reading_progress(self) -> str:
         return f"Reading the workspace: {counted(self.user_folder.listings.paths, 'path')}"
 
     def _tell(self, news: str) -> None:
@@ -243,4 +253,5 @@ class HostWorkspace(Workspace):
             self._stored = self._store.usage_of(self.session.id)
 
     def _trees_in_use(self) -> list[str]:
+        """Return the trees that no checkpoint may name, but that the garbage collector must keep."""
         return [self.user_folder.tree]

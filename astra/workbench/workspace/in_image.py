@@ -1,7 +1,7 @@
-"""A repository that lies in the image, as a SWE-bench instance's does.
+"""A repository that is part of the image, as in a SWE-bench task.
 
-It is worked on where it lies, so that editable installs and built files hold. No file of it reaches the host: there
-are no checkpoints, and the patch comes from git in the container.
+The agent works on it in place, so that editable installs and built files stay valid. None of its files reaches the
+host: there are no checkpoints, and the patch comes from git in the container.
 """
 
 import shlex
@@ -25,7 +25,7 @@ _ACTIVATION_SECONDS = 60
 
 
 class ImageWorkspace(BareWorkspace):
-    """The session's own workspace is an empty folder."""
+    """Runs each action in the image's repository. The session's workspace on the host is an empty folder."""
 
     _sandbox: Sandbox
 
@@ -57,11 +57,11 @@ class ImageWorkspace(BareWorkspace):
 
     def before_action(self, command: str, author: Author, cancel: Cancel) -> str:
         self._patch = None
-        # All is on the command's first line, so that errors name the right one.
+        # The prefix shares the command's first line, so that the line numbers in errors stay right.
         return f". {_VARIABLES} 2>/dev/null; cd {shlex.quote(self._repository)}; {command}"
 
     def patch(self) -> bytes:
-        """From the files that the image has, committed or not, to those that git does not ignore now."""
+        """Compare the files that the image came with, committed or not, with those that git does not ignore now."""
         if self._patch is None:
             self._sandbox.revive()
             self._patch = self._git("compare", self._baseline)
@@ -74,10 +74,11 @@ class ImageWorkspace(BareWorkspace):
         return info.model_copy(update={"changed_files": (b"\n" + (self._patch or b"")).count(b"\ndiff --git ")})
 
     def _git(self, function: str, *arguments: str) -> bytes:
-        """As the agent's user, since git obeys the repository's config."""
+        """Call a function of `in_image.sh`. It runs as the agent's user, since git obeys the repository's config."""
         call = _call(function, self._repository, _STORE, *arguments)
         return self._sandbox.running.process_control.shell.call("eval", call, timeout=900)
 
 
 def _call(*words: str) -> str:
+    """Return a command that runs `in_image.sh` with these arguments."""
     return f"(set -- {shlex.join(words)}\n{Path(__file__).with_suffix('.sh').read_text()})"

@@ -16,58 +16,62 @@ from astra.workbench.history.timeline import Author, ContainerDelta, Timeline
 
 
 class Workspace(ABC):
-    """The methods stand in the order of a session's life. In a live session, only its owner's thread calls them."""
+    """The files behind /workspace. The methods are in the order in which a session calls them.
+
+    In a live session, only the owner thread calls them.
+    """
 
     root: Path
     """The host's folder with the files that the sandbox sees. It is known once the workspace is open."""
     source: Path
-    """A folder with the same project files, whose path is known from the start and stays the same."""
+    """A folder with the same project files as `root`. Its path is known before `open`, and never changes."""
     is_checkpointed = True
 
     def __init__(self, timeline: Timeline, folder: Path, emit: Emit) -> None:
         self.timeline, self.session, self.folder, self.emit = timeline, timeline.session, folder, emit
         self.plan_mode = False
-        """Whether this turn is in plan mode, in which nothing comes out."""
+        """Whether this turn is in plan mode, in which no change reaches the user's folder."""
         self.notes: list[str] = []
         """What the model is told of the workspace at the start."""
         self.news: deque[str] = deque()
-        """What the model has yet to hear. Any thread may take from this and from the next."""
+        """Messages about the workspace that the model has not been given yet. Any thread may take from this."""
         self.changed: deque[str] = deque()
-        """The paths that have changed, and the prefixes of the folders that an action has just changed."""
+        """The changed paths and folder prefixes that nobody has asked for yet. Any thread may take from this."""
 
     @property
     def hidden(self) -> Set[str]:
-        """The user's files whose content the sandbox is not given."""
+        """The paths of the user's files for which the sandbox has only a stand-in."""
         return frozenset()
 
     @abstractmethod
     def default_user(self) -> str:
-        """Who runs the actions unless `--user` says otherwise, as UID:GID."""
+        """Return the UID:GID that runs the actions unless `--user` names another."""
 
     @abstractmethod
     def open(self, user: str, cancel: Cancel, *, rootless: bool) -> None:
-        """Finish what a crash left undone, and take in the user's folder as it is now."""
+        """Finish any work that a crash cut off, and read the user's folder as it is now."""
 
     def install(self, files: str) -> None:  # noqa: B027
-        """Give the sandbox a setup's files, in place of the dependency folders that it has."""
+        """Replace the sandbox's dependency folders with the tree `files`, which a setup has made."""
 
     def installed_since(self, sandbox: str) -> str:
-        """The tree of the private files that a setup has written since the copy had the tree `sandbox`."""
+        """Return a tree of the private files that a setup has written since the copy had the tree `sandbox`."""
         return EMPTY
 
     @abstractmethod
     def mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
-        """Put the files in place for a container that is about to start, and say how it gets them."""
+        """Put the files in place for a container that is about to start, and return the mounts that it needs."""
 
     def use_volume(self, cause: SandboxError) -> None:
-        """The container cannot use the host's files, so `mounts` has to do without them."""
+        """Switch to a volume, since the container cannot mount the host's files. Raises if that is not possible."""
         raise cause
 
     @abstractmethod
     def attach(self, sandbox: Sandbox) -> None:
-        """A container has just started."""
+        """Start working with a container that has just started."""
 
     def needs_restart(self) -> bool:
+        """Whether the container's mounts no longer fit this turn, so that it must restart before the next action."""
         return False
 
     def before_action(self, command: str, author: Author, cancel: Cancel) -> str:
@@ -75,29 +79,29 @@ class Workspace(ABC):
         return command
 
     def after_action(self) -> None:  # noqa: B027
-        """Do only what must come before the action's result. `record` follows once that has been given."""
+        """Do the work that must finish before the model gets the action's result. `record` does the rest later."""
 
     def record(self, step: int, delta: ContainerDelta | None, *, everything: bool = False) -> None:  # noqa: B027
-        """Take a checkpoint, and carry changes across. `everything` asks for a look at each file."""
+        """Take a checkpoint and sync. With `everything`, check each file instead of relying on the file watcher."""
 
     def poll(self) -> float:
-        """Keep the two sides in step while no action runs. Returns the seconds until that is next due."""
+        """Sync while no action is running. Returns the seconds until the next poll is due."""
         return 60
 
     def end_turn(self) -> str:
-        """Hand over what waits for the end of a turn. Returns why a person should look, if they should."""
+        """Bring out commits and other work that waits for a turn's end. Returns any problem that needs a person."""
         return ""
 
     @abstractmethod
     def patch(self) -> bytes:
-        """The agent's changes, for `git apply`."""
+        """Return the agent's changes as a patch for `git apply`."""
 
     @abstractmethod
     def describe(self, info: SandboxInfo) -> SandboxInfo:
-        """`info`, with what has changed."""
+        """Return a copy of `info` that also says what the session has changed."""
 
     def stopped(self) -> None:  # noqa: B027
-        """The container has stopped, so the sandbox's files can change no more."""
+        """Record the last changes, now that the container has stopped."""
 
     def close(self) -> None:  # noqa: B027
-        """Let go of all locks and watches."""
+        """Release all locks and file watchers."""

@@ -1,7 +1,7 @@
-"""The one routine that writes to the user's folder, for syncing, `apply`, `undo` and `rewind` alike.
+"""The only code that writes to the user's folder. Syncing, `apply`, `undo` and `rewind` all go through it.
 
-Each write is first noted in the session as a pair of trees, so all that it replaces is already in the store. After a
-kill, doing the noted write again finishes it.
+Each write is first stored in the session as a pair of trees, so everything that it replaces is already in the store. If
+astra is killed during a write, the next command reads that entry and finishes the write.
 """
 
 import logging
@@ -20,31 +20,38 @@ from astra.workbench.history.timeline import JOURNAL, Checkpoint, Sides, Timelin
 from astra.workbench.workspace.folder import UserFolder
 
 WriteCopy = Callable[[str, str, str], dict[str, str]]
+"""Changes the copy from one tree to another, given a name for temporary files. Returns the failures by path."""
 
 _log = logging.getLogger(__name__)
 
 
 class Transition(Record):
-    """The user's folder goes from `found` to `wanted`, and the session's copy to `sides.sandbox`."""
+    """One write: the user's folder changes from the tree `found` to `wanted`, and the copy to `sides.sandbox`."""
 
     sides: Sides
     found: str = EMPTY
     wanted: str = EMPTY
     checkpoint: Checkpoint | None = None
+    """The checkpoint to add once the write is done."""
     draft: str = ""
+    """The name of this write's temporary files, by which they can be removed after a kill."""
 
 
 class Journal:
-    """`write_copy` takes the copy from one tree to another, with a name for drafts, and returns the failures."""
+    """Carries out transitions, so that a kill at any moment loses nothing."""
 
     def __init__(self, timeline: Timeline, user_folder: UserFolder, write_copy: WriteCopy) -> None:
         self._timeline, self._session, self._store = timeline, timeline.session, timeline.trees
         self._user_folder, self._write_copy = user_folder, write_copy
         self._drafts = f"{DRAFT}{self._session.id}-"
         self._may_have_entry = True
+        """This is False once the journal is known to be empty, which saves a query before each action."""
 
     def carry_out(self, transition: Transition, also: Callable[[], object] = discard) -> dict[str, str]:
-        """Returns the paths that were left as they are, with the reasons. `also` is stored together with the note."""
+        """Do the write, and return the paths that could not be written, with the reasons.
+
+        What `also` writes to the session is stored in the same transaction as the journal's entry.
+        """
         transition = transition.model_copy(update={"draft": self._drafts + secrets.token_hex(4)})
         self._may_have_entry = True
         progress.begin(self._store, transition.draft)
@@ -72,7 +79,7 @@ class Journal:
             drafts.sweep(self._user_folder.root, names, outward, transition.draft)
         for path in failures:
             self._user_folder.listings.mark_stale(path)
-        # Where the user has just saved, the session goes on, and the change waits to be merged with theirs.
+        # Where the user has just saved, the session keeps its change, so that a later sync can merge the two.
         saved = {path: failures.pop(path) for path, reason in list(failures.items()) if reason == JUST_CHANGED}
         new = new.replace(base=self._reverted_at(new.base, old.base, saved))
         failures |= self._write_copy(
@@ -99,7 +106,7 @@ class Journal:
         return failures | saved
 
     def _reverted_at(self, new: str, old: str, failures: Mapping[str, str]) -> str:
-        """The tree `new`, but as it was in `old` at each path that could not be written."""
+        """Return the tree `new`, with the entry from `old` at each path that could not be written."""
         return with_entries(
             self._store, self._session.id, new, {path: self._store.find(old, path) for path in failures}
         )

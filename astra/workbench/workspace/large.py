@@ -1,4 +1,4 @@
-"""The user's files that are too large to copy, and that the sandbox may read where they lie.
+"""The user's files that are too large to copy, and are mounted read-only instead.
 
 Only single files are mounted. Through a folder, the sandbox would also see a credential that is put there later.
 """
@@ -15,7 +15,7 @@ _MAX_MOUNTS = 100
 
 
 def mountable(user_folder: UserFolder, timeline: Timeline) -> set[str]:
-    """The largest of them. A container runtime other than the usual one gets none: gVisor has damaged such files."""
+    """Return the largest of those files. With `--runtime` there are none, since gVisor has damaged such files."""
     if timeline.session.header.options.get("runtime") or not (user_folder.budget.omitted or user_folder.unread):
         return set()
     sizes = {}

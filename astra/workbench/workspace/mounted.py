@@ -26,10 +26,11 @@ from astra.workbench.workspace.host import HostWorkspace
 from astra.workbench.workspace.slots import Slot
 
 _EDITORS_ENDINGS = ("~", "#", ".swp", ".swo", ".tmp", "___")
+"""The endings of the temporary files that editors write while they save."""
 
 
 class MountedWorkspace(HostWorkspace):
-    """The private git directories and a setup's dependencies lie in a small copy, and are mounted on top."""
+    """Mounts the user's folder, with the private git directories and dependencies mounted over it from a small copy."""
 
     holds_back = False
 
@@ -76,8 +77,8 @@ class MountedWorkspace(HostWorkspace):
         listings = self.user_folder.listings.folders
         sockets = {prefix + name for prefix, listing in listings.items() for name in listing.special}
         covers |= {path: self.folder / path for path in self.user_folder.budget.omitted}
-        covers |= dict.fromkeys(self.user_folder.hidden | sockets, self._blank("file"))
-        covers |= {path: self._blank("folder") for path in self.excluded if (self.folder / path).is_dir()}
+        covers |= dict.fromkeys(self.user_folder.hidden | sockets, self._make_blank("file"))
+        covers |= {path: self._make_blank("folder") for path in self.excluded if (self.folder / path).is_dir()}
         self._mounts = [
             Mount(WORKSPACE, self.folder, read_only=self.plan_mode),
             self._repositories.mount(carried=False),
@@ -130,7 +131,7 @@ class MountedWorkspace(HostWorkspace):
     def _record(self, delta: ContainerDelta | None, *, background: bool, everything: bool) -> None:
         self.journal.recover()
         self.user_folder.scan(Cancel(), everything=everything)
-        if self.timeline.sides.work != self.timeline.sides.base:  # Stashed work is on its way back.
+        if self.timeline.sides.work != self.timeline.sides.base:  # The user's stashed work has yet to be written back.
             self.journal.carry_out(self.sync.plan_outgoing(self.timeline.sides, lambda _: set())[0])
         store, owner, sides, tree = self._store, self.session.id, self.timeline.sides, self.user_folder.scan(Cancel())
         # A file that has turned into a credential has not been deleted.
@@ -147,13 +148,16 @@ class MountedWorkspace(HostWorkspace):
         return [self.user_folder.tree, self._copy.tree]
 
     def _is_by_agent(self, path: str) -> bool:
-        """A new credential counts as any change does, unless it is a hidden one that has moved or is being edited."""
+        """Count a new credential as the agent's, unless it may be a hidden one that was moved or is being edited."""
         name = posixpath.basename(path)
         is_known = any(posixpath.basename(hidden) == name for hidden in self.timeline.sides.hidden)
         return self._copy.is_live and not (is_known or name.endswith(_EDITORS_ENDINGS))
 
     def _check_mounts(self) -> None:
-        """Some engines drop nested mounts soon after a start, and an editor that saves by renaming drops one too."""
+        """Raise if a mount inside /workspace is gone.
+
+        Some engines drop them, as does an editor that saves by renaming.
+        """
         inside = f"{WORKSPACE}/"
         expected = sum(mount.target.startswith(inside) for mount in self._mounts)
         if not (expected and self._sandbox):
@@ -166,7 +170,7 @@ class MountedWorkspace(HostWorkspace):
             )
 
     def _make_mount_point(self, path: str) -> None:
-        """The engine would make it as root, and leave it there."""
+        """Make the folder until the workspace closes. The engine would make it as root, and never remove it."""
         parent, _, name = path.rpartition("/")
         with suppress(OSError), paths.open_folder(self.folder, parent) as folder:
             os.mkdir(name, dir_fd=folder)
@@ -179,7 +183,8 @@ class MountedWorkspace(HostWorkspace):
         with suppress(OSError), paths.open_folder(self.folder, parent) as folder:
             os.rmdir(name, dir_fd=folder)
 
-    def _blank(self, kind: str) -> Path:
+    def _make_blank(self, kind: str) -> Path:
+        """Make an empty file or folder to mount over a hidden path, and return it."""
         blank = self.identity.folder / f"empty-{kind}"
         (blank.mkdir if kind == "folder" else blank.touch)(exist_ok=True)
         blank.chmod(0o755 if kind == "folder" else 0o644)

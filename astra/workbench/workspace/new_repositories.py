@@ -1,4 +1,4 @@
-"""The repositories that the agent has made. They come out with their history, a clean config and no hooks."""
+"""The repositories that the agent has created. They reach the user with their history, a clean config and no hooks."""
 
 import io
 import os
@@ -25,15 +25,19 @@ from astra.workbench.workspace.folder import UserFolder
 from astra.workbench.workspace.private import git_directories
 
 _HISTORY = frozenset({"HEAD", "objects", "refs", "packed-refs", "reftable", "index", "logs", "shallow"})
+"""The parts of a git directory that hold only data, and nothing that git would run."""
 _TEMPLATES = (".example", ".sample", ".template", ".dist")
 
 
 class _UnfitError(Exception):
-    """Its message says why a repository does not come out."""
+    """A repository must stay in the session, for the reason in the message."""
 
 
 def new_repositories(timeline: Timeline, user_folder: UserFolder, emit: Emit) -> dict[str, Entry]:
-    """By the path of each `.git`. One that astra exported, or that has come out before, is not new."""
+    """Return a cleaned `.git` for each repository that the agent has created, by path.
+
+    One that astra filled from the user's, or that has come out before, is not new. One that is unsafe gets a warning.
+    """
     store, owner, found = timeline.trees, timeline.session.id, {}
     for path, entry in git_directories(store, timeline.sides).items():
         prefix, inside = path.removesuffix(".git"), store.entries(entry.id)
@@ -54,6 +58,8 @@ def new_repositories(timeline: Timeline, user_folder: UserFolder, emit: Emit) ->
 
 
 def _cleaned(store: Store, owner: str, tree: str) -> str:
+    """Return the git directory `tree` with only its history and a safe config."""
+
     def is_history(path: str, entry: Entry) -> bool:
         return path.partition("/")[0] in _HISTORY and not (entry.is_link or fold(path).startswith("objects/info/"))
 
@@ -68,9 +74,10 @@ def _cleaned(store: Store, owner: str, tree: str) -> str:
 
 
 def _with_safe_index(timeline: Timeline, tree: str, prefix: str, hidden: set[str]) -> str:
-    """An index decides what counts as tracked, so the agent's must not vouch for a secret that the user adds later.
+    """Return the git directory `tree` without index entries for credentials or missing files.
 
-    Nor may the history hold a stand-in, since checking that out would empty the real file.
+    A tracked file is never hidden, so such an entry would reveal a secret that the user puts there later. A repository
+    whose history holds a stand-in is refused, since checking that out would empty the real file.
     """
     store = timeline.trees
     with tempfile.TemporaryDirectory(prefix="astra-git-") as name:
@@ -91,7 +98,11 @@ def _with_safe_index(timeline: Timeline, tree: str, prefix: str, hidden: set[str
 def plan_repository_undo(
     store: Store, owner: str, workspace: Path, changes: Sequence[Change]
 ) -> tuple[dict[str, Entry | None], dict[str, Entry | None], dict[str, str]]:
-    """Returns each `.git` that `changes` touch as it is and as it is to be, and the clashes of those that must stay."""
+    """Plan the part of `changes` that lies in the `.git` folders of the user's folder.
+
+    Returns three maps by the path of each `.git`: its present entry, its wanted entry, and for a repository that has
+    been used since and must stay, the reason.
+    """
     found: dict[str, Entry | None] = {}
     wanted: dict[str, Entry | None] = {}
     used = {}

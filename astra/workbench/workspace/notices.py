@@ -1,4 +1,4 @@
-"""What the user and the model are told about the workspace."""
+"""The wording of what the user and the model are told about the workspace."""
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -38,6 +38,7 @@ def written_to_stand_ins(paths: Sequence[str]) -> str:
 
 
 def kept_in(paths: Sequence[str], session: str) -> str:
+    """Word the notice for files that the agent wrote at paths where the user has something that is never synced."""
     return (
         f"Left in the sandbox, as the user's folder has a cache, dependencies or other uncopied files there: "
         f"{listed(paths)}. `astra apply {session} PATH` brings one out."
@@ -45,6 +46,7 @@ def kept_in(paths: Sequence[str], session: str) -> str:
 
 
 def too_much(omitted: Sequence[str], read_only: Sequence[str]) -> str:
+    """Word the notice for data that is past the size budget."""
     fate = f"These are there read-only, and the rest is absent: {listed(read_only)}." if read_only else "It is absent."
     fate = "It is there read-only." if omitted == read_only else fate
     return f"Untracked data past {size(BUDGET)} was not copied into the sandbox: {listed(omitted)}. {fate}"

@@ -22,18 +22,20 @@ from astra.workbench.workspace.journal import Transition
 from astra.workbench.workspace.new_repositories import new_repositories, plan_repository_undo
 
 _ROUNDS = 5
-"""How often a file is merged again, if the user keeps saving it just as it is to be replaced."""
+"""How many times a file is merged again, if the user keeps saving it just as it is about to be replaced."""
 
 
 @dataclass(frozen=True)
 class Operation:
+    """A planned undo, rewind or apply. It does not change the user's folder until `carry_out` is called."""
+
     title: str
     steps: list[PlannedChange]
-    """In order of path. A path that is already as it should be has no step."""
+    """The changes, in order of path. A path that needs no change has no step."""
     carry_out: Callable[[], list[PlannedChange]]
-    """Returns the steps that could not be written after all."""
+    """Makes the changes, and returns the steps that could not be written."""
     is_done: bool = False
-    """It had been cut off, and has now been finished."""
+    """A kill had cut off the same operation, and planning has finished it, so nothing is left to do."""
 
     @property
     def clashes(self) -> list[PlannedChange]:
@@ -41,7 +43,7 @@ class Operation:
 
 
 def undo(workspace: HostWorkspace) -> Operation:
-    """Take back the agent's changes, or if the last thing done was an undo, that."""
+    """Plan to take back the agent's changes. If the last thing done was an undo, plan to take that back instead."""
     timeline, session = workspace.timeline, workspace.session
     finished = _catch_up(workspace)
     if finished and finished.checkpoint and finished.checkpoint.kind == "undo":
@@ -58,12 +60,12 @@ def undo(workspace: HostWorkspace) -> Operation:
         transition.sides = sides.replace(base=merge_changes(store, session.id, sides.base, applied)[0])
         transition.wanted = merge_changes(store, session.id, transition.wanted, applied)[0]
 
-    def note() -> None:
+    def note_for_model() -> None:
         session.state.conversation.undone = not is_redo
 
     def carry_out() -> list[PlannedChange]:
         work = timeline.sides.work
-        failed = _carry_out(workspace, transition, steps, note)
+        failed = _carry_out(workspace, transition, steps, note_for_model)
         # What has not been taken back in the user's folder is still the agent's change, and must stay in `diff`.
         places = {step.path for step in failed}
         since = between(timeline.trees, timeline.sides.work, work) if places else []
@@ -79,12 +81,12 @@ def undo(workspace: HostWorkspace) -> Operation:
 def rewind(
     workspace: HostWorkspace, sessions: SessionStore, step: int, length: int, kept_as: Callable[[str], object]
 ) -> Operation:
-    """Go back to just after a step, when there were `length` messages. The user's own edits stay.
+    """Plan to go back to just after `step`, when there were `length` messages. The user's own edits stay.
 
-    `kept_as` gets the id of a session that has everything as it is now.
+    The present state is first saved as a new session, and `kept_as` is called with that session's id.
     """
     timeline, store, session = workspace.timeline, workspace.timeline.trees, workspace.session
-    timeline.until(step)
+    timeline.until(step)  # This refuses a wrong step before anything is recorded.
     _catch_up(workspace)
     kept = timeline.until(step)
     later = reverse(timeline.changes(timeline.checkpoints[len(kept) :]))
@@ -113,7 +115,10 @@ def rewind(
 
 
 def apply_changes(workspace: HostWorkspace, names: Sequence[str] = ()) -> Operation:
-    """Bring over what waits in the session. `names` narrow that, and also reach clashes and what a check wrote."""
+    """Plan to write the held changes to the user's folder.
+
+    `names` limits that to some paths. A named path also brings out the agent's side of a clash, or a by-product.
+    """
     timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
     _catch_up(workspace)
     old, places = timeline.sides, {workspace.relative_path(name, "The path") for name in names}
@@ -147,13 +152,14 @@ def apply_changes(workspace: HostWorkspace, names: Sequence[str] = ()) -> Operat
 
 
 def _held_before(timeline: Timeline, undo: Checkpoint) -> list[Change]:
-    """For each path that was held before an undo, the change that gives the user's folder the version it had then."""
+    """For each path that was held before an undo, return the change that restores the user's version of that time."""
     held = between(timeline.trees, undo.base or undo.before, undo.before)
     return [Change(path, timeline.trees.find(undo.after, path), applied) for path, applied, _ in held]
 
 
 def _catch_up(workspace: HostWorkspace) -> Transition | None:
-    workspace.timeline.until(None)
+    """Bring the timeline up to date before planning. Returns the cut-off write that this finished, if there was one."""
+    workspace.timeline.until(None)  # This raises if the session has never run.
     finished = workspace.catch_up()
     if workspace.syncs_out:
         workspace.bring_in()
@@ -163,7 +169,10 @@ def _catch_up(workspace: HostWorkspace) -> Transition | None:
 def _plan_revert(
     workspace: HostWorkspace, changes: list[Change], remaining: Set[str]
 ) -> tuple[Transition, list[PlannedChange]]:
-    """`remaining` are the paths that are still the agent's afterwards. Only those can need holding back."""
+    """Plan to make `changes`, which reverse some of the agent's, in the session and in the user's folder.
+
+    `remaining` are the paths that still have changes of the agent's afterwards. Only those can need holding back.
+    """
     timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
     old = timeline.sides
     due = [change for change in changes if not git_folder(change.path)]
@@ -205,7 +214,7 @@ def _plan_revert(
 
 
 def _blocked_renames(changes: Sequence[Change], clashes: Set[str]) -> dict[str, str]:
-    """The renamed files that cannot get their old names back, each with the reason to leave it where it is."""
+    """Return the renamed files whose old names are now taken, with the reason. Removing one would lose its content."""
     taken = {new.id: path for path, old, new in changes if path in clashes and not old and new and new.size}
     removed = ((path, old.id) for path, old, new in changes if old and not new)
     return {path: f"its old name, {taken[id]}, is in use" for path, id in removed if id in taken}

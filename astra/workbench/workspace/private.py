@@ -1,4 +1,4 @@
-"""The part of the copy that only the sandbox has: the difference between its `work` and `sandbox` trees."""
+"""The files that only the sandbox has, which are the difference between a copy's `work` and `sandbox` trees."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from astra.workbench.history.timeline import Sides
 
 
 def dependency_folders(store: Store, sides: Sides) -> list[str]:
-    """The outermost ones, in order of path."""
+    """Return the sandbox's dependency folders in order of path, without those that lie in another."""
 
     def search(prefix: str, work: str, sandbox: str) -> Iterator[str]:
         ours, siblings = store.entries(work), store.entries(sandbox)
@@ -29,20 +29,20 @@ def dependency_folders(store: Store, sides: Sides) -> list[str]:
 
 
 def git_directories(store: Store, sides: Sides) -> dict[str, Entry]:
-    """Those that lie in one of the project's own folders, by path."""
+    """Return the sandbox's `.git` folders by path, without those inside other private folders."""
     differences = outermost(store, sides.work, sides.sandbox)
     return {path: new for path, _, new in differences if new and new.is_folder and path.rpartition("/")[2] == ".git"}
 
 
 def by_products(store: Store, sides: Sides) -> list[Change]:
-    """What only set-up or a check wrote."""
+    """Return the changes that only set-up or a check made, outside dependency folders and git directories."""
     apart = {*dependency_folders(store, sides), *sides.hidden}
     differences = between(store, sides.work, sides.sandbox)
     return [change for change in differences if not (is_within(change.path, apart) or names.is_git_path(change.path))]
 
 
 def with_installed(store: Store, owner: str, sides: Sides, files: str) -> str:
-    """The `sandbox` tree with a setup's `files` in place of its dependency folders and by-products."""
+    """Return the `sandbox` tree with a setup's `files` in place of its dependency folders and by-products."""
     clean = with_changes(store, owner, sides.sandbox, reverse(by_products(store, sides)))
     bare = with_subtrees(store, owner, clean, dict.fromkeys(dependency_folders(store, sides)))
     added = {path: new for path, old, new in outermost(store, sides.work, files) if new and not old}
@@ -50,7 +50,7 @@ def with_installed(store: Store, owner: str, sides: Sides, files: str) -> str:
 
 
 def with_private(store: Store, owner: str, tree: str, work: str, sandbox: str) -> str:
-    """Pin `tree` with all that `sandbox` has and `work` lacks, wherever `tree` has nothing of its own."""
+    """Return `tree` plus the files that `sandbox` has and `work` lacks. Where both have a path, `tree` wins."""
     added = {path: new for path, old, new in outermost(store, work, sandbox) if new and not old}
     private = with_subtrees(store, owner, EMPTY, added)
     return with_subtrees(

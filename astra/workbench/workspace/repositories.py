@@ -1,4 +1,4 @@
-"""Keeping the sandbox's private git directories in step with the user's, and taking its commits back out."""
+"""Keeping the sandbox's private git directories up to date with the user's, and bringing the agent's commits out."""
 
 import os
 import tarfile
@@ -25,19 +25,24 @@ EXPORTS = f"{EXTRA_MOUNTS}/git"
 
 
 class Repositories:
+    """All the git repositories of one workspace.
+
+    `state` is the session's folder, and `cache` is a folder that the workspace's sessions share.
+    """
+
     def __init__(self, session: Session, state: Path, cache: Path, emit: Emit) -> None:
         self.found: list[PrivateGit] = []
         self._session, self._state, self._cache, self._emit = session, state, cache, emit
         self._use_gitfiles = self._is_carried = False
         self._exported: dict[str, object] = {}
-        """By folder, what the user's repository was like when its export was written."""
+        """For each repository's folder, its stamp and the ignored paths at the time of its last export."""
         self._scope = Scope()
         self._exporting: Future[list[PrivateGit]] | None = None
         self._has_crashed = session.state.sandbox.container == "open"
         self._warned: set[str] = set()
 
     def prepare(self, user_folder: UserFolder, ignored: Set[str], *, use_gitfiles: bool) -> None:
-        """Begin to write the exports, which can take seconds in a large repository."""
+        """Start exporting the repositories in the background, which can take seconds for a large one."""
         self.wait()
         self.found, self._exported, self._use_gitfiles = [], {}, use_gitfiles
         (self._state / "git").mkdir(parents=True, exist_ok=True)
@@ -46,11 +51,13 @@ class Repositories:
         self._exporting = self._scope.start(self._write_exports, ignored)
 
     def wait(self) -> None:
+        """Wait for the exports that `prepare` has started."""
         if exporting := self._exporting:
             self._exporting = None
             exporting.result()
 
     def mount(self, *, carried: bool) -> Mount:
+        """Return the mount that gives the container the exports. If `carried`, they are copied in as a tar."""
         self._is_carried = carried
         if not carried:
             return Mount(EXPORTS, self._state / "git", read_only=True)
@@ -60,11 +67,14 @@ class Repositories:
     def follow(
         self, sandbox: Sandbox, user_folder: UserFolder, ignored: Set[str], follows: bool, *, restarted: bool
     ) -> list[str]:
-        """Bring over what the user has done to their repositories. Returns what to tell the model."""
+        """Pass on what the user has done to their repositories, and return what to tell the model.
+
+        Without `follows`, the sandbox's git directories are only set up, and keep their own HEAD and index.
+        """
         self.wait()
         self._find(user_folder)
         heads = {private.folder: private.head() for private in self._due(ignored) if private.folder in self._exported}
-        if self._has_crashed or heads:  # Following the user's commits would bury those that have not come back.
+        if self._has_crashed or heads:  # Moving the sandbox's HEAD could lose commits that are only there.
             self._has_crashed = False
             self.bring_back(sandbox, user_folder.hidden)
         written = self._write_exports(ignored) if follows or restarted else []
@@ -81,7 +91,10 @@ class Repositories:
         return [_head_news(private) for private in moved]
 
     def bring_back(self, sandbox: Sandbox, hidden: Set[str]) -> None:
-        """Commits that cannot be brought back stay in the session, and the next turn's end tries again."""
+        """Put the agent's new commits on a branch in each of the user's repositories.
+
+        Commits that cannot be brought back stay in the session, and the end of the next turn tries again.
+        """
         known, info = self._session.state.sandbox.commits, self._session.info
         for private in self.found:
             if not private.checkout or self._session.state.scratch:
@@ -100,6 +113,7 @@ class Repositories:
                 self._warn(f"The agent's commits stay in the session for now. {error}")
 
     def ask(self, sandbox: Sandbox, script: str, *arguments: str) -> bytes:
+        """Run one of the `git-*.sh` scripts in the sandbox, and return its output."""
         return sandbox.running.runner.shell.run(script, *arguments)
 
     def close(self) -> None:
@@ -118,9 +132,11 @@ class Repositories:
             self._exported = {folder: seen for folder, seen in self._exported.items() if folder in checkouts}
 
     def _due(self, ignored: Set[str]) -> list[PrivateGit]:
+        """Return the repositories whose export is missing or out of date."""
         return [private for private in self.found if self._exported.get(private.folder) != (private.stamp(), ignored)]
 
     def _write_exports(self, ignored: Set[str]) -> list[PrivateGit]:
+        """Export the repositories that are due, and return them."""
         for private in (due := self._due(ignored)):
             self._exported[private.folder] = private.stamp(), ignored
             try:

@@ -1,6 +1,6 @@
-"""Where a session's copy lies. The sessions of one workspace hand a copy on, so that only the first pays for it.
+"""The folders that hold sessions' copies. A workspace's sessions reuse them, so only the first pays for a full copy.
 
-A copy that is not busy holds nothing that the checkpoint store lacks, so its last session can resume from any other.
+A slot that is not busy holds nothing that the checkpoint store lacks, so its last session can resume in any other slot.
 """
 
 import fcntl
@@ -14,18 +14,24 @@ from typing import IO, NamedTuple, Self
 from astra.base.files import remove_tree, write_atomically
 
 _POINTER = "slot"
+"""The file in a session's folder that holds the path of the slot that it used last."""
 
 
 class SlotStatus(NamedTuple):
+    """Who used a slot last, and how they left it. It is stored as a list, so the order of the fields is fixed."""
+
     session: str = ""
     busy: bool = False
-    """The sandbox may have written things there that are not on record."""
+    """The sandbox may have written files there that are not recorded yet."""
     filled_at: int = 0
-    """A file with a later change time, in nanoseconds, may have been touched by that session."""
+    """When that session took the slot, in nanoseconds. It may have touched any file with a later change time."""
     owner: str = ""
+    """The user and group that own the files."""
 
 
 class Slot:
+    """A folder with one copy in it, at `root`. A slot from the shared pool is locked until it is released."""
+
     def __init__(self, folder: Path, lock: IO[str] | None = None) -> None:
         self.folder, self.root = folder, folder / "copy"
         self.status = _read_status(folder)
@@ -33,7 +39,10 @@ class Slot:
 
     @classmethod
     def held_by(cls, session: str, state: Path) -> Self | None:
-        """The slot that a session used last, unless another has taken it over. `state` is the session's folder."""
+        """Lock and return the slot that a session used last, unless another has taken it.
+
+        `state` is the session's folder.
+        """
         with suppress(OSError):
             folder = Path((state / _POINTER).read_text(errors="surrogateescape"))
             if (status := _read_status(folder)).session == session and (slot := cls._locked(folder, wait=status.busy)):
@@ -44,7 +53,7 @@ class Slot:
 
     @classmethod
     def claim(cls, pool: Path, state: Path) -> Self:
-        """An idle slot of the pool, or else a new one."""
+        """Lock an idle slot of the pool, or else a new one, and note it in the session's folder `state`."""
         pool.mkdir(mode=0o700, parents=True, exist_ok=True)
         numbered = (pool / str(number) for number in itertools.count())
         slot = next(cls.idle(itertools.chain(sorted(pool.glob("*/")), numbered)))
@@ -53,7 +62,7 @@ class Slot:
 
     @classmethod
     def idle(cls, folders: Iterator[Path]) -> Iterator[Self]:
-        """Each is locked, and the caller releases it."""
+        """Lock and yield each of these slots that is idle. The caller must release them."""
         for folder in folders:
             if not _read_status(folder).busy and (slot := cls._locked(folder, wait=False)):
                 if slot.status.busy:

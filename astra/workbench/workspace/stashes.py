@@ -20,10 +20,10 @@ from astra.workbench.workspace.sync import Sync
 
 
 def put_back_stashed_work(repositories: Repositories, sandbox: Sandbox, timeline: Timeline, sync: Sync) -> str:
-    """Returns what to tell the user and the model. Each stash is dealt with once.
+    """Restore the user's work from each new stash, and return what to tell the user and the model.
 
-    The sandbox says only what was committed. The user's work is the difference between their own HEAD and what their
-    folder held before the agent changed it, so nothing that the agent had stashed comes along.
+    The sandbox is asked only for committed content. The user's work is the difference between their own HEAD and what
+    their folder held before the agent changed it, so nothing that the agent wrote and stashed comes along.
     """
     store, state = timeline.trees, timeline.session.state
     stashes = [stash for stash in _stashes(repositories, sandbox) if stash[1] not in state.sandbox.stashes]
@@ -63,6 +63,7 @@ def put_back_stashed_work(repositories: Repositories, sandbox: Sandbox, timeline
 
 
 def _stashes(repositories: Repositories, sandbox: Sandbox) -> Iterator[tuple[PrivateGit, str, list[str]]]:
+    """Yield each stash's repository, its commit and the paths that it holds."""
     for private in repositories.found:
         with suppress(ShellCallError):
             answer = repositories.ask(sandbox, "git-stashes", private.git_dir, f"{WORKSPACE}/{private.folder}")
@@ -74,6 +75,7 @@ def _stashes(repositories: Repositories, sandbox: Sandbox) -> Iterator[tuple[Pri
 def _committed(
     repositories: Repositories, sandbox: Sandbox, git: PrivateGit, commit: str, name: str, like: Entry | None, put: Put
 ) -> Entry | None:
+    """Store the file `name` as `commit` has it, with the mode of `like`. Returns None if there is no such file."""
     if not commit:
         return None
     try:

@@ -1,4 +1,4 @@
-"""Keeping the session's copy and the user's folder in step. A change belongs to the side on which it happened."""
+"""Syncing the session's copy with the user's folder. A change belongs to the side on which it happened."""
 
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
@@ -15,14 +15,15 @@ from astra.workbench.workspace.folder import UserFolder
 from astra.workbench.workspace.journal import Journal, Transition
 
 Hold = Callable[[Sequence[Change]], Set[str]]
-"""Picks the paths that stay in the session from the changes that could come out."""
+"""Given the changes that are ready to come out, returns the paths that must stay in the session."""
 
 
 @dataclass
 class SyncOutcome:
-    """What one round did."""
+    """What one sync did."""
 
     came_in: list[Change] = field(default_factory=list)
+    """The user's changes that went into the copy."""
     clashes: list[str] = field(default_factory=list)
     unwritten: dict[str, str] = field(default_factory=dict)
     """The agent's changes that could not be written to the user's folder, with the reasons."""
@@ -31,14 +32,17 @@ class SyncOutcome:
 
 
 class Sync:
-    """It works on trees alone, and leaves all writing to the journal. Both sides have just been looked at."""
+    """Merges the two sides as trees, and leaves all writing to the journal. The caller must scan both sides first."""
 
     def __init__(self, timeline: Timeline, user_folder: UserFolder, journal: Journal) -> None:
         self._timeline, self._store, self._owner = timeline, timeline.trees, timeline.session.id
         self._user_folder, self._journal = user_folder, journal
 
     def run(self, stand_ins: Set[str], *, syncs_in: bool, syncs_out: bool) -> SyncOutcome:
-        """`stand_ins` are the user's files that the copy has as empty ones."""
+        """Set clashes aside, write the agent's changes out, and bring the user's in.
+
+        `stand_ins` are the paths at which the copy must have an empty file in place of the user's.
+        """
         outcome, sides = SyncOutcome(), self._timeline.sides
         if syncs_in and sides.base != sides.work:
             clashes = merge_trees(self._store, self._owner, sides.base, self._user_folder.tree, sides.work)[1]
@@ -49,7 +53,7 @@ class Sync:
         return outcome
 
     def plan_outgoing(self, sides: Sides, hold: Hold) -> tuple[Transition, dict[str, str]]:
-        """The transition that takes `sides.work` out to the user's folder, and the clashes that it leaves there."""
+        """Plan to merge `sides.work` into the user's folder. Also returns the clashes, with their reasons."""
         pending, user = between(self._store, sides.base, sides.work), self._user_folder.tree
         held = hold(pending)
         due = [change for change in pending if change.path not in held]
@@ -60,10 +64,11 @@ class Sync:
         return Transition(sides=sides.replace(base=theirs), found=user, wanted=wanted), clashes
 
     def auto_run_paths(self, work: str, changes: Sequence[Change]) -> set[str]:
+        """Return the paths among `changes` that the host could run unasked. `work` is the tree after the changes."""
         return held_paths(self._store, work, changes, self._user_folder.listings, self._user_folder.checkouts)
 
     def rewrite(self, edits: Mapping[str, Entry | None], set_aside: Sequence[Change] = ()) -> None:
-        """Change the copy on the agent's behalf, and keep the changes in `set_aside` as clashes."""
+        """Make `edits` in the copy as if the agent had, and record the changes in `set_aside` as clashes."""
         sides, files = self._timeline.sides, [change for change in set_aside if not change.is_folder]
         paths = [change.path for change in files]
         new = sides.replace(
@@ -76,7 +81,10 @@ class Sync:
         self._journal.carry_out(Transition(sides=new, checkpoint=checkpoint))
 
     def _set_aside_at(self, places: Set[str]) -> list[str]:
-        """Take the agent's changes there out of the copy. The user's version then comes in as any other would."""
+        """Take the agent's changes at or under `places` out of the copy, and return the files' paths.
+
+        The user's version then comes in like any other change.
+        """
         sides = self._timeline.sides
         changes = (
             [c for c in between(self._store, sides.base, sides.work) if is_within(c.path, places)] if places else []
@@ -86,7 +94,7 @@ class Sync:
         return [change.path for change in changes if not change.is_folder]
 
     def _edited_secrets(self, stand_ins: Set[str]) -> set[str]:
-        """The user's tree lacks these files, so a merge cannot see that the agent's version would replace one."""
+        """Return the hidden files that the agent has changed. The user's tree lacks them, so a merge sees no clash."""
         sides = self._timeline.sides
         found = ((path, self._store.find(sides.work, path)) for path in stand_ins)
         return {path for path, entry in found if entry and entry != self._store.find(sides.base, path)}
@@ -100,7 +108,7 @@ class Sync:
         lasting = {path for path, reason in failures.items() if reason in (COLLIDES, OCCUPIED)}
         outcome.clashes += self._set_aside_at(lasting)
         outcome.unwritten = {path: reason for path, reason in failures.items() if path not in lasting}
-        # Until the next look, the old tree would say that the user had taken back all that has just come out.
+        # Until the next scan, the old tree would make it seem that the user had reverted what was just written.
         kept = {path: self._store.find(transition.found, path) for path in failures}
         self._user_folder.tree = with_entries(self._store, self._owner, transition.wanted, kept)
 
@@ -118,10 +126,13 @@ class Sync:
             outcome.delayed = self._journal.carry_out(Transition(sides=new))
 
     def _with_stand_ins(self, sides: Sides, stand_ins: Set[str]) -> Sides:
-        """A closed copy can still hold a file that has since become a credential, unless the agent wrote it."""
+        """Return `sides` with a stand-in at each of these paths, and with no outdated ones.
+
+        A file that was copied in before it became a credential is emptied too, unless the agent wrote it.
+        """
         find = self._store.find
-        crossed = {path for path in stand_ins if find(sides.work, path) and path not in self._timeline.agents_paths}
-        hidden = {path for path in stand_ins if path in crossed or not find(sides.work, path)}
+        copied_in = {path for path in stand_ins if find(sides.work, path) and path not in self._timeline.agents_paths}
+        hidden = {path for path in stand_ins if path in copied_in or not find(sides.work, path)}
         edits: dict[str, Entry | None] = {
             path: None
             for path in set(sides.hidden) - stand_ins
@@ -130,11 +141,11 @@ class Sync:
         for path in hidden:
             parent = path.rpartition("/")[0]
             has_room = not parent or ((folder := find(sides.work, parent)) and folder.is_folder)
-            if path in crossed or (has_room and not find(sides.sandbox, path)):
+            if path in copied_in or (has_room and not find(sides.sandbox, path)):
                 edits[path] = EMPTY_FILE
         return sides.replace(
-            base=with_entries(self._store, self._owner, sides.base, dict.fromkeys(crossed)),
-            work=with_entries(self._store, self._owner, sides.work, dict.fromkeys(crossed)),
+            base=with_entries(self._store, self._owner, sides.base, dict.fromkeys(copied_in)),
+            work=with_entries(self._store, self._owner, sides.work, dict.fromkeys(copied_in)),
             sandbox=with_entries(self._store, self._owner, sides.sandbox, edits),
             hidden=sorted(hidden),
         )

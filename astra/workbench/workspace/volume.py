@@ -1,4 +1,4 @@
-"""The copy as a volume, for a container that cannot use the host's files. The copy on the host mirrors it."""
+"""Keeping the copy in a volume, for a container that cannot mount the host's files."""
 
 import os
 import stat
@@ -21,16 +21,21 @@ from astra.workbench.workspace.copy import Copy
 
 
 class Volume:
+    """Mirrors the volume in the copy on the host, so that all other code can work on that copy as usual."""
+
     def __init__(self, timeline: Timeline, uid: int, gid: int) -> None:
         self._timeline, self._store, self._owner = timeline, timeline.trees, timeline.session.id
         self._tar = partial(write_tar, timeline.trees, uid=uid, gid=gid)
         self._sandbox: Sandbox | None = None
         self._layer: Layer | None = None
-        """What tells the changes since the last pull. Without it, all the files are fetched."""
+        """Finds the volume's changes since the last pull. When it is None, the next pull fetches every file."""
         self._is_fresh = False
 
     def mount(self, *, is_restart: bool) -> Mount:
-        """A restart keeps the volume, with all that has not been pulled yet."""
+        """Return the mount, which fills the volume.
+
+        A restart keeps the old content, which may not all be pulled yet.
+        """
         self._is_fresh = not is_restart
         return Mount(WORKSPACE, carried=None if is_restart else lambda: self._tar(self._timeline.sides.sandbox))
 
@@ -41,7 +46,7 @@ class Volume:
         self._sandbox = None
 
     def pull(self, copy: Copy) -> None:
-        """Make the copy on the host as the volume is, except for its caches."""
+        """Update the copy on the host to match the volume, except for its caches."""
         if not (sandbox := self._sandbox):
             return
         layer, self._layer = self._layer, None
@@ -54,7 +59,7 @@ class Volume:
         self._layer = sandbox.layers.get(WORKSPACE)
 
     def push(self, changes: Sequence[Change]) -> None:
-        """Make in the volume the changes that astra has just made in the copy."""
+        """Repeat in the volume the changes that astra has just made in the copy on the host."""
         if not (sandbox := self._sandbox):
             return
         gone = [c.path for c in changes if c.before and not (c.after and c.after.is_folder == c.before.is_folder)]
@@ -68,10 +73,13 @@ class Volume:
             sandbox.running.container.unpack(self._tar(tree), WORKSPACE)
 
     def _whole(self, sandbox: Sandbox, copy: Copy) -> str:
+        """Fetch all of the volume as a tree."""
         tree = record_tar(self._store, self._owner, sandbox.running.container.archive(WORKSPACE), under=WORKSPACE[1:])
         return filtered(self._store, self._owner, tree, lambda path, _: not copy.is_cache(path))
 
     def _changed(self, sandbox: Sandbox, delta: ChangedPaths, mirror: str, copy: Copy) -> str:
+        """Fetch only the paths in `delta`, and return the tree `mirror` updated with them."""
+
         def relative(paths: list[bytes]) -> dict[str, bytes]:
             named = {os.fsdecode(path)[len(WORKSPACE) + 1 :]: path for path in paths}
             return {name: path for name, path in named.items() if name and not copy.is_cache(name)}
@@ -86,7 +94,7 @@ class Volume:
 
 
 def _readable(change: Change) -> Change:
-    """Root in the sandbox can read a file of any mode. The host's user could neither record nor replace such a copy."""
+    """Add read permission, which root in the sandbox does not need, but astra needs to record or replace the file."""
     if not (entry := change.after) or os.geteuid() == 0:
         return change
     return change._replace(after=entry._replace(mode=entry.mode | stat.S_IRUSR | stat.S_IXUSR * entry.is_folder))

@@ -1,16 +1,17 @@
 # shellcheck shell=sh
 # git-pack GIT_DIR EXPORT [COMMIT]
-# Prints the agent's newest commit and a pack of what the host lacks, unless there is none or it is COMMIT.
+# Prints the id of the agent's newest commit, and then a pack of the objects that the user's repository lacks.
+# Prints nothing if the agent has no commit, or if its newest is COMMIT. EXPORT is the export of the user's repository.
 export GIT_DIR="$1"
 exported=$2
 
-# The user's objects are all borrowed, so without any of its own the directory holds no commit of the agent's.
+# The user's objects all stay in the export, so a git directory with no objects holds no commit of the agent's.
 for own in "$GIT_DIR"/objects/?? "$GIT_DIR"/objects/pack/*.pack ""; do
     [ ! -e "$own" ] || break
 done
 [ -n "$own" ] && command -v git >/dev/null || exit 0
 
-# Prints the user's tips as each of these git directories knows them, negated.
+# Prints the user's tips as each of these git directories knows them, each with a ^ so that rev-list excludes it.
 known() {
     for folder; do
         sed 's/ .*//; s/^/^/' "$folder/astra-refs"

@@ -1,10 +1,11 @@
 # shellcheck shell=sh
 # git-sync GIT_DIR EXPORT follow|stay
-# Fills a private git directory from the export of the user's repository. Later on, brings over only what the user has changed since.
+# Fills a private git directory from the export of the user's repository.
+# Later calls bring over only what the user has changed since. With `stay`, the refs, HEAD and index are left alone.
 export GIT_DIR="$1"
 exported=$2
 
-# Makes a file as the seed has it, or absent, in one step. The time matters for the index.
+# Replaces a file with the export's in one step, or removes it if the export has none. git needs the index's time kept.
 take() {
     if [ -e "$exported/$1" ]; then
         cp "$exported/$1" "$GIT_DIR/astra-draft" && touch -r "$exported/$1" "$GIT_DIR/astra-draft" &&
@@ -77,6 +78,6 @@ if [ "$head" != "${before#* }" ]; then
 fi
 ! differs astra-refs || follow_refs "$(git symbolic-ref -q HEAD)"
 [ "$now" != "$before" ] || exit 0
-# On top of another commit than the user's, their index would stage the undoing of the agent's work.
+# If the agent has committed, taking the user's index would stage a revert of that commit.
 [ "$(git rev-parse -q --verify HEAD)" != "$commit" ] || take_index || exit
 take astra-head

@@ -1,4 +1,4 @@
-"""Giving a session of version 0.1 the sides that it lacks, and checkpoints that are safe to make a copy from."""
+"""Giving a session of version 0.1 the `Sides` that it lacks, and checkpoints that are safe to make a copy from."""
 
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -24,9 +24,9 @@ if TYPE_CHECKING:
 
 
 def adopt(workspace: "HostWorkspace", cancel: Cancel) -> bool:
-    """Say whether the session was one of version 0.1. Call this before the first look at the user's folder.
+    """Migrate the session if it is from version 0.1, and return whether it was. Call this before the first scan.
 
-    Each part removes its own cue last, so the next command finishes what a kill has cut off.
+    Each part removes the sign that it is due only at its end, so the next command finishes what a kill has cut off.
     """
     is_old = awaits_adoption(workspace.timeline)
     if is_old:
@@ -40,7 +40,7 @@ def _give_sides(workspace: "HostWorkspace") -> None:
     timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
     credentials = _recorded_credentials(workspace)
     hidden = sorted({change.path for change in credentials})
-    # In a closed copy, a repository that the agent made is private until `astra apply` hands it over.
+    # With `--copy`, a repository that the agent made is private until `astra apply` hands it over.
     made = () if workspace.syncs_out else timeline.changes(timeline.checkpoints)
     repositories = {git_folder(change.path) for change in made} - {""}
 
@@ -65,7 +65,10 @@ def _give_sides(workspace: "HostWorkspace") -> None:
 
 
 def _recorded_credentials(workspace: "HostWorkspace") -> list[Change]:
-    """Version 0.1 hid only `.env` files. One that the agent changed stays on record, or no undo could restore it."""
+    """Find the credentials in the checkpoints, since version 0.1 hid only `.env` files.
+
+    One that the agent changed is not returned: it must stay recorded, or no undo could restore it.
+    """
     store, checkpoints = workspace.timeline.trees, workspace.timeline.checkpoints
     touched = {change.path for saved in checkpoints for change in between(store, saved.before, saved.after)}
     exposed = {workspace.relative_path(path, "--expose") for path in workspace.session.header.options.get("expose", ())}
@@ -85,7 +88,10 @@ def _recorded_credentials(workspace: "HostWorkspace") -> list[Change]:
 
 
 def _take_over_copy(workspace: "HostWorkspace", credentials: list[Change]) -> None:
-    """Such a copy never followed the user's edits. It is marked busy, so the next look finds what is not on record."""
+    """Adopt the copy of a `--copy` session, which in version 0.1 never got the user's edits.
+
+    It is marked busy, so that the next scan finds its unrecorded changes.
+    """
     workspace.session.state.detached, workspace.syncs_in = True, False
     if (slot := Slot(workspace.identity.folder)).root.is_dir():
         write(workspace.timeline.trees, slot.root, reverse(credentials), f"{DRAFT}migration")
@@ -93,7 +99,7 @@ def _take_over_copy(workspace: "HostWorkspace", credentials: list[Change]) -> No
 
 
 def _take_in_held_files(workspace: "HostWorkspace") -> None:
-    """Version 0.1 moved them to a folder of the session's. Now they are changes that have not come out."""
+    """Turn the files that version 0.1 moved to the session's `held` folder into held changes."""
     timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
     if not (folder := workspace.identity.folder / "held").is_dir():
         return
@@ -103,7 +109,7 @@ def _take_in_held_files(workspace: "HostWorkspace") -> None:
     new = old.replace(
         work=with_changes(store, owner, old.work, held), sandbox=with_changes(store, owner, old.sandbox, held)
     )
-    # As a background checkpoint, it leaves an undo before it as the last thing done.
+    # This is a background checkpoint, so that an undo just before it can still be taken back.
     step = workspace.session.info.n_steps
     timeline.advance(new, Checkpoint(step=step, before=old.work, after=new.work, background=True))
     remove_tree(folder)

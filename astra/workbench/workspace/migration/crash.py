@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 CRASH_MARK = "armed.json"
 """Version 0.1 had this file in a session's folder for as long as the agent could write to the user's."""
 _UNSEEN_AFTER_A_CRASH = 2 * 10**9
+"""For how many nanoseconds after the run's last heartbeat a change still counts as the agent's."""
 _SET_ID = stat.S_ISUID | stat.S_ISGID
 
 
@@ -44,7 +45,10 @@ def clean_up_after_crash(workspace: "HostWorkspace", cancel: Cancel) -> None:
 
 
 def _record_last_action(workspace: "HostWorkspace", users_checkouts: list[str], cancel: Cancel) -> None:
-    """The run left the times at which it was at work, and nothing else tells its changes from the user's."""
+    """Record the changes of the action that was cut off.
+
+    The run noted when that action began and ended. Only those times tell its changes from the user's.
+    """
     timeline, store, owner, user_folder = (
         workspace.timeline,
         workspace.timeline.trees,
@@ -56,7 +60,7 @@ def _record_last_action(workspace: "HostWorkspace", users_checkouts: list[str], 
         return
     old, last, ended = timeline.sides, timeline.checkpoints[-1].after, ended or pulse + _UNSEEN_AFTER_A_CRASH
     found = between(store, old.work, user_folder.scan(cancel))
-    # An `.envrc` passes for a credential, so the look has not read it.
+    # An `.envrc` passes for a credential, so the scan has not read it.
     unread = {path for path in user_folder.hidden if names.is_auto_run_path(path) and not store.find(old.work, path)}
     for path in sorted(unread):
         data = paths.read(user_folder.root, path) or b""
@@ -87,7 +91,10 @@ def _record_last_action(workspace: "HostWorkspace", users_checkouts: list[str], 
 
 
 def _remove_auto_run_files(workspace: "HostWorkspace") -> None:
-    """A run that ended in order did this itself. The files that the host would run are held from now on."""
+    """Move the agent's new files that the host would run from the user's folder into the session, as held changes.
+
+    A run of version 0.1 that ended normally did this itself.
+    """
     timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
     sides, obeyed = timeline.sides, names.GIT_DIRECTORY_PARTS - {"head", "objects", "refs"}
     made = [change for change in timeline.changes(timeline.checkpoints) if not change.before]

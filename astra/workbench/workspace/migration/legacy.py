@@ -14,19 +14,23 @@ _NEVER_RECORDED = frozenset(
 
 
 def was_never_recorded(path: str) -> bool:
-    """Version 0.1 left folders with these names out of its checkpoints, on no other evidence."""
+    """Whether `path` is in a folder that version 0.1 left out of its checkpoints because of its name alone."""
     return not _NEVER_RECORDED.isdisjoint(path.split("/"))
 
 
 def stored(timeline: Timeline, name: str, default: Any) -> Any:
-    """A field of the session's state that only version 0.1 wrote."""
+    """Return a field of the session's state that only version 0.1 wrote."""
     return (timeline.session.state.model_extra or {}).get(name, default)
 
 
 def began_in_0_1(timeline: Timeline) -> bool:
-    """This stays true after the session has been taken over, and holds for its forks too."""
+    """Whether the session, or the one that it was forked from, was started by version 0.1.
+
+    Migration does not change this.
+    """
     return bool(stored(timeline, "leave_out", ()))
 
 
 def awaits_adoption(timeline: Timeline) -> bool:
+    """Whether the session is from version 0.1 and has not been migrated yet."""
     return bool(timeline.checkpoints) and not timeline.has_sides

@@ -27,7 +27,10 @@ if TYPE_CHECKING:
 
 
 def unpack_volumes(workspace: "HostWorkspace", engine: Engine, spec: Spec) -> None:
-    """Do this before a start. The first checkpoint gets its `sandbox` tree last, and that marks the work as done."""
+    """Move the volumes' files into the checkpoints before the session's first start.
+
+    The work is done once the first checkpoint has a `sandbox` tree, so that is stored last.
+    """
     timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
     if timeline.checkpoints[0].sandbox:
         return
@@ -57,7 +60,7 @@ def unpack_volumes(workspace: "HostWorkspace", engine: Engine, spec: Spec) -> No
 
 
 def with_private_files(timeline: Timeline, cached_setup: str = EMPTY, limit: int | None = None) -> list[Checkpoint]:
-    """The checkpoints, each with a `sandbox` tree: `cached_setup`, and the private folders in the deltas."""
+    """Return the checkpoints, each with a `sandbox` tree that adds `cached_setup` and the deltas' private folders."""
     store, owner, found = timeline.trees, timeline.session.id, []
     recorded, private = EMPTY, cached_setup
     moved = {target: f"{WORKSPACE}/{path}" for target, path in _places(stored(timeline, "leave_out", ())).items()}
@@ -77,7 +80,10 @@ def with_private_files(timeline: Timeline, cached_setup: str = EMPTY, limit: int
 
 
 def _places(paths: Iterable[str]) -> dict[str, str]:
-    """Where a volume for each of these paths could be mounted. That of a worktree's or a submodule's git was apart."""
+    """Map each place where version 0.1 may have mounted a volume to its path in the workspace.
+
+    The git directory of a worktree or a submodule was mounted outside /workspace.
+    """
     places = {}
     for path in paths:
         places[f"{WORKSPACE}/{path}"] = path
