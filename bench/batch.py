@@ -24,7 +24,7 @@ from astra.frontends.evals.scripted_model import Line, Request, Response, Script
 from astra.sandbox.engine import images
 from astra.sandbox.engine.client import Engine
 from bench.race import agents, install, trial, work
-from bench.race.agents import Place
+from bench.race.agents import RunSetup
 
 GOAL = 2
 
@@ -34,8 +34,8 @@ class AstraBatch(agents.Astra):
     jobs: int
     submit = work.SUBMIT
 
-    def command(self, place: Place) -> list[str]:
-        model = ["-m", "scripted", "--base-url", place.url, "-s", "0"]
+    def command(self, setup: RunSetup) -> list[str]:
+        model = ["-m", "scripted", "--base-url", setup.url, "-s", "0"]
         return [str(self.program), "batch", "instances/test.jsonl", "-j", str(self.jobs), "-o", "results", *model]
 
     def predictions(self, folder: Path) -> list[dict[str, str]]:
@@ -47,16 +47,16 @@ class MiniBatch(agents.Mini):
     jobs: int = 1
     submit = f"{work.SUBMIT} && git diff"  # What this prints is its prediction. astra runs git for that itself.
 
-    def command(self, place: Place) -> list[str]:
-        docker = json.dumps(["--rm", "--network", self.network, "--label", place.label])
+    def command(self, setup: RunSetup) -> list[str]:
+        docker = json.dumps(["--rm", "--network", self.network, "--label", setup.label])
         return [
             *[str(self.program.with_name("mini-extra")), "swebench", "--subset", "./instances", "--split", "test"],
             *["-w", str(self.jobs), "-o", "results", "-m", "openai/scripted"],
             *["--config=swebench.yaml", f"--config=environment.run_args={docker}"],
         ]
 
-    def environment(self, place: Place) -> dict[str, str]:
-        return super().environment(place) | {"HF_HOME": str(place.home), "HF_HUB_OFFLINE": "1"}
+    def environment(self, setup: RunSetup) -> dict[str, str]:
+        return super().environment(setup) | {"HF_HOME": str(setup.home), "HF_HUB_OFFLINE": "1"}
 
     def predictions(self, folder: Path) -> list[dict[str, str]]:
         return list(json.loads((folder / "preds.json").read_text()).values())
@@ -89,12 +89,12 @@ def measure(engine: Engine, image: str, agent: AstraBatch | MiniBatch, tasks: in
     script, ids = work.ordinary(steps - 1), [f"bench__limits-{number}" for number in range(tasks)]
     with tempfile.TemporaryDirectory(prefix="astra-bench-") as name, Model(agent, script) as model:
         folder = Path(name).resolve()
-        place, log = Place(folder, folder / "home", model.url, image), folder / "log"
+        setup, log = RunSetup(folder, folder / "home", model.url, image), folder / "log"
         rows = ({"instance_id": each, "problem_statement": agents.TASK, "image_name": image} for each in ids)
         (folder / "instances").mkdir()
         (folder / "instances/test.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
         start = time.monotonic()
-        with trial.running(engine, agent, place, log, patience=trial.PATIENCE + tasks * steps) as process:
+        with trial.running(engine, agent, setup, log, timeout=trial.TIMEOUT + tasks * steps) as process:
             status, end = process.wait(), time.monotonic()
         faults = [f"it exited with {status}"] if status else _faults(agent.predictions(folder / "results"), ids, script)
         if (calls := next(model.calls)) != tasks * steps:

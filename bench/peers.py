@@ -49,7 +49,7 @@ def figures(run: Callable[..., trial.Result], bare: float) -> dict[Measure, floa
         WHOLE_STEP: mean(long.waits[1:]) * 1000,
         SHORT: run([]).seconds * 1000,
         LONG: long.seconds * 1000,
-        MEMORY: run(steps, weigh=True).peak_bytes / 1e6,
+        MEMORY: run(steps, measure_memory=True).peak_bytes / 1e6,
         SCRATCH: run([work.SCRATCH]).seconds * 1000,
     }
 

@@ -16,7 +16,7 @@ from bench.repo_tasks import TASKS
 PARTS = {"tuning": slice(0, None, 2), "held-out": slice(1, None, 2)}
 
 
-def place(workspace: Path, cache: Path, path: str, task: str) -> int:
+def rank(workspace: Path, cache: Path, path: str, task: str) -> int:
     """Where the model finds `path` in the map, counting from 1."""
     with closing(RepoContext(workspace, cache)) as repo_context:
         files = re.findall(r"(?m)^[^\s:]+", repo_context.briefing(task).partition("best first")[2])[1:]
@@ -33,8 +33,8 @@ def main(parts: list[str]) -> None:
                 repo_context.index.wait(repo_context.index.is_idle, time.monotonic() + 600)
             for part in parts:
                 tasks = [line.split(" ", 1) for line in lines.strip().splitlines()[PARTS[part]]]
-                warm = [place(workspace, folder / "warm", *task) for task in tasks]
-                cold = [place(workspace, Path(tempfile.mkdtemp(dir=folder)), *task) for task in tasks]
+                warm = [rank(workspace, folder / "warm", *task) for task in tasks]
+                cold = [rank(workspace, Path(tempfile.mkdtemp(dir=folder)), *task) for task in tasks]
                 counts = (warm.count(1), sum(found <= 5 for found in warm), sum(found <= 5 for found in cold))
                 print(f"{project:8} {part:9} {len(tasks):5}", *(f"{count:11}" for count in counts))
 

@@ -14,7 +14,7 @@ from astra.workbench.history.fork import duplicate
 from astra.workbench.history.timeline import Timeline
 from astra.workbench.home import Home
 from bench import arguments
-from bench.place import THINKING, edits, place
+from bench.fixture import THINKING, edits, temporary_fixture
 
 
 def waits(requests: list[Request], thinking: float = THINKING) -> list[float]:
@@ -22,51 +22,54 @@ def waits(requests: list[Request], thinking: float = THINKING) -> list[float]:
 
 
 def by_files(count: int) -> dict[str, float]:
-    with place(count) as here:
-        figures = {"cp -r": here.copy(), "first one-step run": here.run([])[0]}
-        figures["later one-step run"] = statistics.median(here.run([])[0] for _ in range(3))
+    with temporary_fixture(count) as fixture:
+        figures = {"cp -r": fixture.copy(), "first one-step run": fixture.run([])[0]}
+        figures["later one-step run"] = statistics.median(fixture.run([])[0] for _ in range(3))
         began = time.monotonic()
-        with api.open_sandbox(here.workspace) as sandbox:
+        with api.open_sandbox(fixture.workspace) as sandbox:
             sandbox.run("true")
         figures["Python API: open, run, close"] = time.monotonic() - began
-        figures |= {"record": here.time("record", "--", "true")} | here.app()
-        figures["wait a step"] = statistics.median(waits(here.run(edits(20))[1]))
-        return figures | here.history_commands()
+        figures |= {"record": fixture.time("record", "--", "true")} | fixture.app()
+        figures["wait a step"] = statistics.median(waits(fixture.run(edits(20))[1]))
+        return figures | fixture.history_commands()
 
 
 def by_steps(count: int) -> dict[str, float]:
-    with place(500) as here:
-        requests = here.run(edits(count), "sandbox", "--context-window", "32000", thinking=0)[1]
+    with temporary_fixture(500) as fixture:
+        requests = fixture.run(edits(count), "sandbox", "--context-window", "32000", thinking=0)[1]
         print(f"{count} steps: the largest request was {max(len(request.body) for request in requests) // 4} tokens")
         each = waits(requests, 0)
         figures = {"a step, first 50": statistics.mean(each[:50]), "a step, last 50": statistics.mean(each[-50:])}
-        figures["resume for one step"] = here.run([], "resume", "last")[0]
-        return figures | here.app("--resume", "last") | here.history_commands()
+        figures["resume for one step"] = fixture.run([], "resume", "last")[0]
+        return figures | fixture.app("--resume", "last") | fixture.history_commands()
 
 
 def by_sessions(count: int) -> dict[str, float]:
-    with place(500) as here:
-        here.run(edits(10), thinking=0)
+    with temporary_fixture(500) as fixture:
+        fixture.run(edits(10), thinking=0)
         with Home() as home:
             first = Timeline(home.sessions.load("last"), home.trees)
             for _ in range(count - 1):
                 home.sessions.write_file(duplicate(home.sessions, first, home.identity(first.session.id)).session)
         quick = {"--version": ["--version"], "--help": ["--help"], "sessions list": ["sessions", "list"]}
-        figures = {name: statistics.median(here.time(*words) for _ in range(5)) for name, words in quick.items()}
-        return figures | here.app() | {"one-step run": here.run([])[0], "gc": here.time("gc")}
+        figures = {name: statistics.median(fixture.time(*words) for _ in range(5)) for name, words in quick.items()}
+        return figures | fixture.app() | {"one-step run": fixture.run([])[0], "gc": fixture.time("gc")}
 
 
 def checkpoints() -> None:
     install = "mkdir ~/lib && head -c 200M /dev/urandom | split -b 50k -a 4 - ~/lib/"
-    with place(500) as here, api.open_sandbox(here.workspace) as sandbox:
+    with temporary_fixture(500) as fixture, api.open_sandbox(fixture.workspace) as sandbox:
         sandbox.run(install)
         sandbox.run("true")
-        before = here.stored()
+        before = fixture.stored_bytes()
         for n, edit in enumerate([*edits(20), "true"]):
             sandbox.run(f"{edit}; echo {n} >>~/lib/aaaa")
         print(
             json.dumps(
-                {"MB after a 200 MB install": before >> 20, "MB for 20 more steps": (here.stored() - before) / 1e6}
+                {
+                    "MB after a 200 MB install": before >> 20,
+                    "MB for 20 more steps": (fixture.stored_bytes() - before) / 1e6,
+                }
             )
         )
 

@@ -45,13 +45,13 @@ def timed(label: str, work: Callable[[], object], runs: int = 1, prepare: Callab
 
 def populate(folder: Path, files: int) -> None:
     """Twenty files of about 2 kB in each folder, three levels down."""
-    chance = random.Random(0)
+    generator = random.Random(0)
     for number in range(files):
         parent = f"{folder}/p{number // 8000}/m{number // 400 % 20}/d{number // 20 % 20}"
         if number % 20 == 0:
             os.makedirs(parent)
         with open(f"{parent}/file{number}.py", "w") as file:
-            file.write(chance.randbytes(chance.randrange(2000)).hex("\n", 30))
+            file.write(generator.randbytes(generator.randrange(2000)).hex("\n", 30))
 
 
 @contextmanager
@@ -82,7 +82,7 @@ def measure(files: int) -> None:
         time.sleep(0.2)
         trees, scanner = list[str](), Scanner(store, "bench", work, Filter())
 
-        def snap() -> None:
+        def record() -> None:
             scanner.refresh(Cancel())
             trees.append(scanner.record(EMPTY, Cancel()))
 
@@ -93,14 +93,14 @@ def measure(files: int) -> None:
         def undo() -> None:
             write(store, work, reverse(between(store, *trees[-2:])), f"{DRAFT}bench")
 
-        timed("record, cold", snap)
+        timed("record, cold", record)
         timed("list every file", lambda: scanner.refresh(Cancel(), everything=True), 3)
-        timed("record, unchanged", snap, 5)
+        timed("record, unchanged", record, 5)
         used = store.usage()["bench"]
-        timed("record, one file edited", snap, 5, edit)
+        timed("record, one file edited", record, 5, edit)
         show("stored for each edit", text.size((store.usage()["bench"] - used) / 5))
         with streaming():
-            timed("record, one file edited, beside a busy thread", snap, 5, edit)
+            timed("record, one file edited, beside a busy thread", record, 5, edit)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         show("peak memory so far", text.size(peak if sys.platform == "darwin" else peak * 1024))
         timed("patch of one edit", lambda: list(patch(store, between(store, *trees[-2:]))), 3)

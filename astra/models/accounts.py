@@ -41,17 +41,17 @@ def in_use() -> list[Endpoint]:
 
 def key_source(service: Endpoint) -> str | None:
     """Where the service's key would come from, in words."""
-    return _variable(service) or keys.location(service.base_url)
+    return _key_variable(service) or keys.location(service.base_url)
 
 
 def with_key(service: Endpoint) -> Endpoint:
     """The service with its key."""
-    variable = _variable(service)
+    variable = _key_variable(service)
     key = os.environ[variable] if variable else keys.load(service.base_url)
     return Endpoint(service.model, service.base_url, keys.clean(key or "") or None, service.provider)
 
 
-def _variable(service: Endpoint) -> str | None:
+def _key_variable(service: Endpoint) -> str | None:
     """The gateway variable belongs to the gateway in use, not to another one that has a stored key."""
     if service.gateway and service.gateway != _current_gateway() and keys.location(service.gateway):
         return None

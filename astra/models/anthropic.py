@@ -7,34 +7,36 @@ from typing import Any
 from astra.events import Emit
 from astra.messages import Usage
 from astra.models.history import WireMessage
+from astra.models.lenient_json import at, count, encode, fix_surrogates, get, parse
 from astra.models.providers import Provider
-from astra.models.shapes import at, count, encode, get, parse, whole_characters
-from astra.models.wire import TOOL, TOOL_SCHEMA, Call, Wire
+from astra.models.wire import TOOL, TOOL_SCHEMA, PartialCall, WireFormat
 
-_FIELDS = {"text": ("text",), "thinking": ("thinking", "signature"), "redacted_thinking": ("data",)}
+_FIELDS_BY_BLOCK_TYPE = {"text": ("text",), "thinking": ("thinking", "signature"), "redacted_thinking": ("data",)}
 
 
-class Messages(Wire):
+class Messages(WireFormat):
     path = "/messages"
 
     def __init__(self, emit: Emit) -> None:
         super().__init__(emit)
         self._usage: dict[str, Any] = {}
-        self._kinds: dict[int, str] = {}
+        self._block_types: dict[int, str] = {}
         self._pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
 
     @staticmethod
-    def body(turns: Iterable[WireMessage], provider: Provider, tools: bool) -> dict[str, Any]:
+    def body(history: Iterable[WireMessage], provider: Provider, tools: bool) -> dict[str, Any]:
         body: dict[str, Any] = {}
         if tools:
             body["tools"] = [TOOL | {"input_schema": TOOL_SCHEMA}]
             body["tool_choice"] = {"type": "auto", "disable_parallel_tool_use": True}
         messages = []
-        for turn in turns:
-            if turn.role == "system":
-                body["system"] = turn.text
+        for message in history:
+            if message.role == "system":
+                body["system"] = message.text
             else:
-                messages.append({"role": "user" if turn.role == "tool" else turn.role, "content": _content(turn)})
+                messages.append(
+                    {"role": "user" if message.role == "tool" else message.role, "content": _content(message)}
+                )
         return body | {"messages": messages}
 
     def feed(self, event: Any) -> None:
@@ -47,11 +49,11 @@ class Messages(Wire):
         match at(event, "type"):
             case "message":
                 for index, block in enumerate(get(list, event, "content")):
-                    self._open(index, block)
+                    self._start_block(index, block)
             case "content_block_start":
-                self._open(count(event, "index"), at(event, "content_block"))
+                self._start_block(count(event, "index"), at(event, "content_block"))
             case "content_block_delta":
-                self._extend(count(event, "index"), at(event, "delta"))
+                self._extend_block(count(event, "index"), at(event, "delta"))
             case "message_stop":
                 self.done = True
 
@@ -65,45 +67,51 @@ class Messages(Wire):
             reasoning_tokens=count(self._usage, "output_tokens_details", "thinking_tokens"),
         )
 
-    def state(self) -> dict[str, Any] | None:
+    def provider_state(self) -> dict[str, Any] | None:
         """Signed thinking must come back in its place among the other blocks."""
-        if not any("thinking" in kind for kind in self._kinds.values()):
+        if not any("thinking" in kind for kind in self._block_types.values()):
             return None
         blocks: list[dict[str, Any]] = []
-        for index, kind in self._kinds.items():
-            fields = {name: whole_characters("".join(self._pieces[index, name])) for name in _FIELDS.get(kind, ())}
+        for index, kind in self._block_types.items():
+            fields = {
+                name: fix_surrogates("".join(self._pieces[index, name])) for name in _FIELDS_BY_BLOCK_TYPE.get(kind, ())
+            }
             if index in self.calls:
                 blocks.append({"type": "tool_use", "id": self.calls[index].id})
             elif any(map(str.strip, fields.values())):
                 blocks.append({"type": kind} | fields)
         return {"blocks": blocks}
 
-    def _open(self, index: int, block: Any) -> None:
-        self._kinds[index] = get(str, block, "type")
-        if self._kinds[index] == "tool_use":
+    def _start_block(self, index: int, block: Any) -> None:
+        self._block_types[index] = get(str, block, "type")
+        if self._block_types[index] == "tool_use":
             arguments = [encode(block["input"]).decode()] if block.get("input") else []
-            self.calls[index] = Call(get(str, block, "id"), get(str, block, "name"), arguments)
-        self._extend(index, block)
+            self.calls[index] = PartialCall(get(str, block, "id"), get(str, block, "name"), arguments)
+        self._extend_block(index, block)
 
-    def _extend(self, index: int, delta: Any) -> None:
-        self.say(get(str, delta, "thinking"), reasoning=True)
-        self.say(get(str, delta, "text"))
-        for name in _FIELDS.get(self._kinds.get(index, ""), ()):
+    def _extend_block(self, index: int, delta: Any) -> None:
+        self.add_text(get(str, delta, "thinking"), reasoning=True)
+        self.add_text(get(str, delta, "text"))
+        for name in _FIELDS_BY_BLOCK_TYPE.get(self._block_types.get(index, ""), ()):
             self._pieces[index, name].append(get(str, delta, name))
         if index in self.calls:
-            self.calls[index].arguments.append(self.grow(get(str, delta, "partial_json")))
+            self.calls[index].arguments.append(self.add_to_size(get(str, delta, "partial_json")))
 
 
-def _content(turn: WireMessage) -> str | list[Any]:
-    if turn.role == "tool":
-        return [{"type": "tool_result", "tool_use_id": call_id, "content": text} for call_id, text in turn.answers()]
-    if not turn.calls:
-        return turn.text
+def _content(message: WireMessage) -> str | list[Any]:
+    if message.role == "tool":
+        return [
+            {"type": "tool_result", "tool_use_id": call_id, "content": text} for call_id, text in message.tool_results()
+        ]
+    if not message.calls:
+        return message.text
     uses = {
         call.id: {"type": "tool_use", "id": call.id, "name": call.name, "input": parse(call.arguments)}
-        for call in turn.calls
+        for call in message.calls
     }
     blocks = []
-    for block in get(list, turn.state, "blocks") or ([{"type": "text", "text": turn.text}] if turn.text else []):
+    for block in get(list, message.provider_state, "blocks") or (
+        [{"type": "text", "text": message.text}] if message.text else []
+    ):
         blocks.append(uses.pop(get(str, block, "id"), None) if at(block, "type") == "tool_use" else block)
     return [*filter(None, blocks), *uses.values()]

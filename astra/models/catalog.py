@@ -9,9 +9,9 @@ from astra.cancel import Cancel
 from astra.errors import BadKeyError, ModelError
 from astra.messages import Usage
 from astra.models.endpoint import Endpoint
-from astra.models.failures import Refusal
-from astra.models.prices import Price, Tariff
-from astra.models.shapes import count, get, number, parse, whole_characters
+from astra.models.failures import ErrorResponse
+from astra.models.lenient_json import count, fix_surrogates, get, number, parse
+from astra.models.prices import Price, Pricing
 from astra.models.transport import Transport
 
 _WINDOW_FIELDS = ("context_length", "context_window", "max_context_length", "max_input_tokens", "max_model_len")
@@ -33,14 +33,14 @@ def list_models(service: Endpoint, prices: Mapping[str, Price] | None = None) ->
     listings = []
     for model, entry in sorted(served_models(service).items()):
         endpoint = replace(service, model=model)
-        tariff = Tariff(endpoint, prices)
+        pricing = Pricing(endpoint, prices)
         listings.append(
             ListedModel(
                 endpoint.name,
                 endpoint.gateway,
-                _rate(number(entry, "pricing", "prompt"), tariff, Usage(prompt_tokens=1000)),
-                _rate(number(entry, "pricing", "completion"), tariff, Usage(completion_tokens=1000)),
-                _window(entry) or tariff.context_window(),
+                _price_per_million(number(entry, "pricing", "prompt"), pricing, Usage(prompt_tokens=1000)),
+                _price_per_million(number(entry, "pricing", "completion"), pricing, Usage(completion_tokens=1000)),
+                _window(entry) or pricing.context_window(),
             )
         )
     return listings
@@ -54,14 +54,14 @@ def check_key(endpoint: Endpoint) -> bool:
     url = endpoint.base_url + endpoint.provider.key_check_path
     try:
         answered = _fetch(endpoint, url, Cancel()) is not None
-    except Refusal as refusal:
-        if refusal.status in (404, 405, 501) or (refusal.status == 403 and endpoint.gateway):
+    except ErrorResponse as rejection:
+        if rejection.status in (404, 405, 501) or (rejection.status == 403 and endpoint.gateway):
             return False  # Not every gateway lists its models.
-        if refusal.status == 403:
-            raise BadKeyError(f"{refusal.explain(endpoint)} {endpoint.key_advice}") from None
-        raise refusal.explain(endpoint) from None
+        if rejection.status == 403:
+            raise BadKeyError(f"{rejection.to_error(endpoint)} {endpoint.key_advice}") from None
+        raise rejection.to_error(endpoint) from None
     if endpoint.gateway and endpoint.key:
-        with suppress(Refusal):
+        with suppress(ErrorResponse):
             _fetch(replace(endpoint, key=None), url, Cancel())
             return False  # It answers anyone, so its answer said nothing about the key.
     return answered
@@ -70,7 +70,7 @@ def check_key(endpoint: Endpoint) -> bool:
 def served_window(endpoint: Endpoint, cancel: Cancel) -> int | None:
     """The window that a local server was started with, which is often far less than the model could take."""
     root = endpoint.base_url.removesuffix("/v1")
-    with suppress(ModelError, Refusal):
+    with suppress(ModelError, ErrorResponse):
         if endpoint.provider.name == "llamacpp":
             return count(_fetch(endpoint, f"{root}/props", cancel), "default_generation_settings", "n_ctx") or None
         url = f"{root}/api/ps" if endpoint.provider.name == "ollama" else f"{endpoint.base_url}/models"
@@ -84,8 +84,8 @@ def served_models(service: Endpoint) -> dict[str, Any]:
     query = "?limit=1000" if service.provider.api == "messages" else ""
     try:
         body = _fetch(service, f"{service.base_url}/models{query}", Cancel())
-    except Refusal as refusal:
-        raise refusal.explain(service) from None
+    except ErrorResponse as rejection:
+        raise rejection.to_error(service) from None
     if not isinstance(body, dict | list):
         raise ModelError(f"{service.title} did not answer with a list of models. Check the base URL.")
     return _by_name(body)
@@ -99,15 +99,15 @@ def _fetch(endpoint: Endpoint, url: str, cancel: Cancel) -> Any:
 def _by_name(body: Any) -> dict[str, Any]:
     entries = get(list, body, "data") or get(list, body, "models") or get(list, body)
     named = ((get(str, entry, "id") or get(str, entry, "name"), entry) for entry in entries)
-    return {whole_characters(name).removeprefix("models/"): entry for name, entry in named if name}
+    return {fix_surrogates(name).removeprefix("models/"): entry for name, entry in named if name}
 
 
 def _window(entry: Any) -> int | None:
     return next(filter(None, (count(entry, field) for field in _WINDOW_FIELDS)), None)
 
 
-def _rate(per_token: float | None, tariff: Tariff, thousand: Usage) -> float | None:
+def _price_per_million(per_token: float | None, pricing: Pricing, thousand_tokens: Usage) -> float | None:
     if per_token is not None:
         return round(per_token * 1e6, 6)
-    cost = tariff.estimate(thousand)
+    cost = pricing.estimate(thousand_tokens)
     return None if cost is None else round(cost * 1000, 6)

@@ -6,12 +6,12 @@ from typing import Any
 from astra.events import Emit
 from astra.messages import Usage
 from astra.models.history import EMPTY, WireMessage
+from astra.models.lenient_json import at, count, encode, get, number, parse
 from astra.models.providers import Provider
-from astra.models.shapes import at, count, encode, get, number, parse
-from astra.models.wire import TOOL, TOOL_SCHEMA, Call, Wire
+from astra.models.wire import TOOL, TOOL_SCHEMA, PartialCall, WireFormat
 
 
-class ChatCompletions(Wire):
+class ChatCompletions(WireFormat):
     path = "/chat/completions"
 
     def __init__(self, emit: Emit) -> None:
@@ -19,12 +19,12 @@ class ChatCompletions(Wire):
         self._usage: dict[str, Any] = {}
         self._reasoning: list[str] = []
         self._details: list[dict[str, Any]] = []
-        self._slots: dict[int, object] = {}
+        self._call_key_by_index: dict[int, object] = {}
 
     @staticmethod
-    def body(turns: Iterable[WireMessage], provider: Provider, tools: bool) -> dict[str, Any]:
+    def body(history: Iterable[WireMessage], provider: Provider, tools: bool) -> dict[str, Any]:
         offer = {"tools": [{"type": "function", "function": TOOL | {"parameters": TOOL_SCHEMA}}]} if tools else {}
-        return offer | {"messages": list(_messages(turns, provider))}
+        return offer | {"messages": list(_messages(history, provider))}
 
     def feed(self, event: Any) -> None:
         # Some services repeat a running count on every chunk, so the last one stands.
@@ -33,7 +33,7 @@ class ChatCompletions(Wire):
         delta = get(dict, choice, "delta") or get(dict, choice, "message")
         if thought := get(str, delta, "reasoning_content"):
             self._reasoning.append(thought)
-        self.say(thought or get(str, delta, "reasoning"), reasoning=True)
+        self.add_text(thought or get(str, delta, "reasoning"), reasoning=True)
         self._read_content(delta.get("content") or delta.get("refusal"))
         for detail in get(list, delta, "reasoning_details"):
             self._read_detail(get(dict, detail))
@@ -62,23 +62,23 @@ class ChatCompletions(Wire):
             cost_source=None if cost is None else "reported",
         )
 
-    def state(self) -> dict[str, Any] | None:
+    def provider_state(self) -> dict[str, Any] | None:
         details = [
             detail | {"text": "".join(detail["text"])} if "text" in detail else detail for detail in self._details
         ]
-        state = {
+        provider_state = {
             "reasoning_content": "".join(self._reasoning),
             "reasoning_details": details,
             "extra_content": {call.id: call.extra for call in self.calls.values() if call.extra},
         }
-        return get(dict, parse(encode({key: value for key, value in state.items() if value}).decode())) or None
+        return get(dict, parse(encode({key: value for key, value in provider_state.items() if value}).decode())) or None
 
     def _read_content(self, content: Any) -> None:
-        self.say(get(str, content))
+        self.add_text(get(str, content))
         for part in get(list, content):
             for thought in get(list, part, "thinking"):
-                self.say(get(str, thought, "text"), reasoning=True)
-            self.say(get(str, part, "text"))
+                self.add_text(get(str, thought, "text"), reasoning=True)
+            self.add_text(get(str, part, "text"))
 
     def _read_detail(self, detail: dict[str, Any]) -> None:
         """OpenRouter streams signed reasoning in pieces, and wants it back whole."""
@@ -93,35 +93,47 @@ class ChatCompletions(Wire):
     def _read_call(self, piece: Any, position: int) -> None:
         # Gemini gives every call the same index, or none, so a new id starts a new call.
         index = position if at(piece, "index") is None else count(piece, "index")
-        if (call_id := get(str, piece, "id")) or index not in self._slots:
-            self._slots[index] = call_id or index
-        call = self.calls.setdefault(self._slots[index], Call(call_id))
+        if (call_id := get(str, piece, "id")) or index not in self._call_key_by_index:
+            self._call_key_by_index[index] = call_id or index
+        call = self.calls.setdefault(self._call_key_by_index[index], PartialCall(call_id))
         call.name = call.name or get(str, piece, "function", "name")
         call.extra = at(piece, "extra_content") or call.extra
         arguments = at(piece, "function", "arguments") or ""
-        call.arguments.append(self.grow(arguments if isinstance(arguments, str) else encode(arguments).decode()))
+        call.arguments.append(self.add_to_size(arguments if isinstance(arguments, str) else encode(arguments).decode()))
 
 
-def _messages(turns: Iterable[WireMessage], provider: Provider) -> Iterator[dict[str, Any]]:
+def _messages(history: Iterable[WireMessage], provider: Provider) -> Iterator[dict[str, Any]]:
     previous = None
-    for turn in turns:
-        if provider.reply_after_tool and previous == "tool" and turn.role == "user":
+    for message in history:
+        if provider.needs_reply_after_tool and previous == "tool" and message.role == "user":
             yield {"role": "assistant", "content": EMPTY}
-        previous = turn.role
-        if turn.role == "tool":
-            yield from ({"role": "tool", "tool_call_id": call_id, "content": text} for call_id, text in turn.answers())
-        elif turn.calls:
-            yield _calling(turn, provider)
+        previous = message.role
+        if message.role == "tool":
+            yield from (
+                {"role": "tool", "tool_call_id": call_id, "content": text} for call_id, text in message.tool_results()
+            )
+        elif message.calls:
+            yield _assistant_with_calls(message, provider)
         else:
-            yield {"role": turn.role, "content": turn.text}
+            yield {"role": message.role, "content": message.text}
 
 
-def _calling(turn: WireMessage, provider: Provider) -> dict[str, Any]:
-    unsigned = turn.foreign and provider.unsigned_call and {"google": {"thought_signature": provider.unsigned_call}}
+def _assistant_with_calls(message: WireMessage, provider: Provider) -> dict[str, Any]:
+    placeholder = (
+        message.from_other_model
+        and provider.placeholder_signature
+        and {"google": {"thought_signature": provider.placeholder_signature}}
+    )
     calls = []
-    for call in turn.calls:
+    for call in message.calls:
         entry = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-        extra = at(turn.state, "extra_content", call.id) or unsigned
+        extra = at(message.provider_state, "extra_content", call.id) or placeholder
         calls.append(entry | {"extra_content": extra} if extra else entry)
-    reasoning = {key: turn.state[key] for key in ("reasoning_content", "reasoning_details") if key in turn.state}
-    return {"role": "assistant"} | ({"content": turn.text} if turn.text else {}) | reasoning | {"tool_calls": calls}
+    reasoning = {
+        key: message.provider_state[key]
+        for key in ("reasoning_content", "reasoning_details")
+        if key in message.provider_state
+    }
+    return (
+        {"role": "assistant"} | ({"content": message.text} if message.text else {}) | reasoning | {"tool_calls": calls}
+    )

@@ -14,14 +14,14 @@ from astra.models.anthropic import Messages
 from astra.models.base import Model, SideUsage
 from astra.models.chat import ChatCompletions
 from astra.models.endpoint import Endpoint
-from astra.models.failures import Refusal, Unreachable
-from astra.models.history import turns
+from astra.models.failures import ErrorResponse, Unreachable
+from astra.models.history import wire_messages
+from astra.models.lenient_json import encode
 from astra.models.options import Options
-from astra.models.prices import Price, Tariff
-from astra.models.shapes import encode
-from astra.models.stream import Patience, read_reply
+from astra.models.prices import Price, Pricing
+from astra.models.stream import Timeouts, read_reply
 from astra.models.transport import Transport
-from astra.models.wire import Wire
+from astra.models.wire import WireFormat
 
 _log = logging.getLogger(__name__)
 _BYTES_PER_TOKEN = 3.5
@@ -33,50 +33,52 @@ def connect(
     protocol: Literal["text", "tools"] = "text",
     max_tokens: int | None = None,
     prices: Mapping[str, Price] | None = None,
-    patience: Patience | None = None,
+    timeouts: Timeouts | None = None,
 ) -> Model:
     """Get ready to call the model. Nothing is sent yet."""
-    return Client(endpoint, protocol == "tools", max_tokens, Tariff(endpoint, prices), patience or Patience())
+    return Client(endpoint, protocol == "tools", max_tokens, Pricing(endpoint, prices), timeouts or Timeouts())
 
 
 class Client:
     def __init__(
-        self, endpoint: Endpoint, tools: bool, max_tokens: int | None, tariff: Tariff, patience: Patience
+        self, endpoint: Endpoint, tools: bool, max_tokens: int | None, pricing: Pricing, timeouts: Timeouts
     ) -> None:
         self.name = endpoint.name
         self._endpoint = endpoint
         self._tools = tools
-        self._tariff = tariff
-        self._patience = patience
-        self._wire: type[Wire] = Messages if endpoint.provider.api == "messages" else ChatCompletions
+        self._pricing = pricing
+        self._timeouts = timeouts
+        self._wire: type[WireFormat] = Messages if endpoint.provider.api == "messages" else ChatCompletions
         self._options = Options(endpoint, max_tokens, tools)
         self._transport = Transport(endpoint)
-        self._answered = False
+        self._has_answered = False
         self._window: int | None = None
 
     def complete(self, messages: Sequence[Message], emit: Emit, cancel: Cancel) -> Reply:
-        conversation = self._wire.body(turns(messages, self.name, self._tools), self._endpoint.provider, self._tools)
-        if self._endpoint.provider.drops_overflow:
-            self._refuse_overflow(len(encode(conversation)), cancel)
+        conversation = self._wire.body(
+            wire_messages(messages, self.name, self._tools), self._endpoint.provider, self._tools
+        )
+        if self._endpoint.provider.truncates_silently:
+            self._check_fits_window(len(encode(conversation)), cancel)
         failures = 0
         while True:
             try:
                 return self._attempt(encode(self._options.fields | conversation), emit, cancel)
-            except Refusal as refusal:
-                error, asked = refusal.explain(self._endpoint), refusal.delay
-                if type(error) is ModelError and self._options.adapt(refusal, emit):
+            except ErrorResponse as rejection:
+                error, retry_after = rejection.to_error(self._endpoint), rejection.retry_after
+                if type(error) is ModelError and self._options.adapt(rejection, emit):
                     _log.debug("Retry at once, with other options")
                     continue
             except ServerError as broken:
-                error, asked = broken, None
-            delay = self._delay(error, asked, failures)
+                error, retry_after = broken, None
+            delay = self._retry_delay(error, retry_after, failures)
             failures += 1
             _log.debug("Retry %d in %.1f s, after a %s", failures, delay, type(error).__name__)
             emit(ModelRetry(str(error), failures, delay, isinstance(error, RateLimitError)))
             cancel.sleep(delay)
 
     def context_window(self, cancel: Cancel | None = None) -> int | None:
-        self._window = self._window or self._tariff.context_window()
+        self._window = self._window or self._pricing.context_window()
         if not self._window and self._endpoint.provider.local:
             self._window = catalog.served_window(self._endpoint, cancel or Cancel())
         return self._window
@@ -84,7 +86,7 @@ class Client:
     def close(self) -> None:
         self._transport.close()
 
-    def _refuse_overflow(self, size: int, cancel: Cancel) -> None:
+    def _check_fits_window(self, size: int, cancel: Cancel) -> None:
         """The server would drop the task and answer anyway, so the conversation's size has to be judged here."""
         if (window := self.context_window(cancel)) and size > window * _BYTES_PER_TOKEN:
             raise ContextWindowError(
@@ -92,33 +94,33 @@ class Client:
                 "Restart the server with a larger OLLAMA_CONTEXT_LENGTH."
             )
 
-    def _delay(self, error: Stop, asked: float | None, failures: int) -> float:
+    def _retry_delay(self, error: Stop, retry_after: float | None, failures: int) -> float:
         """How long to wait before the next attempt. Raises if there should be none."""
         if not isinstance(error, ServerError | RateLimitError):
             raise error
-        if isinstance(error, Unreachable) and not self._answered and failures:
+        if isinstance(error, Unreachable) and not self._has_answered and failures:
             raise error  # An address that has never answered is more likely wrong than busy.
-        if failures == len(self._patience.backoff):
+        if failures == len(self._timeouts.backoff):
             raise type(error)(f"{error} Gave up after {failures + 1} attempts; try again later.")
-        if asked is None:
-            return self._patience.backoff[failures] * random.uniform(1, 1.25)
-        if asked > self._patience.longest_delay:
-            raise type(error)(f"{error} It asks for a wait of {asked / 60:,.0f} minutes; try again then.")
-        return asked
+        if retry_after is None:
+            return self._timeouts.backoff[failures] * random.uniform(1, 1.25)
+        if retry_after > self._timeouts.longest_delay:
+            raise type(error)(f"{error} It asks for a wait of {retry_after / 60:,.0f} minutes; try again then.")
+        return retry_after
 
     def _attempt(self, body: bytes, emit: Emit, cancel: Cancel) -> Reply:
         wire = self._wire(emit)
         url = self._endpoint.base_url + wire.path
         try:
-            with self._transport.request(url, body, cancel, self._patience.stall, self._tariff.warm_up) as response:
-                self._answered = True
-                read_reply(response, wire, self._patience)
+            with self._transport.request(url, body, cancel, self._timeouts.stall, self._pricing.warm_up) as response:
+                self._has_answered = True
+                read_reply(response, wire, self._timeouts)
             if not wire.finish_reason:
                 raise ServerError(f"{self._endpoint.title} broke off its reply.")
             if wire.finish_reason == "model_context_window_exceeded":
                 raise ContextWindowError(f"The conversation filled the window of {self.name} in mid-reply.")
-        except (Stop, Refusal):
+        except (Stop, ErrorResponse):
             if (usage := wire.usage()).prompt_tokens or usage.completion_tokens or usage.cost:
-                emit(SideUsage(self.name, self._tariff.priced(usage)))
+                emit(SideUsage(self.name, self._pricing.with_cost(usage)))
             raise
-        return wire.reply(self.name, self._tariff.priced(wire.usage()))
+        return wire.reply(self.name, self._pricing.with_cost(wire.usage()))

@@ -68,7 +68,7 @@ def resolve(
     url = normalise(base_url) if base_url else None
     prefix, slash, rest = model.partition("/")
     provider = find_provider(prefix) if slash or not url else None
-    if provider and (not url or url == address_of(provider) or not (explicit_url or _meant_for(url, model))):
+    if provider and (not url or url == address_of(provider) or not (explicit_url or _is_gateway_model(url, model))):
         endpoint = replace(provider_endpoint(provider, api_key=api_key), model=rest)
     elif url:
         endpoint = replace(provider_endpoint(GATEWAY, url, api_key), model=model)
@@ -101,7 +101,7 @@ def saved_gateway() -> str | None:
     return normalise(url) if url and isinstance(url, str) else None
 
 
-def _meant_for(url: str, model: str) -> bool:
+def _is_gateway_model(url: str, model: str) -> bool:
     """Gateways have models called `anthropic/…` too. One is meant if it was named for this run, or saved with it."""
     return bool(os.environ.get("ASTRA_BASE_URL")) or url != saved_gateway() or model == read_config().get("model")
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from astra.messages import Message, ToolCall
-from astra.models.shapes import get, parse
+from astra.models.lenient_json import get, parse
 
 EMPTY = "(empty)"
 """Services refuse a message with no content."""
@@ -23,21 +23,21 @@ class WireMessage:
     """Never blank, except beside calls."""
     calls: Sequence[ToolCall] = ()
     """What an assistant turn asks for, or a tool turn answers."""
-    state: dict[str, Any] = field(default_factory=dict)
-    foreign: bool = False
+    provider_state: dict[str, Any] = field(default_factory=dict)
+    from_other_model: bool = False
 
-    def answers(self) -> list[tuple[str, str]]:
+    def tool_results(self) -> list[tuple[str, str]]:
         return [(call.id, _NOT_RUN if index else self.text) for index, call in enumerate(self.calls)]
 
 
-def turns(messages: Sequence[Message], model: str, tools: bool) -> Iterator[WireMessage]:
-    waiting: Sequence[ToolCall] = ()
+def wire_messages(messages: Sequence[Message], model: str, tools: bool) -> Iterator[WireMessage]:
+    unanswered: Sequence[ToolCall] = ()
     for position, message in enumerate(message for message in messages if message.role != "exit"):
         text = message.content if message.content and not message.content.isspace() else ""
-        if waiting:
+        if unanswered:
             answered = message.role == "user"
-            yield WireMessage("tool", (answered and text) or EMPTY, waiting)
-            waiting = ()
+            yield WireMessage("tool", (answered and text) or EMPTY, unanswered)
+            unanswered = ()
             if answered:
                 continue
         calls = message.extra.tool_calls
@@ -45,12 +45,16 @@ def turns(messages: Sequence[Message], model: str, tools: bool) -> Iterator[Wire
             yield WireMessage("system" if message.role == "system" and not position else "user", text or EMPTY)
         elif calls and tools:
             own = message.extra.model == model
-            waiting = [_portable(call, call.id if own else f"{position:06}{n:03}") for n, call in enumerate(calls)]
-            yield WireMessage("assistant", text, waiting, (own and message.extra.provider_state) or {}, foreign=not own)
+            unanswered = [_portable(call, call.id if own else f"{position:06}{n:03}") for n, call in enumerate(calls)]
+            yield WireMessage(
+                "assistant", text, unanswered, (own and message.extra.provider_state) or {}, from_other_model=not own
+            )
         else:
-            yield WireMessage("assistant", "\n\n".join(filter(None, [text, *map(_as_block, calls or ())])) or EMPTY)
-    if waiting:
-        yield WireMessage("tool", EMPTY, waiting)
+            yield WireMessage(
+                "assistant", "\n\n".join(filter(None, [text, *map(_as_fenced_block, calls or ())])) or EMPTY
+            )
+    if unanswered:
+        yield WireMessage("tool", EMPTY, unanswered)
 
 
 def _portable(call: ToolCall, call_id: str) -> ToolCall:
@@ -60,6 +64,6 @@ def _portable(call: ToolCall, call_id: str) -> ToolCall:
     return call.model_copy(update={"id": call_id, "name": name, "arguments": arguments})
 
 
-def _as_block(call: ToolCall) -> str:
+def _as_fenced_block(call: ToolCall) -> str:
     command = get(str, parse(call.arguments), "command")
     return command and f"```bash\n{command}\n```"

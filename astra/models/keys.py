@@ -38,7 +38,7 @@ def load(address: str) -> str | None:
     import keyring
 
     try:
-        return keyring.get_password(_service(), address)
+        return keyring.get_password(_keychain_service(), address)
     except Exception as error:  # Each backend has errors of its own.
         raise UsageError(
             f"The key for {address} is in the keychain, which is locked or out of reach ({type(error).__name__}). "
@@ -51,8 +51,8 @@ def store(address: str, key: str) -> None:
 
     entry = key
     with suppress(Exception):  # With no working keychain, the key goes into the config file.
-        keyring.set_password(_service(), address, key)
-        if keyring.get_password(_service(), address) == key:  # The null backend takes a key and forgets it.
+        keyring.set_password(_keychain_service(), address, key)
+        if keyring.get_password(_keychain_service(), address) == key:  # The null backend takes a key and forgets it.
             entry = _IN_KEYCHAIN
     update_config(api_keys=config_table("api_keys") | {address: entry})
 
@@ -63,11 +63,11 @@ def forget(address: str) -> None:
         import keyring
 
         try:
-            keyring.delete_password(_service(), address)
+            keyring.delete_password(_keychain_service(), address)
         except Exception as error:
             raise UsageError(f"The keychain would not give up the key for {address}. Unlock it first.") from error
     update_config(api_keys=table or None)
 
 
-def _service() -> str:
+def _keychain_service() -> str:
     return f"astra ({home()})"

@@ -4,10 +4,10 @@ from typing import Any
 
 from astra.events import Emit, Notice
 from astra.models.endpoint import Endpoint
-from astra.models.failures import Refusal
+from astra.models.failures import ErrorResponse
 
-_REQUIRED_CAP = 32_000
-_SMALLEST_CAP = 4_000
+_DEFAULT_MAX_TOKENS = 32_000
+_SMALLEST_MAX_TOKENS = 4_000
 _OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 
 
@@ -17,47 +17,49 @@ class Options:
     def __init__(self, endpoint: Endpoint, max_tokens: int | None, tools: bool) -> None:
         provider = endpoint.provider
         self.fields: dict[str, Any] = {"model": endpoint.model, "stream": True}
-        self._cap_name = provider.cap_name
+        self._max_tokens_field = provider.max_tokens_field
         self._may_rename = provider.api == "chat"
         self._tools = tools
         if max_tokens or provider.api == "messages":
-            self.fields[self._cap_name] = max_tokens or _REQUIRED_CAP
+            self.fields[self._max_tokens_field] = max_tokens or _DEFAULT_MAX_TOKENS
         if provider.api == "chat" and provider.ask_for_usage:
             self.fields["stream_options"] = {"include_usage": True}
         if endpoint.model.startswith(provider.cache_on_request):
             # At the top level it follows the end of the conversation, so no message ever has to change.
             self.fields["cache_control"] = {"type": "ephemeral"}
 
-    def adapt(self, refusal: Refusal, emit: Emit) -> bool:
+    def adapt(self, rejection: ErrorResponse, emit: Emit) -> bool:
         """Change what the refusal names, and say whether to ask again. No change is ever undone, so this ends."""
-        if refusal.status not in (400, 422):
+        if rejection.status not in (400, 422):
             return False
-        if refusal.says("max_tokens|max_completion_tokens") and self._adapt_cap(refusal):
+        if rejection.mentions("max_tokens|max_completion_tokens") and self._adapt_max_tokens(rejection):
             return True
         for name in ("stream_options", "cache_control"):
-            if refusal.says(name) and self.fields.pop(name, None):
+            if rejection.mentions(name) and self.fields.pop(name, None):
                 return True
-        if refusal.says(r"\bstream(ing)?\b") and self.fields.pop("stream", None):
+        if rejection.mentions(r"\bstream(ing)?\b") and self.fields.pop("stream", None):
             self.fields.pop("stream_options", None)
             return True
-        if self._tools and refusal.says("reasoning_effort") and "reasoning_effort" not in self.fields:
+        if self._tools and rejection.mentions("reasoning_effort") and "reasoning_effort" not in self.fields:
             self.fields["reasoning_effort"] = "none"
             emit(Notice("This model takes tools only with reasoning off. --protocol text keeps it on.", "warning"))
             return True
         return False
 
-    def _adapt_cap(self, refusal: Refusal) -> bool:
-        cap = self.fields.get(self._cap_name)
-        if cap is None:
-            self._cap_name = "max_completion_tokens" if refusal.says("max_completion_tokens") else "max_tokens"
-            self.fields[self._cap_name] = _REQUIRED_CAP
-        elif cap >= 2 * _SMALLEST_CAP and refusal.says("too large|maximum|at most|less than|exceed"):
-            self.fields[self._cap_name] = cap // 2
+    def _adapt_max_tokens(self, rejection: ErrorResponse) -> bool:
+        limit = self.fields.get(self._max_tokens_field)
+        if limit is None:
+            self._max_tokens_field = (
+                "max_completion_tokens" if rejection.mentions("max_completion_tokens") else "max_tokens"
+            )
+            self.fields[self._max_tokens_field] = _DEFAULT_MAX_TOKENS
+        elif limit >= 2 * _SMALLEST_MAX_TOKENS and rejection.mentions("too large|maximum|at most|less than|exceed"):
+            self.fields[self._max_tokens_field] = limit // 2
         elif self._may_rename:
             self._may_rename = False
-            del self.fields[self._cap_name]
-            self._cap_name = _OTHER_NAME[self._cap_name]
-            self.fields[self._cap_name] = cap
+            del self.fields[self._max_tokens_field]
+            self._max_tokens_field = _OTHER_NAME[self._max_tokens_field]
+            self.fields[self._max_tokens_field] = limit
         else:
             return False
         return True

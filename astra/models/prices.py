@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
 Rate = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-_LIBRARY = threading.Lock()
+_LIBRARY_LOCK = threading.Lock()
 
 
 class Price(BaseModel):
@@ -32,10 +32,10 @@ class Price(BaseModel):
     cache_write: Rate | None = None
     context_window: Annotated[int, Field(gt=0)] | None = None
 
-    def of(self, usage: Usage) -> float:
-        fresh = usage.prompt_tokens - usage.cache_read_tokens - usage.cache_write_tokens
+    def cost_of(self, usage: Usage) -> float:
+        uncached = usage.prompt_tokens - usage.cache_read_tokens - usage.cache_write_tokens
         return (
-            fresh * self.input
+            uncached * self.input
             + usage.cache_read_tokens * (self.input if self.cache_read is None else self.cache_read)
             + usage.cache_write_tokens * (self.input if self.cache_write is None else self.cache_write)
             + usage.completion_tokens * self.output
@@ -52,22 +52,22 @@ def read_prices() -> dict[str, Price]:
         raise UsageError(f"{place} in {config_path()}: {fault['msg']}.") from None
 
 
-class Tariff:
+class Pricing:
     """The price and window of one model."""
 
     def __init__(self, endpoint: Endpoint, prices: Mapping[str, Price] | None = None) -> None:
         table = {name.lower(): price for name, price in (prices or {}).items()}
         self._endpoint = endpoint
-        self._own = table.get(endpoint.name.lower()) or table.get(endpoint.model.lower())
-        self._cold = not (self._own or endpoint.provider.local or endpoint.provider.reports_cost)
+        self._configured = table.get(endpoint.name.lower()) or table.get(endpoint.model.lower())
+        self._needs_warm_up = not (self._configured or endpoint.provider.local or endpoint.provider.reports_cost)
 
     def warm_up(self) -> None:
         """Load the price list in the background, if it may be needed. Call this when about to wait for the model."""
-        if self._cold:
-            self._cold = False
-            background(_listed, self._endpoint, Usage())
+        if self._needs_warm_up:
+            self._needs_warm_up = False
+            background(_look_up, self._endpoint, Usage())
 
-    def priced(self, usage: Usage) -> Usage:
+    def with_cost(self, usage: Usage) -> Usage:
         """No tokens means that the service gave no count, so the cost is unknown rather than nothing."""
         if usage.cost is not None or not (usage.prompt_tokens or usage.completion_tokens):
             return usage
@@ -75,26 +75,26 @@ class Tariff:
         return usage if cost is None else usage.model_copy(update={"cost": cost, "cost_source": "estimated"})
 
     def estimate(self, usage: Usage) -> float | None:
-        if self._own:
-            return self._own.of(usage)
-        listed = self._listing and _listed(self._endpoint, usage)
+        if self._configured:
+            return self._configured.cost_of(usage)
+        listed = self._listing and _look_up(self._endpoint, usage)
         return float(listed.total_price) if listed else None
 
     def context_window(self) -> int | None:
-        if self._own and self._own.context_window:
-            return self._own.context_window
+        if self._configured and self._configured.context_window:
+            return self._configured.context_window
         return self._listing.model.context_window if self._listing else None
 
     @cached_property
     def _listing(self) -> "PriceCalculation | None":
         """Finding that a model is not listed means trying every name, which is too slow for each step."""
-        return _listed(self._endpoint, Usage())
+        return _look_up(self._endpoint, Usage())
 
 
-def _listed(endpoint: Endpoint, usage: Usage) -> "PriceCalculation | None":
+def _look_up(endpoint: Endpoint, usage: Usage) -> "PriceCalculation | None":
     if endpoint.provider.local:
         return None
-    with _LIBRARY:
+    with _LIBRARY_LOCK:
         import genai_prices
 
         counts = genai_prices.Usage(
@@ -103,15 +103,15 @@ def _listed(endpoint: Endpoint, usage: Usage) -> "PriceCalculation | None":
             cache_read_tokens=usage.cache_read_tokens,
             cache_write_tokens=usage.cache_write_tokens,
         )
-        for model, price_list in _listings(endpoint):
+        for model, pricing_id in _candidates(endpoint):
             with suppress(LookupError, ValueError):
-                return genai_prices.calc_price(counts, model, provider_id=price_list)
+                return genai_prices.calc_price(counts, model, provider_id=pricing_id)
     return None
 
 
-def _listings(endpoint: Endpoint) -> list[tuple[str, str | None]]:
+def _candidates(endpoint: Endpoint) -> list[tuple[str, str | None]]:
     """Where to look. A gateway's `maker/model` is spelt as OpenRouter spells it, or else known by its last part."""
     if not endpoint.gateway:
-        return [(endpoint.model, endpoint.provider.price_list)]
+        return [(endpoint.model, endpoint.provider.pricing_id)]
     maker, _, model = endpoint.model.rpartition("/")
     return [(endpoint.model, "openrouter"), (model, None)] if maker else [(model, None)]

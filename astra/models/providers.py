@@ -16,20 +16,20 @@ class Provider:
     local: bool = False
     """Runs on the user's own hardware, so it needs no key and has no list price."""
     api: Literal["chat", "messages"] = "chat"
-    cap_name: str = "max_tokens"
+    max_tokens_field: str = "max_tokens"
     ask_for_usage: bool = True
     reports_cost: bool = False
-    price_list: str | None = None
+    pricing_id: str | None = None
     """Its id in genai-prices."""
     key_check_path: str = "/models"
     """Something free that needs a key. Some providers list their models to anyone."""
     cache_on_request: tuple[str, ...] = ()
     """Prefixes of the models that cache a prompt only when asked to."""
-    unsigned_call: str | None = None
+    placeholder_signature: str | None = None
     """What stands in for the signature on a tool call that another model made."""
-    reply_after_tool: bool = False
+    needs_reply_after_tool: bool = False
     """Refuses a user message straight after a tool's result."""
-    drops_overflow: bool = False
+    truncates_silently: bool = False
     """Forgets old messages without a word when they do not fit."""
 
 
@@ -44,8 +44,8 @@ _PROVIDERS = (
         "OPENAI_API_KEY",
         "gpt-5.6-terra",
         url_variable="OPENAI_BASE_URL",
-        cap_name="max_completion_tokens",
-        price_list="openai",
+        max_tokens_field="max_completion_tokens",
+        pricing_id="openai",
     ),
     Provider(
         "anthropic",
@@ -55,7 +55,7 @@ _PROVIDERS = (
         "claude-sonnet-5",
         url_variable="ANTHROPIC_BASE_URL",
         api="messages",
-        price_list="anthropic",
+        pricing_id="anthropic",
         cache_on_request=("",),
     ),
     Provider(
@@ -64,8 +64,8 @@ _PROVIDERS = (
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "GEMINI_API_KEY",
         "gemini-3.7-flash",
-        price_list="google",
-        unsigned_call="skip_thought_signature_validator",
+        pricing_id="google",
+        placeholder_signature="skip_thought_signature_validator",
     ),
     Provider(
         "groq",
@@ -73,8 +73,8 @@ _PROVIDERS = (
         "https://api.groq.com/openai/v1",
         "GROQ_API_KEY",
         "openai/gpt-oss-120b",
-        cap_name="max_completion_tokens",
-        price_list="groq",
+        max_tokens_field="max_completion_tokens",
+        pricing_id="groq",
     ),
     Provider(
         "mistral",
@@ -83,8 +83,8 @@ _PROVIDERS = (
         "MISTRAL_API_KEY",
         "mistral-medium-latest",
         ask_for_usage=False,
-        price_list="mistral",
-        reply_after_tool=True,
+        pricing_id="mistral",
+        needs_reply_after_tool=True,
     ),
     Provider(
         "openrouter",
@@ -94,11 +94,11 @@ _PROVIDERS = (
         "anthropic/claude-sonnet-5",
         ask_for_usage=False,
         reports_cost=True,
-        price_list="openrouter",
+        pricing_id="openrouter",
         key_check_path="/key",
         cache_on_request=("anthropic/",),
     ),
-    Provider("ollama", "Ollama", "http://localhost:11434/v1", "OLLAMA_API_KEY", local=True, drops_overflow=True),
+    Provider("ollama", "Ollama", "http://localhost:11434/v1", "OLLAMA_API_KEY", local=True, truncates_silently=True),
     Provider(
         "llamacpp", "llama.cpp", "http://127.0.0.1:8080/v1", "LLAMA_API_KEY", local=True, key_check_path="/../props"
     ),

@@ -4,14 +4,14 @@ import time
 from dataclasses import dataclass
 
 from astra.errors import ModelError, ServerError
-from astra.models.failures import Refusal
-from astra.models.shapes import at, parse
+from astra.models.failures import ErrorResponse
+from astra.models.lenient_json import at, parse
 from astra.models.transport import Response
-from astra.models.wire import Wire
+from astra.models.wire import WireFormat
 
 
 @dataclass(frozen=True)
-class Patience:
+class Timeouts:
     """How long to put up with a service, in seconds."""
 
     stall: float = 600
@@ -23,9 +23,9 @@ class Patience:
     longest_delay: float = 120
 
 
-def read_reply(response: Response, wire: Wire, patience: Patience) -> None:
+def read_reply(response: Response, wire: WireFormat, timeouts: Timeouts) -> None:
     """Feed `wire` server-sent events, or one whole JSON body. The content type is often wrong, so the text decides."""
-    limit = time.monotonic() + patience.attempt
+    limit = time.monotonic() + timeouts.attempt
     lines = response.text()
     try:
         for line in lines:
@@ -39,22 +39,22 @@ def read_reply(response: Response, wire: Wire, patience: Patience) -> None:
                 _feed(wire, data.strip(), failed=field == "error")
             if before != (wire.size, wire.finish_reason, wire.done):
                 # After the last event, a moment's wait for the end of the body keeps the connection usable.
-                wait = 0.1 if wire.done else patience.usage if wire.finish_reason else patience.stall
+                wait = 0.1 if wire.done else timeouts.usage if wire.finish_reason else timeouts.stall
                 response.deadline = min(limit, time.monotonic() + wait)
     except ServerError:
         if not wire.finish_reason:
             raise
 
 
-def _feed(wire: Wire, data: str, failed: bool = False) -> None:
+def _feed(wire: WireFormat, data: str, failed: bool = False) -> None:
     if data == "[DONE]":
         wire.done = True
         return
     event = parse(data)
     if event is None:
         # Skipping a garbled event could drop a piece from the middle of a command.
-        raise Refusal(200, "its reply is garbled or cut short")
+        raise ErrorResponse(200, "its reply is garbled or cut short")
     wire.feed(event)
     errors = (at(event, "error"), at(event, 0, "error"), at(event, "x_groq", "error"))
     if failed or any(errors) or "error" in (at(event, "object"), wire.finish_reason):
-        raise Refusal(200, data if failed or any(errors) or not wire.finish_reason else "it gave up in mid-reply")
+        raise ErrorResponse(200, data if failed or any(errors) or not wire.finish_reason else "it gave up in mid-reply")

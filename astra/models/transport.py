@@ -23,7 +23,7 @@ from astra.cancel import Cancel
 from astra.errors import ModelError, ServerError
 from astra.models.addresses import is_loopback
 from astra.models.endpoint import Endpoint
-from astra.models.failures import Refusal, Unreachable, quote
+from astra.models.failures import ErrorResponse, Unreachable, quote
 
 _log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Transport:
     def request(
         self, url: str, body: bytes | None, cancel: Cancel, timeout: float, on_sent: Callable[[], None] = lambda: None
     ) -> Iterator["Response"]:
-        """POST `body`, or GET without one. Raises a `Refusal` unless all is well. Leaving early hangs up."""
+        """POST `body`, or GET without one. Raises a `ErrorResponse` unless all is well. Leaving early hangs up."""
         cancel.check()
         try:
             connection = self._idle.pop()
@@ -53,10 +53,10 @@ class Transport:
         running.add_done_callback(lambda ended: response.inbox.put(ended.exception() or b""))
         try:
             with cancel.waking(lambda: response.inbox.put(b"")):
-                response.status, response.headers = response.take()
+                response.status, response.headers = response.next_item()
                 outcome = f"{response.status} after {time.monotonic() - began:.3f} s"
                 if response.status != 200:
-                    raise Refusal(response.status, response.text().read(100_000), response.headers)
+                    raise ErrorResponse(response.status, response.text().read(100_000), response.headers)
                 yield response
         finally:
             host, ending = urlsplit(url).netloc.rpartition("@")[2], "ended" if response.ended else "hung up"
@@ -92,7 +92,7 @@ class Response(io.RawIOBase):
     def text(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(io.BufferedReader(self), "utf-8-sig", "replace")
 
-    def take(self) -> Any:
+    def next_item(self) -> Any:
         try:
             if (wait := self.deadline - time.monotonic()) <= 0:
                 raise Empty
@@ -109,7 +109,7 @@ class Response(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         if not self._unread and not self.ended:
-            self._unread = memoryview(self.take())
+            self._unread = memoryview(self.next_item())
             self.ended = not self._unread
         count = min(len(buffer), len(self._unread))
         buffer[:count], self._unread = self._unread[:count], self._unread[count:]
@@ -147,7 +147,7 @@ class _Connection:
             if event.endswith(("connect_tcp.complete", "start_tls.complete")):
                 self._socket = info["return_value"].get_extra_info("socket")
                 if self._abandoned:
-                    self._break()
+                    self._shut_down_socket()
             elif event.endswith("receive_response_headers.started"):
                 on_sent()
 
@@ -173,11 +173,11 @@ class _Connection:
     def hang_up(self) -> None:
         """Closing the connection is what tells a server to stop generating, and billing."""
         self._abandoned = True
-        self._break()
+        self._shut_down_socket()
         if not self._running:  # Otherwise `run` closes it, as soon as it has woken.
             self.client.close()
 
-    def _break(self) -> None:
+    def _shut_down_socket(self) -> None:
         if self._socket:
             with suppress(OSError):
                 socket.socket.shutdown(self._socket, socket.SHUT_RDWR)  # Beneath TLS, which is not thread-safe.

@@ -10,8 +10,8 @@ from astra.errors import ModelError
 from astra.events import Emit, ReplyText
 from astra.messages import Reply, ToolCall, Usage
 from astra.models.history import WireMessage
+from astra.models.lenient_json import fix_surrogates
 from astra.models.providers import Provider
-from astra.models.shapes import whole_characters
 
 MAX_CHARACTERS = 2_000_000
 MAX_PARTS = 500
@@ -25,19 +25,19 @@ TOOL_SCHEMA = {
 
 
 @dataclass
-class Call:
+class PartialCall:
     id: str = ""
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     extra: Any = None
 
-    def finished(self) -> ToolCall:
-        self.id = whole_characters(self.id) or secrets.token_hex(5)[:9]
-        arguments = whole_characters("".join(self.arguments)) or "{}"
-        return ToolCall(id=self.id, name=whole_characters(self.name), arguments=arguments)
+    def to_tool_call(self) -> ToolCall:
+        self.id = fix_surrogates(self.id) or secrets.token_hex(5)[:9]
+        arguments = fix_surrogates("".join(self.arguments)) or "{}"
+        return ToolCall(id=self.id, name=fix_surrogates(self.name), arguments=arguments)
 
 
-class Wire(ABC):
+class WireFormat(ABC):
     """One attempt in one format: `body` writes the request, and `feed` reads each event or a whole response."""
 
     path: ClassVar[str]
@@ -47,13 +47,13 @@ class Wire(ABC):
         """Characters so far. Heartbeats do not add to it, so it is the measure of progress."""
         self.finish_reason = ""
         self.done = False
-        self.calls: dict[object, Call] = {}
+        self.calls: dict[object, PartialCall] = {}
         self._text: list[str] = []
         self._emit = emit
 
     @staticmethod
     @abstractmethod
-    def body(turns: Iterable[WireMessage], provider: Provider, tools: bool) -> dict[str, Any]: ...
+    def body(history: Iterable[WireMessage], provider: Provider, tools: bool) -> dict[str, Any]: ...
 
     @abstractmethod
     def feed(self, event: Any) -> None: ...
@@ -62,24 +62,24 @@ class Wire(ABC):
     def usage(self) -> Usage: ...
 
     @abstractmethod
-    def state(self) -> dict[str, Any] | None:
+    def provider_state(self) -> dict[str, Any] | None:
         """What the service wants back along with its tool calls."""
 
     def reply(self, model: str, usage: Usage) -> Reply:
-        calls = tuple(call.finished() for call in self.calls.values())
+        calls = tuple(call.to_tool_call() for call in self.calls.values())
         # A filter stops a reply midway, just as the token limit does.
         cut_off = self.finish_reason.lower().startswith(("length", "max_tokens", "model_", "content_filter", "refusal"))
-        text = whole_characters("".join(self._text))
-        return Reply(text, model, usage, cut_off, calls, self.state() if calls else None)
+        text = fix_surrogates("".join(self._text))
+        return Reply(text, model, usage, cut_off, calls, self.provider_state() if calls else None)
 
-    def say(self, text: str, reasoning: bool = False) -> None:
+    def add_text(self, text: str, reasoning: bool = False) -> None:
         if text:
-            self.grow(text)
+            self.add_to_size(text)
             if not reasoning:
                 self._text.append(text)
-            self._emit(ReplyText(whole_characters(text), reasoning))
+            self._emit(ReplyText(fix_surrogates(text), reasoning))
 
-    def grow(self, text: str) -> str:
+    def add_to_size(self, text: str) -> str:
         self.size += len(text)
         if self.size > MAX_CHARACTERS or len(self.calls) > MAX_PARTS:
             raise ModelError(

@@ -15,7 +15,7 @@ TASK = "Raise the limits."
 
 
 @dataclass(frozen=True)
-class Place:
+class RunSetup:
     """What one run is given. All of it is new for that run, except the image."""
 
     workspace: Path
@@ -30,9 +30,9 @@ class Place:
 
 
 class Agent(Protocol):
-    def command(self, place: Place) -> list[str]: ...
+    def command(self, setup: RunSetup) -> list[str]: ...
 
-    def environment(self, place: Place) -> dict[str, str]: ...
+    def environment(self, setup: RunSetup) -> dict[str, str]: ...
 
     def reply(self, command: str) -> Line: ...
 
@@ -41,13 +41,13 @@ class Agent(Protocol):
 class Astra:
     program: Path
 
-    def command(self, place: Place) -> list[str]:
-        model = ["-m", "scripted", "--base-url", place.url]
-        sandbox = ["-C", str(place.workspace), "--image", place.image]
+    def command(self, setup: RunSetup) -> list[str]:
+        model = ["-m", "scripted", "--base-url", setup.url]
+        sandbox = ["-C", str(setup.workspace), "--image", setup.image]
         return [str(self.program), "sandbox", "-t", TASK, "-s", "0", *model, *sandbox]
 
-    def environment(self, place: Place) -> dict[str, str]:
-        return {"ASTRA_HOME": str(place.home), "ASTRA_GATEWAY_API_KEY": "scripted"}
+    def environment(self, setup: RunSetup) -> dict[str, str]:
+        return {"ASTRA_HOME": str(setup.home), "ASTRA_GATEWAY_API_KEY": "scripted"}
 
     def reply(self, command: str) -> Line:
         return act(command)
@@ -60,24 +60,24 @@ class Mini:
     program: Path
     network: str = "none"
 
-    def sandbox(self, place: Place) -> dict[str, object]:
-        return {"environment_class": "docker", "run_args": ["--rm", *self.docker_options(place)]}
+    def sandbox(self, setup: RunSetup) -> dict[str, object]:
+        return {"environment_class": "docker", "run_args": ["--rm", *self.docker_options(setup)]}
 
-    def docker_options(self, place: Place) -> list[str]:
-        return ["--network", self.network, "--label", place.label, "--volume", f"{place.workspace}:/workspace"]
+    def docker_options(self, setup: RunSetup) -> list[str]:
+        return ["--network", self.network, "--label", setup.label, "--volume", f"{setup.workspace}:/workspace"]
 
-    def command(self, place: Place) -> list[str]:
-        settings = {"image": place.image, "cwd": "/workspace", **self.sandbox(place)}
+    def command(self, setup: RunSetup) -> list[str]:
+        settings = {"image": setup.image, "cwd": "/workspace", **self.sandbox(setup)}
         options = [f"--config=environment.{name}={json.dumps(value)}" for name, value in settings.items()]
         unattended = ["--yolo", "--exit-immediately"]
         return [str(self.program), "-t", TASK, "-m", "openai/scripted", *unattended, "--config=mini.yaml", *options]
 
-    def environment(self, place: Place) -> dict[str, str]:
+    def environment(self, setup: RunSetup) -> dict[str, str]:
         return {
-            "MSWEA_GLOBAL_CONFIG_DIR": str(place.home),
+            "MSWEA_GLOBAL_CONFIG_DIR": str(setup.home),
             "MSWEA_CONFIGURED": "true",
             "MSWEA_COST_TRACKING": "ignore_errors",  # The scripted model has no price.
-            "OPENAI_BASE_URL": place.url,
+            "OPENAI_BASE_URL": setup.url,
             "OPENAI_API_KEY": "scripted",
             # LiteLLM would otherwise download these tables.
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
@@ -96,12 +96,12 @@ class Mini:
 class MiniOnRex(Mini):
     """The same on SWE-ReX, which needs a network to reach its server in the container."""
 
-    def command(self, place: Place) -> list[str]:
+    def command(self, setup: RunSetup) -> list[str]:
         # The default task prompt fails here: it names the operating system, which this environment does not supply.
-        return [*super().command(place), "--config=agent.instance_template=Please solve this issue: {{task}}"]
+        return [*super().command(setup), "--config=agent.instance_template=Please solve this issue: {{task}}"]
 
-    def sandbox(self, place: Place) -> dict[str, object]:
-        deployment = {"pull": "never", "docker_args": self.docker_options(place)}
+    def sandbox(self, setup: RunSetup) -> dict[str, object]:
+        deployment = {"pull": "never", "docker_args": self.docker_options(setup)}
         return {"environment_class": "swerex_docker", "deployment_extra_kwargs": deployment}
 
 

@@ -38,8 +38,8 @@ def image(base: str) -> str:
     pins = context / PINS.name
     if not pins.exists() or pins.read_text() != PINS.read_text():
         target = [f"--python-version={python}", f"--platform=manylinux2014_{machine}", "--only-binary=:all:"]
-        place = ["--upgrade", "--no-compile", "--target", str(context / "packages")]
-        _pip(_environment("peers"), "install", *target, *place, "--constraint", PINS, "swe-rex")
+        destination = ["--upgrade", "--no-compile", "--target", str(context / "packages")]
+        _pip(_environment("peers"), "install", *target, *destination, "--constraint", PINS, "swe-rex")
         shutil.copy(PINS, pins)
     shutil.copy(HERE / "Dockerfile", context)
     _run("docker", "build", "--force-rm", "--network=none", "--build-arg", f"BASE={base}", "--tag", IMAGE, context)

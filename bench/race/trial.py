@@ -19,10 +19,10 @@ from astra.errors import AstraError
 from astra.frontends.evals.scripted_model import Line, Request, ScriptedServer
 from astra.sandbox.engine.client import Engine
 from bench.race import work
-from bench.race.agents import Agent, Place
+from bench.race.agents import Agent, RunSetup
 
 THINKING = 0.25
-PATIENCE = 180
+TIMEOUT = 180
 """Seconds after which a run, or its clean-up, counts as stuck."""
 
 
@@ -65,22 +65,24 @@ class Model:
         return self._replies[len(self.answered) - 1]
 
 
-def run(engine: Engine, image: str, agent: Agent, steps: Sequence[work.Step], *, weigh: bool = False) -> Result:
-    """Have `agent` do `steps` and submit. Watching memory takes processor time, so ignore the times if you `weigh`."""
+def run(
+    engine: Engine, image: str, agent: Agent, steps: Sequence[work.Step], *, measure_memory: bool = False
+) -> Result:
+    """Have `agent` do `steps` and submit. With `measure_memory`, ignore the times: polling takes processor time."""
     commands = [*(step.command for step in steps), work.SUBMIT]
     model = Model([agent.reply(command) for command in commands])
     with tempfile.TemporaryDirectory(prefix="astra-bench-") as name, ScriptedServer([model] * len(commands)) as server:
         folder = Path(name).resolve()
-        place, log = Place(folder / "workspace", folder / "home", server.url, image), folder / "log"
-        work.make_repository(place.workspace)
+        setup, log = RunSetup(folder / "workspace", folder / "home", server.url, image), folder / "log"
+        work.make_repository(setup.workspace)
         os.sync()  # Or an agent that flushes its own files would wait for ours.
         start = time.monotonic()
-        with running(engine, agent, place, log) as process:
-            peak = _peak_memory(process) if weigh else 0
+        with running(engine, agent, setup, log) as process:
+            peak = _peak_memory(process) if measure_memory else 0
             status = process.wait()
             elapsed = time.monotonic() - start
         observations = [str(request.json["messages"][-1]["content"]) for request in server.requests[1:]]
-        if faults := [f"it exited with {status}"] if status else work.faults(steps, observations, place.workspace):
+        if faults := [f"it exited with {status}"] if status else work.faults(steps, observations, setup.workspace):
             raise TrialError(f"{'; '.join(faults[:3])}. Its last output:\n{log.read_text(errors='replace')[-2000:]}")
     asked = [request.time for request in server.requests]
     thought = sum(model.answered) - sum(asked)
@@ -102,21 +104,21 @@ def bare_seconds(image: str, steps: Sequence[work.Step]) -> float:
 
 @contextmanager
 def running(
-    engine: Engine, agent: Agent, place: Place, log: Path, patience: float = PATIENCE
+    engine: Engine, agent: Agent, setup: RunSetup, log: Path, timeout: float = TIMEOUT
 ) -> Iterator[subprocess.Popen[bytes]]:
     # Only what finds the engine is passed on: no keys, proxies or Python switches.
     inherited = {k: v for k, v in os.environ.items() if k in ("PATH", "HOME", "LANG") or k.startswith("DOCKER_")}
     with log.open("wb") as output:
         process = subprocess.Popen(
-            agent.command(place),
-            env=inherited | agent.environment(place),
+            agent.command(setup),
+            env=inherited | agent.environment(setup),
             cwd=log.parent,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
             start_new_session=True,
         )
-    watchdog = threading.Timer(patience, process.kill)  # A timeout on wait() would poll, and blur the exit by 50 ms.
+    watchdog = threading.Timer(timeout, process.kill)  # A timeout on wait() would poll, and blur the exit by 50 ms.
     watchdog.start()
     try:
         yield process
@@ -124,7 +126,7 @@ def running(
         watchdog.cancel()
         process.kill()
         process.wait()
-        _clear_away(engine, place.label, process.pid)
+        _clean_up(engine, setup.label, process.pid)
 
 
 def _peak_memory(process: subprocess.Popen[bytes]) -> int:
@@ -139,9 +141,9 @@ def _peak_memory(process: subprocess.Popen[bytes]) -> int:
     return peak
 
 
-def _clear_away(engine: Engine, label: str, session: int) -> None:
+def _clean_up(engine: Engine, label: str, session: int) -> None:
     """The peers leave their container, and a client that waits on it, for after their exit. That time is not theirs."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while (containers := engine.api.containers(all=True, filters={"label": label})) or _alive(session):
         if time.monotonic() > deadline:
             raise TrialError(f"it left a container labelled {label}, or a process in session {session}.")

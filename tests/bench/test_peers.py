@@ -26,10 +26,10 @@ class Idler:
 
     says: list
 
-    def command(self, place):
-        return [sys.executable, "-c", IDLER, place.url, json.dumps(["The task.", *self.says])]
+    def command(self, setup):
+        return [sys.executable, "-c", IDLER, setup.url, json.dumps(["The task.", *self.says])]
 
-    def environment(self, place):
+    def environment(self, setup):
         return {}
 
     def reply(self, command):

@@ -11,10 +11,10 @@ from astra.messages import Extra, Message
 from astra.models.client import connect
 from astra.models.endpoint import resolve
 from astra.models.providers import JEV, PROVIDERS
-from astra.models.stream import Patience
+from astra.models.stream import Timeouts
 
 KEY = "sk-test-0123456789abcdef"
-HASTY = Patience(stall=5, usage=0.2, backoff=(0, 0))
+SHORT_TIMEOUTS = Timeouts(stall=5, usage=0.2, backoff=(0, 0))
 TASK = [Message(role="system", content="Be brief."), Message(role="user", content="Fix it.")]
 
 
@@ -36,11 +36,11 @@ class World(ExitStack):
                 self.monkeypatch.setenv(PROVIDERS.get(provider, JEV).key_variable, key)
         return self.server
 
-    def model(self, *script, name="scripted", patience=None, **options):
+    def model(self, *script, name="scripted", timeouts=None, **options):
         provider = name.partition("/")[0] if "/" in name else None
         server = self.serve(*script, provider=provider)
         endpoint = resolve(name, None if provider else server.url, KEY, self.events.append)
-        model = connect(endpoint, patience=replace(HASTY, **patience or {}), **options)
+        model = connect(endpoint, timeouts=replace(SHORT_TIMEOUTS, **timeouts or {}), **options)
         return self.enter_context(closing(model))
 
     def ask(self, model, messages=TASK):

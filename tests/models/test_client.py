@@ -19,7 +19,7 @@ from astra.models.base import SideUsage
 from astra.models.client import connect
 from astra.models.endpoint import Endpoint
 from astra.models.prices import Price
-from tests.models.support import HASTY, KEY, TASK, delta, stream, user
+from tests.models.support import KEY, SHORT_TIMEOUTS, TASK, delta, stream, user
 
 WHOLE = {"choices": [{"message": {"content": "whole"}, "finish_reason": "stop"}], "usage": {"prompt_tokens": 7}}
 
@@ -99,13 +99,13 @@ def test_finished_reply_needs_neither_done_nor_an_end(world):
 
 @pytest.mark.parametrize("heartbeat", [": ping\n\n", events(delta(content=""))[0], " "])
 def test_heartbeats_are_not_progress(world, heartbeat):
-    assert world.reply(Response(endless(heartbeat)), "alive", patience={"stall": 1}).text == "alive"
+    assert world.reply(Response(endless(heartbeat)), "alive", timeouts={"stall": 1}).text == "alive"
     assert "too long" in world.seen(ModelRetry)[0].reason
 
 
 def test_trickle_meets_the_overall_deadline(world):
     trickle = Response(endless(events(delta(content="."))[0]))
-    assert world.reply(trickle, "alive", patience={"attempt": 1}).text == "alive"
+    assert world.reply(trickle, "alive", timeouts={"attempt": 1}).text == "alive"
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_trickle_meets_the_overall_deadline(world):
 )
 def test_endless_reply_is_refused(world, flood):
     with pytest.raises(ModelError, match=r"2,000,000 characters|64 MB"):
-        world.reply(Response(endless(flood)), patience={"stall": 60})
+        world.reply(Response(endless(flood)), timeouts={"stall": 60})
     assert len(world.sent) == 1
 
 
@@ -164,7 +164,7 @@ def test_retries_end(world):
 def test_address_that_never_answered_fails_early(world):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        model = connect(Endpoint("m", f"http://127.0.0.1:{unused.getsockname()[1]}"), patience=HASTY)
+        model = connect(Endpoint("m", f"http://127.0.0.1:{unused.getsockname()[1]}"), timeouts=SHORT_TIMEOUTS)
         with closing(model), pytest.raises(ServerError, match="Cannot reach"):
             world.ask(model)
     assert len(world.seen(ModelRetry)) == 1

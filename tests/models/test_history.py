@@ -110,8 +110,8 @@ def test_every_call_is_answered_in_an_order_that_mistral_takes(world):
 
 
 def test_model_that_takes_tools_only_without_reasoning(world):
-    refusal = whole({"error": {"message": "Function tools with reasoning_effort are not supported"}}, 400)
-    world.reply(refusal, "ok", name="openai/m", protocol="tools")
+    rejection = whole({"error": {"message": "Function tools with reasoning_effort are not supported"}}, 400)
+    world.reply(rejection, "ok", name="openai/m", protocol="tools")
     assert world.sent[1]["reasoning_effort"] == "none"
     assert world.seen(Notice)
 

@@ -12,8 +12,8 @@ from astra.models.anthropic import Messages
 from astra.models.base import SideUsage
 from astra.models.chat import ChatCompletions
 from astra.models.endpoint import Endpoint
-from astra.models.failures import Refusal
-from astra.models.shapes import encode
+from astra.models.failures import ErrorResponse
+from astra.models.lenient_json import encode
 from tests.models.support import KEY, claude, delta, stream, text_block, user
 
 COUNTS = {"prompt_tokens": 1000, "completion_tokens": 50}
@@ -217,4 +217,4 @@ def test_no_shape_of_event_gives_a_traceback_or_an_unstorable_reply(chunks):
         assert stored.encode()
         assert 0 <= reply.usage.cache_read_tokens <= reply.usage.prompt_tokens
     for chunk in chunks:
-        assert isinstance(Refusal(200, encode(chunk).decode()).explain(Endpoint("m", "http://x")), Stop)
+        assert isinstance(ErrorResponse(200, encode(chunk).decode()).to_error(Endpoint("m", "http://x")), Stop)

@@ -27,17 +27,17 @@ from astra.workbench.history.timeline import Checkpoint, Timeline
 from astra.workbench.scratch import scratch_workbench
 from astra.workbench.workbench import Workbench
 
-_IDLE: dict[str, Any] = {"service": [], "env": [], "allow_host": [], "network": "allowlist", "plan": False}
+_INERT_SETTINGS: dict[str, Any] = {"service": [], "env": [], "allow_host": [], "network": "allowlist", "plan": False}
 
 
-class Origin:
+class SessionEnvironment:
     """`owner` keeps what is made in the store meanwhile."""
 
     def __init__(self, context: RunContext, timeline: Timeline, settings: Settings, owner: str) -> None:
         self._context, self._timeline, self._settings, self._owner = context, timeline, settings, owner
         self._state = timeline.session.state
-        self._image = _first_image(context.engine, timeline, settings)
-        self._gone = (
+        self._image = _base_image(context.engine, timeline, settings)
+        self._missing = (
             "image"
             if not self._image
             else ""
@@ -69,8 +69,8 @@ class Origin:
             read_only=settings.plan,
             on_copy=settings.on_copy,
         )
-        if self._gone:
-            self._context.emit(Notice(f"The session's {self._gone} is gone, so no packages are listed.", "warning"))
+        if self._missing:
+            self._context.emit(Notice(f"The session's {self._missing} is gone, so no packages are listed.", "warning"))
             return environment
         with self._workbench(self._timeline.checkpoints) as workbench:
             environment.packages = packages.installed(workbench, cancel)
@@ -90,7 +90,7 @@ class Origin:
 
     def after_setup(self) -> Fetched | None:
         """All that the sandbox had before the first action, and neither its image nor the project."""
-        if self._gone or not self._image:
+        if self._missing or not self._image:
             return None
         with self._workbench(start := self._timeline.until(0)) as workbench:
             if not (delta := workbench.changes_since_image(self._image["Id"])):
@@ -103,7 +103,7 @@ class Origin:
     def _workbench(self, checkpoints: list[Checkpoint]) -> AbstractContextManager[Workbench]:
         """Of the workspace, it needs only the dependency folders."""
         quiet = replace(self._context, emit=discard)
-        settings = self._settings.model_copy(update=_IDLE | {"image": self._image and self._image["Id"]})
+        settings = self._settings.model_copy(update=_INERT_SETTINGS | {"image": self._image and self._image["Id"]})
         return scratch_workbench(quiet, self._timeline, checkpoints, settings, Cancel(), EMPTY)
 
     def _approved_hosts(self) -> set[str]:
@@ -119,7 +119,7 @@ class Origin:
         return hosts
 
 
-def _first_image(engine: Engine, timeline: Timeline, settings: Settings) -> dict[str, Any] | None:
+def _base_image(engine: Engine, timeline: Timeline, settings: Settings) -> dict[str, Any] | None:
     """The one that the session started from, beneath what setup made of it."""
     bases = (saved.delta.base for saved in timeline.checkpoints if saved.delta)
     recorded = next(bases, timeline.session.state.sandbox.base)

@@ -11,15 +11,15 @@ from pathlib import Path
 
 from astra.base.text import listed
 from astra.bundles.export import page
-from astra.bundles.export.environment import Origin
-from astra.bundles.export.files import Shareable
+from astra.bundles.export.environment import SessionEnvironment
+from astra.bundles.export.files import ShareableFiles
 from astra.bundles.export.secrets import Secrets
-from astra.bundles.export.steps import Chapter, chapters, dependency_changes
+from astra.bundles.export.steps import ExportedStep, dependency_changes, read_steps
 from astra.bundles.format import archive, fetched
 from astra.bundles.format.compare import changed_files, fingerprints
 from astra.bundles.format.fetched import Fetched
 from astra.bundles.format.manifest import Environment, Manifest
-from astra.bundles.format.noise import Period
+from astra.bundles.format.noise import TimeSpan
 from astra.cancel import Cancel
 from astra.errors import StorageError, UsageError
 from astra.events import Emit, Notice
@@ -41,7 +41,7 @@ _DIFF_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
-class Written:
+class BundleSummary:
     size: int
     steps: int
     untracked: list[str]
@@ -60,20 +60,20 @@ class Export:
         names, given = self._session.state.variables, self._settings.variables()
         passed = self._session.header.options.get("env", [])
         values = {name: os.environ[name] for name in passed if name in os.environ} | given
-        self._unknown = [name for name in names if name not in values]
-        self._secrets = Secrets(values | _keys())
-        self._chapters = chapters(timeline, self._settings)
-        self._files = Shareable(timeline, home.identity(self._session.id).folder, self._chapters, self._secrets, emit)
-        self._strike_out_secrets()
+        self._unknown_variables = [name for name in names if name not in values]
+        self._secrets = Secrets(values | _api_keys())
+        self._steps = read_steps(timeline, self._settings)
+        self._files = ShareableFiles(timeline, home.identity(self._session.id).folder, self._steps, self._secrets, emit)
+        self._redact_actions()
 
-    def bundle(self, path: Path, with_image: bool, cancel: Cancel) -> Written:
+    def bundle(self, path: Path, with_image: bool, cancel: Cancel) -> BundleSummary:
         output, home = OutputFile(path, self._workspace), self._home
         with ExitStack() as stack:
             owner = stack.enter_context(home.throwaway()).id
             context = RunContext(home, stack.enter_context(closing(Engine())), self._emit)
-            origin = Origin(context, self.timeline, self._settings, owner)
-            environment = origin.describe(cancel)
-            downloads = self._fetched(origin, environment) if with_image else {}
+            source = SessionEnvironment(context, self.timeline, self._settings, owner)
+            environment = source.describe(cancel)
+            downloads = self._fetched(source, environment) if with_image else {}
             manifest, files = self._manifest(environment, downloads)
             parts = [
                 part
@@ -82,31 +82,31 @@ class Export:
             ]
             try:
                 if with_image:
-                    environment.image.included, image_parts = origin.image_parts(stack)
+                    environment.image.included, image_parts = source.image_parts(stack)
                     parts += image_parts
                     self._warn_of_unknown_values("what setup and installs wrote")
                 members = [
                     (archive.MANIFEST, [manifest.to_json()]),
                     (archive.FILES, write_tar(home.trees, self._files.tree(owner, files), mtime=0)),
-                    *((name, self._secrets.guarded(name, pieces)) for name, pieces in parts),
+                    *((name, self._secrets.refuse_if_found(name, pieces)) for name, pieces in parts),
                 ]
                 spool = stack.enter_context(tempfile.TemporaryFile(dir=home.folder))
-                archive.write(spool, ((name, _heeding(cancel, pieces)) for name, pieces in members))
+                archive.write(spool, ((name, _cancellable(cancel, pieces)) for name, pieces in members))
             except OSError as error:
                 raise StorageError(f"Cannot write in {home.folder}: {error.strerror}. Free some space.") from error
             spool.seek(0)
             output.write(iter(partial(spool.read, 1 << 20), b""))
             for secret, name in self._files.holding_secrets.items():
                 self._emit(Notice(f"{secret} is left out, as it holds the value of {name}.", "warning"))
-            return Written(
+            return BundleSummary(
                 spool.tell(), sum(bool(s.action) for s in manifest.steps), manifest.untracked, self._files.left_out()
             )
 
     def page(self, path: Path) -> None:
         redact, info = self._secrets.redactor(), self._session.info
         sections = [
-            page.Section(chapter.step, [*map(redact, chapter.requests)], redact(chapter.prose), redact(diff))
-            for chapter, diff in zip(self._chapters, self._diffs(), strict=True)
+            page.Section(exported.step, [*map(redact, exported.requests)], redact(exported.prose), redact(diff))
+            for exported, diff in zip(self._steps, self._diffs(), strict=True)
         ]
         shown = info.model_copy(update={"submission": redact(info.submission or "")})
         text = page.render(redact(self._session.header.title or ""), self._session.header.created, shown, sections)
@@ -114,90 +114,88 @@ class Export:
         self._warn_of_unknown_values("the diffs")
 
     def _manifest(self, environment: Environment, downloads: dict[int, Fetched]) -> tuple[Manifest, dict[str, Entry]]:
-        header, shareable, plain = self._session.header, self._files, self._secrets.redactor(env_files=False)
+        header, shareable, redact_command = self._session.header, self._files, self._secrets.redactor(env_files=False)
         began = shareable.began or datetime.fromisoformat(header.created).timestamp()
-        period = Period(began, self._home.sessions.updated().get(header.id, began))
+        span = TimeSpan(began, self._home.sessions.updated().get(header.id, began))
         if is_thinned := bool(header.state.thinned_until):
             self._emit(Notice("The session's middle checkpoints were dropped, so files are not compared.", "warning"))
-        files = {f"start/{path}": entry for path, entry in (shareable.start | shareable.blanks()).items()}
-        users = [*shareable.start.items()]
-        for chapter in self._chapters:
-            step, edits = chapter.step, shareable.taken(chapter.edits)
-            users += edits.items()
+        files = {f"start/{path}": entry for path, entry in (shareable.start | shareable.placeholders()).items()}
+        user_files = [*shareable.start.items()]
+        for exported in self._steps:
+            step, edits = exported.step, shareable.included(exported.edits)
+            user_files += edits.items()
             files |= {f"edits/{step.number}/{path}": entry for path, entry in edits.items()}
-            step.edits_delete = shareable.deleted(chapter.edits)
-            if step.number in downloads or (step.skipped and not self._unknown):
-                made = {change.path: change.after for change in chapter.changes}
-                files |= {f"made/{step.number}/{path}": entry for path, entry in shareable.taken(made).items()}
+            step.edits_delete = shareable.deleted(exported.edits)
+            if step.number in downloads or (step.skipped and not self._unknown_variables):
+                made = {change.path: change.after for change in exported.changes}
+                files |= {f"made/{step.number}/{path}": entry for path, entry in shareable.included(made).items()}
                 step.made_deletes = shareable.deleted(made)
             if not is_thinned:
-                shown = changed_files(change for change in chapter.changes if shareable.shows(change.path))
-                step.files = fingerprints(self._home.trees, shown, period)
-                step.unseen = shareable.unseen(chapter.changes)
-        environment.installs = any(_installed(chapter) for chapter in self._chapters)
-        environment.services = [*map(plain, environment.services)]
-        environment.setup = environment.setup and plain(environment.setup)
+                shown = changed_files(change for change in exported.changes if shareable.may_share(change.path))
+                step.files = fingerprints(self._home.trees, shown, span)
+                step.unseen = shareable.unseen(exported.changes)
+        environment.installs = any(_is_install(exported) for exported in self._steps)
+        environment.services = [*map(redact_command, environment.services)]
+        environment.setup = environment.setup and redact_command(environment.setup)
         return Manifest(
             recorded_by="0.1" if migration.began_in_0_1(self.timeline) else "",
             title=self._secrets.redactor()(header.title or ""),
-            began=period.began,
-            ended=period.ended,
+            began=span.began,
+            ended=span.ended,
             environment=environment,
             repositories=[captured.repository for captured in shareable.repositories],
-            untracked=shareable.untracked(users),
-            steps=[chapter.step for chapter in self._chapters],
+            untracked=shareable.untracked(user_files),
+            steps=[exported.step for exported in self._steps],
         ), files
 
-    def _fetched(self, origin: Origin, environment: Environment) -> dict[int, Fetched]:
+    def _fetched(self, source: SessionEnvironment, environment: Environment) -> dict[int, Fetched]:
         """By step: what came from the network."""
-        found = {0: origin.after_setup()} if environment.setup else {}
-        for chapter in self._chapters:
-            action = chapter.step.action
+        found = {0: source.after_setup()} if environment.setup else {}
+        for exported in self._steps:
+            action = exported.step.action
             fetches = (environment.hosts or environment.public) and action and fetched.is_fetch(action.command)
-            if _installed(chapter) or (fetches and not chapter.step.skipped):
-                delta = next((saved.delta for saved in chapter.checkpoints if saved.delta), ContainerDelta(base=""))
-                files = dependency_changes(self.timeline, chapter.checkpoints)
-                found[chapter.step.number] = None if self._session.state.thinned_until else Fetched(delta, files)
+            if _is_install(exported) or (fetches and not exported.step.skipped):
+                delta = next((saved.delta for saved in exported.checkpoints if saved.delta), ContainerDelta(base=""))
+                files = dependency_changes(self.timeline, exported.checkpoints)
+                found[exported.step.number] = None if self._session.state.thinned_until else Fetched(delta, files)
         if lost := [str(number) for number, step in found.items() if not step or step.delta.lost]:
             self._emit(Notice(f"What step {listed(lost)} fetched is not on record, so it needs a network.", "warning"))
         return {number: step for number, step in found.items() if step and not step.delta.lost}
 
-    def _strike_out_secrets(self) -> None:
+    def _redact_actions(self) -> None:
         """A command keeps what it shares with a `.env` file, or it could not run again."""
-        redact, plain = self._secrets.redactor(), self._secrets.redactor(env_files=False)
-        for step in (chapter.step for chapter in self._chapters):
+        redact, redact_command = self._secrets.redactor(), self._secrets.redactor(env_files=False)
+        for step in (exported.step for exported in self._steps):
             for action in filter(None, (step.action, *step.checks)):
-                action.command, action.output = plain(action.command), redact(action.output)
+                action.command, action.output = redact_command(action.command), redact(action.output)
 
     def _diffs(self) -> Iterator[str]:
         """By chapter."""
-        shown = [[change for change in chapter.changes if self._files.shows(change.path)] for chapter in self._chapters]
+        shown = [
+            [change for change in exported.changes if self._files.may_share(change.path)] for exported in self._steps
+        ]
         small = [[change for change in changes if not _is_large(change)] for changes in shown]
         for changes, patch in zip(shown, patch_each(self._home.trees, small), strict=True):
             notes = (f"diff --git a/{c.path} b/{c.path}\nToo large to show.\n" for c in changes if _is_large(c))
             yield patch.decode(errors="replace") + "".join(notes)
 
     def _warn_of_unknown_values(self, place: str) -> None:
-        if self._unknown:
+        if self._unknown_variables:
             remedy = "Give them to `astra export` with --env, and it looks for them."
-            self._emit(
-                Notice(
-                    f"The values of {listed(self._unknown)} were never stored, and could be in {place}. {remedy}",
-                    "warning",
-                )
-            )
+            problem = f"The values of {listed(self._unknown_variables)} were never stored, and could be in {place}."
+            self._emit(Notice(f"{problem} {remedy}", "warning"))
 
 
 def _is_large(change: Change) -> bool:
     return any(entry and entry.size > _DIFF_BYTES for entry in (change.before, change.after))
 
 
-def _installed(chapter: Chapter) -> bool:
-    action = chapter.step.action
+def _is_install(exported: ExportedStep) -> bool:
+    action = exported.step.action
     return bool(action and action.returncode != -1 and requested(action.command) is not None)
 
 
-def _keys() -> dict[str, str]:
+def _api_keys() -> dict[str, str]:
     found = {name: value for name, value in os.environ.items() if name.endswith(("_API_KEY", "_AUTH_TOKEN"))}
     for number, address in enumerate(keys.addresses(), 1):
         with suppress(UsageError):  # A locked keychain.
@@ -205,7 +203,7 @@ def _keys() -> dict[str, str]:
     return found
 
 
-def _heeding(cancel: Cancel, pieces: Iterable[bytes]) -> Iterator[bytes]:
+def _cancellable(cancel: Cancel, pieces: Iterable[bytes]) -> Iterator[bytes]:
     for piece in pieces:
         cancel.check()
         yield piece

@@ -10,9 +10,9 @@ from pathlib import Path
 from astra.base.untrusted.checkout import find_checkout
 from astra.base.untrusted.git import GitError
 from astra.bundles.export.secrets import Secrets
-from astra.bundles.export.steps import Chapter
+from astra.bundles.export.steps import ExportedStep
 from astra.bundles.format import selection
-from astra.bundles.format.repository import Captured, capture
+from astra.bundles.format.repository import CapturedRepository, capture
 from astra.events import Emit, Notice
 from astra.storage.trees import objects
 from astra.storage.trees.changes import Change
@@ -29,15 +29,17 @@ from astra.workbench.workspace import migration
 from astra.workbench.workspace.private import git_directories
 
 
-class Shareable:
-    def __init__(self, timeline: Timeline, state: Path, chapters: list[Chapter], secrets: Secrets, emit: Emit) -> None:
+class ShareableFiles:
+    def __init__(
+        self, timeline: Timeline, state: Path, steps: list[ExportedStep], secrets: Secrets, emit: Emit
+    ) -> None:
         """`state` is the session's own folder."""
         self._timeline, self._store, self._secrets, self._emit = timeline, timeline.trees, secrets, emit
         self._workspace, self._state = Path(timeline.session.header.workspace or ""), state
         self._start = dict(self._store.walk(timeline.checkpoints[0].before))
-        self._git_dirs, self.began = self._first_git_dirs(), self._first_moment()
-        edits = [(path, entry) for chapter in chapters for path, entry in chapter.edits.items() if entry]
-        made = [(c.path, entry) for chapter in chapters for c in chapter.changes if (entry := c.after or c.before)]
+        self._git_dirs, self.began = self._first_git_dirs(), self._start_time()
+        edits = [(path, entry) for exported in steps for path, entry in exported.edits.items() if entry]
+        made = [(c.path, entry) for exported in steps for c in exported.changes if (entry := c.after or c.before)]
         excludes = {folder: files.get("info/exclude", b"") for folder, files in self._git_dirs.items()}
         rules = ignore_rules.rules_of(self._store, self._start.items(), excludes)
         self.repositories = list(self._capture_all(rules))
@@ -47,38 +49,42 @@ class Shareable:
         kept = self._tracked.union(*map(parents_and_self, folders))
         others = ((path, entry) for path, entry in (*self._start.items(), *edits, *made) if path not in kept)
         self.ignored = ignore_rules.ignored(others, rules, self._workspace)
-        users = (*self._start.items(), *edits)
-        self._credentials = {path for path, entry in users if self._is_credential(path, entry)}
+        user_files = (*self._start.items(), *edits)
+        self._credentials = {path for path, entry in user_files if self._is_credential(path, entry)}
         self.holding_secrets: dict[str, str] = {}
-        for path, entry in users:
+        for path, entry in user_files:
             if (
                 entry.is_file
                 and entry.id
                 and (is_env_path(path) or path in self._credentials)
                 and entry.size < objects.CHUNK_SIZE
             ):
-                secrets.learn(self._store.read(entry.id))
+                secrets.add_env_file(self._store.read(entry.id))
 
-    def shows(self, path: str) -> bool:
+    def may_share(self, path: str) -> bool:
         return not (selection.is_private(path) or path in self.ignored or path in self._credentials)
 
-    def taken(self, files: Mapping[str, Entry | None]) -> dict[str, Entry]:
-        return {path: entry for path, entry in files.items() if entry and self._takes(path, entry)}
+    def included(self, files: Mapping[str, Entry | None]) -> dict[str, Entry]:
+        return {path: entry for path, entry in files.items() if entry and self._includes(path, entry)}
 
     def deleted(self, files: Mapping[str, Entry | None]) -> list[str]:
-        return [path for path, entry in files.items() if not entry and self.shows(path)]
+        return [path for path, entry in files.items() if not entry and self.may_share(path)]
 
     @cached_property
     def start(self) -> dict[str, Entry]:
-        return self.taken(self._start)
+        return self.included(self._start)
 
-    def blanks(self) -> dict[str, Entry]:
+    def placeholders(self) -> dict[str, Entry]:
         """The credentials that the sandbox saw, as stand-ins or not. A replay has empty files in their place."""
         timeline = self._timeline
-        once = [path for path in migration.stored(timeline, "leave_out", ()) if is_env_path(posixpath.basename(path))]
+        hidden_by_0_1 = [
+            path for path in migration.stored(timeline, "leave_out", ()) if is_env_path(posixpath.basename(path))
+        ]
         seen = [path for path, entry in self._start.items() if entry.is_file and is_credential_path(path)]
         seen += self._credentials & self._start.keys()
-        paths = (path for path in (*timeline.sides.hidden, *once, *seen) if not (self._workspace / path).is_dir())
+        paths = (
+            path for path in (*timeline.sides.hidden, *hidden_by_0_1, *seen) if not (self._workspace / path).is_dir()
+        )
         return {
             path: EMPTY_FILE for path in paths if posixpath.dirname(path) in self._folders and path not in self.start
         }
@@ -112,8 +118,8 @@ class Shareable:
             batch.flush()
             return with_entries(self._store, owner, objects.EMPTY, entries)
 
-    def _takes(self, path: str, entry: Entry) -> bool:
-        if not (entry.id and self.shows(path)):
+    def _includes(self, path: str, entry: Entry) -> bool:
+        if not (entry.id and self.may_share(path)):
             return False
         if not entry.is_folder and (name := self._secrets.found_in(self._store.chunks(entry.id))):
             self.holding_secrets[path] = name
@@ -141,13 +147,13 @@ class Shareable:
             for path, entry in sorted(found.items(), key=lambda item: posixpath.dirname(item[0]))
         }
 
-    def _first_moment(self) -> float | None:
+    def _start_time(self) -> float | None:
         """The container's first delta says when the session began, even in a fork."""
         first = [saved.delta for saved in self._timeline.checkpoints if saved.delta and not saved.step][:1]
         with deltas.merged(self._store, first, {}) as (spool, *_), tarfile.open(fileobj=spool) as tar:
             return max((member.mtime for member in tar), default=None)
 
-    def _capture_all(self, rules: Mapping[str, bytes]) -> Iterator[Captured]:
+    def _capture_all(self, rules: Mapping[str, bytes]) -> Iterator[CapturedRepository]:
         """A clone in an ignored folder is as private as the rest of that folder, unless it is a submodule."""
         nested = [(folder, self._start[folder]) for folder in self._git_dirs if folder in self._start]
         ignored = ignore_rules.ignored(nested, rules, self._workspace) if nested else set()
@@ -157,7 +163,7 @@ class Shareable:
                 shown |= captured.tracked
                 yield captured
 
-    def _capture(self, folder: str) -> Captured | None:
+    def _capture(self, folder: str) -> CapturedRepository | None:
         def content(path: str) -> bytes | None:
             entry = self._start.get(path)
             if not (entry and entry.id) or entry.is_folder or selection.is_private(path):

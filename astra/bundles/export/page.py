@@ -60,7 +60,7 @@ def _tag(name: str, markup: str, classes: str = "") -> str:
     return f'<{name} class="{classes}">{markup}</{name}>' if classes else f"<{name}>{markup}</{name}>"
 
 
-def _folded(summary: str, markup: str, classes: str, *, is_open: bool) -> str:
+def _details(summary: str, markup: str, classes: str, *, is_open: bool) -> str:
     return f'<details class="{classes}"{" open" * is_open}><summary>{summary}</summary>{markup}</details>'
 
 
@@ -84,7 +84,7 @@ def _action(action: RecordedAction, skipped: str) -> str:
     if output := action.output.rstrip("\n"):
         count = output.count("\n") + 1
         shown = _tag("pre", "\n" + _text(output))  # A browser drops the first line break.
-        parts.append(_folded(f"Output, {counted(count, 'line')}", shown, "output", is_open=count <= _OPEN_LINES))
+        parts.append(_details(f"Output, {counted(count, 'line')}", shown, "output", is_open=count <= _OPEN_LINES))
     if action.exception:
         parts.append(_tag("p", _text(action.exception), "exception"))
     return _tag("div", "".join(parts), "action")
@@ -103,7 +103,7 @@ def _files(patch: str) -> Iterator[str]:
         summary += _tag("span", f"+{added}", "plus") + _tag("span", f"-{removed}", "minus") if body else ""
         rest = _tag("p", f"{counted(len(body) - _MAX_DIFF_LINES, 'more line')}") if len(body) > _MAX_DIFF_LINES else ""
         table = _tag("table", "".join(_rows(body[:_MAX_DIFF_LINES]))) + rest
-        yield _folded(summary, table, "file", is_open=0 < len(body) <= _OPEN_DIFF_LINES)
+        yield _details(summary, table, "file", is_open=0 < len(body) <= _OPEN_DIFF_LINES)
     if len(files) > _MAX_FILES:
         yield _tag("p", f"And {counted(len(files) - _MAX_FILES, 'more file')}.")
 

@@ -8,30 +8,32 @@ from astra.base.redaction import Redactor
 from astra.errors import UsageError
 
 _ASSIGNMENT = re.compile(r"""^[ \t]*(?:export +)?(\w{1,80}) *= *(?:"([^"\n]*)"|'([^'\n]*)'|(\S*))""", re.MULTILINE)
-_UNMISTAKABLE = 12
+_MIN_SEARCH_LENGTH = 12
 """A shorter value, such as `production`, is in many files that have nothing to do with it."""
 
 
 class Secrets:
     def __init__(self, values: Mapping[str, str]) -> None:
-        self._struck = dict(values)
-        self._sought = {os.fsencode(value): name for name, value in values.items() if len(value) >= _UNMISTAKABLE}
-        self._overlap = max(map(len, self._sought), default=0)
+        self._to_redact = dict(values)
+        self._to_search = {
+            os.fsencode(value): name for name, value in values.items() if len(value) >= _MIN_SEARCH_LENGTH
+        }
+        self._overlap = max(map(len, self._to_search), default=0)
 
-    def learn(self, env_file: bytes) -> None:
+    def add_env_file(self, env_file: bytes) -> None:
         """An action may have printed a `.env` file that it could see."""
         for name, *forms in _ASSIGNMENT.findall(env_file.decode("utf-8-sig", "replace"))[:1000]:
-            while self._struck.setdefault(name, "".join(forms)) != "".join(forms):
+            while self._to_redact.setdefault(name, "".join(forms)) != "".join(forms):
                 name += "'"
 
     def redactor(self, *, env_files: bool = True) -> Redactor:
-        return Redactor(self._struck if env_files else {name: os.fsdecode(v) for v, name in self._sought.items()})
+        return Redactor(self._to_redact if env_files else {name: os.fsdecode(v) for v, name in self._to_search.items()})
 
     def found_in(self, pieces: Iterable[bytes]) -> str | None:
         """The name of a secret that the data holds."""
-        return next((name for _, name in self._search(pieces) if name), None) if self._sought else None
+        return next((name for _, name in self._search(pieces) if name), None) if self._to_search else None
 
-    def guarded(self, part: str, pieces: Iterable[bytes]) -> Iterator[bytes]:
+    def refuse_if_found(self, part: str, pieces: Iterable[bytes]) -> Iterator[bytes]:
         for piece, name in self._search(pieces):
             if name:
                 raise UsageError(f"Nothing was written: {part} holds the value of {name}. Export without --with-image.")
@@ -41,5 +43,5 @@ class Secrets:
         tail = b""
         for piece in pieces:
             data = tail + piece
-            yield piece, next((name for value, name in self._sought.items() if value in data), None)
+            yield piece, next((name for value, name in self._to_search.items() if value in data), None)
             tail = data[-self._overlap :] if self._overlap else b""

@@ -18,11 +18,11 @@ from astra.workbench.history.timeline import Checkpoint, Sides, Timeline
 from astra.workbench.workspace.private import by_products, dependency_folders
 
 _TIMED_OUT = re.compile(r"timed out after ([\d.]+) seconds")
-_CAME_TO_AN_END = ("timed out", "Nothing ran", "not a package name", "Name from 1", "Installing is off")
+_COMPLETE_ENDINGS = ("timed out", "Nothing ran", "not a package name", "Name from 1", "Installing is off")
 
 
 @dataclass
-class Chapter:
+class ExportedStep:
     """One reply and all that came of it. Number 0 is what happened before the first."""
 
     step: RecordedStep
@@ -34,8 +34,8 @@ class Chapter:
     changes: list[Change] = field(default_factory=list)
 
 
-def chapters(timeline: Timeline, settings: Settings) -> list[Chapter]:
-    found = [Chapter(RecordedStep(number=0)), *_told(timeline, settings)]
+def read_steps(timeline: Timeline, settings: Settings) -> list[ExportedStep]:
+    found = [ExportedStep(RecordedStep(number=0)), *_steps_from_messages(timeline, settings)]
     by_step = defaultdict(list)
     for checkpoint in timeline.checkpoints:
         by_step[min(checkpoint.step, len(found) - 1)].append(checkpoint)
@@ -44,17 +44,19 @@ def chapters(timeline: Timeline, settings: Settings) -> list[Chapter]:
     def differing(before: str, after: str) -> dict[str, Entry | None]:
         return {change.path: change.after for change in between(timeline.trees, before, after)}
 
-    for chapter in found:
-        chapter.edits, pending = pending, {}
-        for count, checkpoint in enumerate(by_step[chapter.step.number]):
+    for exported in found:
+        exported.edits, pending = pending, {}
+        for count, checkpoint in enumerate(by_step[exported.step.number]):
             # A step's later checkpoints, such as that of a resume, come after its action.
-            (pending if count or not chapter.step.number else chapter.edits).update(differing(tree, checkpoint.before))
+            (pending if count or not exported.step.number else exported.edits).update(
+                differing(tree, checkpoint.before)
+            )
             if checkpoint.kind == "undo":
                 pending |= differing(checkpoint.before, checkpoint.after)
             else:
-                chapter.checkpoints.append(checkpoint)
+                exported.checkpoints.append(checkpoint)
             tree = checkpoint.after
-        chapter.changes = timeline.changes(chapter.checkpoints)
+        exported.changes = timeline.changes(exported.checkpoints)
     if (start := found[0].checkpoints) and start[-1].sandbox:
         found[0].changes += by_products(timeline.trees, Sides(work=start[-1].after, sandbox=start[-1].sandbox))
     return found
@@ -70,7 +72,7 @@ def dependency_changes(timeline: Timeline, checkpoints: list[Checkpoint]) -> lis
     return [change for change in between(timeline.trees, before, after) if is_within(change.path, folders)]
 
 
-def _told(timeline: Timeline, settings: Settings) -> Iterator[Chapter]:
+def _steps_from_messages(timeline: Timeline, settings: Settings) -> Iterator[ExportedStep]:
     messages, task = timeline.session.messages, timeline.session.state.conversation.task
     checks = [Check(**check) for check in task.checks or ()] if task else []
     replies = [at for at, message in enumerate(messages) if message.role == "assistant"]
@@ -86,7 +88,7 @@ def _told(timeline: Timeline, settings: Settings) -> Iterator[Chapter]:
         ]
         requests = [message for message in before if message.extra.request is not None]
         step.restarts = any(message.content.startswith(prompt("resumed")) for message in requests)
-        yield Chapter(step, [message.extra.request for message in requests if message.extra.request], parsed.prose)
+        yield ExportedStep(step, [message.extra.request for message in requests if message.extra.request], parsed.prose)
 
 
 def _step(number: int, asked: str, answers: list[Message], timeout: float) -> RecordedStep:
@@ -98,9 +100,9 @@ def _step(number: int, asked: str, answers: list[Message], timeout: float) -> Re
     if answer.extra.declined:
         return RecordedStep(number=number, action=_action(command, Result("", -1), timeout), skipped="declined")
     result = transcript.result_of(answer)
-    is_whole = result.returncode != -1 or any(ending in result.exception for ending in _CAME_TO_AN_END)
+    is_complete = result.returncode != -1 or any(ending in result.exception for ending in _COMPLETE_ENDINGS)
     return RecordedStep(
-        number=number, action=_action(command, result, timeout), skipped="" if is_whole else "interrupted"
+        number=number, action=_action(command, result, timeout), skipped="" if is_complete else "interrupted"
     )
 
 

@@ -23,7 +23,7 @@ _MAX_DIRECTORY = 4 << 20
 _MAX_RATIO = 300
 """At the level that astra writes, not even zeros shrink so much."""
 _PIECE = 1 << 18
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, ValueError, OverflowError)
+_DAMAGE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, ValueError, OverflowError)
 
 
 def write(file: IO[bytes], members: Iterable[tuple[str, Iterable[bytes]]]) -> None:
@@ -32,7 +32,7 @@ def write(file: IO[bytes], members: Iterable[tuple[str, Iterable[bytes]]]) -> No
             # A tar of small files comes in small pieces, and zipfile is slow to take each.
             with io.BufferedWriter(cast(io.RawIOBase, archive.open(name, "w", force_zip64=True)), _PIECE) as member:
                 member.writelines(pieces)
-        if fault := _excess(archive.infolist(), file.tell()):
+        if fault := _size_problem(archive.infolist(), file.tell()):
             raise UsageError(f"No replay would take this bundle: {fault}. Record a smaller run.")
 
 
@@ -57,9 +57,9 @@ class Bundle:
         if left:
             raise BadBundleError(f"its {name} is cut short")
 
-    def read(self, name: str, most: int) -> bytes:
-        if self.size(name) > most:
-            raise BadBundleError(f"its {name} is larger than {size(most)}")
+    def read(self, name: str, limit: int) -> bytes:
+        if self.size(name) > limit:
+            raise BadBundleError(f"its {name} is larger than {size(limit)}")
         return b"".join(self.pieces(name))
 
     def files(self, store: Store, owner: str) -> str:
@@ -76,7 +76,7 @@ def opened(path: Path) -> Iterator[Bundle]:
     try:
         if not path.is_file():
             raise UsageError(f"There is no file {path}. Give a bundle that `astra export` wrote.")
-        file = _Rationed(path)
+        file = _LimitedReads(path)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
     with file:
@@ -91,22 +91,22 @@ def opened(path: Path) -> Iterator[Bundle]:
                 m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or m.flag_bits & 1 for m in members
             ):
                 raise BadBundleError("it is encrypted, or packed in a way that astra does not use")
-            if fault := _excess(members, path.stat().st_size):
+            if fault := _size_problem(members, path.stat().st_size):
                 raise BadBundleError(fault, "Ask for a smaller one.")
             yield Bundle(archive)
 
 
-def _excess(members: list[zipfile.ZipInfo], packed: int) -> str:
+def _size_problem(members: list[zipfile.ZipInfo], packed: int) -> str:
     for member in members:
-        if member.file_size > (most := _MAX_BYTES.get(member.filename, _MAX_TOTAL)):
-            return f"its {member.filename[:100]} is larger than {size(most)}"
+        if member.file_size > (limit := _MAX_BYTES.get(member.filename, _MAX_TOTAL)):
+            return f"its {member.filename[:100]} is larger than {size(limit)}"
     total = sum(member.file_size for member in members)
     if total > min(_MAX_TOTAL, _MAX_BYTES[MANIFEST] + packed * _MAX_RATIO):
         return f"its {size(packed)} would unpack to {size(total)}, which is too large"
     return ""
 
 
-class _Rationed(io.FileIO):
+class _LimitedReads(io.FileIO):
     """zipfile reads the table of contents into memory, whatever size it claims."""
 
     def read(self, count: int | None = -1, /) -> bytes:
@@ -119,5 +119,5 @@ class _Rationed(io.FileIO):
 def _reading() -> Iterator[None]:
     try:
         yield
-    except _DAMAGE as error:
+    except _DAMAGE_ERRORS as error:
         raise BadBundleError(f"it is damaged, cut short or not a bundle ({str(error)[:200]})") from error

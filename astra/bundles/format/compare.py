@@ -6,24 +6,24 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
-from astra.bundles.format.noise import Period, quieten
+from astra.bundles.format.noise import TimeSpan, mask_noise
 from astra.storage.trees.changes import Change
 from astra.storage.trees.objects import Entry
 from astra.storage.trees.store import Store
 from astra.workbench.guard.names import is_auto_run_path
 
-_CUT = re.compile(r"^\[\.\.\. [\d.]+ \w+ of output cut\b.*\]$")
+_CUT_MARKER = re.compile(r"^\[\.\.\. [\d.]+ \w+ of output cut\b.*\]$")
 _HASH = re.compile(r"\b([0-9a-f]{7,64})\b")
-_STRUCK = re.compile(r"\[redacted [^\]\n]{1,100}\]")
+_REDACTED = re.compile(r"\[redacted [^\]\n]{1,100}\]")
 _SHOWN_LINES, _SHOWN_WIDTH, _ALIGNED_LINES = 16, 200, 300
 _TEXT_BYTES = 512 << 10
-_ROUGHLY = "~"
+_NOISE_MASKED = "~"
 
 
 @dataclass(frozen=True)
 class Comparison:
-    then: Period
-    now: Period
+    then: TimeSpan
+    now: TimeSpan
     heads: Set[str] = frozenset()
     """The commits that the bundle holds, which are the same in both runs."""
     commits_among: Callable[[Set[str]], Set[str]] = lambda hashes: frozenset()
@@ -34,12 +34,12 @@ class Comparison:
         if recorded == replayed:
             return []
         shown_old, shown_new = _without_the_middle(recorded.split("\n"), replayed.split("\n"))
-        old, new = (quieten("\n".join(lines), self.then, self.now).split("\n") for lines in (shown_old, shown_new))
+        old, new = (mask_noise("\n".join(lines), self.then, self.now).split("\n") for lines in (shown_old, shown_new))
         hashes = set(_HASH.findall("\n".join(set(new) - set(old))))
         commits = self.commits_among(hashes) if hashes else set()
         # From the start, then from the end, so that lines which have been added in between hide no likeness.
-        start = self._settle(old, new, range(min(len(old), len(new))), commits)
-        self._settle(old, new, range(-1, start - min(len(old), len(new)) - 1, -1), commits)
+        start = self._equate_alike_lines(old, new, range(min(len(old), len(new))), commits)
+        self._equate_alike_lines(old, new, range(-1, start - min(len(old), len(new)) - 1, -1), commits)
         return [] if old == new else _diff(old, new, shown_old, shown_new, start)
 
     def files(self, recorded: Mapping[str, str], store: Store, changed: Mapping[str, Entry | None]) -> list[str]:
@@ -47,9 +47,11 @@ class Comparison:
         replayed: dict[str, str] = {}
         for path, entry in changed.items():
             # Today's date may be in a file by chance, and was no noise then.
-            for periods in ([self.then], [self.then, self.now]):
-                expected = recorded.get(name := _name(path, periods), "")
-                if (found := _fingerprint(store, entry, periods if expected.startswith(_ROUGHLY) else [])) == expected:
+            for spans in ([self.then], [self.then, self.now]):
+                expected = recorded.get(name := _masked_path(path, spans), "")
+                if (
+                    found := _fingerprint(store, entry, spans if expected.startswith(_NOISE_MASKED) else [])
+                ) == expected:
                     break
             replayed[name] = found
         lines = []
@@ -63,10 +65,14 @@ class Comparison:
                 lines.append(f"{path} came out different")
         return _shortened(lines)
 
-    def _settle(self, old: list[str], new: list[str], places: range, commits: Set[str]) -> int:
+    def _equate_alike_lines(self, old: list[str], new: list[str], places: range, commits: Set[str]) -> int:
         """Make the lines that are alike equal, up to the first that is not. Returns how many there were."""
         for count, at in enumerate(places):
-            if not (old[at] == new[at] or _fits(old[at], new[at]) or self._same_but_commits(old[at], new[at], commits)):
+            if not (
+                old[at] == new[at]
+                or _matches_redacted(old[at], new[at])
+                or self._same_but_commits(old[at], new[at], commits)
+            ):
                 return count
             old[at] = new[at]
         return len(places)
@@ -82,12 +88,12 @@ class Comparison:
         )
 
 
-def fingerprints(store: Store, files: Mapping[str, Entry | None], period: Period) -> dict[str, str]:
+def fingerprints(store: Store, files: Mapping[str, Entry | None], span: TimeSpan) -> dict[str, str]:
     """By path. Looking for noise is slow, so past the smallest files of a step they must match to the byte."""
-    found, room = {}, _TEXT_BYTES
+    found, budget = {}, _TEXT_BYTES
     for path, entry in sorted(files.items(), key=lambda item: item[1].size if item[1] else 0):
-        room -= entry.size if entry else 0
-        found[_name(path, [period])] = _fingerprint(store, entry, [period] if room >= 0 else [])
+        budget -= entry.size if entry else 0
+        found[_masked_path(path, [span])] = _fingerprint(store, entry, [span] if budget >= 0 else [])
     return found
 
 
@@ -96,24 +102,24 @@ def changed_files(changes: Iterable[Change]) -> dict[str, Entry | None]:
     return {change.path: change.after for change in changes if not (change.is_folder or is_auto_run_path(change.path))}
 
 
-def _name(path: str, periods: Sequence[Period]) -> str:
-    return quieten(f"/{path}", *periods)[1:]
+def _masked_path(path: str, spans: Sequence[TimeSpan]) -> str:
+    return mask_noise(f"/{path}", *spans)[1:]
 
 
-def _fingerprint(store: Store, entry: Entry | None, periods: Sequence[Period]) -> str:
+def _fingerprint(store: Store, entry: Entry | None, spans: Sequence[TimeSpan]) -> str:
     """With periods, two text files that differ only in noise get the same one."""
     if not entry or entry.is_folder:
         return ""
     mark, content = "", entry.id.encode()
-    if periods and entry.id and entry.size <= 2 * _TEXT_BYTES and b"\0" not in (data := store.read(entry.id)):
-        mark, content = _ROUGHLY, quieten(data.decode("latin-1"), *periods).encode()
+    if spans and entry.id and entry.size <= 2 * _TEXT_BYTES and b"\0" not in (data := store.read(entry.id)):
+        mark, content = _NOISE_MASKED, mask_noise(data.decode("latin-1"), *spans).encode()
     kind = b"link" if entry.is_link else b"program" if entry.mode & 0o100 else b"file"
     return mark + hashlib.sha256(kind + content).hexdigest()[:16]
 
 
 def _without_the_middle(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
     """Where both outputs were cut, noise of another width moves the cut. Keep the lines that both have whole."""
-    cuts = [next((at for at, line in enumerate(lines) if _CUT.match(line)), None) for lines in (old, new)]
+    cuts = [next((at for at, line in enumerate(lines) if _CUT_MARKER.match(line)), None) for lines in (old, new)]
     if cuts[0] is None or cuts[1] is None:
         return old, new
     head, tail = min(cuts[0], cuts[1]) - 1, min(len(old) - cuts[0], len(new) - cuts[1]) - 2
@@ -122,9 +128,9 @@ def _without_the_middle(old: list[str], new: list[str]) -> tuple[list[str], list
     return [*old[:head], "[...]", *old[-tail:]], [*new[:head], "[...]", *new[-tail:]]
 
 
-def _fits(recorded: str, replayed: str) -> bool:
+def _matches_redacted(recorded: str, replayed: str) -> bool:
     """Whatever stands where a secret was struck out will do."""
-    first, *others = _STRUCK.split(recorded)
+    first, *others = _REDACTED.split(recorded)
     if not (others and replayed.startswith(first)):
         return False
     rest = replayed[len(first) :]

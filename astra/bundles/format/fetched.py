@@ -25,7 +25,7 @@ _FETCHES = re.compile(
     r"(?:^|[ /])(?:pip[\d.]*|pipx|uv|poetry|pdm|pipenv|conda|mamba|npm|pnpm|yarn|bun|cargo|go|gem|bundle|composer)"
     r"(?: -\S+| pip| mod| tool)* (?:install|i|ci|add|sync|fetch|get|download|update)(?: |$)"
 )
-_NEVER = re.compile(
+_NEVER_BUNDLED = re.compile(
     rf"{re.escape(EXTRA_MOUNTS)}(/.*)?|{WORKSPACE}(/.*)?/\.git(/.*)?"
     r"|(/root|/home/[^/]+)/(\.netrc|\.npmrc|\.pypirc|\.git-credentials|\.ssh(/.*)?|\.cargo/credentials.*|.*/pip\.conf)",
     re.DOTALL,
@@ -52,8 +52,8 @@ def parts(store: Store, owner: str, number: int, fetched: Fetched, uid: int) -> 
     deleted += (f"{WORKSPACE}/{change.path}" for change in changes if not change.after and change.is_folder)
     tars = [store.chunks(delta.written)] if delta.written else []
     tars.append(write_tar(store, with_changes(store, owner, EMPTY, changes), under=WORKSPACE[1:], uid=uid, gid=uid))
-    gone = os.fsencode("\0".join(filter(_may_travel, deleted)))
-    return [(f"fetched/{number}.tar", _rewritten(tars)), (f"fetched/{number}.deleted", [gone])]
+    gone = os.fsencode("\0".join(filter(_may_bundle, deleted)))
+    return [(f"fetched/{number}.tar", _sanitised_tar(tars)), (f"fetched/{number}.deleted", [gone])]
 
 
 def has(bundle: Bundle, number: int) -> bool:
@@ -64,23 +64,23 @@ def restore(bundle: Bundle, number: int, workbench: Workbench, home: str) -> Non
     """Into the sandbox. What was the recorded user's becomes the sandbox's user's, whose home is `home`."""
     environment, store, owner = bundle.manifest.environment, workbench.timeline.trees, workbench.session.id
     uid, gid = map(int, workbench.user.split(":"))
-    tar = _rewritten([bundle.pieces(f"fetched/{number}.tar")], (environment.uid, uid, gid))
+    tar = _sanitised_tar([bundle.pieces(f"fetched/{number}.tar")], (environment.uid, uid, gid))
     deleted = bundle.read(f"fetched/{number}.deleted", 64 << 20)
     delta = ContainerDelta(base="", written=store.put_stream(owner, tar))
     delta.deleted = store.put_stream(owner, [deleted]) if deleted else None
     workbench.restore(delta, {environment.home: home} if environment.home else {})
 
 
-def _path(name: str) -> str:
+def _absolute(name: str) -> str:
     return posixpath.normpath(f"/{name.lstrip('/')}")
 
 
-def _may_travel(name: str) -> bool:
-    path = _path(name)
-    return not (_NEVER.fullmatch(path) or is_env_path(posixpath.basename(path)))
+def _may_bundle(name: str) -> bool:
+    path = _absolute(name)
+    return not (_NEVER_BUNDLED.fullmatch(path) or is_env_path(posixpath.basename(path)))
 
 
-def _rewritten(tars: Iterable[Iterable[bytes]], owners: tuple[int, int, int] | None = None) -> Iterator[bytes]:
+def _sanitised_tar(tars: Iterable[Iterable[bytes]], owners: tuple[int, int, int] | None = None) -> Iterator[bytes]:
     """As one tar, with no devices, setuid bits or extended attributes.
 
     `owners` is a uid, and the uid and gid to give its files.
@@ -89,14 +89,16 @@ def _rewritten(tars: Iterable[Iterable[bytes]], owners: tuple[int, int, int] | N
         for count, (archive, member) in enumerate(found for tar in tars for found in members(tar)):
             if count > _MAX_PATHS:
                 raise BadBundleError(f"one step fetched more than {_MAX_PATHS:,} files")
-            if _may_travel(member.name) and (member.isreg() or member.isdir() or member.issym() or member.islnk()):
-                yield from _plain(archive, member, owners)
+            if _may_bundle(member.name) and (member.isreg() or member.isdir() or member.issym() or member.islnk()):
+                yield from _sanitised_member(archive, member, owners)
     except (tarfile.TarError, ValueError, OverflowError) as error:
         raise BadBundleError(f"what it fetched is damaged ({error})") from error
     yield bytes(2 * tarfile.BLOCKSIZE)
 
 
-def _plain(archive: tarfile.TarFile, member: tarfile.TarInfo, owners: tuple[int, int, int] | None) -> Iterator[bytes]:
+def _sanitised_member(
+    archive: tarfile.TarFile, member: tarfile.TarInfo, owners: tuple[int, int, int] | None
+) -> Iterator[bytes]:
     plain = tarfile.TarInfo(member.name)
     plain.type, plain.linkname, plain.mode, plain.mtime = (
         member.type,
@@ -104,7 +106,7 @@ def _plain(archive: tarfile.TarFile, member: tarfile.TarInfo, owners: tuple[int,
         member.mode & 0o1777,
         member.mtime,
     )
-    plain.uid, plain.gid = owners[1:] if owners and _is_users(member, owners[0]) else (member.uid, member.gid)
+    plain.uid, plain.gid = owners[1:] if owners and _belongs_to_user(member, owners[0]) else (member.uid, member.gid)
     plain.size = member.size if member.isreg() else 0
     yield plain.tobuf()
     if plain.size and (data := archive.extractfile(member)):
@@ -112,6 +114,6 @@ def _plain(archive: tarfile.TarFile, member: tarfile.TarInfo, owners: tuple[int,
         yield bytes(-plain.size % tarfile.BLOCKSIZE)
 
 
-def _is_users(member: tarfile.TarInfo, uid: int) -> bool:
+def _belongs_to_user(member: tarfile.TarInfo, uid: int) -> bool:
     """If the recorded user was root, the system's own files stay root's."""
-    return member.uid == uid and bool(uid or f"{_path(member.name)}/".startswith((f"{WORKSPACE}/", "/root/")))
+    return member.uid == uid and bool(uid or f"{_absolute(member.name)}/".startswith((f"{WORKSPACE}/", "/root/")))

@@ -53,13 +53,13 @@ def split_saved_image(saved: tarfile.TarFile) -> tuple[bytes, list[tuple[str, It
     return config, [(_layer(number), layer(name)) for number, name in enumerate(described["Layers"])]
 
 
-def vet(bundle: Bundle) -> list[str]:
+def check_image(bundle: Bundle) -> list[str]:
     """Check all of the image before the engine sees any of it. Returns the digests of its layers."""
     config = bundle.read(CONFIG, _MAX_CONFIG)
     if digest(config) != bundle.manifest.environment.image.included:
         raise BadBundleError("its image is not the one that it names")
     try:
-        fields = json.loads(config, object_pairs_hook=_unambiguous)
+        fields = json.loads(config, object_pairs_hook=_casefolded_fields)
         layers = [str(layer) for layer in fields["rootfs"]["diff_ids"]]
         labels = [name for name in fields.get("config", {}).get("labels") or {} if name.startswith("astra.")]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
@@ -75,10 +75,10 @@ def check_layers(layers: Sequence[tuple[str, Iterable[bytes]]]) -> None:
     if not 0 < len(layers) <= _MAX_LAYERS:
         raise BadBundleError(f"its image has {len(layers)} layers")
     for expected, pieces in layers:
-        _vet_layer(pieces, expected)
+        _check_layer(pieces, expected)
 
 
-def loadable(bundle: Bundle, count: int) -> Iterator[bytes]:
+def tar_for_loading(bundle: Bundle, count: int) -> Iterator[bytes]:
     layers = [(bundle.size(name), bundle.pieces(name)) for name in map(_layer, range(count))]
     return as_tar(bundle.read(CONFIG, _MAX_CONFIG), layers)
 
@@ -98,7 +98,7 @@ def _layer(number: int) -> str:
     return f"image/{number}.tar"
 
 
-def _unambiguous(pairs: list[tuple[str, Any]]) -> Mapping[str, Any]:
+def _casefolded_fields(pairs: list[tuple[str, Any]]) -> Mapping[str, Any]:
     """The engine ignores the letter case of a field, and merges two of one name. So neither may hide a label."""
     fields = {name.casefold(): value for name, value in pairs}
     if any(sum(name.casefold() == key for name, _ in pairs) > 1 for key in ("config", "labels", "rootfs", "diff_ids")):
@@ -106,7 +106,7 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> Mapping[str, Any]:
     return fields
 
 
-def _vet_layer(pieces: Iterable[bytes], expected: str) -> None:
+def _check_layer(pieces: Iterable[bytes], expected: str) -> None:
     """The engine would unpack a compressed layer, or fill in a sparse file, whatever size that comes to."""
     hashed = hashlib.sha256()
 

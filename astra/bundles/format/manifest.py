@@ -14,7 +14,7 @@ ImageId = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
 Digest = Annotated[str, Field(pattern=r"^[a-z0-9][A-Za-z0-9._:/-]{0,254}@sha256:[0-9a-f]{64}$")]
 Commit = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")]
-Moment = Annotated[float, Field(ge=0, le=2**35)]
+Timestamp = Annotated[float, Field(ge=0, le=2**35)]
 
 
 class BadBundleError(UsageError):
@@ -23,11 +23,11 @@ class BadBundleError(UsageError):
         self.fault = fault
 
 
-class _Part(BaseModel):
+class _StrictModel(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
 
 
-class RecordedAction(_Part):
+class RecordedAction(_StrictModel):
     """A command, and what came of it."""
 
     command: str
@@ -37,7 +37,7 @@ class RecordedAction(_Part):
     timeout: Annotated[float, Field(ge=0)] = 0
 
 
-class RecordedStep(_Part):
+class RecordedStep(_StrictModel):
     """Its files are in the bundle's `files.tar`, under `edits/NUMBER` and `made/NUMBER`."""
 
     number: Annotated[int, Field(ge=0, le=1_000_000)]
@@ -56,7 +56,7 @@ class RecordedStep(_Part):
     """The ignored files and folders that it changed, which are not compared."""
 
 
-class Repository(_Part):
+class Repository(_StrictModel):
     """Its index and objects are in `files.tar`, under `git/POSITION`."""
 
     folder: str
@@ -69,7 +69,7 @@ class Repository(_Part):
     """Tracked files that the bundle may not hold, each with the ids of its committed and staged versions."""
 
 
-class Image(_Part):
+class Image(_StrictModel):
     name: str | None = None
     """None is astra's own. A name is only ever shown."""
     id: ImageId | None = None
@@ -81,7 +81,7 @@ class Image(_Part):
     """The digest of `image/config.json`, if the image is in the bundle."""
 
 
-class Environment(_Part):
+class Environment(_StrictModel):
     image: Image = Image()
     packages: dict[str, str] | None = None
     """By manager and name, at the end of the run. None if they could not be listed."""
@@ -103,15 +103,15 @@ class Environment(_Part):
     on_copy: bool = False
 
 
-class Manifest(_Part):
+class Manifest(_StrictModel):
     format: str = FORMAT
     version: int = VERSION
     made_by: str = __version__
     recorded_by: str = ""
     """The version that began the session, if that was older than the one that exported it."""
     title: str = ""
-    began: Moment = 0
-    ended: Moment = 0
+    began: Timestamp = 0
+    ended: Timestamp = 0
     environment: Environment = Environment()
     repositories: Annotated[list[Repository], Field(max_length=1000)] = []
     untracked: list[str] = []
@@ -119,7 +119,7 @@ class Manifest(_Part):
     """Number 0 is the setup."""
 
     @property
-    def shared_the_folder(self) -> bool:
+    def is_from_0_1(self) -> bool:
         """Whether it was recorded by version 0.1, whose sandbox mounted the user's folder itself."""
         return (self.recorded_by or self.made_by).split(".")[:2] == ["0", "1"]
 

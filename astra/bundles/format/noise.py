@@ -15,21 +15,21 @@ _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?"
 _CLOCK = r"\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?"
 _ZONE = r"(?:Z| ?[+-]\d\d:?\d\d| UTC| GMT)?"
 _AMOUNT = r"\d{1,9}(?:\.\d{1,9})?"
-_SPAN = rf"(?:\d{{1,3}} ?(?:m|min) ?)?{_AMOUNT} ?(?:[nuµm]?s|secs?|(?:milli)?seconds?)\b"
+_ELAPSED = rf"(?:\d{{1,3}} ?(?:m|min) ?)?{_AMOUNT} ?(?:[nuµm]?s|secs?|(?:milli)?seconds?)\b"
 _RANDOM = r"(?=[a-z_]{0,11}[A-Z0-9])\w{6,12}\b"
 
 # What the first group of a pattern matches stays.
-_ALWAYS = {
+_NOISE = {
     # A line of `ls -l`, but for the mode, a file's size and the name. No bundle holds owners or dates.
     rf"^([-l][-rwxsStT]{{9}}[.+@]?) +\d+ +\S+ +\S+ +(?=\d+ {_MONTH} )": "owner",
     rf"^(d[-rwxsStT]{{9}}[.+@]?) +\d+ +\S+ +\S+ +\d+ {_MONTH} +\d+ +[\d:]{{4,5}}": "folder",
     rf"(<owner>\d+ ){_MONTH} +\d+ +[\d:]{{4,5}}": "time",
     r"^(total )\d+(?:\.\d)?[KMG]?(?=\n[-dl][-rwxsStT]{9})": "blocks",
     rf"^((?:---|\+\+\+) [^\t\n]+\t)\d{{4}}-\d\d-\d\d {_CLOCK}{_ZONE}": "time",
-    rf"(\b(?i:in|took|time|elapsed|duration|real|user|sys):?[ \t]{{1,20}}){_SPAN}(?: \(\d:\d\d:\d\d\))?": "duration",
-    rf"([(\[]){_SPAN}(?=[)\]])": "duration",
-    rf"^((?:ok +|FAIL)\t\S+\t){_SPAN}": "duration",
-    rf"^(){_SPAN}(?= (?:call|setup|teardown) )": "duration",
+    rf"(\b(?i:in|took|time|elapsed|duration|real|user|sys):?[ \t]{{1,20}}){_ELAPSED}(?: \(\d:\d\d:\d\d\))?": "duration",
+    rf"([(\[]){_ELAPSED}(?=[)\]])": "duration",
+    rf"^((?:ok +|FAIL)\t\S+\t){_ELAPSED}": "duration",
+    rf"^(){_ELAPSED}(?= (?:call|setup|teardown) )": "duration",
     r"(\b(?:duration_ms:?|real|user|sys) )\d+\.\d+$": "duration",
     rf"(\b){_AMOUNT} ?(?:[kKMG]i?B|it)/s\b": "rate",
     r"(\b(?i:p?pid|process)[ =:]{1,3}|/proc/|\(node:|\bthread '[^'\n]{1,200}' \()\d{1,7}\b": "pid",
@@ -44,24 +44,24 @@ _ALWAYS = {
     r"(\b(?:127\.0\.0\.1|localhost)(?::|', ))(?:3[3-9]|[45]\d)\d{3}\b": "port",
     r"(/home/astra)\d+\b": "user",
 }
-_DATED = (
+_DATES = (
     rf"\b(?P<year>\d{{4}})[-/](?P<month>\d\d)[-/](?P<day>\d\d)(?:[T ]{_CLOCK}{_ZONE})?",
     rf"\b{_WEEKDAY}(?P<month>{_MONTH}) +(?P<day>\d\d?) {_CLOCK}{_ZONE}(?: (?P<year>\d{{4}})\b{_ZONE})?",
     rf"\b{_WEEKDAY}(?P<day>\d\d?)[ /](?P<month>{_MONTH})[ /](?P<year>\d{{4}})[ :]{_CLOCK}{_ZONE}",
 )
 _TIME_OF_DAY = r"(?<![\d:T-])(?<!\d )(\d\d):(\d\d):(\d\d)(?:[.,]\d{1,9})?(?![\d:])"
-_MOMENT = r"(?<![\w.])(\d{10})(?:\.\d{1,9}|(?:\d{3}){1,3})?\b"
+_TIMESTAMP = r"(?<![\w.])(\d{10})(?:\.\d{1,9}|(?:\d{3}){1,3})?\b"
 _SLACK = 60
 _DAY = 86400
 
 
-class Period(NamedTuple):
+class TimeSpan(NamedTuple):
     """When a run took place, in seconds since the epoch."""
 
     began: float
     ended: float
 
-    def has_moment(self, found: re.Match[str]) -> bool:
+    def has_timestamp(self, found: re.Match[str]) -> bool:
         return self.began - _SLACK <= int(found[1]) <= self.ended + _SLACK
 
     def has_time_of_day(self, found: re.Match[str]) -> bool:
@@ -76,15 +76,15 @@ class Period(NamedTuple):
         return first <= (int(found["year"] or last[0]), month, int(found["day"])) <= last
 
 
-def quieten(text: str, *periods: Period) -> str:
+def mask_noise(text: str, *spans: TimeSpan) -> str:
     """The same lines, with a word in angle brackets for each piece of noise."""
 
-    def if_during(has: Callable[[Period, re.Match[str]], bool], found: re.Match[str]) -> str:
-        return "<time>" if any(has(period, found) for period in periods) else found[0]
+    def if_during(has: Callable[[TimeSpan, re.Match[str]], bool], found: re.Match[str]) -> str:
+        return "<time>" if any(has(span, found) for span in spans) else found[0]
 
-    for pattern, name in _ALWAYS.items():
+    for pattern, name in _NOISE.items():
         text = re.sub(pattern, rf"\1<{name}>", text, flags=re.MULTILINE | re.ASCII)
-    clocks = dict.fromkeys(_DATED, Period.has_date)
-    for pattern, has in (clocks | {_TIME_OF_DAY: Period.has_time_of_day, _MOMENT: Period.has_moment}).items():
+    clocks = dict.fromkeys(_DATES, TimeSpan.has_date)
+    for pattern, has in (clocks | {_TIME_OF_DAY: TimeSpan.has_time_of_day, _TIMESTAMP: TimeSpan.has_timestamp}).items():
         text = re.sub(pattern, partial(if_during, has), text, flags=re.ASCII)
     return text

@@ -30,7 +30,7 @@ _BATCH = 500
 
 
 @dataclass
-class Captured:
+class CapturedRepository:
     repository: Repository
     tracked: set[str]
     """Paths in the workspace, those of submodules too."""
@@ -44,7 +44,7 @@ def capture(
     objects: Iterable[Path],
     content: Callable[[str], bytes | None],
     is_secret: Callable[[bytes], object],
-) -> Captured:
+) -> CapturedRepository:
     """`git_dir` has the files of the sandbox's git directory at the start, and `content` those that the bundle takes.
 
     Raises GitError if `objects` no longer have what is needed.
@@ -72,19 +72,19 @@ def capture(
             wanted.setdefault(id, set()).add(path)
         for path, _ in staged:
             if (data := content(inside + path)) is not None:
-                wanted.pop(_identify(repository, "blob", data), None)
+                wanted.pop(_object_id(repository, "blob", data), None)
         roots = [commit, git("rev-parse", f"{commit}^{{tree}}").decode().strip()] if commit else []
         rules = git_dir.get("info/exclude", b"").splitlines(keepends=True)
         exclude = b"".join(rule for rule in rules if not (rule.startswith(b"#") or is_secret(rule)))
         files = {"index": index, "exclude": exclude}
-        for id, kind, data in _read(git, [*roots, *wanted]):
+        for id, kind, data in _read_objects(git, [*roots, *wanted]):
             if kind == "blob" and (all(map(is_env_path, (inside + path for path in wanted[id]))) or is_secret(data)):
                 for path in wanted[id]:
                     repository.withheld.setdefault(path, []).append(id)
             else:
                 files[f"{kind}/{id}"] = data
     tracked = {inside + os.fsdecode(row.partition(b"\t")[2]) for row in index.split(b"\0")[:-1]}
-    return Captured(repository, tracked, files)
+    return CapturedRepository(repository, tracked, files)
 
 
 def rebuild(
@@ -108,7 +108,7 @@ def rebuild(
         found |= {(name.partition("/")[0], entry.id) for name, entry in parts.items() if "/" in name and entry.is_file}
         _write_pack(git, repository, [(kind, id) for kind, id in found if kind in _KINDS], store)
         git("update-index", "-z", "--index-info", stdin=index)
-        _stand_in(git, repository, staged)
+        _stub_withheld_files(git, repository, staged)
         _point_head(git, repository)
     except (OSError, ValueError, KeyError, IndexError, GitError) as error:
         raise BadBundleError(f"its repository cannot be rebuilt ({str(error)[-300:]})") from error
@@ -128,7 +128,7 @@ def _rows(listing: bytes, column: int) -> Iterator[tuple[str, str]]:
             yield os.fsdecode(path), fields.split()[column].decode()
 
 
-def _identify(repository: Repository, kind: str, data: bytes) -> str:
+def _object_id(repository: Repository, kind: str, data: bytes) -> str:
     return _hash(repository, b"%b %d\0%b" % (kind.encode(), len(data), data)).hexdigest()
 
 
@@ -136,7 +136,7 @@ def _hash(repository: Repository, data: bytes = b"") -> "hashlib._Hash":
     return hashlib.new("sha256" if repository.sha256 else "sha1", data)
 
 
-def _read(git: Git, ids: list[str]) -> Iterator[tuple[str, str, bytes]]:
+def _read_objects(git: Git, ids: list[str]) -> Iterator[tuple[str, str, bytes]]:
     for start in range(0, len(ids), _BATCH):
         answer, at = git("cat-file", "--batch", stdin="\n".join(ids[start : start + _BATCH]).encode()), 0
         while at < len(answer):
@@ -171,7 +171,7 @@ def _write_pack(git: Git, repository: Repository, objects: list[tuple[str, str]]
     git("index-pack", str(pack), timeout=900)
 
 
-def _stand_in(git: Git, repository: Repository, staged: list[str]) -> None:
+def _stub_withheld_files(git: Git, repository: Repository, staged: list[str]) -> None:
     """git is told not to look at a withheld file, and finds an empty blob under its id, so that it can still commit."""
     for id in {id for ids in repository.withheld.values() for id in ids}:
         (git.git_dir / "objects" / id[:2]).mkdir(exist_ok=True)

@@ -12,7 +12,7 @@ from astra.sandbox.network.policy import Rule, Target, parse_rule
 from astra.settings import Settings
 
 Ask = Callable[[str], bool]
-CLOSED: dict[str, Any] = {
+NO_PERMISSIONS: dict[str, Any] = {
     "allow_host": [],
     "network": "allowlist",
     "setup": "none",
@@ -46,7 +46,7 @@ class Consent:
         # The files are the bundle's, and no secret of this user's. They lie in a folder of astra's own.
         fixed = {"expose": ["."], "service": wanted.services, "max_output": wanted.max_output}
         fixed |= {"plan": wanted.read_only, "copy": False, "mount": False}
-        settings = Settings.load(None, {**CLOSED, **self.flags, **fixed})
+        settings = Settings.load(None, {**NO_PERMISSIONS, **self.flags, **fixed})
         # A bundle with its image needs no network, so the user is not asked for one.
         settings = settings.model_copy(update=self._network(wanted, settings, notes, asks=not wanted.image.included))
         given = {entry.partition("=")[0] for entry in settings.env}
@@ -59,11 +59,11 @@ class Consent:
         return settings
 
     def _network(self, wanted: Environment, settings: Settings, notes: list[str], *, asks: bool) -> dict[str, Any]:
-        def granted(given: bool, wish: str, flags: str) -> bool:
-            if given or (asks and self.agrees(f"The bundle wants {wish}. Allow it?")):
+        def granted(given: bool, permission: str, flags: str) -> bool:
+            if given or (asks and self.agrees(f"The bundle wants {permission}. Allow it?")):
                 return True
             if asks or flags.startswith(("--allow-host", "--network")):
-                notes.append(f"It was recorded with leave {wish}, which was not given here: {flags}")
+                notes.append(f"It was recorded with leave {permission}, which was not given here: {flags}")
             return False
 
         changes: dict[str, Any] = {}
@@ -72,8 +72,8 @@ class Consent:
             if granted(self.setup, f"to {setup} with public network", "--allow-setup"):
                 changes["setup"] = wanted.setup
         if wanted.installs:
-            wish = "to install system packages from the network"
-            changes["allow_install"] = granted(settings.allow_install, wish, "--allow-install")
+            permission = "to install system packages from the network"
+            changes["allow_install"] = granted(settings.allow_install, permission, "--allow-install")
         is_public = settings.network == "public"
         if wanted.public and granted(is_public, "to reach any public host", "--network public"):
             return changes | {"network": "public"}

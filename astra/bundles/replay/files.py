@@ -20,7 +20,7 @@ from astra.workbench.guard import ignore_rules
 _PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt", "Pipfile")
 
 
-class Files:
+class BundleFiles:
     """Nothing from the bundle goes into a `.git`: those that there are, astra writes."""
 
     def __init__(self, bundle: Bundle, store: Store, owner: str) -> None:

@@ -15,18 +15,18 @@ from astra.events import Emit, Notice
 from astra.sandbox.engine import images, transfer
 from astra.sandbox.engine.client import Engine
 
-_Found = dict[str, Any]
-_Ensure = Callable[[str | None], _Found]
+_ImageDetails = dict[str, Any]
+_Ensure = Callable[[str | None], _ImageDetails]
 _REMEDY = "Name an image with --image, or ask for a bundle made with --with-image."
 
 
 @contextmanager
-def obtained(
+def obtain_image(
     engine: Engine, bundle: Bundle, consent: Consent, emit: Emit, cancel: Cancel, *, keep: bool
-) -> Iterator[_Found]:
+) -> Iterator[_ImageDetails]:
     """The engine's description of the image. One that is loaded from the bundle goes again, unless it is kept."""
 
-    def ensure(name: str | None) -> _Found:
+    def ensure(name: str | None) -> _ImageDetails:
         return wait_for(background(images.ensure, engine, name, emit), cancel)
 
     wanted, before = bundle.manifest.environment.image, transfer.known(engine)
@@ -52,7 +52,7 @@ def obtained(
         yield found
 
 
-def differences(wanted: Image, found: _Found, engine: Engine) -> Iterator[str]:
+def differences(wanted: Image, found: _ImageDetails, engine: Engine) -> Iterator[str]:
     if wanted.id and found["Id"] not in (wanted.id, wanted.included) and not _has_digest(found, wanted):
         name = next(iter(found.get("RepoTags") or ()), "an image with no name")
         was = wanted.name or "astra's own"
@@ -66,32 +66,32 @@ def differences(wanted: Image, found: _Found, engine: Engine) -> Iterator[str]:
         yield f"The image is for {found.get('Architecture')}, which this {machine} engine has to emulate."
 
 
-def _has_digest(found: _Found, wanted: Image) -> bool:
+def _has_digest(found: _ImageDetails, wanted: Image) -> bool:
     return not set(wanted.digests).isdisjoint(found.get("RepoDigests") or ())
 
 
-def _present(engine: Engine, wanted: Image) -> _Found | None:
+def _present(engine: Engine, wanted: Image) -> _ImageDetails | None:
     """By content alone. A name could be that of a private image, or an id that of a session's snapshot."""
     candidates = map(engine.image, filter(None, (wanted.id, wanted.included, *wanted.digests)))
     return next((found for found in candidates if found and not image.astra_labels(found.get("Config"))), None)
 
 
-def _load(engine: Engine, bundle: Bundle, emit: Emit) -> _Found:
+def _load(engine: Engine, bundle: Bundle, emit: Emit) -> _ImageDetails:
     emit(Notice("Loading the bundle's image", "progress"))
-    layers = image.vet(bundle)
-    found = engine.image(transfer.load(engine, image.loadable(bundle, len(layers))))
+    layers = image.check_image(bundle)
+    found = engine.image(transfer.load(engine, image.tar_for_loading(bundle, len(layers))))
     if not found or found["RootFS"]["Layers"] != layers:
         raise BadBundleError("the engine made another image of it than the one that it names")
     return found
 
 
-def _fetch(wanted: Image, consent: Consent, ensure: _Ensure) -> _Found:
-    def insist(deed: str) -> None:
-        if not (consent.pull or consent.agrees(f"The bundle's image is not here. Use the network to {deed}?")):
-            raise UsageError(f"The bundle's image is not here. Pass --pull to {deed}. {_REMEDY}")
+def _fetch(wanted: Image, consent: Consent, ensure: _Ensure) -> _ImageDetails:
+    def require_consent(operation: str) -> None:
+        if not (consent.pull or consent.agrees(f"The bundle's image is not here. Use the network to {operation}?")):
+            raise UsageError(f"The bundle's image is not here. Pass --pull to {operation}. {_REMEDY}")
 
     if wanted.name is None:
-        insist("build astra's own image")
+        require_consent("build astra's own image")
         return ensure(None)
     if not wanted.digests:
         raise UsageError(
@@ -100,7 +100,7 @@ def _fetch(wanted: Image, consent: Consent, ensure: _Ensure) -> _Found:
     # An image has a digest for each place that it was pulled from or pushed to, and some may be out of reach.
     named, causes = images.repository(wanted.name), []
     for digest in sorted(wanted.digests, key=lambda digest: images.repository(digest) != named):
-        insist(f"pull {digest}")
+        require_consent(f"pull {digest}")
         try:
             return ensure(digest)
         except images.PullError as error:

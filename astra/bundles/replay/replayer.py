@@ -9,11 +9,11 @@ from astra.base.text import size
 from astra.bundles.format import archive, fetched, packages
 from astra.bundles.format.archive import Bundle
 from astra.bundles.format.manifest import BadBundleError
-from astra.bundles.replay.consent import CLOSED, Consent
-from astra.bundles.replay.files import Files
-from astra.bundles.replay.image import differences, obtained
+from astra.bundles.replay.consent import NO_PERMISSIONS, Consent
+from astra.bundles.replay.files import BundleFiles
+from astra.bundles.replay.image import differences, obtain_image
 from astra.bundles.replay.report import ReplayReport, StepOutcome
-from astra.bundles.replay.steps import Player
+from astra.bundles.replay.steps import StepRunner
 from astra.cancel import Cancel
 from astra.events import Emit
 from astra.runtime.launch import Launch
@@ -42,42 +42,49 @@ def replay(
         session = home.sessions.new(None)
         stack.enter_context(home.sessions.claim(session.id))
         image_stack = stack.enter_context(ExitStack())  # An image can go only after the session that uses it.
-        stack.callback(lambda: None if report.session else _throw_away(home, engine, session))
+        stack.callback(lambda: None if report.session else _discard_session(home, engine, session))
         workspace = home.folder / "replays" / session.id
         session.header.workspace, session.state.scratch = str(workspace), True
         session.save()
-        files = Files(bundle, home.trees, session.id)
+        files = BundleFiles(bundle, home.trees, session.id)
         files.lay_out(workspace, settings.user)
-        if bundle.manifest.shared_the_folder and environment.read_only:  # It recorded the errors of a read-only mount.
+        if bundle.manifest.is_from_0_1 and environment.read_only:  # It recorded the errors of a read-only mount.
             settings = settings.model_copy(update={"mount": True})
             files.make_mount_points(workspace)
-        theirs = transfer.known(engine) - loaded_images(home) if keep else set()
-        image = image_stack.enter_context(obtained(engine, bundle, consent, emit, cancel, keep=keep))
+        users_images = transfer.known(engine) - loaded_images(home) if keep else set()
+        image = image_stack.enter_context(obtain_image(engine, bundle, consent, emit, cancel, keep=keep))
         report.environment[:0] = differences(environment.image, image, engine)
         if keep:
             session.state.scratch = False
-            if image["Id"] not in theirs and environment.image.included and "image" not in consent.flags:
+            if image["Id"] not in users_images and environment.image.included and "image" not in consent.flags:
                 session.state.loaded_image = image["Id"]
 
-        def take(outcome: StepOutcome) -> None:
+        def add_outcome(outcome: StepOutcome) -> None:
             report.steps.append(outcome)
             on_outcome(outcome)
 
         launch = Launch(home, session, workspace, settings.model_copy(update={"image": image["Id"]}), {}, emit)
         try:
-            found = _play(bundle, files, launch, consent, take, cancel)
+            found = _run_steps(bundle, files, launch, consent, add_outcome, cancel)
         except SetupError as error:
-            take(StepOutcome(0, "setup", settings.setup or "", "different", [str(error).partition("\n`astra undo")[0]]))
+            add_outcome(
+                StepOutcome(0, "setup", settings.setup or "", "different", [str(error).partition("\n`astra undo")[0]])
+            )
             return report
         if environment.packages is not None:
             report.packages = packages.differences(environment.packages, found)
         if keep:
-            report.session = _kept(home, session, launch.settings)
+            report.session = _keep_session(home, session, launch.settings)
     return report
 
 
-def _play(
-    bundle: Bundle, files: Files, launch: Launch, consent: Consent, take: Callable[[StepOutcome], None], cancel: Cancel
+def _run_steps(
+    bundle: Bundle,
+    files: BundleFiles,
+    launch: Launch,
+    consent: Consent,
+    add_outcome: Callable[[StepOutcome], None],
+    cancel: Cancel,
 ) -> dict[str, str]:
     """Returns the packages that are installed at the end."""
     manifest, settings = bundle.manifest, launch.settings
@@ -85,29 +92,29 @@ def _play(
     if restored := first if settings.setup == "none" and fetched.has(bundle, 0) else None:
         launch.session.state.sandbox.setup = SetupState(env=manifest.environment.setup_env)
         launch = replace(launch, settings=settings.model_copy(update={"service": []}))
-    cap = settings.timeout if "timeout" in consent.flags else settings.long_timeout
+    max_timeout = settings.timeout if "timeout" in consent.flags else settings.long_timeout
     online = bool(consent.hosts or settings.allow_host or settings.network == "public")
     allows_host = consent.allows_host if consent.hosts else None
     with manual_session(launch, f"Replay: {manifest.title[:200]}", cancel, allows_host) as manual:
-        player = Player(bundle, files, manual, settings, cap, online, cancel)
+        runner = StepRunner(bundle, files, manual, settings, max_timeout, online, cancel)
         if restored:
-            take(player.restore_setup(restored))
+            add_outcome(runner.restore_setup(restored))
         elif settings.setup not in (None, "none"):
-            take(StepOutcome(0, "setup", settings.setup or "", "same"))
+            add_outcome(StepOutcome(0, "setup", settings.setup or "", "same"))
         for step in manifest.steps:
-            for outcome in player.play(step) if step.number else ():
-                take(outcome)
+            for outcome in runner.run(step) if step.number else ():
+                add_outcome(outcome)
         return packages.installed(manual.workbench, cancel)
 
 
-def _throw_away(home: Home, engine: Engine, session: Session) -> None:
+def _discard_session(home: Home, engine: Engine, session: Session) -> None:
     remove_session(home, engine, session.id)
     if cached_setup := session.state.sandbox.cached_setup:  # It was cached for a workspace that is no more.
         remove_session(home, engine, cached_setup.name)
 
 
-def _kept(home: Home, session: Session, settings: Settings) -> str:
-    session.header.options = settings.to_store() | CLOSED  # The consent was for the replay alone.
+def _keep_session(home: Home, session: Session, settings: Settings) -> str:
+    session.header.options = settings.to_store() | NO_PERMISSIONS  # The consent was for the replay alone.
     session.save()
     home.sessions.write_file(session)
     return session.id

@@ -9,8 +9,8 @@ from astra.bundles.format import fetched, packages, selection
 from astra.bundles.format.archive import Bundle
 from astra.bundles.format.compare import Comparison, changed_files
 from astra.bundles.format.manifest import RecordedAction, RecordedStep
-from astra.bundles.format.noise import Period
-from astra.bundles.replay.files import Files
+from astra.bundles.format.noise import TimeSpan
+from astra.bundles.replay.files import BundleFiles
 from astra.bundles.replay.report import StepOutcome
 from astra.cancel import Cancel
 from astra.messages import Result
@@ -27,27 +27,27 @@ from astra.workbench.workspace.migration import was_never_recorded
 _MAX_HASHES = 2000
 
 
-class Player:
-    """`cap` is the longest that the user lets an action take, and `online` whether they gave it any network."""
+class StepRunner:
+    """`max_timeout` is the longest that the user lets an action take, and `online` whether they gave it any network."""
 
     def __init__(
         self,
         bundle: Bundle,
-        files: Files,
+        files: BundleFiles,
         manual: ManualSession,
         settings: Settings,
-        cap: float,
+        max_timeout: float,
         online: bool,
         cancel: Cancel,
     ) -> None:
         self._bundle, self._files, self._manual, self._cancel = bundle, files, manual, cancel
-        self._settings, self._cap, self._online = settings, cap, online
+        self._settings, self._max_timeout, self._online = settings, max_timeout, online
         self._workbench, self._timeline = manual.workbench, manual.workbench.timeline
         self._began, manifest = time.time(), bundle.manifest
-        then = Period(manifest.began, manifest.ended)
+        then = TimeSpan(manifest.began, manifest.ended)
         heads = {repository.commit for repository in manifest.repositories if repository.commit}
         self._comparison = Comparison(then, then, heads, self._commits_among)
-        if manifest.shared_the_folder and not settings.mount:
+        if manifest.is_from_0_1 and not settings.mount:
             self._workbench.execute(f"mkdir -p -- {shlex.join(files.mount_points())}", 60, cancel)
 
     def restore_setup(self, step: RecordedStep) -> StepOutcome:
@@ -58,26 +58,32 @@ class Player:
         setup = self._bundle.manifest.environment.setup or ""
         return StepOutcome(0, "setup", setup, "restored")
 
-    def play(self, step: RecordedStep) -> Iterator[StepOutcome]:
+    def run(self, step: RecordedStep) -> Iterator[StepOutcome]:
         if step.restarts:
             self._restart()
-        self._put(self._files.edits(step))
+        self._write_files(self._files.edits(step))
         before = len(self._workbench.checkpoints(self._cancel))
-        outcomes = [self._act(step, step.action)] if step.action else []
+        outcomes = [self._run_action(step, step.action)] if step.action else []
         for check in step.checks:
-            result = self._workbench.execute(check.command, self._limit(check), self._cancel, author="tool")
-            outcomes.append(self._judged(StepOutcome(step.number, "check", check.command, "same"), check, result))
-        if outcomes and outcomes[0].verdict in ("same", "different") and (lines := self._unlike(step, before)):
+            result = self._workbench.execute(check.command, self._timeout(check), self._cancel, author="tool")
+            outcomes.append(
+                self._compare_result(StepOutcome(step.number, "check", check.command, "same"), check, result)
+            )
+        if (
+            outcomes
+            and outcomes[0].verdict in ("same", "different")
+            and (lines := self._file_differences(step, before))
+        ):
             outcomes[0] = replace(outcomes[0], verdict="different", details=[*outcomes[0].details, *lines])
         yield from outcomes
 
-    def _act(self, step: RecordedStep, action: RecordedAction) -> StepOutcome:
+    def _run_action(self, step: RecordedStep, action: RecordedAction) -> StepOutcome:
         outcome, installs = (
             StepOutcome(step.number, "action", action.command, "same"),
             requested(action.command) is not None,
         )
         if step.skipped:
-            self._put(self._files.made(step))
+            self._write_files(self._files.made(step))
             return replace(outcome, verdict="skipped", details=[f"It was {step.skipped} when it was recorded."])
         if fetched.has(self._bundle, step.number) and not (self._settings.allow_install if installs else self._online):
             self._restore(step)
@@ -87,24 +93,23 @@ class Player:
             return replace(outcome, verdict="restored")
         # An install that was refused then is refused now.
         self._workbench.install_answer = self._settings.allow_install and action.returncode != -1
-        result = self._manual.run(action.command, self._limit(action) or 0)
+        result = self._manual.run(action.command, self._timeout(action) or 0)
         if installs and result.returncode == action.returncode:
             return outcome  # What a package manager says depends on the mirror. The packages are compared at the end.
-        return self._judged(outcome, action, result)
+        return self._compare_result(outcome, action, result)
 
-    def _judged(self, outcome: StepOutcome, action: RecordedAction, result: Result) -> StepOutcome:
+    def _compare_result(self, outcome: StepOutcome, action: RecordedAction, result: Result) -> StepOutcome:
         self._cancel.check()
-        self._comparison = replace(self._comparison, now=Period(self._began, time.time()))
+        self._comparison = replace(self._comparison, now=TimeSpan(self._began, time.time()))
         lines = self._comparison.outputs(action.output, result.output)
         if result.returncode != action.returncode:
-            lines.insert(
-                0, f"It ended with {_ending(result.returncode)}, and was recorded with {_ending(action.returncode)}."
-            )
+            replayed, recorded = _describe_status(result.returncode), _describe_status(action.returncode)
+            lines.insert(0, f"It ended with {replayed}, and was recorded with {recorded}.")
         if lines and result.exception:
             lines.append(result.exception)
         return replace(outcome, verdict="different", details=lines) if lines else outcome
 
-    def _unlike(self, step: RecordedStep, since: int) -> list[str]:
+    def _file_differences(self, step: RecordedStep, since: int) -> list[str]:
         if step.files is None:
             return []
         changed, unseen = changed_files(self._changes(step.files, since)), set(step.unseen)
@@ -122,7 +127,7 @@ class Player:
         """What the checkpoints from that position on have changed, as the version that `recorded` its paths saw it."""
         saved = self._workbench.checkpoints(self._cancel)
         changes = self._timeline.changes(saved[since:])
-        if not self._bundle.manifest.shared_the_folder:
+        if not self._bundle.manifest.is_from_0_1:
             return changes
         in_sandbox = between(self._timeline.trees, saved[since - 1].sandbox or EMPTY, saved[-1].sandbox or EMPTY)
         by_checks = [change for change in in_sandbox if change.path in recorded]
@@ -130,17 +135,17 @@ class Player:
             change for change in changes if change.path in recorded or not was_never_recorded(change.path)
         ]
 
-    def _limit(self, action: RecordedAction) -> float | None:
-        return min(filter(None, (action.timeout, self._cap)), default=None)
+    def _timeout(self, action: RecordedAction) -> float | None:
+        return min(filter(None, (action.timeout, self._max_timeout)), default=None)
 
     def _restore(self, step: RecordedStep) -> None:
         fetched.restore(self._bundle, step.number, self._workbench, packages.home(self._workbench))
-        self._put(self._files.made(step))
+        self._write_files(self._files.made(step))
 
     def _restart(self) -> None:
         self._workbench.restart("the recording was")
 
-    def _put(self, edits: Mapping[str, Entry | None]) -> None:
+    def _write_files(self, edits: Mapping[str, Entry | None]) -> None:
         """Change the replay's folder from the host, as the user did."""
         if edits:
             self._workbench.checkpoints(self._cancel)
@@ -161,5 +166,5 @@ class Player:
         return found
 
 
-def _ending(returncode: int) -> str:
+def _describe_status(returncode: int) -> str:
     return "no exit status" if returncode == -1 else f"status {returncode}"

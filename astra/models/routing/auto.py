@@ -36,10 +36,10 @@ class Auto:
         """Pick the model for a new request. It stays for the whole request, so that its prompt cache hits."""
         self._failed.clear()  # Quotas come back, and finding out costs one refused call.
         self._tier = self._jev.tier(request, cancel)
-        members = self._members(self._tier)
-        members.sort(key=lambda member: (member != self._chosen, member.base_url != self._chosen.base_url))
-        self._current = members[0] if members else self._chosen
-        if members:
+        candidates = self._models_in(self._tier)
+        candidates.sort(key=lambda candidate: (candidate != self._chosen, candidate.base_url != self._chosen.base_url))
+        self._current = candidates[0] if candidates else self._chosen
+        if candidates:
             emit(Notice(f"Auto chose {self.name} ({self._tier})."))
 
     def complete(self, messages: Sequence[Message], emit: Emit, cancel: Cancel) -> Reply:
@@ -48,10 +48,10 @@ class Auto:
                 return self._model().complete(messages, emit, cancel)
             except (ModelError, ContextWindowError) as error:
                 cancel.check()
-                if not (successor := self._successor(error)):
+                if not (fallback := self._fallback(error)):
                     raise
                 self._failed.add(self._current)
-                self._current = successor
+                self._current = fallback
                 emit(ModelRetry(f"{error} Auto goes on with {self.name}.", len(self._failed), 0))
 
     def context_window(self) -> int | None:
@@ -66,7 +66,7 @@ class Auto:
             self._models[self._current] = self._connect(self._current)
         return self._models[self._current]
 
-    def _successor(self, error: Exception) -> Endpoint | None:
+    def _fallback(self, error: Exception) -> Endpoint | None:
         if not isinstance(error, QuotaError):
             if self._current == self._chosen:
                 return None  # The run would have failed like this without Auto.
@@ -74,22 +74,22 @@ class Auto:
                 return self._chosen
             if isinstance(error, ContextWindowError):
                 return None  # The loop can shorten the conversation.
-        rest = [member for tier in ("balanced", "strong", "fast") for member in self._members(tier)]
+        rest = [candidate for tier in ("balanced", "strong", "fast") for candidate in self._models_in(tier)]
         tried = self._failed | {self._current}
-        left = [model for model in (*self._members(self._tier), self._chosen, *rest) if model not in tried]
+        untried = [model for model in (*self._models_in(self._tier), self._chosen, *rest) if model not in tried]
         # A spent account is most likely spent for all its models, so other providers come first.
-        doubtful = {model.base_url for model in tried}
-        return min(left, key=lambda model: model.base_url in doubtful, default=None)
+        tried_urls = {model.base_url for model in tried}
+        return min(untried, key=lambda model: model.base_url in tried_urls, default=None)
 
-    def _members(self, tier: str | None) -> list[Endpoint]:
+    def _models_in(self, tier: str | None) -> list[Endpoint]:
         """The tier's models that have a key. A name with no provider is a model beside the chosen one."""
-        members = []
+        candidates = []
         for name in self._tiers.get(tier or "", ()):
             prefix, _, model = name.partition("/")
             provider = find_provider(prefix) if model else None
             if provider in (None, self._chosen.provider):  # This also keeps a key that came from --api-key.
-                members.append(replace(self._chosen, model=model if provider else name))
+                candidates.append(replace(self._chosen, model=model if provider else name))
             else:
                 with suppress(UsageError):
-                    members.append(resolve(name, None, None, discard))
-        return members
+                    candidates.append(resolve(name, None, None, discard))
+        return candidates

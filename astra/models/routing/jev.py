@@ -13,9 +13,9 @@ from astra.cancel import Cancel
 from astra.errors import AstraError, UsageError
 from astra.events import Emit, Notice
 from astra.models.endpoint import Endpoint, NoKeyError, provider_endpoint
+from astra.models.lenient_json import encode, get, number, parse
 from astra.models.providers import JEV
 from astra.models.routing import metadata
-from astra.models.shapes import encode, get, number, parse
 
 if TYPE_CHECKING:
     from astra.models.transport import Transport
@@ -25,9 +25,9 @@ Risk = Literal["low", "medium", "high"]
 Recovery = Literal["repair", "broaden", "escalate"]
 Tier = Literal["fast", "balanced", "strong"]
 
-CONFIDENCE = 0.85
+MIN_CONFIDENCE = 0.85
 _FAILURES_ALLOWED = 3
-_PLEASANTRY = r"(hi|hello|hey|thanks|thank you|good (morning|afternoon|evening))( there| astra)?[.! ]*"
+_GREETING = r"(hi|hello|hey|thanks|thank you|good (morning|afternoon|evening))( there| astra)?[.! ]*"
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,13 @@ class Jev:
         self._timeout = timeout
         self._transport: Transport | None = None
         self._failures = 0
-        self._last: tuple[bytes, dict[str, str]] = (b"", {})
+        self._last_exchange: tuple[bytes, dict[str, str]] = (b"", {})
 
     def route(self, request: str, cancel: Cancel) -> Route | None:
         """What kind of turn a message calls for. Do not ask once the user has asked for a plan."""
         if not self.switches.routing:
             return None
-        if re.fullmatch(_PLEASANTRY, request.strip(), re.IGNORECASE):
+        if re.fullmatch(_GREETING, request.strip(), re.IGNORECASE):
             return "conversation"
         answers = self._ask({"message": metadata.request(request)}, cancel, "interaction_intent", "task_route")
         intent = answers.get("interaction_intent")
@@ -105,15 +105,18 @@ class Jev:
         """The answers that count, by question."""
         questions = {name: {"type": "choice"} | _questions()[name] for name in names}
         body = encode({"model": JEV.default_model, "state": state, "questions": questions})
-        if body != self._last[0]:  # Safety and autonomy ask the same question, one after the other.
+        if body != self._last_exchange[0]:  # Safety and autonomy ask the same question, one after the other.
             answers = get(dict, self._send(body, cancel), "answers")
-            sure = [name for name in names if CONFIDENCE <= (number(answers, name, "confidence") or 0) <= 1]
-            labels = {name: get(str, answers, name, "choice") for name in sure}
-            self._last = body, {name: label for name, label in labels.items() if label in questions[name]["criteria"]}
-        return self._last[1]
+            confident = [name for name in names if MIN_CONFIDENCE <= (number(answers, name, "confidence") or 0) <= 1]
+            labels = {name: get(str, answers, name, "choice") for name in confident}
+            self._last_exchange = (
+                body,
+                {name: label for name, label in labels.items() if label in questions[name]["criteria"]},
+            )
+        return self._last_exchange[1]
 
     def _send(self, body: bytes, cancel: Cancel) -> Any:
-        from astra.models.failures import Refusal
+        from astra.models.failures import ErrorResponse
         from astra.models.transport import Transport
 
         if self._failures >= _FAILURES_ALLOWED:
@@ -122,10 +125,10 @@ class Jev:
             self._transport = self._transport or Transport(_endpoint())
             url = f"{self._transport.endpoint.base_url}/systemone"
             answer = parse(self._transport.fetch(url, body, cancel, self._timeout))
-        except (AstraError, Refusal) as error:
+        except (AstraError, ErrorResponse) as error:
             cancel.check()
             if not self._failures:
-                reason = error.explain(_endpoint()) if isinstance(error, Refusal) else error
+                reason = error.to_error(_endpoint()) if isinstance(error, ErrorResponse) else error
                 self._emit(Notice(f"Going on without Jev. {reason}", "warning"))
             self._failures += 1
             return None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 MAX_TEXT = 1500
 MAX_PATHS = 30
-_SCANNED = 20_000
+_MAX_SCANNED = 20_000
 
 _SECRETS = (
     r"(?s:-----BEGIN .*?(-----END [^\n]*|\Z))",
@@ -23,26 +23,26 @@ _QUOTED = r"""(?s)\\.|'[^']*(?:'|\Z)|"(?:\\.|[^"\\])*(?:"|\\?\Z)"""
 
 def request(text: str) -> str:
     """The user's words, without the code and output that they pasted in."""
-    return _scrub(re.sub(_CODE, "[code]\n", text[:_SCANNED])).strip()[:MAX_TEXT]
+    return _redact(re.sub(_CODE, "[code]\n", text[:_MAX_SCANNED])).strip()[:MAX_TEXT]
 
 
 def command(script: str) -> str:
     """A command's outline. Here-documents and quoted text are how files get written, so they are left out."""
-    head, here, rest = script[:_SCANNED].strip().partition("<<")
+    head, heredoc_mark, rest = script[:_MAX_SCANNED].strip().partition("<<")
     opening, more, _ = rest.partition("\n")
-    outline = re.sub(_QUOTED, _unless_one_word, head + here + opening) + (more and "\n[text]")
-    return _scrub(outline)[:MAX_TEXT]
+    outline = re.sub(_QUOTED, _mask_unless_one_word, head + heredoc_mark + opening) + (more and "\n[text]")
+    return _redact(outline)[:MAX_TEXT]
 
 
 def paths(names: Sequence[str]) -> list[str]:
-    return [_scrub(name[:1000])[:200] for name in names[:MAX_PATHS]]
+    return [_redact(name[:1000])[:200] for name in names[:MAX_PATHS]]
 
 
-def _unless_one_word(quoted: re.Match[str]) -> str:
+def _mask_unless_one_word(quoted: re.Match[str]) -> str:
     return quoted[0] if re.fullmatch(r"""\\.|(['"])[\w./*$-]{0,60}\1""", quoted[0], re.DOTALL) else "[text]"
 
 
-def _scrub(text: str) -> str:
+def _redact(text: str) -> str:
     for name, value in os.environ.items():
         if len(value) >= 8 and name.upper().endswith(("KEY", "TOKEN", "SECRET", "PASSWORD")):
             text = text.replace(value, "[secret]")

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from astra.sandbox.network.policy import Target
 
-_MIRRORS = (
+_MIRROR_VARIABLES = (
     "PIP_INDEX_URL",
     "PIP_EXTRA_INDEX_URL",
     "UV_DEFAULT_INDEX",
@@ -21,7 +21,7 @@ _MIRRORS = (
     "GOPROXY",
     "RUSTUP_DIST_SERVER",
 )
-BUNDLES = (
+CA_BUNDLE_VARIABLES = (
     "SSL_CERT_FILE",
     "REQUESTS_CA_BUNDLE",
     "CURL_CA_BUNDLE",
@@ -32,7 +32,7 @@ BUNDLES = (
     "NPM_CONFIG_CAFILE",
 )
 SYSTEM_PIP_CONFIG = "/etc/pip.conf"
-ADDED_TO_THE_SYSTEM = ("/usr/local/share/ca-certificates", "/etc/pki/ca-trust/source/anchors")
+SYSTEM_CA_FOLDERS = ("/usr/local/share/ca-certificates", "/etc/pki/ca-trust/source/anchors")
 _CERTIFICATE = r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----"
 
 
@@ -45,10 +45,10 @@ class HostNetworkSettings:
     """Empty if the user trusts no authority of their own."""
 
 
-def read_habits(environ: Mapping[str, str]) -> HostNetworkSettings:
+def read_host_settings(environ: Mapping[str, str]) -> HostNetworkSettings:
     settings = _from_files(environ) | {name.upper(): value for name, value in environ.items() if value}
     mirror_env, mirrors = {}, set()
-    for name in _MIRRORS:
+    for name in _MIRROR_VARIABLES:
         found = list(_mirrors(settings.get(name, ""), is_go=name == "GOPROXY"))
         if targets := {target for _, target in found if target}:
             mirror_env[name] = "".join(text for text, _ in found).rstrip(" ,|")
@@ -73,8 +73,8 @@ def _mirrors(value: str, is_go: bool) -> Iterator[tuple[str, Target | None]]:
 
 
 def _certificates(settings: Mapping[str, str]) -> bytes:
-    paths = [Path(settings[name]) for name in BUNDLES if name in settings]
-    paths += [path for folder in ADDED_TO_THE_SYSTEM for path in sorted(Path(folder).glob("**/*"))]
+    paths = [Path(settings[name]) for name in CA_BUNDLE_VARIABLES if name in settings]
+    paths += [path for folder in SYSTEM_CA_FOLDERS for path in sorted(Path(folder).glob("**/*"))]
     if not (found := _certificates_in(paths)):
         return b""
     # One file serves every tool and replaces the image's roots. Only SSL_CERT_FILE was meant to do that.

@@ -31,16 +31,16 @@ class RelayProcess:
     ) -> None:
         self.link: Link | None = None
         self._forwarded: set[Target] = set()
-        with ExitStack() as held:
+        with ExitStack() as cleanup:
             try:
-                self.link = _run(container, serve, scope, held)
+                self.link = _start_relay(container, serve, scope, cleanup)
             except _NoPythonError:
                 details = container.inspect()
                 if not (details and details["State"]["Running"]):
                     raise SandboxError("The sandbox has stopped, so it has no network.") from None
                 if image := sidecar_image():
-                    self.link = _run(_sidecar(container, details, image, held), serve, scope, held)
-            self._held = held.pop_all()
+                    self.link = _start_relay(_start_sidecar(container, details, image, cleanup), serve, scope, cleanup)
+            self._cleanup = cleanup.pop_all()
 
     def forward(self, targets: Iterable[Target]) -> None:
         """Make ports of the host's loopback appear on the sandbox's, where clients go without asking a proxy."""
@@ -52,16 +52,16 @@ class RelayProcess:
                     self.link.ask(relay.frame(relay.LISTEN, 0, str(target).encode()))
 
     def close(self) -> None:
-        self._held.close()
+        self._cleanup.close()
 
 
-def _run(container: Container, serve: Serve, scope: Scope, held: ExitStack) -> Link:
+def _start_relay(container: Container, serve: Serve, scope: Scope, cleanup: ExitStack) -> Link:
     source = Path(relay.__file__).read_bytes()
     # -I and -S keep the working folder, PYTHON* variables and every site folder off the import path. The shell waits
     # for a line first, so that a complaint about a missing Python is not lost.
     start = f"read -r _; exec python3 -I -S -c 'import sys; exec(sys.stdin.buffer.read({len(source)}))'"
     link = Link(container.open(["/bin/sh", "-c", start], _USER), serve, scope)
-    held.callback(link.close)
+    cleanup.callback(link.close)
     try:
         problem = link.ask(b"\n" + source)
     except ChannelClosedError as error:
@@ -71,7 +71,7 @@ def _run(container: Container, serve: Serve, scope: Scope, held: ExitStack) -> L
     return link
 
 
-def _sidecar(sandbox: Container, details: dict[str, Any], image: str, held: ExitStack) -> Container:
+def _start_sidecar(sandbox: Container, details: dict[str, Any], image: str, cleanup: ExitStack) -> Container:
     labels = {name: value for name, value in details["Config"]["Labels"].items() if name.startswith("astra.")}
     config = {
         "Image": image,
@@ -89,12 +89,12 @@ def _sidecar(sandbox: Container, details: dict[str, Any], image: str, held: Exit
     with asking("create the container for the network relay"):
         created = sandbox.engine.api.create_container_from_config(config)
     sidecar = Container(sandbox.engine, created["Id"])
-    held.callback(_discard, sidecar)
+    cleanup.callback(_remove_sidecar, sidecar)
     sidecar.start()
     return sidecar
 
 
-def _discard(sidecar: Container) -> None:
+def _remove_sidecar(sidecar: Container) -> None:
     # The engine may be removing it already. In any case it removes itself, now that it has been let go.
     with suppress(SandboxError):
         sidecar.remove()

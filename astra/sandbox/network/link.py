@@ -12,7 +12,7 @@ from astra.sandbox.network import relay
 from astra.sandbox.network.relay import CHUNK, CLOSE, CREDIT, DATA, END, LISTEN, MAX_CONNECTIONS, OPEN, WINDOW
 
 _log = logging.getLogger(__name__)
-_PATIENCE = 20
+_ANSWER_TIMEOUT = 20
 
 
 class ClientGoneError(Exception):
@@ -22,59 +22,59 @@ class ClientGoneError(Exception):
 class Stream:
     """One client's connection. One thread may send while another receives."""
 
-    def __init__(self, tell: Callable[[int, bytes], None]) -> None:
-        self._tell = tell
+    def __init__(self, send_frame: Callable[[int, bytes], None]) -> None:
+        self._send_frame = send_frame
         self._changed = threading.Condition()
         self._unread = bytearray()
-        self._taken = 0
+        self._uncredited = 0
         self._credit = WINDOW
         self._ended = False
-        self._partner: socket.socket | None = None
-        self.gone = False
+        self._server_socket: socket.socket | None = None
+        self.is_gone = False
 
     def recv(self) -> bytes:
         """Empty once the client has no more to send."""
         with self._changed:
-            self._await(lambda: self._unread or self._ended)
+            self._wait_until(lambda: self._unread or self._ended)
             data = bytes(self._unread[:CHUNK])
             del self._unread[:CHUNK]
-        chunks, self._taken = divmod(self._taken + len(data), CHUNK)
+        chunks, self._uncredited = divmod(self._uncredited + len(data), CHUNK)
         if chunks:
-            self._tell(CREDIT, b"")
+            self._send_frame(CREDIT, b"")
         return data
 
     def sendall(self, data: bytes) -> None:
         while data:
             with self._changed:
-                self._await(lambda: self._credit)
+                self._wait_until(lambda: self._credit)
                 count = min(len(data), self._credit, CHUNK)
                 self._credit -= count
-            self._tell(DATA, data[:count])
+            self._send_frame(DATA, data[:count])
             data = data[count:]
 
     def end(self) -> None:
         """Tell the client that nothing more comes, while it may still send."""
-        self._tell(END, b"")
+        self._send_frame(END, b"")
 
-    def pair(self, partner: socket.socket | None) -> None:
-        """Own the connection to a server, closing the previous one, so that `cut` reaches both ends."""
+    def set_server_socket(self, server_socket: socket.socket | None) -> None:
+        """Own the connection to a server, closing the previous one, so that `abort` reaches both ends."""
         with self._changed:
-            if self._partner:
-                self._partner.close()
-            self._partner = partner
-            if partner and self.gone:
+            if self._server_socket:
+                self._server_socket.close()
+            self._server_socket = server_socket
+            if server_socket and self.is_gone:
                 raise ClientGoneError
 
-    def cut(self) -> None:
+    def abort(self) -> None:
         """Wake every thread that works on this connection, and fail it. Never blocks."""
         with self._changed:
-            self.gone = True
+            self.is_gone = True
             self._changed.notify_all()
-            if self._partner:
+            if self._server_socket:
                 with suppress(OSError):
-                    self._partner.shutdown(socket.SHUT_RDWR)
+                    self._server_socket.shutdown(socket.SHUT_RDWR)
 
-    def hear(self, kind: int, payload: bytearray) -> None:
+    def handle_frame(self, kind: int, payload: bytearray) -> None:
         with self._changed:
             if kind == DATA and len(self._unread) + len(payload) <= WINDOW:
                 self._unread += payload
@@ -83,14 +83,14 @@ class Stream:
             elif kind == END:
                 self._ended = True
             elif kind == CLOSE:
-                self.cut()
+                self.abort()
             else:
                 raise ValueError("a frame is of an unknown kind, or beyond the window")
             self._changed.notify_all()
 
-    def _await(self, condition: Callable[[], object]) -> None:
-        self._changed.wait_for(lambda: self.gone or condition())
-        if self.gone:
+    def _wait_until(self, condition: Callable[[], object]) -> None:
+        self._changed.wait_for(lambda: self.is_gone or condition())
+        if self.is_gone:
             raise ClientGoneError
 
 
@@ -107,8 +107,8 @@ class Link:
         self._serve = serve
         self._scope = scope
         self._streams: dict[int, Stream] = {}
-        self._sending = threading.Lock()
-        self._closing = threading.Lock()
+        self._send_lock = threading.Lock()
+        self._close_lock = threading.Lock()
         self._answered = threading.Event()
         self._answer = ""
         self.alive = True
@@ -117,7 +117,7 @@ class Link:
     def ask(self, request: bytes) -> str:
         """Send the relay's source or a LISTEN frame. Returns why the relay cannot listen, or nothing if it does."""
         self._scope.start(self._request, request)
-        if not (self.alive and self._answered.wait(_PATIENCE) and self.alive):
+        if not (self.alive and self._answered.wait(_ANSWER_TIMEOUT) and self.alive):
             self.close()
             raise ChannelClosedError(self._channel.complaint.decode(errors="replace").strip())
         self._answered.clear()
@@ -128,7 +128,7 @@ class Link:
         self._reader.exception()
 
     def _hang_up(self) -> None:
-        with self._closing:
+        with self._close_lock:
             self._channel.close()
 
     def _request(self, request: bytes) -> None:
@@ -147,7 +147,7 @@ class Link:
             while True:
                 unread += self._channel.receive()
                 for kind, number, payload in relay.take_frames(unread):
-                    self._hear(kind, number, payload)
+                    self._handle_frame(kind, number, payload)
         except ChannelClosedError:
             _log.debug("The relay has ended.")
         except ValueError:
@@ -156,10 +156,10 @@ class Link:
             self.alive = False
             self._answered.set()
             for stream in self._streams.copy().values():
-                stream.cut()
+                stream.abort()
             self._hang_up()
 
-    def _hear(self, kind: int, number: int, payload: bytearray) -> None:
+    def _handle_frame(self, kind: int, number: int, payload: bytearray) -> None:
         if kind == LISTEN:
             self._answer = payload[:200].decode(errors="replace")
             self._answered.set()
@@ -167,24 +167,24 @@ class Link:
             if number in self._streams or len(self._streams) >= MAX_CONNECTIONS:
                 raise ValueError("too many connections")
             stream = self._streams[number] = Stream(lambda kind, data: self._send(relay.frame(kind, number, data)))
-            self._scope.start(self._attend, number, stream, payload[:300].decode(errors="replace"))
+            self._scope.start(self._serve_stream, number, stream, payload[:300].decode(errors="replace"))
         elif known := self._streams.get(number):
-            known.hear(kind, payload)
+            known.handle_frame(kind, payload)
 
-    def _attend(self, number: int, stream: Stream, label: str) -> None:
+    def _serve_stream(self, number: int, stream: Stream, label: str) -> None:
         try:
             self._serve(stream, label)
         finally:
-            stream.cut()
-            stream.pair(None)
+            stream.abort()
+            stream.set_server_socket(None)
             # The place stays taken while the relay is not reading, or threads could pile up here.
-            with self._sending, suppress(ChannelClosedError):
+            with self._send_lock, suppress(ChannelClosedError):
                 del self._streams[number]
                 self._channel.send(relay.frame(CLOSE, number))
 
     def _send(self, data: bytes) -> None:
         try:
-            with self._sending:
+            with self._send_lock:
                 self._channel.send(data)
         except ChannelClosedError as error:
             raise ClientGoneError from error

@@ -14,8 +14,8 @@ from astra.cancel import Cancel
 from astra.errors import AstraError
 from astra.events import Emit, Notice
 from astra.sandbox.engine.container import Container
-from astra.sandbox.network.gate import Approve, Gate
-from astra.sandbox.network.host_settings import BUNDLES, read_habits
+from astra.sandbox.network.access import AccessControl, Approve
+from astra.sandbox.network.host_settings import CA_BUNDLE_VARIABLES, read_host_settings
 from astra.sandbox.network.launch import RelayProcess
 from astra.sandbox.network.link import Stream
 from astra.sandbox.network.policy import Policy, Rule
@@ -23,14 +23,14 @@ from astra.sandbox.network.relay import PORT
 from astra.sandbox.network.request_log import Blocked, RequestLog
 
 _PROXY = f"http://127.0.0.1:{PORT}"
-_DIRECT = "localhost,127.0.0.1,::1,0.0.0.0,sandbox"
+_NO_PROXY = "localhost,127.0.0.1,::1,0.0.0.0,sandbox"
 _PROXY_ENV = {
     **dict.fromkeys(["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"], _PROXY),
     **dict.fromkeys(["YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"], _PROXY),
-    **dict.fromkeys(["no_proxy", "NO_PROXY"], _DIRECT),
+    **dict.fromkeys(["no_proxy", "NO_PROXY"], _NO_PROXY),
     "NODE_USE_ENV_PROXY": "1",
 }
-_BUNDLE = f"{PRIVATE}/ca.pem"
+_CA_BUNDLE = f"{PRIVATE}/ca.pem"
 _APT_CONFIG = f"{PRIVATE}/apt.conf"
 
 
@@ -52,28 +52,31 @@ class Network:
         """`sidecar_image` names an image with Python, for a sandbox that has none. It is told whether any host could
         be allowed. If none could, a relay would only report blocked hosts, which is not worth building an image for.
         """
-        habits = read_habits(environ)
-        self.env: dict[str, str] = {**_PROXY_ENV, **habits.mirror_env}
+        host_settings = read_host_settings(environ)
+        self.env: dict[str, str] = {**_PROXY_ENV, **host_settings.mirror_env}
         """For every process in the sandbox."""
         self.files: dict[str, bytes] = {}
         """To be written into the container at each start, readable by all."""
-        if habits.certificates:
-            self.env |= dict.fromkeys(BUNDLES, _BUNDLE) | {"APT_CONFIG": _APT_CONFIG}
-            self.files = {_BUNDLE: habits.certificates, _APT_CONFIG: f'Acquire::https::CAInfo "{_BUNDLE}";\n'.encode()}
+        if host_settings.certificates:
+            self.env |= dict.fromkeys(CA_BUNDLE_VARIABLES, _CA_BUNDLE) | {"APT_CONFIG": _APT_CONFIG}
+            self.files = {
+                _CA_BUNDLE: host_settings.certificates,
+                _APT_CONFIG: f'Acquire::https::CAInfo "{_CA_BUNDLE}";\n'.encode(),
+            }
         self._environ = environ
-        self._gate = Gate(Policy(tuple(rules), public, habits.mirrors), approve)
-        self._journal = RequestLog(log, redact)
+        self._access = AccessControl(Policy(tuple(rules), public, host_settings.mirrors), approve)
+        self._requests = RequestLog(log, redact)
         self._sidecar_image = sidecar_image
         self._scope = WarningScope("The sandbox's proxy", lambda text: emit(Notice(text, "warning")), (AstraError,))
         self._container: Container | None = None
         self._relay: Future[RelayProcess] | None = None
-        self._needed = self._is_building = False
+        self._relay_needed = self._is_building = False
         self._build_failure: AstraError | None = None
 
     def attach(self, container: Container) -> None:
         """Start a relay for a container that has just been started or restarted. Returns at once."""
-        self._container, self._needed = container, self._gate.can_open
-        self._relay = self._scope.start(self._start, container, self._relay, self._needed)
+        self._container, self._relay_needed = container, self._access.may_allow_any
+        self._relay = self._scope.start(self._start, container, self._relay, self._relay_needed)
 
     def ensure_ready(self, cancel: Cancel) -> str | None:
         """Wait until the relay listens, reopening it if need be. Returns why there is no network, if that fails.
@@ -82,7 +85,7 @@ class Network:
         """
         if not (self._container and self._relay):
             return None
-        if self._relay.done() and not self._serves(self._relay):
+        if self._relay.done() and not self._is_usable(self._relay):
             self.attach(self._container)
         if not wait_until_done(self._relay, cancel):
             cancel.check()
@@ -90,43 +93,45 @@ class Network:
             relay = self._relay.result()
         except AstraError as error:
             return str(error)
-        if not relay.link and self._gate.can_open:
+        if not relay.link and self._access.may_allow_any:
             return (
-                "The sandbox has no network, as its image lacks python3." if self._needed else self.ensure_ready(cancel)
+                "The sandbox has no network, as its image lacks python3."
+                if self._relay_needed
+                else self.ensure_ready(cancel)
             )
-        relay.forward(self._gate.policy.on_loopback())
+        relay.forward(self._access.policy.loopback_targets())
         return None
 
     def allow(self, rule: Rule) -> None:
         """As if it had been given to `--allow-host`."""
-        self._gate.allow(rule)
+        self._access.allow(rule)
 
     def public_step(self) -> AbstractContextManager[None]:
         """Allow any public host during the block, then cut those connections. Call `ensure_ready` inside it."""
-        return self._gate.public_step()
+        return self._access.public_step()
 
     def take_blocked(self) -> list[Blocked]:
         """The first few hosts that were blocked since the last call."""
-        return self._journal.take_blocked()
+        return self._requests.take_blocked()
 
     def blocked(self) -> list[Blocked]:
         """The hosts that were blocked so far."""
-        return self._journal.blocked()
+        return self._requests.blocked()
 
     def close(self) -> None:
         """Cut every connection and end the relay. A sidecar's image is not waited for, and will not be used."""
         self._container = None
         if self._relay:
             wait_until_done(self._relay, Cancel(), timeout=0 if self._is_building else 10)
-            self._relay.add_done_callback(_close)
+            self._relay.add_done_callback(_close_relay)
         self._scope.close()
 
     def _start(self, container: Container, previous: Future[RelayProcess] | None, needed: bool) -> RelayProcess:
         if previous:
-            _close(previous)
-        return RelayProcess(container, self._serve, self._scope, partial(self._image, needed))
+            _close_relay(previous)
+        return RelayProcess(container, self._serve, self._scope, partial(self._get_sidecar_image, needed))
 
-    def _image(self, needed: bool) -> str | None:
+    def _get_sidecar_image(self, needed: bool) -> str | None:
         if self._build_failure:  # Trying again before each action could take minutes each time.
             raise self._build_failure
         self._is_building = True
@@ -139,19 +144,19 @@ class Network:
             self._is_building = False
         return image if self._container else None
 
-    def _serves(self, started: Future[RelayProcess]) -> bool:
+    def _is_usable(self, started: Future[RelayProcess]) -> bool:
         if started.exception():
             return False
         if link := started.result().link:
             return link.alive
-        return self._needed or not self._gate.can_open
+        return self._relay_needed or not self._access.may_allow_any
 
     def _serve(self, stream: Stream, forwarded: str) -> None:
-        from astra.sandbox.network.proxy import Conversation  # Most runs never connect, so h11 waits until one does.
+        from astra.sandbox.network.proxy import ProxyConnection  # Most runs never connect, so h11 waits until one does.
 
-        Conversation(stream, self._gate, self._journal, self._environ).serve(forwarded)
+        ProxyConnection(stream, self._access, self._requests, self._environ).serve(forwarded)
 
 
-def _close(started: Future[RelayProcess]) -> None:
+def _close_relay(started: Future[RelayProcess]) -> None:
     if not started.exception():
         started.result().close()

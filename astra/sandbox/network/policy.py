@@ -33,21 +33,21 @@ class Target:
 
     host: str
     port: int
-    spelled: str = field(default="", compare=False, repr=False)
+    original_host: str = field(default="", compare=False, repr=False)
     """`host` as the client wrote it, which is the form in which a secret can be recognised."""
 
     @classmethod
     def parse(cls, authority: str, default_port: int | None = None) -> Self:
         """Raises ValueError for anything but a plain HOST:PORT."""
-        spelled, port = _split(authority)
+        original_host, port = _split(authority)
         if not (port := port or default_port):
             raise ValueError("the port is missing")
-        return cls(_canonical(spelled), port, spelled)
+        return cls(_canonical(original_host), port, original_host)
 
     @property
     def address(self) -> Address | None:
         """None if the host is a name."""
-        return _literal(self.host)
+        return _as_address(self.host)
 
     @property
     def is_loopback(self) -> bool:
@@ -67,7 +67,7 @@ class Rule:
     def ports(self) -> tuple[int, ...]:
         return (self.port,) if self.port else WEB_PORTS
 
-    def names(self, target: Target) -> bool:
+    def matches_exactly(self, target: Target) -> bool:
         return self.host == target.host and target.port in self.ports
 
     def covers(self, target: Target) -> bool:
@@ -91,19 +91,19 @@ class Policy:
 
     def trusts(self, target: Target) -> bool:
         """Whether the user named this very host, so that it may be on their own machine or network."""
-        return target in self.mirrors or any(rule.names(target) for rule in self.rules)
+        return target in self.mirrors or any(rule.matches_exactly(target) for rule in self.rules)
 
     def accepts(self, target: Target, address: Address) -> bool:
         return is_public(address) or self.trusts(target)
 
-    def rules_out(self, target: Target) -> bool:
+    def is_plainly_private(self, target: Target) -> bool:
         """Whether the host is plainly private, so that neither a look-up nor a question is needed."""
         if address := target.address:
             return not self.accepts(target, address)
         local = "." not in target.host or target.host.endswith((".localhost", ".local", ".internal"))
         return local and not self.trusts(target)
 
-    def on_loopback(self) -> set[Target]:
+    def loopback_targets(self) -> set[Target]:
         """The trusted ports of the host's own loopback."""
         named = {Target(rule.host, port) for rule in self.rules for port in rule.ports}
         return {target for target in named | self.mirrors if target.is_loopback}
@@ -121,7 +121,7 @@ def parse_rule(text: str) -> Rule:
             raise ValueError("* may only stand before a domain (--network public allows every public host)")
         host, port = _split(f"[{authority}]" if authority.count(":") > 1 and "[" not in authority else authority)
         host = _canonical(host if host.isascii() else host.encode("idna").decode())
-        if wildcard and _literal(host):
+        if wildcard and _as_address(host):
             raise ValueError("* may only stand before a domain")
     except ValueError as error:
         raise UsageError(
@@ -133,8 +133,8 @@ def parse_rule(text: str) -> Rule:
 
 def is_public(address: Address) -> bool:
     if isinstance(address, IPv6Address):
-        if carried := address.ipv4_mapped or address.sixtofour:
-            return is_public(carried)
+        if embedded := address.ipv4_mapped or address.sixtofour:
+            return is_public(embedded)
         if address in _NAT64:
             return is_public(IPv4Address(address.packed[-4:]))
         if address not in _UNICAST:
@@ -152,7 +152,7 @@ def _split(authority: str) -> tuple[str, int | None]:
 
 
 def _canonical(host: str) -> str:
-    if address := _literal(host):
+    if address := _as_address(host):
         return str(address)
     name = host.lower().removesuffix(".")
     labels = name.split(".")
@@ -164,7 +164,7 @@ def _canonical(host: str) -> str:
     return name
 
 
-def _literal(host: str) -> Address | None:
+def _as_address(host: str) -> Address | None:
     with suppress(ValueError):
         return ip_address(host)
     return None

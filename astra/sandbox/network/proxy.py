@@ -10,7 +10,7 @@ import h11
 
 from astra.base.threads import Scope
 from astra.sandbox.network import route
-from astra.sandbox.network.gate import BlockedError, Gate
+from astra.sandbox.network.access import AccessControl, BlockedError
 from astra.sandbox.network.link import ClientGoneError, Stream
 from astra.sandbox.network.policy import Target
 from astra.sandbox.network.relay import CHUNK
@@ -18,7 +18,7 @@ from astra.sandbox.network.request_log import RequestLog
 
 _MAX_HEAD = 64 << 10
 _URL = re.compile(r"(?i:http)://(?:[^/?#]*@)?(?P<authority>[^/?#]*)/?(?P<rest>[^#]*)")
-_NOT_PASSED_ON = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"expect", b"host"}
+_HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"expect", b"host"}
 
 
 class _Peer:
@@ -45,71 +45,71 @@ class _Peer:
                 raise OSError("the server hung up")
         return event
 
-    def pass_body(self, receiver: "_Peer") -> None:
+    def forward_body(self, receiver: "_Peer") -> None:
         while isinstance(event := self.next(), h11.Data):
             receiver.send(event)
         receiver.send(h11.EndOfMessage())
 
-    def start_again(self) -> bool:
+    def start_next_cycle(self) -> bool:
         """Make ready for another request, if the connection can take one."""
         if reusable := self.http.our_state is self.http.their_state is h11.DONE:
             self.http.start_next_cycle()
         return reusable
 
 
-class Conversation:
+class ProxyConnection:
     """Serves one client. Each of its requests is checked and logged by itself."""
 
-    def __init__(self, stream: Stream, gate: Gate, journal: RequestLog, environ: Mapping[str, str]) -> None:
+    def __init__(self, stream: Stream, access: AccessControl, requests: RequestLog, environ: Mapping[str, str]) -> None:
         self._stream = stream
-        self._gate = gate
-        self._journal = journal
+        self._access = access
+        self._requests = requests
         self._environ = environ
         self._client = _Peer(h11.SERVER, stream.recv, stream.sendall)
-        self._kept: tuple[Target, socket.socket] | None = None
+        self._keep_alive: tuple[Target, socket.socket] | None = None
 
     def serve(self, forwarded: str) -> None:
         """`forwarded` is the HOST:PORT that the client connected to directly, if it did."""
         with suppress(ClientGoneError, OSError, h11.ProtocolError):
             try:
                 if forwarded:
-                    self._splice(self._reach(Target.parse(forwarded), "FORWARD")[0], b"")
+                    self._splice(self._connect(Target.parse(forwarded), "FORWARD")[0], b"")
                 else:
                     self._serve_requests()
             except BlockedError as error:
-                self._refuse(HTTPStatus.FORBIDDEN, f"blocked {error}")
+                self._send_error(HTTPStatus.FORBIDDEN, f"blocked {error}")
             except OSError as error:
-                self._refuse(HTTPStatus.BAD_GATEWAY, f"could not reach the server: {error}")
+                self._send_error(HTTPStatus.BAD_GATEWAY, f"could not reach the server: {error}")
             except (ValueError, h11.ProtocolError) as error:
                 # h11's messages quote the offending bytes, which may hold a secret.
                 reason = str(error) if isinstance(error, ValueError) else "the HTTP is malformed, cut off or too long"
-                self._journal.log("invalid", None, reason=reason)
+                self._requests.log("invalid", None, reason=reason)
                 by_server = self._client.http.their_state is h11.DONE and isinstance(error, h11.ProtocolError)
-                self._refuse(HTTPStatus.BAD_GATEWAY if by_server else HTTPStatus.BAD_REQUEST, f"gave up: {reason}")
+                self._send_error(HTTPStatus.BAD_GATEWAY if by_server else HTTPStatus.BAD_REQUEST, f"gave up: {reason}")
 
     def _serve_requests(self) -> None:
         while isinstance(request := self._client.next(), h11.Request):
             if request.method == b"CONNECT":
                 return self._tunnel(Target.parse(request.target.decode()))
             self._forward(request)
-            if not self._client.start_again():
+            if not self._client.start_next_cycle():
                 break
         return None
 
     def _tunnel(self, target: Target) -> None:
         if not isinstance(self._client.next(), h11.EndOfMessage):
             raise ValueError("CONNECT takes no body")
-        connection, upstream = self._reach(target, "CONNECT")
-        early = b""
+        connection, upstream = self._connect(target, "CONNECT")
+        early_data = b""
         if upstream:
             proxy = _server(connection)
             headers = [(b"Host", str(target).encode()), *upstream.headers]
             proxy.send(h11.Request(method="CONNECT", target=str(target), headers=headers), h11.EndOfMessage())
             if (status := proxy.response().status_code) >= 300:
                 raise OSError(f"the host's own proxy answered {status}")
-            early = proxy.http.trailing_data[0]
+            early_data = proxy.http.trailing_data[0]
         self._client.send(h11.Response(status_code=200, reason=b"Connected", headers=[]))
-        self._stream.sendall(early)
+        self._stream.sendall(early_data)
         self._splice(connection, self._client.http.trailing_data[0])
 
     def _forward(self, request: h11.Request) -> None:
@@ -118,9 +118,9 @@ class Conversation:
         if request.method.upper() == b"TRACE":
             raise ValueError("TRACE is refused, since it would echo the login for the host's own proxy")
         target, path = Target.parse(url["authority"], 80), f"/{url['rest']}"
-        connection, upstream = self._reach(target, request.method.decode(), path)
+        connection, upstream = self._connect(target, request.method.decode(), path)
         host = str(target).removesuffix(":80")
-        headers = [(b"Host", host.encode()), *_end_to_end(request), *(upstream.headers if upstream else [])]
+        headers = [(b"Host", host.encode()), *_end_to_end_headers(request), *(upstream.headers if upstream else [])]
         server = _server(connection)
         server.send(
             h11.Request(method=request.method, target=f"http://{host}{path}" if upstream else path, headers=headers)
@@ -128,58 +128,60 @@ class Conversation:
         if self._client.http.they_are_waiting_for_100_continue:
             self._client.send(h11.InformationalResponse(status_code=100, headers=[]))
         with suppress(OSError):  # A server may answer and hang up without reading the body.
-            self._client.pass_body(server)
+            self._client.forward_body(server)
         response = server.response()
         if upstream and response.status_code == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
             raise OSError("the host's own proxy answered 407")
         self._client.send(
-            h11.Response(status_code=response.status_code, reason=response.reason, headers=_end_to_end(response))
+            h11.Response(
+                status_code=response.status_code, reason=response.reason, headers=_end_to_end_headers(response)
+            )
         )
-        server.pass_body(self._client)
-        if server.start_again() and not server.http.trailing_data[0]:
-            self._kept = target, connection
+        server.forward_body(self._client)
+        if server.start_next_cycle() and not server.http.trailing_data[0]:
+            self._keep_alive = target, connection
 
-    def _reach(self, target: Target, method: str, path: str = "") -> tuple[socket.socket, route.Upstream | None]:
+    def _connect(self, target: Target, method: str, path: str = "") -> tuple[socket.socket, route.Upstream | None]:
         """The one way to a server. The request is in the log before any of it is sent."""
-        kept, self._kept = self._kept, None
+        keep_alive, self._keep_alive = self._keep_alive, None
         try:
-            self._gate.admit(target, self._stream)
+            self._access.admit(target, self._stream)
             upstream = route.upstream_for(target, "http" if path else "https", self._environ)
-            if path and kept and kept[0] == target and _is_idle(kept[1]):
-                connection = kept[1]
+            if path and keep_alive and keep_alive[0] == target and _is_idle(keep_alive[1]):
+                connection = keep_alive[1]
             else:
-                connection = route.connect(target, self._gate.policy, upstream)
-                self._stream.pair(connection)
+                connection = route.connect(target, self._access.policy, upstream)
+                self._stream.set_server_socket(connection)
             address = "upstream proxy" if upstream else connection.getpeername()[0]
         except BlockedError as error:
-            blocked = self._journal.block(target, str(error))
-            self._journal.log("blocked", target, method=method, path=path, reason=str(error))
+            blocked = self._requests.block(target, str(error))
+            self._requests.log("blocked", target, method=method, path=path, reason=str(error))
             raise BlockedError(f"{blocked}. The user can allow it with {blocked.flag}") from None
         except (OSError, ClientGoneError) as error:
-            self._journal.log("failed", target, method=method, path=path, reason=str(error))
+            self._requests.log("failed", target, method=method, path=path, reason=str(error))
             raise
-        self._journal.log("allowed", target, method=method, path=path, address=address)
+        self._requests.log("allowed", target, method=method, path=path, address=address)
         return connection, upstream
 
-    def _splice(self, connection: socket.socket, early: bytes) -> None:
+    def _splice(self, connection: socket.socket, early_data: bytes) -> None:
         def upload() -> None:
             with suppress(OSError, ClientGoneError):  # A server that has stopped reading may still be answering.
-                connection.sendall(early)
+                connection.sendall(early_data)
                 while data := self._stream.recv():
                     connection.sendall(data)
                 connection.shutdown(socket.SHUT_WR)
 
-        with Scope(on_failure=lambda _: self._stream.cut()) as scope, suppress(OSError, ClientGoneError):
+        with Scope(on_failure=lambda _: self._stream.abort()) as scope, suppress(OSError, ClientGoneError):
             scope.start(upload)
             try:
                 while data := connection.recv(CHUNK):
                     self._stream.sendall(data)
                 self._stream.end()
             except BaseException:
-                self._stream.cut()
+                self._stream.abort()
                 raise
 
-    def _refuse(self, status: HTTPStatus, why: str) -> None:
+    def _send_error(self, status: HTTPStatus, why: str) -> None:
         """In the middle of a response h11 raises instead, and the client sees that the body is cut short."""
         body = f"astra's proxy {why}\n".encode()
         headers = [("Content-Type", "text/plain"), ("Content-Length", str(len(body))), ("Connection", "close")]
@@ -191,8 +193,8 @@ def _server(connection: socket.socket) -> _Peer:
     return _Peer(h11.CLIENT, lambda: connection.recv(CHUNK), connection.sendall)
 
 
-def _end_to_end(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
-    dropped = set(_NOT_PASSED_ON)
+def _end_to_end_headers(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
+    dropped = set(_HOP_BY_HOP)
     for name, value in message.headers:
         if name == b"connection":
             dropped.update(word.strip() for word in value.lower().split(b","))

@@ -47,7 +47,7 @@ def take_frames(buffer: bytearray) -> "list[tuple[int, int, bytearray]]":
     return frames
 
 
-def tell(kind: int, number: int, payload: bytes = b"") -> None:
+def send_frame(kind: int, number: int, payload: bytes = b"") -> None:
     """May block, but not for long: the host always reads."""
     sys.stdout.buffer.write(frame(kind, number, payload))
     sys.stdout.buffer.flush()
@@ -68,7 +68,7 @@ class RelayClient:
         self.reading = self.writing = True
         self.ended = self.closed = False
 
-    def hear(self, kind: int, payload: bytearray) -> None:
+    def handle_frame(self, kind: int, payload: bytearray) -> None:
         if kind == DATA and self.writing:
             self.pending += payload
         elif kind == CREDIT:
@@ -78,7 +78,7 @@ class RelayClient:
         elif kind == CLOSE:
             self.closed, self.reading = True, False
 
-    def move(self, events: int) -> None:
+    def transfer(self, events: int) -> None:
         try:
             if events & select.POLLERR:
                 raise ConnectionResetError
@@ -90,9 +90,9 @@ class RelayClient:
         except OSError:
             self.reading = self.writing = False
             self.pending.clear()
-            tell(CLOSE, self.number)
+            send_frame(CLOSE, self.number)
 
-    def watch(self, poll: "select.poll") -> None:
+    def update_poll(self, poll: "select.poll") -> None:
         events = (select.POLLIN if self.reading and self.credit else 0) | (select.POLLOUT if self.pending else 0)
         poll.register(self.number, events)
         # With no events it still reports errors, but once both directions are shut it would report that for ever.
@@ -103,7 +103,7 @@ class RelayClient:
         data = self.socket.recv(min(self.credit, CHUNK))
         self.credit -= len(data)
         self.reading = bool(data)
-        tell(DATA if data else END, self.number, data)
+        send_frame(DATA if data else END, self.number, data)
 
     def _write(self) -> None:
         if self.pending:
@@ -111,7 +111,7 @@ class RelayClient:
             del self.pending[:sent]
             chunks, self.delivered = divmod(self.delivered + sent, CHUNK)
             for _ in range(0 if self.closed else chunks):
-                tell(CREDIT, self.number)
+                send_frame(CREDIT, self.number)
         if self.ended and self.writing and not self.pending:
             self.writing = False
             self.socket.shutdown(socket.SHUT_WR)
@@ -137,11 +137,11 @@ class Relay:
         """Clients come first: once one is closed, its number can pass to a socket that its events are not about."""
         for number in sorted(ready, key=lambda number: number not in self.clients):
             if number == 0:
-                self._hear()
+                self._read_from_host()
             elif number in self.listeners:
                 self._accept(*self.listeners[number])
             else:
-                self._move(self.clients[number], ready[number])
+                self._transfer(self.clients[number], ready[number])
 
     def _listen(self, host: str, port: int, label: bytes) -> None:
         try:
@@ -150,19 +150,19 @@ class Relay:
             listener.bind((host, port))
             listener.listen(1024)
         except OSError as error:
-            tell(LISTEN, 0, str(error).encode())
+            send_frame(LISTEN, 0, str(error).encode())
         else:
             self.listeners[listener.fileno()] = listener, label
-            tell(LISTEN, 0)
+            send_frame(LISTEN, 0)
 
     def _accept(self, listener: socket.socket, label: bytes) -> None:
         if len(self.clients) < MAX_CONNECTIONS:
             client = RelayClient(listener.accept()[0])
             self.clients[client.number] = client
-            client.watch(self.poll)
-            tell(OPEN, client.number, label)
+            client.update_poll(self.poll)
+            send_frame(OPEN, client.number, label)
 
-    def _hear(self) -> None:
+    def _read_from_host(self) -> None:
         data = os.read(0, WINDOW)
         if not data:
             sys.exit()
@@ -173,19 +173,19 @@ class Relay:
                 host, _, port = payload.decode().rpartition(":")
                 self._listen(host.strip("[]").replace("localhost", "127.0.0.1"), int(port), bytes(payload))
             else:
-                self.clients[number].hear(kind, payload)
+                self.clients[number].handle_frame(kind, payload)
                 addressed.add(number)
         for number in addressed:
-            self._move(self.clients[number], 0)
+            self._transfer(self.clients[number], 0)
 
-    def _move(self, client: RelayClient, events: int) -> None:
-        client.move(events)
+    def _transfer(self, client: RelayClient, events: int) -> None:
+        client.transfer(events)
         if client.closed and not client.pending:
             client.writing = False
-            client.watch(self.poll)
+            client.update_poll(self.poll)
             self.clients.pop(client.number).socket.close()
         else:
-            client.watch(self.poll)
+            client.update_poll(self.poll)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 
 MAX_LOG = 8 << 20
 MAX_BLOCKED = 100
-MAX_FRESH = 10
+MAX_UNREPORTED = 10
 _MAX_FIELD = 300
 
 
@@ -43,7 +43,7 @@ class RequestLog:
         self._redact = redact
         self._lock = threading.Lock()
         self._blocked: dict[Target, Blocked] = {}
-        self._fresh: dict[Target, Blocked] = {}
+        self._unreported: dict[Target, Blocked] = {}
 
     def log(self, outcome: str, target: Target | None, path: str = "", **details: str) -> None:
         """Append a line. A full log becomes `NAME.1`, in place of the one before."""
@@ -64,20 +64,20 @@ class RequestLog:
     def block(self, target: Target, reason: str) -> Blocked:
         blocked = Blocked(self._host(target), target.port, reason)
         with self._lock:
-            for kept, limit in ((self._blocked, MAX_BLOCKED), (self._fresh, MAX_FRESH)):
+            for kept, limit in ((self._blocked, MAX_BLOCKED), (self._unreported, MAX_UNREPORTED)):
                 if len(kept) < limit:
                     kept[target] = blocked
         return blocked
 
     def take_blocked(self) -> list[Blocked]:
         with self._lock:
-            fresh, self._fresh = self._fresh, {}
-        return list(fresh.values())
+            unreported, self._unreported = self._unreported, {}
+        return list(unreported.values())
 
     def blocked(self) -> list[Blocked]:
         with self._lock:
             return list(self._blocked.values())
 
     def _host(self, target: Target) -> str:
-        redacted = self._redact(target.spelled)
-        return self._redact(target.host) if redacted == target.spelled else redacted[:_MAX_FIELD]
+        redacted = self._redact(target.original_host)
+        return self._redact(target.host) if redacted == target.original_host else redacted[:_MAX_FIELD]

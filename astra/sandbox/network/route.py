@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
 from urllib.parse import unquote_to_bytes, urlsplit
 
-from astra.sandbox.network.gate import PRIVATE, BlockedError
+from astra.sandbox.network.access import PRIVATE_ADDRESS, BlockedError
 from astra.sandbox.network.policy import Policy, Target
 
 _CONNECT_TIMEOUT = 30
@@ -46,12 +46,12 @@ def connect(target: Target, policy: Policy, upstream: Upstream | None) -> socket
     if not upstream:
         if addresses := [address for address in resolve(target) if policy.accepts(target, ip_address(address))]:
             return _dial(addresses, target.port)
-        raise BlockedError(PRIVATE)
+        raise BlockedError(PRIVATE_ADDRESS)
     if not policy.trusts(target):
         # The proxy picks the address, so all must pass. Behind many proxies, outside names do not resolve at all.
         with suppress(socket.gaierror):
             if not all(policy.accepts(target, ip_address(address)) for address in resolve(target)):
-                raise BlockedError(PRIVATE)
+                raise BlockedError(PRIVATE_ADDRESS)
     try:
         return _dial(resolve(upstream.target), upstream.target.port)
     except OSError as error:

@@ -1,5 +1,5 @@
 from astra.agent import transcript
-from astra.bundles.export.steps import chapters
+from astra.bundles.export.steps import read_steps
 from astra.messages import Extra, Message, Result
 from astra.settings import Settings
 from astra.storage.trees.rules import Filter
@@ -29,8 +29,8 @@ def test_what_did_not_run_to_its_end_is_skipped_and_an_undo_is_the_users_edit(tm
             session.append(transcript.from_command(command), answer)
         session.append(transcript.from_command("crash"))
 
-        _, *found = chapters(timeline, Settings())
+        _, *found = read_steps(timeline, Settings())
 
-    assert [chapter.step.skipped for chapter in found] == ["", "declined", "interrupted", "interrupted"]
+    assert [each.step.skipped for each in found] == ["", "declined", "interrupted", "interrupted"]
     assert found[0].step.action.timeout == 2.5
-    assert [(len(chapter.changes), list(chapter.edits)) for chapter in found[:2]] == [(1, []), (0, ["a"])]
+    assert [(len(each.changes), list(each.edits)) for each in found[:2]] == [(1, []), (0, ["a"])]

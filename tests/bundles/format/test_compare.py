@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from astra.bundles.format.compare import Comparison
-from astra.bundles.format.noise import Period, quieten
+from astra.bundles.format.noise import TimeSpan, mask_noise
 
 THEN = calendar.timegm((2025, 3, 4, 10, 20, 30))
 NOW = calendar.timegm((2026, 7, 19, 22, 1, 2))
 HEAD = "1" * 7 + "a" * 33
 COMPARISON = Comparison(
-    Period(THEN, THEN + 50),
-    Period(NOW, NOW + 50),
+    TimeSpan(THEN, THEN + 50),
+    TimeSpan(NOW, NOW + 50),
     {HEAD},
     lambda hashes: {h for h in hashes if h[:3] in ("bee", "111")},
 )
@@ -92,5 +92,5 @@ PIECES = st.sampled_from([*"0123456789:-. \n\t/", "in ", "Mar ", "2025-03-04", "
 
 @given(st.lists(PIECES).map("".join))
 def test_lines_stay_lines_and_a_new_word_is_always_seen(text):
-    assert quieten(text, COMPARISON.then).count("\n") == text.count("\n")
+    assert mask_noise(text, COMPARISON.then).count("\n") == text.count("\n")
     assert COMPARISON.outputs(text, text + " oops")

@@ -13,7 +13,7 @@ from astra.base.files import remove_tree
 from astra.bundles.format import archive, image
 from astra.bundles.format.manifest import Manifest, RecordedStep, Repository, parse
 from astra.bundles.replay.consent import Consent
-from astra.bundles.replay.files import Files
+from astra.bundles.replay.files import BundleFiles
 from astra.errors import UsageError
 from astra.storage.trees.store import Store
 from tests.bundles import forge
@@ -37,10 +37,10 @@ def read(tmp_path):
             remove_tree(copy := tmp_path / "replays/copy")
             with archive.opened(tmp_path / "bundle") as bundle:
                 Consent({}).settings(bundle.manifest.environment, [])
-                files = Files(bundle, store, "test")
+                files = BundleFiles(bundle, store, "test")
                 files.lay_out(copy)
                 if bundle.manifest.environment.image.included:
-                    image.vet(bundle)
+                    image.check_image(bundle)
                 return bundle.manifest, sorted(os.listdir(copy)), [files.edits(step) for step in bundle.manifest.steps]
 
         yield read

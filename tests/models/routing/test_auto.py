@@ -10,13 +10,13 @@ from astra.frontends.evals.scripted_model import whole
 from astra.messages import Usage
 from astra.models.client import connect
 from astra.models.endpoint import Endpoint, resolve
-from astra.models.prices import Tariff
+from astra.models.prices import Pricing
 from astra.models.providers import PROVIDERS
 from astra.models.routing.auto import Auto
 from astra.models.routing.jev import Jev, Switches
 from astra.models.routing.tiers import DEFAULT_TIERS, read_tiers
 from tests.models.routing.support import decides
-from tests.models.support import HASTY
+from tests.models.support import SHORT_TIMEOUTS
 
 SPENT = whole({"error": {"code": "insufficient_quota"}}, 429)
 
@@ -24,7 +24,7 @@ SPENT = whole({"error": {"code": "insufficient_quota"}}, 429)
 def auto(world, chosen, decision, url=None):
     world.serve(decision, provider="jev")
     jev = world.enter_context(closing(Jev(Switches(), world.events.append)))
-    model = Auto(resolve(chosen, url, None, print), partial(connect, patience=HASTY), jev, read_tiers())
+    model = Auto(resolve(chosen, url, None, print), partial(connect, timeouts=SHORT_TIMEOUTS), jev, read_tiers())
     model.choose("Fix it.", world.events.append, world.cancel)
     return world.enter_context(closing(model))
 
@@ -88,7 +88,7 @@ def test_every_hosted_provider_has_a_default_and_a_model_in_each_tier_that_the_p
         members = dict(name.split("/", 1) for name in names)
         assert members.keys() == hosted.keys()
         for name, model in members.items():
-            assert Tariff(Endpoint(model, "", provider=hosted[name])).estimate(Usage(prompt_tokens=1)), model
+            assert Pricing(Endpoint(model, "", provider=hosted[name])).estimate(Usage(prompt_tokens=1)), model
 
 
 @pytest.mark.parametrize("tiers", [["x"], {"huge": []}, {"fast": "x"}, {"fast": [1]}])

@@ -24,7 +24,7 @@ def lookups(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _no_settings_of_this_machine(monkeypatch):
-    monkeypatch.setattr(host_settings, "ADDED_TO_THE_SYSTEM", ())
+    monkeypatch.setattr(host_settings, "SYSTEM_CA_FOLDERS", ())
     monkeypatch.setattr(host_settings, "SYSTEM_PIP_CONFIG", "")
 
 

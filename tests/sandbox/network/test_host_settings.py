@@ -1,6 +1,6 @@
 import pytest
 
-from astra.sandbox.network.host_settings import HostNetworkSettings, read_habits
+from astra.sandbox.network.host_settings import HostNetworkSettings, read_host_settings
 from astra.sandbox.network.network import Network
 
 
@@ -9,7 +9,7 @@ def pem(kind, body):
 
 
 def test_mirrors_come_from_variables_without_their_credentials():
-    habits = read_habits(
+    host_settings = read_host_settings(
         {
             "PIP_INDEX_URL": "https://me:secret@py.corp.example/simple?token=secret",
             "PIP_EXTRA_INDEX_URL": "file:///wheels http://a.example:81/x\nhttp://b.example",
@@ -17,20 +17,20 @@ def test_mirrors_come_from_variables_without_their_credentials():
             "GOPROXY": "https://secret@go.corp.example|https://c.example,direct",
         }
     )
-    assert habits.mirror_env == {
+    assert host_settings.mirror_env == {
         "PIP_INDEX_URL": "https://py.corp.example/simple",
         "PIP_EXTRA_INDEX_URL": "http://a.example:81/x http://b.example",
         "NPM_CONFIG_REGISTRY": "http://localhost:4873/",
         "GOPROXY": "https://go.corp.example|https://c.example,direct",
     }
     hosts = "a.example:81 b.example:80 c.example:443 go.corp.example:443 localhost:4873 py.corp.example:443"
-    assert sorted(map(str, habits.mirrors)) == hosts.split()
+    assert sorted(map(str, host_settings.mirrors)) == hosts.split()
 
 
 @pytest.mark.parametrize("password", ["12/secret", "12/", "12?secret", "secret#"])
 def test_a_password_that_breaks_the_url_is_not_passed_on(password):
     url = f"https://me:{password}@corp.example/"
-    assert read_habits({"PIP_INDEX_URL": url}).mirror_env == {}
+    assert read_host_settings({"PIP_INDEX_URL": url}).mirror_env == {}
 
 
 def test_mirrors_come_from_the_users_files_as_editors_save_them(tmp_path):
@@ -42,7 +42,7 @@ def test_mirrors_come_from_the_users_files_as_editors_save_them(tmp_path):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text, "utf-8-sig", newline="\r\n")
-    assert read_habits({"HOME": str(tmp_path), "GOPROXY": "https://go.example"}).mirror_env == {
+    assert read_host_settings({"HOME": str(tmp_path), "GOPROXY": "https://go.example"}).mirror_env == {
         "PIP_INDEX_URL": "http://py.example/%7Ea",
         "PIP_TRUSTED_HOST": "py.example",
         "NPM_CONFIG_REGISTRY": "https://js.example/",
@@ -55,8 +55,8 @@ def test_nothing_is_read_from_the_working_folder(tmp_path, monkeypatch):
     (tmp_path / ".npmrc").write_text("registry=http://planted.example")
     (tmp_path / "pip.conf").write_text("[global]\nindex-url=http://planted.example")
     (tmp_path / "ca.pem").write_text(pem("CERTIFICATE", "AAAA"))
-    habits = read_habits({"PIP_CONFIG_FILE": "pip.conf", "SSL_CERT_FILE": "ca.pem"})
-    assert habits == HostNetworkSettings({}, frozenset(), b"")
+    host_settings = read_host_settings({"PIP_CONFIG_FILE": "pip.conf", "SSL_CERT_FILE": "ca.pem"})
+    assert host_settings == HostNetworkSettings({}, frozenset(), b"")
 
 
 def test_only_certificates_enter_the_sandbox(tmp_path):
@@ -70,6 +70,6 @@ def test_only_certificates_enter_the_sandbox(tmp_path):
 
 def test_an_extra_authority_does_not_displace_the_public_ones(tmp_path):
     (tmp_path / "extra.pem").write_text(pem("CERTIFICATE", "AAAA"))
-    certificates = read_habits({"NODE_EXTRA_CA_CERTS": str(tmp_path / "extra.pem")}).certificates.decode()
+    certificates = read_host_settings({"NODE_EXTRA_CA_CERTS": str(tmp_path / "extra.pem")}).certificates.decode()
     assert pem("CERTIFICATE", "AAAA") in certificates
     assert certificates.count("BEGIN") > 50

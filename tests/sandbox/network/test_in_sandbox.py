@@ -325,7 +325,9 @@ input()
     eventually(lambda: not sidecars(engine, home))
 
 
-@pytest.mark.parametrize("broken", ["proxy.Conversation._tunnel", "link.Stream.hear", "gate.Gate._ask"])
+@pytest.mark.parametrize(
+    "broken", ["proxy.ProxyConnection._tunnel", "link.Stream.handle_frame", "access.AccessControl._ask"]
+)
 def test_a_bug_in_the_proxy_is_a_warning_and_the_client_is_cut_off(box, monkeypatch, broken):
     events = []
     sandbox = box(approve=lambda *_: False, emit=events.append)

@@ -51,14 +51,14 @@ def test_an_inner_address_needs_its_very_host_to_be_named(address, domain, port)
 def test_an_inner_literal_is_ruled_out_in_any_spelling(address, port):
     for spelling in (str(address), address.exploded.upper()):
         target = Target.parse(str(Rule(spelling, port)))
-        assert Policy(public=True).rules_out(target)
-        assert not Policy((parse_rule(str(target)),)).rules_out(target)
+        assert Policy(public=True).is_plainly_private(target)
+        assert not Policy((parse_rule(str(target)),)).is_plainly_private(target)
 
 
 @given(outer)
 def test_public_addresses_pass(address):
     assert is_public(address)
-    assert not Policy().rules_out(Target(str(address), 443))
+    assert not Policy().is_plainly_private(Target(str(address), 443))
 
 
 @given(st.ip_addresses(v=4))
@@ -138,5 +138,5 @@ def test_a_bad_rule_is_explained(text, cause):
 
 @pytest.mark.parametrize("host", ["localhost", "app.localhost", "printer.local", "host.docker.internal", "intranet"])
 def test_local_names_need_no_look_up(host):
-    assert Policy(public=True).rules_out(Target(host, 80))
+    assert Policy(public=True).is_plainly_private(Target(host, 80))
     assert Policy((Rule(host),)).accepts(Target(host, 80), ip_address("127.0.0.1"))

@@ -10,10 +10,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from astra.sandbox.network import request_log, route
-from astra.sandbox.network.gate import Gate
+from astra.sandbox.network.access import AccessControl
 from astra.sandbox.network.link import Stream
 from astra.sandbox.network.policy import Policy, Target, parse_rule
-from astra.sandbox.network.proxy import Conversation
+from astra.sandbox.network.proxy import ProxyConnection
 from astra.sandbox.network.relay import DATA, END
 from tests.sandbox.network.servers import raw, serving
 
@@ -23,18 +23,18 @@ SECRET = "Hunter2Hunter2"
 class Proxy:
     def __init__(self, log):
         self.log = log
-        self.journal = request_log.RequestLog(log, lambda text: text.replace(SECRET, "[redacted]"))
+        self.requests = request_log.RequestLog(log, lambda text: text.replace(SECRET, "[redacted]"))
 
     def __call__(self, request, *rules, forwarded="", public=False, approve=None, **environ):
         answer = bytearray()
         stream = Stream(lambda kind, data: answer.extend(data))
-        stream.hear(DATA, bytearray(request.encode()))
-        stream.hear(END, bytearray())
-        gate = Gate(Policy(tuple(map(parse_rule, rules)), public), approve)
+        stream.handle_frame(DATA, bytearray(request.encode()))
+        stream.handle_frame(END, bytearray())
+        access = AccessControl(Policy(tuple(map(parse_rule, rules)), public), approve)
         try:
-            Conversation(stream, gate, self.journal, environ).serve(forwarded)
+            ProxyConnection(stream, access, self.requests, environ).serve(forwarded)
         finally:
-            stream.pair(None)
+            stream.set_server_socket(None)
         return answer.decode()
 
     def entries(self):
@@ -86,13 +86,13 @@ def test_a_host_that_is_not_allowed_is_not_looked_up(proxy, lookups):
     assert statuses(proxy(request("good.test:22", method="CONNECT"), "good.test")) == [403]
     assert proxy("hello", "good.test", forwarded="other.test:80").startswith("HTTP/1.1 403")
     assert lookups == []
-    assert [blocked.flag for blocked in proxy.journal.take_blocked()] == [
+    assert [blocked.flag for blocked in proxy.requests.take_blocked()] == [
         "--allow-host data.evil.test",
         "--allow-host good.test:22",
         "--allow-host other.test",
     ]
-    assert proxy.journal.take_blocked() == []
-    assert len(proxy.journal.blocked()) == 3
+    assert proxy.requests.take_blocked() == []
+    assert len(proxy.requests.blocked()) == 3
 
 
 def test_a_name_that_leads_to_loopback_must_be_named_exactly(proxy, serve, lookups):
@@ -162,7 +162,7 @@ def test_the_log_holds_no_secret(proxy, serve):
     url = f"http://me:password@{server.address}/%48{SECRET[1:]}/{'p' * 9000}?token=query"
     proxy(request(url, "Authorization: header") + request(f"http://{SECRET}.test/a?token=query"), server.address)
     proxy(request("http://a.test/", "bad header"))
-    text = proxy.log.read_text() + str(proxy.journal.blocked())
+    text = proxy.log.read_text() + str(proxy.requests.blocked())
     assert not re.search("password|query|header|hunter", text, re.IGNORECASE)
     assert proxy.entries()[0]["path"].startswith("/[redacted]/ppp")
     assert len(text) < 1500
@@ -174,8 +174,8 @@ def test_the_log_and_the_blocked_hosts_are_bounded(proxy, monkeypatch):
     for number in range(150):
         proxy(request(f"http://h{number}.test/"))
     assert 2000 <= sum(file.stat().st_size for file in proxy.log.parent.iterdir()) < 4400
-    assert len(proxy.journal.take_blocked()) == request_log.MAX_FRESH
-    assert len(proxy.journal.blocked()) == request_log.MAX_BLOCKED
+    assert len(proxy.requests.take_blocked()) == request_log.MAX_UNREPORTED
+    assert len(proxy.requests.blocked()) == request_log.MAX_BLOCKED
 
 
 def test_the_users_proxy_gets_their_login_and_the_sandbox_does_not(proxy, serve):

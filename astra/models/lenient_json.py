@@ -48,6 +48,6 @@ def count(value: Any, *path: str | int) -> int:
     return int(number(value, *path) or 0)
 
 
-def whole_characters(text: str) -> str:
+def fix_surrogates(text: str) -> str:
     """Join the surrogate pairs that a stream split, and replace the halves that are left."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -14,7 +14,7 @@ Approve = Callable[[str, int], bool]
 
 UNLISTED = "not on the allowlist"
 DECLINED = "declined by the user"
-PRIVATE = "a local or private address"
+PRIVATE_ADDRESS = "a local or private address"
 MAX_QUESTIONS = 200
 
 
@@ -23,12 +23,12 @@ class BlockedError(Exception):
 
 
 class Connection(Protocol):
-    gone: bool
+    is_gone: bool
 
-    def cut(self) -> None: ...
+    def abort(self) -> None: ...
 
 
-class Gate:
+class AccessControl:
     def __init__(self, policy: Policy, approve: Approve | None) -> None:
         self.policy = policy
         self._approve = approve
@@ -36,10 +36,10 @@ class Gate:
         self._answers: dict[Target, bool] = {}
         self._asking = False
         self._public_steps = 0
-        self._guests: WeakSet[Connection] = WeakSet()
+        self._public_connections: WeakSet[Connection] = WeakSet()
 
     @property
-    def can_open(self) -> bool:
+    def may_allow_any(self) -> bool:
         """Whether anything at all could be allowed now."""
         return bool(self.policy.rules or self.policy.public or self._approve or self._public_steps)
 
@@ -57,21 +57,21 @@ class Gate:
         finally:
             with self._changed:
                 self._public_steps -= 1
-                while self._guests and not self._public_steps:
-                    self._guests.pop().cut()
+                while self._public_connections and not self._public_steps:
+                    self._public_connections.pop().abort()
 
     def admit(self, target: Target, connection: Connection) -> None:
         """Return if the host may be looked up, asking the user first if need be. Otherwise raise BlockedError."""
-        if self.policy.rules_out(target):
-            raise BlockedError(PRIVATE)
+        if self.policy.is_plainly_private(target):
+            raise BlockedError(PRIVATE_ADDRESS)
         with self._changed:
             while not (self.policy.lists(target) or self._answers.get(target)):
                 if self._public_steps:
-                    self._guests.add(connection)
+                    self._public_connections.add(connection)
                     return
                 if target in self._answers:
                     raise BlockedError(DECLINED)
-                if not self._approve or connection.gone or len(self._answers) >= MAX_QUESTIONS:
+                if not self._approve or connection.is_gone or len(self._answers) >= MAX_QUESTIONS:
                     raise BlockedError(UNLISTED)
                 if self._asking:
                     self._changed.wait()

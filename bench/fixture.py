@@ -17,14 +17,14 @@ from tests.frontends.chat.terminal import Terminal
 THINKING = 0.25
 
 
-class Place:
+class Fixture:
     """A home, and a git repository of `files` small Python files."""
 
     def __init__(self, folder: Path, files: int) -> None:
         self.folder, self.workspace = folder, folder / "workspace"
         os.environ["ASTRA_HOME"] = str(folder / "home")
         for n in range(files):
-            path = self.workspace / source(n)
+            path = self.workspace / source_path(n)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(f"LIMIT = {n}\n\n\ndef scale_{n}(value):\n    return min(value, LIMIT)\n")
         git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.org", "-c", "gc.auto=0"]
@@ -41,14 +41,14 @@ class Place:
     def run(self, commands: list[str], *words: str, thinking: float = THINKING) -> tuple[float, list[Request]]:
         """Seconds without the thinking, and the requests."""
 
-        def thought(command: str) -> Line:
+        def delayed_reply(command: str) -> Line:
             def reply(request: Request) -> Line:
                 time.sleep(thinking)
                 return say(act(command), prompt_tokens=len(request.body) // 4)
 
             return reply
 
-        with ScriptedServer(map(thought, [*commands, f"echo {SENTINEL}"])) as server:
+        with ScriptedServer(map(delayed_reply, [*commands, f"echo {SENTINEL}"])) as server:
             seconds = self.time(*(words or ["sandbox"]), "-t", "Edit.", "-m", "x", "--base-url", server.url, "-s", "0")
         return seconds - thinking * len(server.requests), server.requests
 
@@ -58,11 +58,11 @@ class Place:
         subprocess.run(["cp", "-r", self.workspace / "src", self.folder / "copied"], check=True)
         return time.monotonic() - began
 
-    def stored(self) -> int:
+    def stored_bytes(self) -> int:
         return sum(path.stat().st_size for path in (self.folder / "home").rglob("*") if path.is_file())
 
     def history_commands(self) -> dict[str, float]:
-        session, bundle = ids()[0], str(self.folder / "bundle")
+        session, bundle = session_ids()[0], str(self.folder / "bundle")
         figures = {
             "sessions show": self.time("sessions", "show", session),
             "diff": self.time("diff", session),
@@ -72,7 +72,7 @@ class Place:
             "shell": self.shell(session),
             "fork": self.time("fork", session),
         }
-        fork = ids()[0]
+        fork = session_ids()[0]
         return figures | {
             "a fork's first run": self.run(["echo 1 >forked.py"], "resume", fork)[0],
             "undo": self.time("undo", session, "--yes"),
@@ -119,23 +119,23 @@ class Place:
 
 
 @contextmanager
-def place(files: int) -> Iterator[Place]:
+def temporary_fixture(files: int) -> Iterator[Fixture]:
     with tempfile.TemporaryDirectory(prefix="astra-scale-") as folder:
-        here = Place(Path(folder), files)
+        fixture = Fixture(Path(folder), files)
         try:
-            yield here
+            yield fixture
         finally:
-            here.time("sessions", "rm", "--yes", *ids())
+            fixture.time("sessions", "rm", "--yes", *session_ids())
 
 
-def source(n: int) -> str:
+def source_path(n: int) -> str:
     return f"src/part{n // 1000}/unit{n // 25}/module{n}.py"
 
 
 def edits(count: int) -> list[str]:
-    return [f"echo '# {n}' >>{source(n % 20)}; seq {n} {n + 150}" for n in range(count)]
+    return [f"echo '# {n}' >>{source_path(n % 20)}; seq {n} {n + 150}" for n in range(count)]
 
 
-def ids() -> list[str]:
+def session_ids() -> list[str]:
     with Home() as home:
         return list(home.sessions.updated())
