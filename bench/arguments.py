@@ -1,4 +1,4 @@
-"""The command lines of the benchmarks that take only a list."""
+"""Parses the command line of a benchmark that takes only a list of sizes or parts."""
 
 import argparse
 from collections.abc import Collection

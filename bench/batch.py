@@ -63,7 +63,7 @@ class MiniBatch(agents.Mini):
 
 
 class Model(ScriptedServer):
-    """Takes each conversation through the same steps, and notes what an action failed to print."""
+    """A scripted model that takes each conversation through the same steps, and notes any missing output."""
 
     request_queue_size = 1024
 
@@ -85,7 +85,7 @@ class Model(ScriptedServer):
 
 
 def measure(engine: Engine, image: str, agent: AstraBatch | MiniBatch, tasks: int, steps: int) -> tuple[float, float]:
-    """Tasks a minute, from start to exit and from the first model call to exit."""
+    """Run one batch. Returns the tasks a minute from start to exit, and from the first model call to exit."""
     script, ids = work.ordinary(steps - 1), [f"bench__limits-{number}" for number in range(tasks)]
     with tempfile.TemporaryDirectory(prefix="astra-bench-") as name, Model(agent, script) as model:
         folder = Path(name).resolve()
@@ -117,6 +117,7 @@ def _faults(predictions: list[dict[str, str]], ids: list[str], script: Sequence[
 
 @contextmanager
 def instance_image(engine: Engine, base: str) -> Iterator[str]:
+    """Build a temporary image that has the repository at `/testbed`, as SWE-bench's images do."""
     with tempfile.TemporaryDirectory() as context:
         work.make_repository(testbed := Path(context, "testbed"))
         for path in work.files_after([]):  # As in a real image, the files are older than the index.
@@ -145,14 +146,14 @@ def race(options: argparse.Namespace) -> dict[str, list[tuple[float, float]]]:
                 print(f"Warming up: {name}", file=sys.stderr)
                 measure(engine, image, runner, 2, 5)
             for repeat in range(options.repeats):
-                for name in sorted(runners, reverse=repeat % 2 == 1):  # Drift favours neither.
+                for name in sorted(runners, reverse=repeat % 2 == 1):  # Alternate, so that drift favours neither.
                     print(f"Repeat {repeat + 1} of {options.repeats}: {name}", file=sys.stderr)
                     samples[name].append(measure(engine, image, runners[name], options.tasks, options.steps))
     return samples
 
 
 def report(samples: dict[str, list[tuple[float, float]]]) -> bool:
-    """Print a Markdown table, and tell whether the goal was missed. Start-up alone must not be what meets it."""
+    """Print a Markdown table, and return whether the goal was missed. It must be met even without start-up time."""
     print(f"| Tasks a minute: median (least to most) | {' | '.join(samples)} | Ratio | Goal |\n|{' --- |' * 5}")
     missed = False
     for at, title in enumerate(("From start to exit", "From the first model call to exit")):

@@ -18,7 +18,7 @@ THINKING = 0.25
 
 
 class Fixture:
-    """A home, and a git repository of `files` small Python files."""
+    """A temporary astra home, and a git repository of `files` small Python files."""
 
     def __init__(self, folder: Path, files: int) -> None:
         self.folder, self.workspace = folder, folder / "workspace"
@@ -39,7 +39,7 @@ class Fixture:
         return time.monotonic() - began
 
     def run(self, commands: list[str], *words: str, thinking: float = THINKING) -> tuple[float, list[Request]]:
-        """Seconds without the thinking, and the requests."""
+        """Run these commands through a scripted model. Returns the seconds without its thinking, and its requests."""
 
         def delayed_reply(command: str) -> Line:
             def reply(request: Request) -> Line:
@@ -53,7 +53,7 @@ class Fixture:
         return seconds - thinking * len(server.requests), server.requests
 
     def copy(self) -> float:
-        """The yardstick for a first run. Like astra's copy, it leaves out git's own files."""
+        """Time `cp -r` as a baseline for a first run. Like astra's copy, it leaves out git's own files."""
         began = time.monotonic()
         subprocess.run(["cp", "-r", self.workspace / "src", self.folder / "copied"], check=True)
         return time.monotonic() - began
@@ -83,7 +83,7 @@ class Fixture:
         }
 
     def shell(self, session: str) -> float:
-        """To the answer of a first command."""
+        """Time `astra shell` from its start to the output of a first command."""
         began = time.monotonic()
         with Terminal(["shell", session], self.workspace) as terminal:
             terminal.expect("/workspace")
@@ -95,7 +95,7 @@ class Fixture:
         return seconds
 
     def app(self, *words: str) -> dict[str, float]:
-        """Two requests of one action each, the first typed at once, with a model that answers at once."""
+        """Time the full-screen app over two requests of one action each, with a model that answers at once."""
         script = [line for n in (1, 2) for line in (act(f"ls src/part0/unit{n}"), f"Answer{n}")]
         with ScriptedServer(script) as server:
             options = ["-y", "-m", "x", "--base-url", server.url, *words]

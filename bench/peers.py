@@ -1,7 +1,7 @@
 """Time astra beside mini-swe-agent, on Docker and on SWE-ReX, with a scripted model.
 
 A step is one reply and its action, and a run's last step submits. The model thinks for 250 ms a reply, which is
-taken off. So is, from the wait that a step adds, the time that its command takes in a shell that is already open.
+subtracted. The wait that a step adds also excludes the time that its command takes in a shell that is already open.
 Exits with 1 if astra misses a goal, and with 2 if an agent could not be measured.
 """
 
@@ -26,7 +26,7 @@ class Measure:
     title: str
     unit: str
     goal: int | None = None
-    """How many times less than the better peer astra has to need."""
+    """The factor by which astra's figure must be lower than the better peer's."""
 
 
 STEP = Measure("Wait added to each step", "ms", 2)
@@ -41,10 +41,11 @@ Samples = Mapping[str, Sequence[Mapping[Measure, float]]]
 
 
 def figures(run: Callable[..., trial.Result], bare: float) -> dict[Measure, float]:
+    """Take each measure once for one agent. `bare` is the mean time of the commands with no agent, in seconds."""
     steps = work.ordinary(39)
     long = run(steps)
     return {
-        # The mean, since a median would hide the cost of edits. The first wait is start-up, which the runs count.
+        # A median would hide the cost of edits. The first wait is left out, since it is part of start-up.
         STEP: (mean(long.waits[1:]) - bare) * 1000,
         WHOLE_STEP: mean(long.waits[1:]) * 1000,
         SHORT: run([]).seconds * 1000,

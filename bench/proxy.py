@@ -6,13 +6,13 @@ Run it with `python -m bench.proxy`. It exits 1 if a transfer is slower than the
 import statistics
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from astra.base.threads import Scope
 from astra.cancel import Cancel
 from astra.sandbox.engine import images
 from astra.sandbox.engine.client import Engine
@@ -66,7 +66,7 @@ def measure(container: Container, network: Network, url: str) -> bool:
             raise SystemExit(f"{script} failed: {output.decode()}")
 
     def curl(arguments: str) -> float:
-        """The median time, which includes one `docker exec`."""
+        """Return curl's median time, which includes one `docker exec`."""
         script = f"curl -fsS --noproxy '' -H Expect: {arguments} >/dev/null"
         return statistics.median(seconds(lambda: run(script)) for _ in range(ROUNDS))
 
@@ -76,9 +76,8 @@ def measure(container: Container, network: Network, url: str) -> bool:
             raise SystemExit(problem)
 
     print(f"{'Relay start':28}{statistics.median(seconds(start) for _ in range(ROUNDS)) * 1e3:8.0f} ms")
-    print(
-        f"{'Check before an action':28}{seconds(lambda: [network.ensure_ready(Cancel()) for _ in range(1000)]):8.3f} ms"
-    )
+    thousand_checks = seconds(lambda: [network.ensure_ready(Cancel()) for _ in range(1000)])
+    print(f"{'Check before an action':28}{thousand_checks:8.3f} ms")
     for name, option in {"one connection": "", "a connection each": "-H 'Connection: close'"}.items():
         taken = curl(f"{option} '{url}/0?[1-{REQUESTS}]'")
         print(f"{'Request, ' + name:28}{taken / REQUESTS * 1e3:8.2f} ms")
@@ -101,7 +100,7 @@ def main() -> int:
         folder = Path(held.enter_context(tempfile.TemporaryDirectory()))
         ThreadingHTTPServer.request_queue_size = 128
         server = held.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        held.enter_context(Scope()).start(server.serve_forever)
         held.callback(server.shutdown)
         engine = held.enter_context(closing(Engine()))
         images.ensure(engine, None, print)

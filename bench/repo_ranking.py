@@ -17,7 +17,7 @@ PARTS = {"tuning": slice(0, None, 2), "held-out": slice(1, None, 2)}
 
 
 def rank(workspace: Path, cache: Path, path: str, task: str) -> int:
-    """Where the model finds `path` in the map, counting from 1."""
+    """Return the position of `path` among the files in the task's briefing, counting from 1."""
     with closing(RepoContext(workspace, cache)) as repo_context:
         files = re.findall(r"(?m)^[^\s:]+", repo_context.briefing(task).partition("best first")[2])[1:]
     return files.index(path) + 1 if path in files else sys.maxsize

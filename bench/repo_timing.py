@@ -46,7 +46,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def first_call(workspace: Path, cache: Path) -> tuple[float, float]:
-    """The wait for the briefing, and for closing."""
+    """Return the seconds that a new `RepoContext` takes to give its briefing, and then to close."""
     started = time.perf_counter()
     repo_context = RepoContext(workspace, cache)
     briefing = repo_context.briefing(TASK)

@@ -24,11 +24,11 @@ from tests.workbench.setup.registries import Registry
 
 ROUNDS = 5
 SIZES = {"300 files": (3, 50), "20,000 files": (20, 500)}
-"""Packages, and modules in each. pip adds bytecode for every module."""
+"""Each size is a number of packages, and of modules in each. pip adds a bytecode file for every module."""
 
 
 def run(astra: Astra, setup: str) -> tuple[float, float]:
-    """Seconds to the first model call, and to the exit of a run with one action and its submission."""
+    """Run one action and submit. Returns the seconds to the first model call, and to the exit."""
     probe = "test -d .venv/lib/*/site-packages/package0" if setup == "auto" else "true"
     model, began = Model([act(probe), act(work.SUBMIT)]), time.monotonic()
     finished = astra.run(model, model, flags=["--setup", setup])

@@ -44,7 +44,7 @@ def timed(label: str, work: Callable[[], object], runs: int = 1, prepare: Callab
 
 
 def populate(folder: Path, files: int) -> None:
-    """Twenty files of about 2 kB in each folder, three levels down."""
+    """Create files of about 2 kB, twenty to a folder, three levels down."""
     generator = random.Random(0)
     for number in range(files):
         parent = f"{folder}/p{number // 8000}/m{number // 400 % 20}/d{number // 20 % 20}"
@@ -56,7 +56,7 @@ def populate(folder: Path, files: int) -> None:
 
 @contextmanager
 def streaming() -> Iterator[None]:
-    """A thread that holds the interpreter for 1 ms in every 10, as parsing and drawing a reply does."""
+    """Run a thread that holds the interpreter for 1 ms in every 10, as parsing and drawing a reply does."""
     done = threading.Event()
 
     def stream() -> None:
@@ -125,7 +125,7 @@ def measure_store() -> None:
 
 if __name__ == "__main__":
     for count in arguments.sizes(__doc__, 500, 20_000, 200_000):
-        # A process for each size, so that peak memory is its own.
+        # Each size runs in a process of its own, so that its peak memory is measured separately.
         process = multiprocessing.Process(target=measure, args=[count])
         process.start()
         process.join()

@@ -51,7 +51,7 @@ def until_shown(terminal: Terminal, key: str) -> float:
 
 
 def keys(terminal: Terminal) -> list[float]:
-    """Each is a letter that is nowhere else on the screen. The pauses vary, so as not to keep step with the frames."""
+    """Time keys that are nowhere else on the screen. The pauses vary, so as not to keep step with the frames."""
     times = []
     for number in range(KEYS):
         times.append(until_shown(terminal, chr(0x100 + number)))
@@ -78,6 +78,7 @@ def long_session(folder: Path) -> list[float]:
 
 
 def during(folder: Path, reply: Line, sign: str, *words: str) -> list[float]:
+    """Time keys while `reply` is being handled, starting once the text `sign` shows."""
     with running(folder, "--timeout", "0", *words, script=(reply,)) as terminal:
         terminal.expect("Ask a question")
         terminal.type("Go\r")

@@ -1,4 +1,4 @@
-"""The services that the user has set up, for commands that are about a service rather than a model."""
+"""Finds the services that the user has set up, for commands such as `astra auth` that need no model."""
 
 import os
 
@@ -11,7 +11,7 @@ from astra.models.providers import GATEWAY, JEV, PROVIDERS, find_provider
 
 
 def find(name: str) -> Endpoint:
-    """A provider by name, Jev, or a gateway by address. The key is not looked up."""
+    """Return the service for a provider's name, `jev` or a gateway's address, without loading its key."""
     if "://" in name:
         return Endpoint("", normalise(name))
     if name.strip().lower() == GATEWAY.name:
@@ -26,7 +26,7 @@ def find(name: str) -> Endpoint:
 
 
 def in_use() -> list[Endpoint]:
-    """Each service that has a key or is the saved choice. The keys are not looked up."""
+    """List each service that has a key or is the user's saved choice, without loading any key."""
     chosen = find_provider(str(os.environ.get("ASTRA_MODEL") or read_config().get("model")).partition("/")[0])
     providers = [
         provider
@@ -40,19 +40,22 @@ def in_use() -> list[Endpoint]:
 
 
 def key_source(service: Endpoint) -> str | None:
-    """Where the service's key would come from, in words."""
+    """Name the environment variable, file or keychain that the service's key would come from."""
     return _key_variable(service) or keys.location(service.base_url)
 
 
 def with_key(service: Endpoint) -> Endpoint:
-    """The service with its key."""
+    """Return a copy of the service with its key loaded. This may open the keychain."""
     variable = _key_variable(service)
     key = os.environ[variable] if variable else keys.load(service.base_url)
     return Endpoint(service.model, service.base_url, keys.clean(key or "") or None, service.provider)
 
 
 def _key_variable(service: Endpoint) -> str | None:
-    """The gateway variable belongs to the gateway in use, not to another one that has a stored key."""
+    """Name the environment variable that holds this service's key, if it is set.
+
+    The gateway variable belongs to the gateway in use, so it never overrides another gateway's stored key.
+    """
     if service.gateway and service.gateway != _current_gateway() and keys.location(service.gateway):
         return None
     return service.provider.key_variable if os.environ.get(service.provider.key_variable, "").strip() else None

@@ -1,4 +1,4 @@
-"""Base URLs, in the one spelling that keys are filed under."""
+"""Checks and normalises base URLs. Keys are stored by URL, so each address must have one spelling."""
 
 import ipaddress
 import os
@@ -10,7 +10,7 @@ from astra.models.providers import Provider
 
 
 def normalise(url: str) -> str:
-    """The message for a bad address leaves the address out, since it may hold a password."""
+    """Return the URL's one spelling. An error never quotes the URL, since it may hold a password."""
     try:
         parts = urlsplit(url.strip())
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -32,7 +32,7 @@ def is_loopback(url: str) -> bool:
 
 
 def address_of(provider: Provider) -> str:
-    """Where the provider is: at its own address, unless the user has moved it."""
+    """Return the provider's base URL: from the config file, else its SDK's variable, else the default."""
     if url := config_table("provider_urls").get(provider.name):
         return normalise(url)
     if url := os.environ.get(provider.url_variable):
@@ -42,6 +42,7 @@ def address_of(provider: Provider) -> str:
 
 
 def config_table(name: str) -> dict[str, str]:
+    """Read a table of strings from the config file. A missing table is empty."""
     table = read_config().get(name) or {}
     if not isinstance(table, dict) or not all(isinstance(value, str) for value in table.values()):
         raise UsageError(f'"{name}" in {config_path()} must be an object whose values are strings.')

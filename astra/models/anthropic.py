@@ -1,4 +1,4 @@
-"""Anthropic's Messages API. Its OpenAI-compatible one caches no prompts."""
+"""Anthropic's native Messages API, which astra uses because the OpenAI-compatible one caches no prompts."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -68,7 +68,7 @@ class Messages(WireFormat):
         )
 
     def provider_state(self) -> dict[str, Any] | None:
-        """Signed thinking must come back in its place among the other blocks."""
+        """Return the reply's blocks in order, since Anthropic wants signed thinking sent back in its original place."""
         if not any("thinking" in kind for kind in self._block_types.values()):
             return None
         blocks: list[dict[str, Any]] = []
@@ -99,6 +99,7 @@ class Messages(WireFormat):
 
 
 def _content(message: WireMessage) -> str | list[Any]:
+    """Build a message's content. A reply's stored blocks keep their order, and its other tool calls follow."""
     if message.role == "tool":
         return [
             {"type": "tool_result", "tool_use_id": call_id, "content": text} for call_id, text in message.tool_results()

@@ -1,4 +1,4 @@
-"""What the loop needs from a model."""
+"""The interface through which the agent's loop calls a model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,13 +12,13 @@ from astra.messages import Message, Reply, Usage
 class Model(Protocol):
     @property
     def name(self) -> str:
-        """What to pass as `-m` to get this model again."""
+        """The value to pass as `-m` to get this model again."""
 
     def complete(self, messages: Sequence[Message], emit: Emit, cancel: Cancel) -> Reply:
-        """Ask for the next reply, retrying what is worth it. Raises a `Stop`: the failure, or `cancel.reason`."""
+        """Ask for the next reply, retrying temporary failures. Raises a `Stop`: the failure, or `cancel.reason`."""
 
     def context_window(self) -> int | None:
-        """The most tokens that a call can hold, if known. Ask after the first reply: before it, this may take 0.2 s."""
+        """Return the most tokens that a call can hold, if known. Before the first reply, this may take 0.2 s."""
 
     def close(self) -> None: ...
 

@@ -1,4 +1,4 @@
-"""Asking a service about itself: its models, their windows, and whether it takes a key."""
+"""Asks a service which models it has, how large their context windows are, and whether it accepts a key."""
 
 from collections.abc import Mapping
 from contextlib import closing, suppress
@@ -20,12 +20,12 @@ _WINDOW_FIELDS = ("context_length", "context_window", "max_context_length", "max
 @dataclass(frozen=True)
 class ListedModel:
     name: str
-    """What to pass as `-m`."""
+    """The value to pass as `-m`."""
     base_url: str | None
-    """Set for a gateway's model."""
+    """The gateway's address, or None for a provider that astra knows by name."""
     input_price: float | None
     output_price: float | None
-    """USD per million tokens, for a short prompt."""
+    """Both prices are in USD per million tokens, at the rate for a short prompt."""
     context_window: int | None
 
 
@@ -47,9 +47,9 @@ def list_models(service: Endpoint, prices: Mapping[str, Price] | None = None) ->
 
 
 def check_key(endpoint: Endpoint) -> bool:
-    """True if the service takes the key, and False if it answers but has no free way to tell. Spends no tokens.
+    """Return True if the service accepts the key, and False if it has no free way to tell. Spends no tokens.
 
-    Raises `BadKeyError` if the key is refused, and another `ModelError` if the service is out of reach.
+    Raises `BadKeyError` if the key is refused, and another `ModelError` if the service cannot be reached.
     """
     url = endpoint.base_url + endpoint.provider.key_check_path
     try:
@@ -63,12 +63,12 @@ def check_key(endpoint: Endpoint) -> bool:
     if endpoint.gateway and endpoint.key:
         with suppress(ErrorResponse):
             _fetch(replace(endpoint, key=None), url, Cancel())
-            return False  # It answers anyone, so its answer said nothing about the key.
+            return False  # The gateway also answers without a key, so the key is untested.
     return answered
 
 
 def served_window(endpoint: Endpoint, cancel: Cancel) -> int | None:
-    """The window that a local server was started with, which is often far less than the model could take."""
+    """Ask a local server for the context window that it was started with, often far below the model's own."""
     root = endpoint.base_url.removesuffix("/v1")
     with suppress(ModelError, ErrorResponse):
         if endpoint.provider.name == "llamacpp":
@@ -80,7 +80,7 @@ def served_window(endpoint: Endpoint, cancel: Cancel) -> int | None:
 
 
 def served_models(service: Endpoint) -> dict[str, Any]:
-    """What the service says of each model, by name."""
+    """Fetch the service's description of each of its models, keyed by the model's name."""
     query = "?limit=1000" if service.provider.api == "messages" else ""
     try:
         body = _fetch(service, f"{service.base_url}/models{query}", Cancel())
@@ -107,6 +107,7 @@ def _window(entry: Any) -> int | None:
 
 
 def _price_per_million(per_token: float | None, pricing: Pricing, thousand_tokens: Usage) -> float | None:
+    """Use the price that the service states, or else estimate it from the cost of a thousand tokens."""
     if per_token is not None:
         return round(per_token * 1e6, 6)
     cost = pricing.estimate(thousand_tokens)

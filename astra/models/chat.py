@@ -27,7 +27,7 @@ class ChatCompletions(WireFormat):
         return offer | {"messages": list(_messages(history, provider))}
 
     def feed(self, event: Any) -> None:
-        # Some services repeat a running count on every chunk, so the last one stands.
+        # Some services repeat a running count on every chunk, so only the last one is kept.
         self._usage = get(dict, event, "usage") or get(dict, event, "x_groq", "usage") or self._usage
         choice = at(event, "choices", 0)
         delta = get(dict, choice, "delta") or get(dict, choice, "message")
@@ -41,7 +41,7 @@ class ChatCompletions(WireFormat):
             self._read_call(piece, position)
         self.finish_reason = get(str, choice, "finish_reason") or self.finish_reason
         if not self.finish_reason and get(dict, choice, "message") and not at(choice, "delta"):
-            self.finish_reason = "stop"  # A whole response that parses was not broken off.
+            self.finish_reason = "stop"  # An unstreamed response that parses is complete.
 
     def usage(self) -> Usage:
         usage = self._usage
@@ -81,7 +81,7 @@ class ChatCompletions(WireFormat):
             self.add_text(get(str, part, "text"))
 
     def _read_detail(self, detail: dict[str, Any]) -> None:
-        """OpenRouter streams signed reasoning in pieces, and wants it back whole."""
+        """Join the pieces of signed reasoning that OpenRouter streams, since it wants them sent back whole."""
         if detail.get("type") != "reasoning.text":
             self._details.append({key: value for key, value in detail.items() if key != "text"})
             return
@@ -119,6 +119,7 @@ def _messages(history: Iterable[WireMessage], provider: Provider) -> Iterator[di
 
 
 def _assistant_with_calls(message: WireMessage, provider: Provider) -> dict[str, Any]:
+    """Build an assistant message that has tool calls, with the reasoning and signatures that came with them."""
     placeholder = (
         message.from_other_model
         and provider.placeholder_signature

@@ -1,4 +1,4 @@
-"""The one client for every service: it asks, reads the stream, and retries what is worth retrying."""
+"""The client for every service. It sends a request, reads the streamed reply and retries temporary failures."""
 
 import logging
 import random
@@ -35,7 +35,7 @@ def connect(
     prices: Mapping[str, Price] | None = None,
     timeouts: Timeouts | None = None,
 ) -> Model:
-    """Get ready to call the model. Nothing is sent yet."""
+    """Create a client for the model, without sending anything."""
     return Client(endpoint, protocol == "tools", max_tokens, Pricing(endpoint, prices), timeouts or Timeouts())
 
 
@@ -87,7 +87,7 @@ class Client:
         self._transport.close()
 
     def _check_fits_window(self, size: int, cancel: Cancel) -> None:
-        """The server would drop the task and answer anyway, so the conversation's size has to be judged here."""
+        """Raise if `size` bytes would overflow the window. The server would silently drop the task and still answer."""
         if (window := self.context_window(cancel)) and size > window * _BYTES_PER_TOKEN:
             raise ContextWindowError(
                 f"The conversation is too long for the {window:,} tokens that {self.name} is served with. "
@@ -95,7 +95,7 @@ class Client:
             )
 
     def _retry_delay(self, error: Stop, retry_after: float | None, failures: int) -> float:
-        """How long to wait before the next attempt. Raises if there should be none."""
+        """Return the seconds to wait before the next attempt, or raise the error if it should not be retried."""
         if not isinstance(error, ServerError | RateLimitError):
             raise error
         if isinstance(error, Unreachable) and not self._has_answered and failures:
@@ -109,6 +109,7 @@ class Client:
         return retry_after
 
     def _attempt(self, body: bytes, emit: Emit, cancel: Cancel) -> Reply:
+        """Send one request. If it fails, emit the tokens that it was billed for before raising."""
         wire = self._wire(emit)
         url = self._endpoint.base_url + wire.path
         try:

@@ -1,4 +1,4 @@
-"""From what the user asked for to one model, one address and the key that belongs there."""
+"""Resolves the user's options to an endpoint: one model, its address and the key for that address."""
 
 import os
 from dataclasses import dataclass, field, replace
@@ -14,27 +14,29 @@ from astra.models.providers import GATEWAY, PROVIDERS, Provider, find_provider
 @dataclass(frozen=True)
 class Endpoint:
     model: str
-    """The name that the service knows. Empty where only the service matters, as when listing its models."""
+    """The model's name at the service. It is empty where only the service matters, as when listing models."""
     base_url: str
     key: str | None = field(default=None, repr=False)
     provider: Provider = GATEWAY
 
     @property
     def name(self) -> str:
-        """What to pass as `-m` to get this model again."""
+        """The value to pass as `-m` to get this model again."""
         return self.model if self.provider is GATEWAY else f"{self.provider.name}/{self.model}"
 
     @property
     def gateway(self) -> str | None:
-        """What to pass as `--base-url` to get this model again."""
+        """The value to pass as `--base-url`, or None for a provider that astra knows by name."""
         return self.base_url if self.provider is GATEWAY else None
 
     @property
     def title(self) -> str:
+        """The service's name in messages to the user."""
         return self.gateway or self.provider.title
 
     @property
     def lacks_key(self) -> bool:
+        """Whether a key is needed but missing. Local servers need none."""
         return not (self.key or self.provider.local or (self.gateway and is_loopback(self.base_url)))
 
     @property
@@ -43,7 +45,7 @@ class Endpoint:
 
 
 class NoModelError(UsageError):
-    """Nothing says which model to use. `service` is set if it is clear where the model would be."""
+    """No option or setting names a model. `service` is set if the service is known all the same."""
 
     def __init__(self, message: str, service: Endpoint | None = None) -> None:
         super().__init__(message)
@@ -85,14 +87,14 @@ def resolve(
 
 
 def provider_endpoint(provider: Provider, url: str | None = None, api_key: str | None = None) -> Endpoint:
-    """A provider, or the gateway at `url`, with its key if there is one and no model yet."""
+    """Return an endpoint with no model for a provider, or for the gateway at `url`, with its key if it has one."""
     url = url or address_of(provider)
     key = keys.clean(api_key or "") or keys.clean(os.environ.get(provider.key_variable, ""))
     return Endpoint("", url, key or keys.clean(keys.load(url) or "") or None, provider)
 
 
 def has_key(provider: Provider) -> bool:
-    """Answers without opening the keychain."""
+    """Return whether the provider has a key, without opening the keychain."""
     return bool(os.environ.get(provider.key_variable, "").strip() or keys.location(address_of(provider)))
 
 
@@ -102,11 +104,15 @@ def saved_gateway() -> str | None:
 
 
 def _is_gateway_model(url: str, model: str) -> bool:
-    """Gateways have models called `anthropic/…` too. One is meant if it was named for this run, or saved with it."""
+    """Decide whether a name such as `anthropic/MODEL` means the gateway's model rather than the provider's.
+
+    It does if the gateway was named for this run, or if the model and the gateway were saved together.
+    """
     return bool(os.environ.get("ASTRA_BASE_URL")) or url != saved_gateway() or model == read_config().get("model")
 
 
 def _sole_provider(model: str, api_key: str | None) -> Provider:
+    """Return the only hosted provider that has a key, or raise an error that tells the user how to choose."""
     if api_key:
         raise NoModelError("Say whose key --api-key is: pass -m PROVIDER/MODEL, or --base-url URL for a gateway.")
     found = [provider for provider in PROVIDERS.values() if not provider.local and has_key(provider)]

@@ -1,4 +1,4 @@
-"""Telling a service's failures apart: by code and wording first, since statuses are used loosely."""
+"""Classifies a service's errors. Their codes and wording come first, since services use HTTP statuses loosely."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _CONTEXT_OVERFLOW = (
     r"|input token count.{0,40}exceeds|reduce the length of the messages|too large for model with"
     r"|longer than the context length|request[ _]too[ _]large"
 )
-# "Billing" or "quota" alone proves nothing: limits that lift within a minute use those words too.
+# "Billing" or "quota" alone proves nothing: per-minute rate limits use those words too.
 _QUOTA_SPENT = (
     r"insufficient_quota|credit.balance|spend_limit|usage_limit_exceeded|usage limits|billing_error"
     r"|per ?day|per-day|budget_exceeded"
@@ -30,12 +30,12 @@ _RATE_LIMITED = r"rate_limit|slow_down|resource_exhausted"
 
 
 class Unreachable(ServerError):
-    """No connection was made."""
+    """No connection to the service could be made."""
 
 
 @dataclass(eq=False, repr=False)
 class ErrorResponse(Exception):
-    """An error as the service sent it. One that came inside a stream has the status 200."""
+    """An error as the service sent it. An error that came inside a stream has the status 200."""
 
     status: int
     body: str
@@ -46,13 +46,14 @@ class ErrorResponse(Exception):
 
     @cached_property
     def detail(self) -> Any:
+        """The error object from the body, wherever the service put it, or else the body itself."""
         body = parse(self.body)
         body = at(body, 0) or body
         return at(body, "error") or at(body, "x_groq", "error") or body or self.body
 
     @property
     def retry_after(self) -> float | None:
-        """How long the service asks us to wait, in seconds."""
+        """The seconds that the service asks the client to wait, if it says."""
         if (milliseconds := number(self.headers.get("retry-after-ms"))) is not None:
             return milliseconds / 1000
         after = self.headers.get("retry-after", "")
@@ -64,6 +65,7 @@ class ErrorResponse(Exception):
         return number(next(filter(None, delays), "").removesuffix("s"))
 
     def to_error(self, endpoint: Endpoint) -> Stop:
+        """Convert the response to astra's own error, whose message names the cause and the remedy."""
         status = (count(self.detail, "code") if self.status == 200 else 0) or self.status
         message = at(self.detail, "message") or at(self.detail, "detail") or self.detail or "no reason given"
         reason = quote(message if isinstance(message, str) else json.dumps(message), endpoint)
@@ -90,8 +92,8 @@ class ErrorResponse(Exception):
 
 
 def quote(text: str, endpoint: Endpoint) -> str:
-    """A service's words as one short sentence that is safe to show and store, without the key or a part of it."""
-    if endpoint.key and len(endpoint.key) > 3:  # Shorter ones are placeholders, and would match ordinary words.
+    """Shorten a service's message to one line that is safe to show and store, masking the key and any part of it."""
+    if endpoint.key and len(endpoint.key) > 3:  # Shorter keys are placeholders, and would match ordinary words.
         text = text.replace(endpoint.key, "***")
     words = ["[key]" if "***" in word else word for word in text[:2000].split()]
     line = " ".join(words)

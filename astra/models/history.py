@@ -1,6 +1,7 @@
-"""The conversation as one model should see it, whichever models and protocols wrote it.
+"""Converts a session's messages for one model and protocol, whichever models and protocols wrote them.
 
-A turn depends only on the messages up to it, so each request begins with the one before and prompt caches hit.
+A converted message depends only on the messages up to it. Each request therefore starts with the previous request's
+messages, which lets the service's prompt cache hit.
 """
 
 import re
@@ -12,25 +13,33 @@ from astra.messages import Message, ToolCall
 from astra.models.lenient_json import get, parse
 
 EMPTY = "(empty)"
-"""Services refuse a message with no content."""
+"""This replaces blank content, because services refuse a message that has none."""
 _NOT_RUN = "No separate result: see the answer to the first call."
 
 
 @dataclass(frozen=True)
 class WireMessage:
+    """A message that is ready to be sent, in a form that both wire formats can encode."""
+
     role: Literal["system", "user", "assistant", "tool"]
     text: str
-    """Never blank, except beside calls."""
+    """The text is never blank, except in an assistant message that has tool calls."""
     calls: Sequence[ToolCall] = ()
-    """What an assistant turn asks for, or a tool turn answers."""
+    """The tool calls that an assistant message makes, or that a tool message answers."""
     provider_state: dict[str, Any] = field(default_factory=dict)
+    """The reasoning and signatures that the service wants sent back with its own tool calls."""
     from_other_model: bool = False
 
     def tool_results(self) -> list[tuple[str, str]]:
+        """Pair each call's id with its result. The first call gets the text, and the others a pointer to it."""
         return [(call.id, _NOT_RUN if index else self.text) for index, call in enumerate(self.calls)]
 
 
 def wire_messages(messages: Sequence[Message], model: str, tools: bool) -> Iterator[WireMessage]:
+    """Convert the messages for `model`. Every tool call gets a result, or without `tools` becomes a fenced block.
+
+    Another model's calls get new ids of nine digits, a form that every service accepts.
+    """
     unanswered: Sequence[ToolCall] = ()
     for position, message in enumerate(message for message in messages if message.role != "exit"):
         text = message.content if message.content and not message.content.isspace() else ""
@@ -58,7 +67,7 @@ def wire_messages(messages: Sequence[Message], model: str, tools: bool) -> Itera
 
 
 def _portable(call: ToolCall, call_id: str) -> ToolCall:
-    """Every service takes nine digits as an id. Several refuse a history with a bad name or malformed arguments."""
+    """Copy a call with this id, replacing a bad name or malformed arguments, which several services refuse."""
     name = call.name if re.fullmatch(r"[\w-]{1,64}", call.name, re.ASCII) else "unknown"
     arguments = call.arguments if isinstance(parse(call.arguments), dict) else "{}"
     return call.model_copy(update={"id": call_id, "name": name, "arguments": arguments})

@@ -1,7 +1,7 @@
-"""Stored keys, each filed under the one address that it may be sent to.
+"""Stores API keys, each under the one address that it may be sent to.
 
-The config file lists the addresses even when the keychain holds the keys, so that a run which needs no stored key
-never waits for the keychain.
+The config file lists the addresses even when the keychain holds the keys, so that a run which needs no stored key never
+waits for the keychain.
 """
 
 from contextlib import suppress
@@ -14,7 +14,7 @@ _IN_KEYCHAIN = "(in the keychain)"
 
 
 def clean(key: str) -> str:
-    """Drop the white space that comes with pasting, and refuse what cannot go into a header."""
+    """Strip the white space that comes with pasting, and refuse a key that cannot go into an HTTP header."""
     key = key.strip().removeprefix("\ufeff")
     if not (key.isascii() and key.isprintable()) or " " in key:
         raise UsageError("The API key holds a space or a character that no key has. Copy it again.")
@@ -22,11 +22,12 @@ def clean(key: str) -> str:
 
 
 def addresses() -> list[str]:
+    """List the addresses that have a stored key."""
     return list(config_table("api_keys"))
 
 
 def location(address: str) -> str | None:
-    """Where the key for `address` is kept, in words."""
+    """Describe where the key for `address` is stored, for a message to the user. Returns None if there is no key."""
     entry = config_table("api_keys").get(address)
     return entry and ("the keychain" if entry == _IN_KEYCHAIN else str(config_path()))
 

@@ -1,4 +1,4 @@
-"""Reading JSON from a service that may send anything."""
+"""Reads JSON of any shape without raising, since a service may send anything."""
 
 import json
 import math
@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 def parse(text: str) -> Any:
-    """The value, or None if the text is not JSON."""
+    """Return the parsed value, or None if the text is not JSON."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
@@ -20,6 +20,7 @@ def encode(value: object) -> bytes:
 
 
 def at(value: Any, *path: str | int) -> Any:
+    """Follow a path of keys and indexes into the value. Returns None if any step is missing."""
     for step in path:
         try:
             value = None if isinstance(value, str) else value[step]
@@ -29,13 +30,13 @@ def at(value: Any, *path: str | int) -> Any:
 
 
 def get(kind: type[T], value: Any, *path: str | int) -> T:
-    """What lies at `path` if it is of that kind, and otherwise the kind's empty value."""
+    """Return the value at `path` if it has the type `kind`, and otherwise that type's empty value."""
     found = at(value, *path)
     return found if isinstance(found, kind) else kind()
 
 
 def number(value: Any, *path: str | int) -> float | None:
-    """A sane amount, which some services send as a string."""
+    """Return the number at `path`, which may be a string. Returns None if it is missing, negative or absurdly large."""
     found = at(value, *path)
     try:
         amount = math.nan if isinstance(found, bool) else float(found)
@@ -45,9 +46,10 @@ def number(value: Any, *path: str | int) -> float | None:
 
 
 def count(value: Any, *path: str | int) -> int:
+    """Return the whole number at `path`, or 0 if there is no valid one."""
     return int(number(value, *path) or 0)
 
 
 def fix_surrogates(text: str) -> str:
-    """Join the surrogate pairs that a stream split, and replace the halves that are left."""
+    """Join the surrogate pairs that a stream split, and replace any unpaired half."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

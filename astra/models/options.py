@@ -1,4 +1,4 @@
-"""The optional parts of a request, which bend to what a service turns out to accept."""
+"""The optional fields of a request, which are adjusted when a service rejects one."""
 
 from typing import Any
 
@@ -12,7 +12,11 @@ _OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "
 
 
 class Options:
-    """No cap is sent unless the user or the service wants one: servers count it against the window and the quota."""
+    """The request's fields other than the conversation.
+
+    No token limit is sent unless the user or the service asks for one, because servers count the limit against the
+    context window and the quota.
+    """
 
     def __init__(self, endpoint: Endpoint, max_tokens: int | None, tools: bool) -> None:
         provider = endpoint.provider
@@ -25,11 +29,14 @@ class Options:
         if provider.api == "chat" and provider.ask_for_usage:
             self.fields["stream_options"] = {"include_usage": True}
         if endpoint.model.startswith(provider.cache_on_request):
-            # At the top level it follows the end of the conversation, so no message ever has to change.
+            # As a top-level field, this caches up to the latest message, so no earlier message has to change.
             self.fields["cache_control"] = {"type": "ephemeral"}
 
     def adapt(self, rejection: ErrorResponse, emit: Emit) -> bool:
-        """Change what the refusal names, and say whether to ask again. No change is ever undone, so this ends."""
+        """Change the field that the service rejected, and return whether to retry.
+
+        No change is ever undone, so the retries cannot go on for ever.
+        """
         if rejection.status not in (400, 422):
             return False
         if rejection.mentions("max_tokens|max_completion_tokens") and self._adapt_max_tokens(rejection):
@@ -47,6 +54,7 @@ class Options:
         return False
 
     def _adapt_max_tokens(self, rejection: ErrorResponse) -> bool:
+        """Add, halve or rename the token limit, as the error suggests. Returns False if nothing is left to try."""
         limit = self.fields.get(self._max_tokens_field)
         if limit is None:
             self._max_tokens_field = (

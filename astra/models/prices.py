@@ -1,7 +1,8 @@
-"""What a call cost: as reported, else by the user's table, else by genai-prices, else unknown."""
+"""Works out a call's cost. The service's own figure comes first, then the user's price table, then genai-prices."""
 
 import threading
 from collections.abc import Mapping
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated
@@ -43,7 +44,7 @@ class Price(BaseModel):
 
 
 def read_prices() -> dict[str, Price]:
-    """The config file's table, for commands that have no other settings."""
+    """Read the user's price table from the config file."""
     try:
         return TypeAdapter(dict[str, Price]).validate_python(read_config().get("prices") or {})
     except ValidationError as error:
@@ -53,22 +54,22 @@ def read_prices() -> dict[str, Price]:
 
 
 class Pricing:
-    """The price and window of one model."""
+    """Looks up the price and the context window of one model."""
 
     def __init__(self, endpoint: Endpoint, prices: Mapping[str, Price] | None = None) -> None:
         table = {name.lower(): price for name, price in (prices or {}).items()}
         self._endpoint = endpoint
         self._configured = table.get(endpoint.name.lower()) or table.get(endpoint.model.lower())
-        self._needs_warm_up = not (self._configured or endpoint.provider.local or endpoint.provider.reports_cost)
+        self._needs_list = not (self._configured or endpoint.provider.local or endpoint.provider.reports_cost)
+        self._loading: Future[PriceCalculation | None] | None = None
 
     def warm_up(self) -> None:
-        """Load the price list in the background, if it may be needed. Call this when about to wait for the model."""
-        if self._needs_warm_up:
-            self._needs_warm_up = False
-            background(_look_up, self._endpoint, Usage())
+        """Start loading the price list, if it may be needed. Call this just before waiting for the model."""
+        if self._needs_list and not self._loading:
+            self._loading = background(_look_up, self._endpoint, Usage())
 
     def with_cost(self, usage: Usage) -> Usage:
-        """No tokens means that the service gave no count, so the cost is unknown rather than nothing."""
+        """Add an estimated cost if the service reported none. Without token counts, the cost stays unknown."""
         if usage.cost is not None or not (usage.prompt_tokens or usage.completion_tokens):
             return usage
         cost = self.estimate(usage)
@@ -87,8 +88,8 @@ class Pricing:
 
     @cached_property
     def _listing(self) -> "PriceCalculation | None":
-        """Finding that a model is not listed means trying every name, which is too slow for each step."""
-        return _look_up(self._endpoint, Usage())
+        """The model's entry in the price list. It is cached, since finding that there is none is slow."""
+        return self._loading.result() if self._loading else _look_up(self._endpoint, Usage())
 
 
 def _look_up(endpoint: Endpoint, usage: Usage) -> "PriceCalculation | None":
@@ -110,7 +111,10 @@ def _look_up(endpoint: Endpoint, usage: Usage) -> "PriceCalculation | None":
 
 
 def _candidates(endpoint: Endpoint) -> list[tuple[str, str | None]]:
-    """Where to look. A gateway's `maker/model` is spelt as OpenRouter spells it, or else known by its last part."""
+    """List the model names and provider ids to try in genai-prices.
+
+    A gateway's `maker/model` is tried as an OpenRouter name first, and then by its last part alone.
+    """
     if not endpoint.gateway:
         return [(endpoint.model, endpoint.provider.pricing_id)]
     maker, _, model = endpoint.model.rpartition("/")

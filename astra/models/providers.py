@@ -1,4 +1,4 @@
-"""The services that astra knows by name. All that sets one apart from another is data here."""
+"""The services that astra knows by name. Their differences are described here as data."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -12,25 +12,26 @@ class Provider:
     key_variable: str
     default_model: str = ""
     url_variable: str = ""
-    """Where its own SDK is told of another address. The key variable then belongs to that address."""
+    """The variable in which the provider's own SDK takes another base URL. The key then goes to that URL."""
     local: bool = False
-    """Runs on the user's own hardware, so it needs no key and has no list price."""
+    """Whether it runs on the user's own hardware, and so needs no key and has no list price."""
     api: Literal["chat", "messages"] = "chat"
     max_tokens_field: str = "max_tokens"
     ask_for_usage: bool = True
+    """Whether the request must ask for token counts to be included in the stream."""
     reports_cost: bool = False
     pricing_id: str | None = None
-    """Its id in genai-prices."""
+    """The provider's id in genai-prices."""
     key_check_path: str = "/models"
-    """Something free that needs a key. Some providers list their models to anyone."""
+    """A path that costs nothing and needs a valid key. Some providers list their models to anyone."""
     cache_on_request: tuple[str, ...] = ()
-    """Prefixes of the models that cache a prompt only when asked to."""
+    """The name prefixes of the models that cache a prompt only when the request asks for it."""
     placeholder_signature: str | None = None
-    """What stands in for the signature on a tool call that another model made."""
+    """The value to send as the signature of a tool call that another model made."""
     needs_reply_after_tool: bool = False
-    """Refuses a user message straight after a tool's result."""
+    """Whether the service refuses a user message that comes straight after a tool's result."""
     truncates_silently: bool = False
-    """Forgets old messages without a word when they do not fit."""
+    """Whether the service drops old messages, with no error, when the conversation does not fit."""
 
 
 GATEWAY = Provider("gateway", "the gateway", "", "ASTRA_GATEWAY_API_KEY")
@@ -108,5 +109,5 @@ PROVIDERS = {provider.name: provider for provider in _PROVIDERS}
 
 
 def find_provider(name: str) -> Provider | None:
-    """The provider that a user means, so `OpenAI` and `llama.cpp` are found too."""
+    """Find a provider by name, ignoring case and dots, so that `OpenAI` and `llama.cpp` match too."""
     return PROVIDERS.get(name.strip().lower().replace(".", ""))

@@ -1,4 +1,4 @@
-"""Reading one response, within deadlines that heartbeats cannot put off."""
+"""Reads one streamed response. Only real progress extends its deadline, and heartbeats do not."""
 
 import time
 from dataclasses import dataclass
@@ -12,19 +12,22 @@ from astra.models.wire import WireFormat
 
 @dataclass(frozen=True)
 class Timeouts:
-    """How long to put up with a service, in seconds."""
+    """The time limits and retry delays for calls to a model, in seconds."""
 
     stall: float = 600
-    """With no new text. Reasoning models, and local ones reading a long prompt, are silent for minutes."""
+    """The longest wait for new text. Reasoning models, and local ones with a long prompt, are silent for minutes."""
     attempt: float = 3600
+    """The longest time that reading one reply may take."""
     usage: float = 10
-    """For the token counts, once the reply is complete."""
+    """The longest wait for the token counts, once the reply is complete."""
     backoff: tuple[float, ...] = (0.5, 2, 5, 15, 30)
+    """The delay before each retry, which also sets how many retries there are."""
     longest_delay: float = 120
+    """If the service asks for a longer wait than this, the call fails instead."""
 
 
 def read_reply(response: Response, wire: WireFormat, timeouts: Timeouts) -> None:
-    """Feed `wire` server-sent events, or one whole JSON body. The content type is often wrong, so the text decides."""
+    """Feed `wire` server-sent events or one JSON body. The text decides which, as the content type is often wrong."""
     limit = time.monotonic() + timeouts.attempt
     lines = response.text()
     try:

@@ -1,6 +1,7 @@
-"""HTTP to one endpoint, which a `Cancel` or a deadline interrupts at once.
+"""Sends HTTP requests to one endpoint. A `Cancel` or a deadline interrupts a request at once.
 
-httpx cannot be woken while it waits, so each request runs on a thread of its own and the caller waits on a queue.
+httpx cannot be woken while it waits, so each request runs on a thread of its own. The caller waits on a queue, which
+receives the response's pieces and finally the thread's outcome.
 """
 
 import io
@@ -28,7 +29,7 @@ from astra.models.failures import ErrorResponse, Unreachable, quote
 _log = logging.getLogger(__name__)
 
 MAX_BYTES = 64 << 20
-"""A streamed token takes about 300 bytes, so this is well past the longest reply that any model can give."""
+"""The size limit of a response. At about 300 bytes for each streamed token, no model's reply comes near it."""
 
 
 class Transport:
@@ -41,7 +42,10 @@ class Transport:
     def request(
         self, url: str, body: bytes | None, cancel: Cancel, timeout: float, on_sent: Callable[[], None] = lambda: None
     ) -> Iterator["Response"]:
-        """POST `body`, or GET without one. Raises a `ErrorResponse` unless all is well. Leaving early hangs up."""
+        """POST `body`, or GET if it is None. `on_sent` is called once the request has been written.
+
+        Raises `ErrorResponse` for any status but 200. Leaving the block before the body ends closes the connection.
+        """
         cancel.check()
         try:
             connection = self._idle.pop()
@@ -76,7 +80,7 @@ class Transport:
 
 
 class Response(io.RawIOBase):
-    """A response as it arrives. The reader may move `deadline`."""
+    """A response whose body is read as it arrives. The reader may change `deadline` at any time."""
 
     status: int
     headers: httpx.Headers
@@ -93,6 +97,7 @@ class Response(io.RawIOBase):
         return io.TextIOWrapper(io.BufferedReader(self), "utf-8-sig", "replace")
 
     def next_item(self) -> Any:
+        """Wait for the next item from the request's thread. Raises its exception, a cancellation or a timeout."""
         try:
             if (wait := self.deadline - time.monotonic()) <= 0:
                 raise Empty
@@ -117,7 +122,7 @@ class Response(io.RawIOBase):
 
 
 class _Connection:
-    """A client that holds one connection, and knows its socket so that another thread can break it."""
+    """An httpx client with one connection. It keeps the socket, so that another thread can shut it down."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
@@ -130,7 +135,7 @@ class _Connection:
             self.client = httpx.Client(
                 headers=_headers(endpoint),
                 verify=httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-                trust_env=not is_loopback(endpoint.base_url),  # A proxy's loopback is not this machine's.
+                trust_env=not is_loopback(endpoint.base_url),  # A proxy cannot reach this machine's loopback.
                 follow_redirects=False,
                 timeout=httpx.Timeout(None, connect=15),
                 limits=httpx.Limits(keepalive_expiry=55),
@@ -141,7 +146,7 @@ class _Connection:
             ) from error
 
     def run(self, url: str, body: bytes | None, put: Callable[[object], None], on_sent: Callable[[], None]) -> None:
-        """Put the status and headers, and then each piece of the body."""
+        """Send the request, and pass `put` the status and headers, followed by each piece of the body."""
 
         def trace(event: str, info: dict[str, Any]) -> None:
             if event.endswith(("connect_tcp.complete", "start_tls.complete")):
@@ -171,7 +176,7 @@ class _Connection:
                 self.client.close()
 
     def hang_up(self) -> None:
-        """Closing the connection is what tells a server to stop generating, and billing."""
+        """Close the connection from any thread. This is what makes a server stop generating and billing."""
         self._abandoned = True
         self._shut_down_socket()
         if not self._running:  # Otherwise `run` closes it, as soon as it has woken.
@@ -180,7 +185,7 @@ class _Connection:
     def _shut_down_socket(self) -> None:
         if self._socket:
             with suppress(OSError):
-                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)  # Beneath TLS, which is not thread-safe.
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)  # This bypasses TLS, which is not thread-safe.
 
     def _translate(self, error: Exception) -> ModelError:
         cause = quote(str(error) or type(error).__name__, self._endpoint)

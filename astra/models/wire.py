@@ -1,4 +1,4 @@
-"""What the two wire formats share: the request's options, and a reply in the making."""
+"""The base class of the two wire formats, which collects a reply from its streamed pieces."""
 
 import secrets
 from abc import ABC, abstractmethod
@@ -26,6 +26,8 @@ TOOL_SCHEMA = {
 
 @dataclass
 class PartialCall:
+    """A tool call whose arguments are still arriving in pieces."""
+
     id: str = ""
     name: str = ""
     arguments: list[str] = field(default_factory=list)
@@ -38,13 +40,13 @@ class PartialCall:
 
 
 class WireFormat(ABC):
-    """One attempt in one format: `body` writes the request, and `feed` reads each event or a whole response."""
+    """Encodes a request and decodes its reply. Each attempt uses a new instance."""
 
     path: ClassVar[str]
 
     def __init__(self, emit: Emit) -> None:
         self.size = 0
-        """Characters so far. Heartbeats do not add to it, so it is the measure of progress."""
+        """The number of characters received. Heartbeats do not add to it, so it measures progress."""
         self.finish_reason = ""
         self.done = False
         self.calls: dict[object, PartialCall] = {}
@@ -53,26 +55,29 @@ class WireFormat(ABC):
 
     @staticmethod
     @abstractmethod
-    def body(history: Iterable[WireMessage], provider: Provider, tools: bool) -> dict[str, Any]: ...
+    def body(history: Iterable[WireMessage], provider: Provider, tools: bool) -> dict[str, Any]:
+        """Build the request's conversation, and its tool definition if `tools` is set."""
 
     @abstractmethod
-    def feed(self, event: Any) -> None: ...
+    def feed(self, event: Any) -> None:
+        """Read one streamed event, or a whole response that was not streamed."""
 
     @abstractmethod
     def usage(self) -> Usage: ...
 
     @abstractmethod
     def provider_state(self) -> dict[str, Any] | None:
-        """What the service wants back along with its tool calls."""
+        """Return the reasoning and signatures that the service wants sent back with its tool calls."""
 
     def reply(self, model: str, usage: Usage) -> Reply:
         calls = tuple(call.to_tool_call() for call in self.calls.values())
-        # A filter stops a reply midway, just as the token limit does.
+        # A content filter stops a reply midway, just as the token limit does.
         cut_off = self.finish_reason.lower().startswith(("length", "max_tokens", "model_", "content_filter", "refusal"))
         text = fix_surrogates("".join(self._text))
         return Reply(text, model, usage, cut_off, calls, self.provider_state() if calls else None)
 
     def add_text(self, text: str, reasoning: bool = False) -> None:
+        """Emit a piece of the reply, and keep it unless it is reasoning."""
         if text:
             self.add_to_size(text)
             if not reasoning:
@@ -80,6 +85,7 @@ class WireFormat(ABC):
             self._emit(ReplyText(fix_surrogates(text), reasoning))
 
     def add_to_size(self, text: str) -> str:
+        """Count the text against the reply's size limit, and return it unchanged."""
         self.size += len(text)
         if self.size > MAX_CHARACTERS or len(self.calls) > MAX_PARTS:
             raise ModelError(

@@ -16,7 +16,7 @@ TASK = "Raise the limits."
 
 @dataclass(frozen=True)
 class RunSetup:
-    """What one run is given. All of it is new for that run, except the image."""
+    """The folders, model address and image of one run. All but the image are new for that run."""
 
     workspace: Path
     home: Path
@@ -25,7 +25,7 @@ class RunSetup:
 
     @property
     def label(self) -> str:
-        """astra puts this on all that it makes, and the peers are told to, so clean-up finds this run's alone."""
+        """The Docker label on all that this run creates, by which clean-up finds it. The peers are told to set it."""
         return f"astra.home={self.home}"
 
 
@@ -94,7 +94,7 @@ class Mini:
 
 
 class MiniOnRex(Mini):
-    """The same on SWE-ReX, which needs a network to reach its server in the container."""
+    """mini-swe-agent on SWE-ReX, which needs a network to reach its server in the container."""
 
     def command(self, setup: RunSetup) -> list[str]:
         # The default task prompt fails here: it names the operating system, which this environment does not supply.
@@ -107,7 +107,7 @@ class MiniOnRex(Mini):
 
 @contextmanager
 def loopback_network(engine: Engine) -> Iterator[str]:
-    """SWE-ReX publishes its port with no address, which means every interface unless the network says otherwise."""
+    """Create a Docker network that publishes ports on loopback only. SWE-ReX's would be on every interface."""
     name = f"astra-bench-{uuid.uuid4().hex[:8]}"
     network = engine.api.create_network(name, options={"com.docker.network.bridge.host_binding_ipv4": "127.0.0.1"})
     try:

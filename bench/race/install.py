@@ -14,7 +14,7 @@ IMAGE = "astra-bench:peers"
 
 
 def astra() -> Path:
-    """The `astra` command, from a wheel of the checkout as it is now."""
+    """Install a wheel of the current checkout, and return the path of its `astra` command."""
     folder = _environment("astra")
     with tempfile.TemporaryDirectory() as wheels:
         _pip(folder, "wheel", "--no-deps", "--wheel-dir", wheels, PROJECT)
@@ -31,7 +31,7 @@ def mini() -> Path:
 
 
 def image(base: str) -> str:
-    """`base` with SWE-ReX's server. The host fetches the wheels, so the build needs neither pip nor a network."""
+    """Build `base` plus SWE-ReX's server. The host fetches the wheels, so the build needs neither pip nor a network."""
     probe = "import platform, sys; print('%d.%d' % sys.version_info[:2], platform.machine())"
     python, machine = _run("docker", "run", "--rm", "--network=none", "--entrypoint=python3", base, "-c", probe).split()
     context = CACHE / f"image-{python}-{machine}"

@@ -1,4 +1,4 @@
-"""One run of one agent: measured from outside, checked, and cleared away before the next."""
+"""Runs one agent once, times it from outside, checks its work and cleans up after it."""
 
 import argparse
 import os
@@ -27,12 +27,12 @@ TIMEOUT = 180
 
 
 class TrialError(Exception):
-    """The run proves nothing about speed."""
+    """The run failed or skipped work, so its times do not count."""
 
 
 @contextmanager
 def exiting_on_failure(parser: argparse.ArgumentParser) -> Iterator[None]:
-    """Exit code 1 is kept for a goal that was missed."""
+    """Turn a failure into a message and exit code 2, since exit code 1 means that a goal was missed."""
     try:
         yield
     except TrialError as error:
@@ -46,14 +46,14 @@ def exiting_on_failure(parser: argparse.ArgumentParser) -> Iterator[None]:
 @dataclass(frozen=True)
 class Result:
     seconds: float
-    """From start to exit, less the model's thinking."""
+    """The time from start to exit, less the model's thinking."""
     waits: list[float]
-    """From each reply to the request that follows it."""
+    """The seconds from each reply to the request that follows it."""
     peak_bytes: int
 
 
 class Model:
-    """Thinks before each reply, and notes when it gave it."""
+    """A scripted model that pauses before each reply, and records when it answered."""
 
     def __init__(self, replies: Sequence[Line]) -> None:
         self._replies = replies
@@ -75,7 +75,7 @@ def run(
         folder = Path(name).resolve()
         setup, log = RunSetup(folder / "workspace", folder / "home", server.url, image), folder / "log"
         work.make_repository(setup.workspace)
-        os.sync()  # Or an agent that flushes its own files would wait for ours.
+        os.sync()  # Otherwise an agent that flushes its own files would wait for these too.
         start = time.monotonic()
         with running(engine, agent, setup, log) as process:
             peak = _peak_memory(process) if measure_memory else 0
@@ -90,7 +90,7 @@ def run(
 
 
 def bare_seconds(image: str, steps: Sequence[work.Step]) -> float:
-    """What the commands take on average with no agent at all, by the clock of one bash in a container."""
+    """Return the mean time that the commands take with no agent, measured inside one bash in a container."""
     timed = (
         f"sleep {THINKING}; a=$EPOCHREALTIME; {{ {step.command}; }} >/dev/null; echo $a $EPOCHREALTIME"
         for step in steps
@@ -106,6 +106,7 @@ def bare_seconds(image: str, steps: Sequence[work.Step]) -> float:
 def running(
     engine: Engine, agent: Agent, setup: RunSetup, log: Path, timeout: float = TIMEOUT
 ) -> Iterator[subprocess.Popen[bytes]]:
+    """Start the agent, kill it after `timeout` seconds, and clean up after it when the block ends."""
     # Only what finds the engine is passed on: no keys, proxies or Python switches.
     inherited = {k: v for k, v in os.environ.items() if k in ("PATH", "HOME", "LANG") or k.startswith("DOCKER_")}
     with log.open("wb") as output:
@@ -130,11 +131,11 @@ def running(
 
 
 def _peak_memory(process: subprocess.Popen[bytes]) -> int:
-    """The most that the process and its descendants held resident at once. Containers belong to the engine."""
+    """Poll until the process exits, and return its tree's peak resident memory. Containers are not counted."""
     root, peak = psutil.Process(process.pid), 0
     while process.poll() is None:
         with suppress(psutil.Error):
-            # A set, because between vfork and exec a child reports its parent's memory as its own.
+            # This is a set, because between vfork and exec a child reports its parent's memory as its own.
             sizes = {member.memory_info() for member in (root, *root.children(recursive=True))}
             peak = max(peak, sum(size.rss for size in sizes))
         time.sleep(0.01)
@@ -142,7 +143,7 @@ def _peak_memory(process: subprocess.Popen[bytes]) -> int:
 
 
 def _clean_up(engine: Engine, label: str, session: int) -> None:
-    """The peers leave their container, and a client that waits on it, for after their exit. That time is not theirs."""
+    """Remove the run's containers, images and volumes. The peers leave theirs running, which is not timed."""
     deadline = time.monotonic() + TIMEOUT
     while (containers := engine.api.containers(all=True, filters={"label": label})) or _alive(session):
         if time.monotonic() > deadline:

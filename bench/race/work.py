@@ -15,7 +15,7 @@ SUBMIT = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 class Step:
     command: str
     prints: str
-    """Part of the output that is not in the command, so an agent can only know it by running that."""
+    """A part of the output that is not in the command, so an agent can only know it by running the command."""
     writes: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -67,13 +67,13 @@ def make_repository(root: Path) -> None:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
     git = ["git", "-C", str(root), "-c", "user.name=bench", "-c", "user.email=bench@example.org"]
-    environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}  # Nobody's hooks or signing keys.
+    environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}  # This keeps out hooks and signing keys.
     for arguments in (["init", "-qb", "main"], ["add", "."], ["commit", "-qm", "Start"]):
         subprocess.run([*git, *arguments], env=environment, check=True)
 
 
 def faults(steps: Sequence[Step], observations: Sequence[str], root: Path) -> list[str]:
-    """Every sign that an agent did not do the work. One that skips it would otherwise win."""
+    """List every sign that an agent did not do the work, since one that skipped it would otherwise win."""
     if len(observations) != len(steps):
         return [f"it reported on {len(observations)} actions, not {len(steps)}"]
     unseen = [step for step, seen in zip(steps, observations, strict=True) if step.prints not in seen]

@@ -33,7 +33,7 @@ def digest(data):
 
 
 def image(layer, settings="{}", diff_id=None):
-    """Its members, and what a manifest says of it. `settings` is JSON text."""
+    """Return a one-layer image's bundle members, and its entry for the manifest. `settings` is JSON text."""
     rootfs = json.dumps({"type": "layers", "diff_ids": [diff_id or digest(layer)]})
     config = f'{{"os": "linux", "architecture": "amd64", "config": {settings}, "rootfs": {rootfs}}}'.encode()
     return {"image/config.json": config, "image/0.tar": layer}, {"name": "theirs", "included": digest(config)}

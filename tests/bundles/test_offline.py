@@ -2,12 +2,12 @@
 
 import hashlib
 import subprocess
-import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from astra.base.threads import Scope
 from astra.frontends.evals.scripted_model import act
 from tests.bundles import forge
 from tests.bundles.commands import exported, replayed
@@ -87,14 +87,17 @@ def mirror(tmp_path):
     deb = (folder / "greet.deb").read_bytes()
     where = f"Filename: ./greet.deb\nSize: {len(deb)}\nSHA256: {hashlib.sha256(deb).hexdigest()}\n"
     (folder / "Packages").write_text(control + where)
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
-        threading.Thread(target=server.serve_forever).start()
+    with (
+        ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server,
+        Scope() as scope,
+    ):
+        scope.start(server.serve_forever)
         yield f"127.0.0.1:{server.server_port}"
         server.shutdown()
 
 
 @pytest.mark.slow
-def test_so_do_those_of_apt_and_pip(derive, image, astra, bundle, mirror, second_engine):
+def test_installs_by_apt_and_pip_replay_offline(derive, image, astra, bundle, mirror, second_engine):
     sources = {"etc/apt/sources.list": f"deb [trusted=yes] http://{mirror} ./\n".encode()}
     image = derive(image, sources | {"etc/apt/apt.conf.d/only": b'Dir::Etc::sourceparts "-";\n'})
     astra.commit({"a.txt": "a\n"})

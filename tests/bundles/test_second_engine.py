@@ -3,7 +3,7 @@ from pathlib import Path
 from tests.engines import started
 
 
-def test_it_is_apart_from_the_main_engine(engine, busybox_image, tmp_path):
+def test_the_second_engine_is_apart_from_the_main_engine(engine, busybox_image, tmp_path):
     for name in ("hidden", "swapped", "other"):
         (tmp_path / name).mkdir()
         (tmp_path / name / f"{name}.txt").touch()

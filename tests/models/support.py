@@ -19,6 +19,8 @@ TASK = [Message(role="system", content="Be brief."), Message(role="user", conten
 
 
 class World(ExitStack):
+    """Holds a test's scripted servers, events and cancellation, and closes what the test opens."""
+
     def __init__(self, monkeypatch):
         super().__init__()
         self.monkeypatch = monkeypatch

@@ -11,6 +11,7 @@ from email.utils import formatdate
 
 import pytest
 
+from astra.base.threads import background
 from astra.errors import ContextWindowError, ModelError, RateLimitError, ServerError, Status, Stop
 from astra.events import ModelRetry, ReplyText
 from astra.frontends.evals.scripted_model import Response, events, say, whole
@@ -187,7 +188,7 @@ def test_bad_parameter_and_overflow_are_not_retried(world):
         (16000, "max_tokens is too large: at most 8192", {"max_tokens": 8000}),
     ],
 )
-def test_cap_bends_to_the_service_and_stays_so(world, max_tokens, complaint, expected):
+def test_the_token_limit_is_adapted_to_the_service_and_stays_so(world, max_tokens, complaint, expected):
     model = world.model(refuse(complaint), "a", "b", max_tokens=max_tokens)
     assert [world.ask(model).text for _ in "ab"] == ["a", "b"]
     assert {name: value for name, value in world.sent[2].items() if name.startswith("max")} == expected
@@ -206,22 +207,34 @@ def test_adapting_ends(world):
 
 @pytest.mark.parametrize("phase", ["handshake", "headers", "stream", "backoff"])
 def test_cancel_in_any_phase(world, phase):
-    reason = Stop(Status.INTERRUPTED, "stop")
-    threading.Timer(0.3, world.cancel.request, [reason]).start()
+    reason, emitted = Stop(Status.INTERRUPTED, "stop"), threading.Event()
+
+    def cancel_once_in_the_phase():
+        try:
+            if phase in ("stream", "backoff"):
+                assert emitted.wait(30)
+                return None
+            peer = silent.accept()[0]
+            assert peer.recv(1)
+            return peer
+        finally:
+            world.cancel.request(reason)
+
     with socket.create_server(("127.0.0.1", 0)) as silent:
         if phase == "stream":
-            model = world.model(Response(endless(": ping\n\n")))
+            model = world.model(Response(endless(": ping\n\n", events(delta(content="a")))))
         elif phase == "backoff":
             model = world.model(refuse("busy", 429, Retry_After="100"))
         else:
             model = connect(Endpoint("m", f"http{'s' * (phase == 'handshake')}://127.0.0.1:{silent.getsockname()[1]}"))
+        cancelling = background(cancel_once_in_the_phase)
         with closing(model), pytest.raises(Stop) as stop:
-            world.ask(model)
+            model.complete(TASK, lambda _: emitted.set(), world.cancel)
         assert stop.value is reason
-        if phase == "headers":
-            with silent.accept()[0] as peer:
+        if peer := cancelling.result():
+            with peer:
                 peer.settimeout(5)
-                while peer.recv(9999):  # Times out unless the client has hung up.
+                while phase == "headers" and peer.recv(9999):  # Times out unless the client has hung up.
                     pass
     assert phase != "stream" or world.server.hung_up.wait(5)
 

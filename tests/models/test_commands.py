@@ -122,7 +122,7 @@ def test_refused_key_is_not_stored(world):
 @pytest.mark.parametrize(
     ("script", "verdict"), [([LIST, REFUSED], True), ([LIST, LIST], False), ([whole({}, 404)], False)]
 )
-def test_gateway_vouches_for_a_key_only_if_it_needs_one(world, script, verdict):
+def test_gateway_confirms_a_key_only_if_it_needs_one(world, script, verdict):
     assert check_key(resolve("m", world.serve(*script).url, KEY, print)) is verdict
 
 

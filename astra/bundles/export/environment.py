@@ -1,4 +1,4 @@
-"""What a session ran in, as a bundle describes it and, for use offline, holds it."""
+"""Describes the image and settings that a session ran with, and collects what an offline replay needs of them."""
 
 import json
 import tarfile
@@ -31,22 +31,18 @@ _INERT_SETTINGS: dict[str, Any] = {"service": [], "env": [], "allow_host": [], "
 
 
 class SessionEnvironment:
-    """`owner` keeps what is made in the store meanwhile."""
+    """Inspects a session's sandbox. New objects in the store are pinned under `owner`."""
 
     def __init__(self, context: RunContext, timeline: Timeline, settings: Settings, owner: str) -> None:
         self._context, self._timeline, self._settings, self._owner = context, timeline, settings, owner
         self._state = timeline.session.state
         self._image = _base_image(context.engine, timeline, settings)
-        self._missing = (
-            "image"
-            if not self._image
-            else ""
-            if Path(timeline.session.header.workspace or "").is_dir()
-            else "workspace"
-        )
-        """What its sandbox cannot be started without."""
+        has_workspace = Path(timeline.session.header.workspace or "").is_dir()
+        self._missing = "image" if not self._image else "" if has_workspace else "workspace"
+        """Names what the sandbox can no longer start without: "image", "workspace", or "" if nothing is missing."""
 
     def describe(self, cancel: Cancel) -> Environment:
+        """Build the manifest's `environment`. This starts a scratch sandbox to list the installed packages."""
         settings, found, setup = self._settings, self._image or {}, self._state.sandbox.setup or SetupState()
         # A replay that was kept names its image by id.
         is_default = not settings.image or images.default_name() in (settings.image, *(found.get("RepoTags") or ()))
@@ -77,8 +73,8 @@ class SessionEnvironment:
             environment.uid, environment.home = int(workbench.user.split(":")[0]), packages.home(workbench)
         return environment
 
-    def image_parts(self, stack: ExitStack) -> tuple[str, list[tuple[str, Iterable[bytes]]]]:
-        """The digest that names the image, and the members that hold it."""
+    def save_image(self, stack: ExitStack) -> tuple[str, list[tuple[str, Iterable[bytes]]]]:
+        """Save the image to a temporary file on `stack`. Returns its digest, and the bundle members that hold it."""
         if not self._image:
             raise UsageError("The engine no longer has the session's image. Export without --with-image.")
         self._context.emit(Notice("Saving the image", "progress"))
@@ -89,7 +85,7 @@ class SessionEnvironment:
         return image.digest(config), [(image.CONFIG, [config]), *layers]
 
     def after_setup(self) -> Fetched | None:
-        """All that the sandbox had before the first action, and neither its image nor the project."""
+        """Return what set-up added to the image and the dependency folders, or None if that cannot be recovered."""
         if self._missing or not self._image:
             return None
         with self._workbench(start := self._timeline.until(0)) as workbench:
@@ -101,26 +97,26 @@ class SessionEnvironment:
             return Fetched(delta, files)
 
     def _workbench(self, checkpoints: list[Checkpoint]) -> AbstractContextManager[Workbench]:
-        """Of the workspace, it needs only the dependency folders."""
+        """Open a scratch sandbox at these checkpoints. It gets the dependency folders, but no project files."""
         quiet = replace(self._context, emit=discard)
         settings = self._settings.model_copy(update=_INERT_SETTINGS | {"image": self._image and self._image["Id"]})
         return scratch_workbench(quiet, self._timeline, checkpoints, settings, Cancel(), EMPTY)
 
     def _approved_hosts(self) -> set[str]:
-        """In a conversation, the user allows hosts as they are asked for."""
+        """Read from the network log which hosts were allowed, since in a chat the user approves them one by one."""
         hosts = set()
         if self._timeline.session.info.mode == "interactive":
             with (
                 suppress(OSError, ValueError),
-                (self._context.home.identity(self._timeline.session.id).folder / "network.jsonl").open() as journal,
+                (self._context.home.identity(self._timeline.session.id).folder / "network.jsonl").open() as log,
             ):
-                for entry in map(json.loads, journal):
+                for entry in map(json.loads, log):
                     hosts |= {f"{entry['host']}:{entry['port']}"} if entry["outcome"] == "allowed" else set()
         return hosts
 
 
 def _base_image(engine: Engine, timeline: Timeline, settings: Settings) -> dict[str, Any] | None:
-    """The one that the session started from, beneath what setup made of it."""
+    """Return the engine's description of the image that the session started from, before any set-up."""
     bases = (saved.delta.base for saved in timeline.checkpoints if saved.delta)
     recorded = next(bases, timeline.session.state.sandbox.base)
     found = engine.image(recorded or settings.image or images.default_name())

@@ -42,6 +42,8 @@ _DIFF_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class BundleSummary:
+    """What a bundle holds and what was left out of it, to show to the user."""
+
     size: int
     steps: int
     untracked: list[str]
@@ -49,7 +51,7 @@ class BundleSummary:
 
 
 class Export:
-    """`variables` are `--env` entries, which tell it values to keep out."""
+    """Exports the session `name`. `variables` are `--env` entries, whose values are kept out of the export."""
 
     def __init__(self, home: Home, name: str, variables: list[str], emit: Emit) -> None:
         self._home, self._emit = home, emit
@@ -64,6 +66,8 @@ class Export:
         self._secrets = Secrets(values | _api_keys())
         self._steps = read_steps(timeline, self._settings)
         self._files = ShareableFiles(timeline, home.identity(self._session.id).folder, self._steps, self._secrets, emit)
+        for content in self._files.env_files():
+            self._secrets.add_env_file(content)
         self._redact_actions()
 
     def bundle(self, path: Path, with_image: bool, cancel: Cancel) -> BundleSummary:
@@ -74,7 +78,8 @@ class Export:
             source = SessionEnvironment(context, self.timeline, self._settings, owner)
             environment = source.describe(cancel)
             downloads = self._fetched(source, environment) if with_image else {}
-            manifest, files = self._manifest(environment, downloads)
+            start = self._files.select(self._files.start)
+            manifest, files = self._build_manifest(environment, start, downloads)
             parts = [
                 part
                 for number, found in downloads.items()
@@ -82,12 +87,12 @@ class Export:
             ]
             try:
                 if with_image:
-                    environment.image.included, image_parts = source.image_parts(stack)
+                    environment.image.included, image_parts = source.save_image(stack)
                     parts += image_parts
                     self._warn_of_unknown_values("what setup and installs wrote")
                 members = [
                     (archive.MANIFEST, [manifest.to_json()]),
-                    (archive.FILES, write_tar(home.trees, self._files.tree(owner, files), mtime=0)),
+                    (archive.FILES, write_tar(home.trees, self._files.store_tree(owner, files), mtime=0)),
                     *((name, self._secrets.refuse_if_found(name, pieces)) for name, pieces in parts),
                 ]
                 spool = stack.enter_context(tempfile.TemporaryFile(dir=home.folder))
@@ -99,7 +104,10 @@ class Export:
             for secret, name in self._files.holding_secrets.items():
                 self._emit(Notice(f"{secret} is left out, as it holds the value of {name}.", "warning"))
             return BundleSummary(
-                spool.tell(), sum(bool(s.action) for s in manifest.steps), manifest.untracked, self._files.left_out()
+                spool.tell(),
+                sum(bool(s.action) for s in manifest.steps),
+                manifest.untracked,
+                self._files.left_out(start),
             )
 
     def page(self, path: Path) -> None:
@@ -113,30 +121,33 @@ class Export:
         OutputFile(path, self._workspace).write([text.encode()])
         self._warn_of_unknown_values("the diffs")
 
-    def _manifest(self, environment: Environment, downloads: dict[int, Fetched]) -> tuple[Manifest, dict[str, Entry]]:
-        header, shareable, redact_command = self._session.header, self._files, self._secrets.redactor(env_files=False)
+    def _build_manifest(
+        self, environment: Environment, start: dict[str, Entry], downloads: dict[int, Fetched]
+    ) -> tuple[Manifest, dict[str, Entry]]:
+        """Fill in the steps' file lists and the environment. Returns the manifest, and the entries of `files.tar`."""
+        header, shareable, redact_input = self._session.header, self._files, self._secrets.redactor(env_files=False)
         began = shareable.began or datetime.fromisoformat(header.created).timestamp()
         span = TimeSpan(began, self._home.sessions.updated().get(header.id, began))
         if is_thinned := bool(header.state.thinned_until):
             self._emit(Notice("The session's middle checkpoints were dropped, so files are not compared.", "warning"))
-        files = {f"start/{path}": entry for path, entry in (shareable.start | shareable.placeholders()).items()}
-        user_files = [*shareable.start.items()]
+        files = {f"start/{path}": entry for path, entry in (start | shareable.placeholders(start)).items()}
+        user_files = [*start.items()]
         for exported in self._steps:
-            step, edits = exported.step, shareable.included(exported.edits)
+            step, edits = exported.step, shareable.select(exported.edits)
             user_files += edits.items()
             files |= {f"edits/{step.number}/{path}": entry for path, entry in edits.items()}
             step.edits_delete = shareable.deleted(exported.edits)
             if step.number in downloads or (step.skipped and not self._unknown_variables):
                 made = {change.path: change.after for change in exported.changes}
-                files |= {f"made/{step.number}/{path}": entry for path, entry in shareable.included(made).items()}
+                files |= {f"made/{step.number}/{path}": entry for path, entry in shareable.select(made).items()}
                 step.made_deletes = shareable.deleted(made)
             if not is_thinned:
                 shown = changed_files(change for change in exported.changes if shareable.may_share(change.path))
                 step.files = fingerprints(self._home.trees, shown, span)
                 step.unseen = shareable.unseen(exported.changes)
         environment.installs = any(_is_install(exported) for exported in self._steps)
-        environment.services = [*map(redact_command, environment.services)]
-        environment.setup = environment.setup and redact_command(environment.setup)
+        environment.services = [*map(redact_input, environment.services)]
+        environment.setup = environment.setup and redact_input(environment.setup)
         return Manifest(
             recorded_by="0.1" if migration.began_in_0_1(self.timeline) else "",
             title=self._secrets.redactor()(header.title or ""),
@@ -149,7 +160,7 @@ class Export:
         ), files
 
     def _fetched(self, source: SessionEnvironment, environment: Environment) -> dict[int, Fetched]:
-        """By step: what came from the network."""
+        """Collect what each step fetched from the network, by step number. Set-up is step 0."""
         found = {0: source.after_setup()} if environment.setup else {}
         for exported in self._steps:
             action = exported.step.action
@@ -163,14 +174,14 @@ class Export:
         return {number: step for number, step in found.items() if step and not step.delta.lost}
 
     def _redact_actions(self) -> None:
-        """A command keeps what it shares with a `.env` file, or it could not run again."""
-        redact, redact_command = self._secrets.redactor(), self._secrets.redactor(env_files=False)
+        """Redact each command and output. A command keeps values from `.env` files, or it could not run again."""
+        redact, redact_input = self._secrets.redactor(), self._secrets.redactor(env_files=False)
         for step in (exported.step for exported in self._steps):
             for action in filter(None, (step.action, *step.checks)):
-                action.command, action.output = redact_command(action.command), redact(action.output)
+                action.command, action.output = redact_input(action.command), redact(action.output)
 
     def _diffs(self) -> Iterator[str]:
-        """By chapter."""
+        """Yield each step's diff as text, with a note in place of each large file."""
         shown = [
             [change for change in exported.changes if self._files.may_share(change.path)] for exported in self._steps
         ]
@@ -196,9 +207,10 @@ def _is_install(exported: ExportedStep) -> bool:
 
 
 def _api_keys() -> dict[str, str]:
+    """Collect the API keys in the environment and the key store, each under a name that a message can show."""
     found = {name: value for name, value in os.environ.items() if name.endswith(("_API_KEY", "_AUTH_TOKEN"))}
     for number, address in enumerate(keys.addresses(), 1):
-        with suppress(UsageError):  # A locked keychain.
+        with suppress(UsageError):  # The keychain may be locked.
             found[f"stored key {number}"] = keys.load(address) or ""
     return found
 

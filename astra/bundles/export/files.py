@@ -1,10 +1,9 @@
-"""The files of a session that may be handed to someone else."""
+"""Decides which of a session's files may go into an export, leaving out ignored files, credentials and secrets."""
 
 import io
 import posixpath
 import tarfile
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from pathlib import Path
 
 from astra.base.untrusted.checkout import find_checkout
@@ -33,81 +32,88 @@ class ShareableFiles:
     def __init__(
         self, timeline: Timeline, state: Path, steps: list[ExportedStep], secrets: Secrets, emit: Emit
     ) -> None:
-        """`state` is the session's own folder."""
+        """Read the session's starting files and repositories. `state` is the session's own folder."""
         self._timeline, self._store, self._secrets, self._emit = timeline, timeline.trees, secrets, emit
         self._workspace, self._state = Path(timeline.session.header.workspace or ""), state
-        self._start = dict(self._store.walk(timeline.checkpoints[0].before))
+        self.start = dict(self._store.walk(timeline.checkpoints[0].before))
+        """Every path in the workspace at the start, whether or not it may be shared."""
         self._git_dirs, self.began = self._first_git_dirs(), self._start_time()
         edits = [(path, entry) for exported in steps for path, entry in exported.edits.items() if entry]
         made = [(c.path, entry) for exported in steps for c in exported.changes if (entry := c.after or c.before)]
         excludes = {folder: files.get("info/exclude", b"") for folder, files in self._git_dirs.items()}
-        rules = ignore_rules.rules_of(self._store, self._start.items(), excludes)
+        rules = ignore_rules.rules_of(self._store, self.start.items(), excludes)
         self.repositories = list(self._capture_all(rules))
         self._tracked = {path for captured in self.repositories for path in captured.tracked}
         # As git sees it, no rule covers a tracked file, or a folder that holds one.
         folders = {path.rpartition("/")[0] for path in self._tracked}
         kept = self._tracked.union(*map(parents_and_self, folders))
-        others = ((path, entry) for path, entry in (*self._start.items(), *edits, *made) if path not in kept)
+        others = ((path, entry) for path, entry in (*self.start.items(), *edits, *made) if path not in kept)
         self.ignored = ignore_rules.ignored(others, rules, self._workspace)
-        user_files = (*self._start.items(), *edits)
-        self._credentials = {path for path, entry in user_files if self._is_credential(path, entry)}
+        self._user_files = (*self.start.items(), *edits)
+        self._credentials = {path for path, entry in self._user_files if self._is_credential(path, entry)}
         self.holding_secrets: dict[str, str] = {}
-        for path, entry in user_files:
+        """The files that `select` has left out, each with the name of the secret that it holds."""
+
+    def env_files(self) -> Iterator[bytes]:
+        """Yield the content of the user's `.env` and credential files, which an action may have printed."""
+        for path, entry in self._user_files:
             if (
                 entry.is_file
                 and entry.id
                 and (is_env_path(path) or path in self._credentials)
                 and entry.size < objects.CHUNK_SIZE
             ):
-                secrets.add_env_file(self._store.read(entry.id))
+                yield self._store.read(entry.id)
 
     def may_share(self, path: str) -> bool:
+        """Return whether the path may be exported. Its content must still be searched for secrets."""
         return not (selection.is_private(path) or path in self.ignored or path in self._credentials)
 
-    def included(self, files: Mapping[str, Entry | None]) -> dict[str, Entry]:
-        return {path: entry for path, entry in files.items() if entry and self._includes(path, entry)}
+    def select(self, files: Mapping[str, Entry | None]) -> dict[str, Entry]:
+        """Return the files that may go into a bundle, and note in `holding_secrets` those that hold a secret."""
+        selected = {}
+        for path, entry in files.items():
+            if not (entry and entry.id and self.may_share(path)):
+                continue
+            if not entry.is_folder and (name := self._secrets.found_in(self._store.chunks(entry.id))):
+                self.holding_secrets[path] = name
+            else:
+                selected[path] = entry
+        return selected
 
     def deleted(self, files: Mapping[str, Entry | None]) -> list[str]:
+        """List the paths that are marked as deleted in `files` and may be shared."""
         return [path for path, entry in files.items() if not entry and self.may_share(path)]
 
-    @cached_property
-    def start(self) -> dict[str, Entry]:
-        return self.included(self._start)
-
-    def placeholders(self) -> dict[str, Entry]:
-        """The credentials that the sandbox saw, as stand-ins or not. A replay has empty files in their place."""
+    def placeholders(self, selected: Mapping[str, Entry]) -> dict[str, Entry]:
+        """Return an empty file for each credential file that the sandbox saw and that is not among `selected`."""
         timeline = self._timeline
+        folders = {"", *(path for path, entry in selected.items() if entry.is_folder)}
         hidden_by_0_1 = [
             path for path in migration.stored(timeline, "leave_out", ()) if is_env_path(posixpath.basename(path))
         ]
-        seen = [path for path, entry in self._start.items() if entry.is_file and is_credential_path(path)]
-        seen += self._credentials & self._start.keys()
+        seen = [path for path, entry in self.start.items() if entry.is_file and is_credential_path(path)]
+        seen += self._credentials & self.start.keys()
         paths = (
             path for path in (*timeline.sides.hidden, *hidden_by_0_1, *seen) if not (self._workspace / path).is_dir()
         )
-        return {
-            path: EMPTY_FILE for path in paths if posixpath.dirname(path) in self._folders and path not in self.start
-        }
-
-    @cached_property
-    def _folders(self) -> set[str]:
-        return {"", *(path for path, entry in self.start.items() if entry.is_folder)}
+        return {path: EMPTY_FILE for path in paths if posixpath.dirname(path) in folders and path not in selected}
 
     def untracked(self, paths: Iterable[tuple[str, Entry]]) -> list[str]:
         return sorted({path for path, entry in paths if not entry.is_folder and path not in self._tracked})
 
     def unseen(self, changes: Iterable[Change]) -> list[str]:
-        """The ignored paths among these, each folder standing for all that it holds."""
+        """List the ignored paths among these changes. An ignored folder is listed in place of its contents."""
         tops = (next((part for part in parents_and_self(c.path) if part in self.ignored), None) for c in changes)
         return sorted(set(filter(None, tops)))
 
-    def left_out(self) -> list[str]:
-        """Each folder that went whole stands for all that it holds."""
-        gone = {path for path in self._start if path not in self.start and not git_folder(path)}
+    def left_out(self, selected: Mapping[str, Entry]) -> list[str]:
+        """List the starting paths that are not among `selected`. A folder is listed in place of its contents."""
+        gone = {path for path in self.start if path not in selected and not git_folder(path)}
         return sorted(path for path in gone if posixpath.dirname(path) not in gone)
 
-    def tree(self, owner: str, files: Mapping[str, Entry]) -> str:
-        """Pin the tree of `files.tar`: these files, and the repositories."""
+    def store_tree(self, owner: str, files: Mapping[str, Entry]) -> str:
+        """Store the tree of `files.tar`, made of these files and the repositories, and pin it under `owner`."""
         entries = dict(files)
         with self._store.writing(owner) as batch:
             batch.put(objects.BYTES, b"")
@@ -118,22 +124,17 @@ class ShareableFiles:
             batch.flush()
             return with_entries(self._store, owner, objects.EMPTY, entries)
 
-    def _includes(self, path: str, entry: Entry) -> bool:
-        if not (entry.id and self.may_share(path)):
-            return False
-        if not entry.is_folder and (name := self._secrets.found_in(self._store.chunks(entry.id))):
-            self.holding_secrets[path] = name
-            return False
-        return True
-
     def _is_credential(self, path: str, entry: Entry) -> bool:
-        """One of the user's is in a checkpoint only if it was exposed, or if version 0.1 did not know to hide it."""
+        """Return whether this is an untracked credential file.
+
+        A checkpoint holds one of the user's only if they exposed it, or if version 0.1 did not know to hide it.
+        """
         if entry.is_folder or not entry.id or path in self._tracked:
             return False
         return is_credential_path(path) or holds_credential(next(self._store.chunks(entry.id), b""))
 
     def _first_git_dirs(self) -> dict[str, dict[str, bytes]]:
-        """The files of each private git directory as it was before any action, by the folder that holds it."""
+        """Read each private git directory as it was before any action, keyed by the folder that holds it."""
         timeline, store = self._timeline, self._store
         start = [checkpoint for checkpoint in timeline.checkpoints if not checkpoint.step]
         if start and not start[0].sandbox:
@@ -148,24 +149,24 @@ class ShareableFiles:
         }
 
     def _start_time(self) -> float | None:
-        """The container's first delta says when the session began, even in a fork."""
+        """Return when the session began, from the file times in the container's first delta, which a fork keeps."""
         first = [saved.delta for saved in self._timeline.checkpoints if saved.delta and not saved.step][:1]
         with deltas.merged(self._store, first, {}) as (spool, *_), tarfile.open(fileobj=spool) as tar:
             return max((member.mtime for member in tar), default=None)
 
     def _capture_all(self, rules: Mapping[str, bytes]) -> Iterator[CapturedRepository]:
-        """A clone in an ignored folder is as private as the rest of that folder, unless it is a submodule."""
-        nested = [(folder, self._start[folder]) for folder in self._git_dirs if folder in self._start]
+        """Capture each repository. A clone in an ignored folder is left out with it, unless it is a submodule."""
+        nested = [(folder, self.start[folder]) for folder in self._git_dirs if folder in self.start]
         ignored = ignore_rules.ignored(nested, rules, self._workspace) if nested else set()
         shown = {"", *(folder for folder, _ in nested if folder not in ignored)}
-        for folder in self._git_dirs:  # Each comes before those that it holds.
+        for folder in self._git_dirs:  # A repository comes before those that are nested in it.
             if folder in shown and not selection.is_private(folder) and (captured := self._capture(folder)):
                 shown |= captured.tracked
                 yield captured
 
     def _capture(self, folder: str) -> CapturedRepository | None:
         def content(path: str) -> bytes | None:
-            entry = self._start.get(path)
+            entry = self.start.get(path)
             if not (entry and entry.id) or entry.is_folder or selection.is_private(path):
                 return None
             data = self._store.read(entry.id)

@@ -1,4 +1,4 @@
-"""A run as one page. It has no script and fetches nothing, and all text passes through `_text`."""
+"""Renders a run as one HTML page that has no script and fetches nothing. All text is escaped by `_text`."""
 
 import base64
 import hashlib
@@ -91,6 +91,7 @@ def _action(action: RecordedAction, skipped: str) -> str:
 
 
 def _files(patch: str) -> Iterator[str]:
+    """Render each file of a git patch as a collapsible table."""
     files = f"\n{patch}".split("\ndiff --git ")[1:]
     for file in files[:_MAX_FILES]:
         names, *lines = file.removesuffix("\n").split("\n")

@@ -1,4 +1,4 @@
-"""The secrets that astra knows of at export, and keeping them out of what it writes."""
+"""Finds and redacts the secret values that astra knows of, so that no export holds them."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from astra.errors import UsageError
 
 _ASSIGNMENT = re.compile(r"""^[ \t]*(?:export +)?(\w{1,80}) *= *(?:"([^"\n]*)"|'([^'\n]*)'|(\S*))""", re.MULTILINE)
 _MIN_SEARCH_LENGTH = 12
-"""A shorter value, such as `production`, is in many files that have nothing to do with it."""
+"""Files are not searched for a shorter value, since one such as `production` occurs in many by chance."""
 
 
 class Secrets:
@@ -21,25 +21,28 @@ class Secrets:
         self._overlap = max(map(len, self._to_search), default=0)
 
     def add_env_file(self, env_file: bytes) -> None:
-        """An action may have printed a `.env` file that it could see."""
+        """Redact the values of this `.env` file too, since an action may have printed them."""
         for name, *forms in _ASSIGNMENT.findall(env_file.decode("utf-8-sig", "replace"))[:1000]:
             while self._to_redact.setdefault(name, "".join(forms)) != "".join(forms):
                 name += "'"
 
     def redactor(self, *, env_files: bool = True) -> Redactor:
+        """Return a redactor for every known value. Without `env_files`, it covers only those that are searched for."""
         return Redactor(self._to_redact if env_files else {name: os.fsdecode(v) for v, name in self._to_search.items()})
 
     def found_in(self, pieces: Iterable[bytes]) -> str | None:
-        """The name of a secret that the data holds."""
+        """Return the name of a secret that the data holds, if it holds one."""
         return next((name for _, name in self._search(pieces) if name), None) if self._to_search else None
 
     def refuse_if_found(self, part: str, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        """Pass the pieces of a bundle's member through, and raise as soon as one holds a secret."""
         for piece, name in self._search(pieces):
             if name:
                 raise UsageError(f"Nothing was written: {part} holds the value of {name}. Export without --with-image.")
             yield piece
 
     def _search(self, pieces: Iterable[bytes]) -> Iterator[tuple[bytes, str | None]]:
+        """Yield each piece with the name of any secret in it, including one that began in an earlier piece."""
         tail = b""
         for piece in pieces:
             data = tail + piece

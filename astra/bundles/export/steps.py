@@ -1,4 +1,4 @@
-"""A session's messages and checkpoints, read as the steps of a bundle."""
+"""Reads a session's messages and checkpoints as the steps of a bundle."""
 
 import re
 from collections import defaultdict
@@ -19,22 +19,24 @@ from astra.workbench.workspace.private import by_products, dependency_folders
 
 _TIMED_OUT = re.compile(r"timed out after ([\d.]+) seconds")
 _COMPLETE_ENDINGS = ("timed out", "Nothing ran", "not a package name", "Name from 1", "Installing is off")
+"""An action with no exit status was interrupted, unless its error holds one of these phrases."""
 
 
 @dataclass
 class ExportedStep:
-    """One reply and all that came of it. Number 0 is what happened before the first."""
+    """One reply, with its action and the files that it changed. Step 0 is what happened before the first reply."""
 
     step: RecordedStep
     requests: list[str] = field(default_factory=list)
     prose: str = ""
     edits: dict[str, Entry | None] = field(default_factory=dict)
-    """What the user had changed since the step before."""
+    """The files that the user changed since the previous step. A deleted one is None."""
     checkpoints: list[Checkpoint] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
 
 
 def read_steps(timeline: Timeline, settings: Settings) -> list[ExportedStep]:
+    """Return the session's steps with their checkpoints. An undo counts as the user's edit before the next step."""
     found = [ExportedStep(RecordedStep(number=0)), *_steps_from_messages(timeline, settings)]
     by_step = defaultdict(list)
     for checkpoint in timeline.checkpoints:
@@ -63,7 +65,7 @@ def read_steps(timeline: Timeline, settings: Settings) -> list[ExportedStep]:
 
 
 def dependency_changes(timeline: Timeline, checkpoints: list[Checkpoint]) -> list[Change]:
-    """What these checkpoints, which follow each other, changed in the dependency folders."""
+    """List what these consecutive checkpoints changed in the dependency folders."""
     if not (checkpoints and (after := checkpoints[-1].sandbox)):
         return []
     at = timeline.checkpoints.index(checkpoints[0])
@@ -91,11 +93,11 @@ def _steps_from_messages(timeline: Timeline, settings: Settings) -> Iterator[Exp
         yield ExportedStep(step, [message.extra.request for message in requests if message.extra.request], parsed.prose)
 
 
-def _step(number: int, asked: str, answers: list[Message], timeout: float) -> RecordedStep:
+def _step(number: int, proposed: str, answers: list[Message], timeout: float) -> RecordedStep:
     answer = next((message for message in answers if message.extra.command is not None), None)
     if not answer:
-        action = _action(asked, Result("", -1), timeout) if asked else None
-        return RecordedStep(number=number, action=action, skipped="interrupted" if asked else "")
+        action = _action(proposed, Result("", -1), timeout) if proposed else None
+        return RecordedStep(number=number, action=action, skipped="interrupted" if proposed else "")
     command = answer.extra.command or ""
     if answer.extra.declined:
         return RecordedStep(number=number, action=_action(command, Result("", -1), timeout), skipped="declined")

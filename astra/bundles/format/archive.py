@@ -1,4 +1,4 @@
-"""The bundle as a file: a zip whose members are read as streams, and never unpacked under names that it chose."""
+"""Reads and writes a bundle's zip file. Members are read as streams, and never unpacked under their own names."""
 
 import io
 import zipfile
@@ -21,7 +21,7 @@ _MAX_BYTES = {MANIFEST: 64 << 20, FILES: 5 << 30}
 _MAX_TOTAL = 32 << 30
 _MAX_DIRECTORY = 4 << 20
 _MAX_RATIO = 300
-"""At the level that astra writes, not even zeros shrink so much."""
+"""The highest compression ratio that is accepted. At the level that astra writes, even zeros shrink less."""
 _PIECE = 1 << 18
 _DAMAGE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, ValueError, OverflowError)
 
@@ -48,7 +48,7 @@ class Bundle:
         return self._archive.getinfo(name).file_size
 
     def pieces(self, name: str) -> Iterator[bytes]:
-        """Exactly as many bytes as the member claims. Its checksum is checked with the last of them."""
+        """Stream a member, and raise unless it has the size that it claims. The checksum is checked at its end."""
         left = self.size(name)
         with _reading(), self._archive.open(name) as member:
             while piece := member.read(_PIECE):
@@ -62,17 +62,18 @@ class Bundle:
             raise BadBundleError(f"its {name} is larger than {size(limit)}")
         return b"".join(self.pieces(name))
 
-    def files(self, store: Store, owner: str) -> str:
-        """Pin the tree of `files.tar`."""
+    def unpack_files(self, store: Store, owner: str) -> str:
+        """Unpack `files.tar` into the store, pin it under `owner`, and return the tree's id."""
         pieces = self.pieces(FILES)
         tree = read_tar(store, owner, pieces, TreeLimits())
-        for _ in pieces:  # The tar may end before the member does.
+        for _ in pieces:  # Read past the end of the tar, so that the member's checksum is checked.
             pass
         return tree
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[Bundle]:
+    """Open a bundle, after checking that its table of contents is within the limits."""
     try:
         if not path.is_file():
             raise UsageError(f"There is no file {path}. Give a bundle that `astra export` wrote.")
@@ -86,7 +87,7 @@ def opened(path: Path) -> Iterator[Bundle]:
             members = archive.infolist()
             if len({member.filename for member in members}) < len(members):
                 raise BadBundleError("a part is there twice")
-            # Other methods can be made to fill the memory in one read.
+            # Other compression methods can be made to fill the memory in one read.
             if any(
                 m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or m.flag_bits & 1 for m in members
             ):
@@ -97,6 +98,7 @@ def opened(path: Path) -> Iterator[Bundle]:
 
 
 def _size_problem(members: list[zipfile.ZipInfo], packed: int) -> str:
+    """Describe the size limit that these members exceed, or return "" if they exceed none."""
     for member in members:
         if member.file_size > (limit := _MAX_BYTES.get(member.filename, _MAX_TOTAL)):
             return f"its {member.filename[:100]} is larger than {size(limit)}"
@@ -107,7 +109,7 @@ def _size_problem(members: list[zipfile.ZipInfo], packed: int) -> str:
 
 
 class _LimitedReads(io.FileIO):
-    """zipfile reads the table of contents into memory, whatever size it claims."""
+    """A file that refuses large reads, since zipfile reads the table of contents whole, whatever size it claims."""
 
     def read(self, count: int | None = -1, /) -> bytes:
         if count and count > _MAX_DIRECTORY:

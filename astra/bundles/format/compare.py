@@ -1,4 +1,4 @@
-"""Telling whether a step came out as it was recorded."""
+"""Compares a replayed step's output and files with those that were recorded."""
 
 import difflib
 import hashlib
@@ -18,35 +18,38 @@ _REDACTED = re.compile(r"\[redacted [^\]\n]{1,100}\]")
 _SHOWN_LINES, _SHOWN_WIDTH, _ALIGNED_LINES = 16, 200, 300
 _TEXT_BYTES = 512 << 10
 _NOISE_MASKED = "~"
+"""This prefix marks a fingerprint that was taken after masking noise."""
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """Compares the recorded run, which took place `then`, with its replay, which takes place `now`."""
+
     then: TimeSpan
     now: TimeSpan
     heads: Set[str] = frozenset()
     """The commits that the bundle holds, which are the same in both runs."""
     commits_among: Callable[[Set[str]], Set[str]] = lambda hashes: frozenset()
-    """Which of these name a commit in the replay's sandbox. One that was made in the run depends on the time."""
+    """Returns the hashes that name a commit in the replay's sandbox. A new commit's hash differs in each run."""
 
     def outputs(self, recorded: str, replayed: str) -> list[str]:
-        """A short diff, or nothing if they are the same."""
+        """Return a short diff of the two outputs, which is empty if they differ only in noise."""
         if recorded == replayed:
             return []
         shown_old, shown_new = _without_the_middle(recorded.split("\n"), replayed.split("\n"))
         old, new = (mask_noise("\n".join(lines), self.then, self.now).split("\n") for lines in (shown_old, shown_new))
         hashes = set(_HASH.findall("\n".join(set(new) - set(old))))
         commits = self.commits_among(hashes) if hashes else set()
-        # From the start, then from the end, so that lines which have been added in between hide no likeness.
+        # Match from the start and then from the end, so that added lines do not misalign those after them.
         start = self._equate_alike_lines(old, new, range(min(len(old), len(new))), commits)
         self._equate_alike_lines(old, new, range(-1, start - min(len(old), len(new)) - 1, -1), commits)
         return [] if old == new else _diff(old, new, shown_old, shown_new, start)
 
     def files(self, recorded: Mapping[str, str], store: Store, changed: Mapping[str, Entry | None]) -> list[str]:
-        """How what a step changed differs from the fingerprints of what it changed when it was recorded."""
+        """Describe how the files that a step changed differ from their recorded fingerprints."""
         replayed: dict[str, str] = {}
         for path, entry in changed.items():
-            # Today's date may be in a file by chance, and was no noise then.
+            # Try without the replay's time first: a file may hold today's date by chance, unmasked in the recording.
             for spans in ([self.then], [self.then, self.now]):
                 expected = recorded.get(name := _masked_path(path, spans), "")
                 if (
@@ -66,7 +69,7 @@ class Comparison:
         return _shortened(lines)
 
     def _equate_alike_lines(self, old: list[str], new: list[str], places: range, commits: Set[str]) -> int:
-        """Make the lines that are alike equal, up to the first that is not. Returns how many there were."""
+        """Copy each equivalent line from `new` to `old`, up to the first real difference. Returns their number."""
         for count, at in enumerate(places):
             if not (
                 old[at] == new[at]
@@ -78,6 +81,8 @@ class Comparison:
         return len(places)
 
     def _same_but_commits(self, old: str, new: str, commits: Set[str]) -> bool:
+        """Return whether two lines differ only in the hashes of commits that were made during the run."""
+
         def head(name: str) -> str | None:
             return next((head for head in self.heads if head.startswith(name)), None)
 
@@ -89,7 +94,7 @@ class Comparison:
 
 
 def fingerprints(store: Store, files: Mapping[str, Entry | None], span: TimeSpan) -> dict[str, str]:
-    """By path. Looking for noise is slow, so past the smallest files of a step they must match to the byte."""
+    """Fingerprint each file, by path. Masking noise is slow, so it is done only for a step's smallest files."""
     found, budget = {}, _TEXT_BYTES
     for path, entry in sorted(files.items(), key=lambda item: item[1].size if item[1] else 0):
         budget -= entry.size if entry else 0
@@ -98,7 +103,7 @@ def fingerprints(store: Store, files: Mapping[str, Entry | None], span: TimeSpan
 
 
 def changed_files(changes: Iterable[Change]) -> dict[str, Entry | None]:
-    """What is compared. Files that the host could run are not: version 0.1 recorded them as coming and going."""
+    """Select the files to compare. Those that the host could run are skipped: 0.1 recorded them as coming and going."""
     return {change.path: change.after for change in changes if not (change.is_folder or is_auto_run_path(change.path))}
 
 
@@ -107,7 +112,7 @@ def _masked_path(path: str, spans: Sequence[TimeSpan]) -> str:
 
 
 def _fingerprint(store: Store, entry: Entry | None, spans: Sequence[TimeSpan]) -> str:
-    """With periods, two text files that differ only in noise get the same one."""
+    """Hash a file's kind and content. Given `spans`, text files that differ only in noise get the same hash."""
     if not entry or entry.is_folder:
         return ""
     mark, content = "", entry.id.encode()
@@ -118,18 +123,18 @@ def _fingerprint(store: Store, entry: Entry | None, spans: Sequence[TimeSpan]) -
 
 
 def _without_the_middle(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
-    """Where both outputs were cut, noise of another width moves the cut. Keep the lines that both have whole."""
+    """If both outputs were cut, keep only the lines that both have whole, since noise can move the cut."""
     cuts = [next((at for at, line in enumerate(lines) if _CUT_MARKER.match(line)), None) for lines in (old, new)]
     if cuts[0] is None or cuts[1] is None:
         return old, new
     head, tail = min(cuts[0], cuts[1]) - 1, min(len(old) - cuts[0], len(new) - cuts[1]) - 2
-    if head < 1 or tail < 2:  # Too few lines to do without any.
+    if head < 1 or tail < 2:  # There are too few lines to drop any.
         return old, new
     return [*old[:head], "[...]", *old[-tail:]], [*new[:head], "[...]", *new[-tail:]]
 
 
 def _matches_redacted(recorded: str, replayed: str) -> bool:
-    """Whatever stands where a secret was struck out will do."""
+    """Return whether the lines match, accepting any text where the recorded one has a redacted secret."""
     first, *others = _REDACTED.split(recorded)
     if not (others and replayed.startswith(first)):
         return False

@@ -1,4 +1,4 @@
-"""What setup and installs put in the container, so that a replay with no network can put it there too."""
+"""Packs what set-up and installs put in the container, and restores it in a replay that has no network."""
 
 import os
 import posixpath
@@ -41,11 +41,12 @@ class Fetched(NamedTuple):
 
 
 def is_fetch(command: str) -> bool:
+    """Return whether the command has a package manager download dependencies."""
     return any(_FETCHES.search(" ".join(words[:8])) for words in simple_commands(command))
 
 
 def parts(store: Store, owner: str, number: int, fetched: Fetched, uid: int) -> list[tuple[str, Iterable[bytes]]]:
-    """The bundle's members for one step. `uid` is the recorded user's."""
+    """Build the bundle's members for what one step fetched. `uid` is the user that the step ran as."""
     delta, changes = fetched
     deleted = os.fsdecode(store.read(delta.deleted)).split("\0") if delta.deleted else []
     deleted += (f"{WORKSPACE}/{change.path}" for change in changes if change.before and not change.is_folder)
@@ -57,11 +58,12 @@ def parts(store: Store, owner: str, number: int, fetched: Fetched, uid: int) -> 
 
 
 def has(bundle: Bundle, number: int) -> bool:
+    """Return whether the bundle holds what the step with this number fetched."""
     return f"fetched/{number}.tar" in bundle.names
 
 
 def restore(bundle: Bundle, number: int, workbench: Workbench, home: str) -> None:
-    """Into the sandbox. What was the recorded user's becomes the sandbox's user's, whose home is `home`."""
+    """Put what a step fetched into the sandbox. The recorded user's files go to the sandbox's user and `home`."""
     environment, store, owner = bundle.manifest.environment, workbench.timeline.trees, workbench.session.id
     uid, gid = map(int, workbench.user.split(":"))
     tar = _sanitised_tar([bundle.pieces(f"fetched/{number}.tar")], (environment.uid, uid, gid))
@@ -81,9 +83,9 @@ def _may_bundle(name: str) -> bool:
 
 
 def _sanitised_tar(tars: Iterable[Iterable[bytes]], owners: tuple[int, int, int] | None = None) -> Iterator[bytes]:
-    """As one tar, with no devices, setuid bits or extended attributes.
+    """Join the tars into one that has no credentials, devices, setuid bits or extended attributes.
 
-    `owners` is a uid, and the uid and gid to give its files.
+    `owners` holds the recorded user's uid, followed by the uid and gid to give that user's files.
     """
     try:
         for count, (archive, member) in enumerate(found for tar in tars for found in members(tar)):
@@ -115,5 +117,5 @@ def _sanitised_member(
 
 
 def _belongs_to_user(member: tarfile.TarInfo, uid: int) -> bool:
-    """If the recorded user was root, the system's own files stay root's."""
+    """Return whether the file is the recorded user's. If that was root, only its home and the workspace count."""
     return member.uid == uid and bool(uid or f"{_absolute(member.name)}/".startswith((f"{WORKSPACE}/", "/root/")))

@@ -1,4 +1,4 @@
-"""An image inside a bundle: its configuration and its plain layers, with no name."""
+"""Stores an image in a bundle as its configuration and its uncompressed layers, with no name or tag."""
 
 import gzip
 import hashlib
@@ -26,12 +26,12 @@ def digest(data: bytes) -> str:
 
 
 def astra_labels(settings: Any) -> list[str]:
-    """They say whose an image is, so clean-up and resume would take a stranger's for the user's own."""
+    """List astra's labels in an image's settings. Clean-up and resume trust them, so a stranger's must have none."""
     return [name for name in (settings or {}).get("Labels") or {} if name.lower().startswith("astra.")]
 
 
 def split_saved_image(saved: tarfile.TarFile) -> tuple[bytes, list[tuple[str, Iterable[bytes]]]]:
-    """The configuration of what `docker save` wrote, and the members that hold its layers."""
+    """Split what `docker save` wrote into the configuration, without astra's labels, and the layers' members."""
 
     def member(name: str) -> IO[bytes]:
         if not (file := saved.extractfile(name)):
@@ -39,14 +39,14 @@ def split_saved_image(saved: tarfile.TarFile) -> tuple[bytes, list[tuple[str, It
         return file
 
     def layer(name: str) -> Iterator[bytes]:
-        is_packed = member(name).read(2) == _GZIP  # As containerd's store keeps them.
+        is_packed = member(name).read(2) == _GZIP  # containerd's store keeps layers compressed.
         with gzip.open(member(name)) if is_packed else member(name) as file:
             yield from iter(partial(file.read, 1 << 18), b"")
 
     described = json.load(member("manifest.json"))[0]
     config = member(described["Config"]).read()
     fields = json.loads(config)
-    if labels := astra_labels(fields.get("config")):  # They hold the path of astra's home too.
+    if labels := astra_labels(fields.get("config")):  # These labels also reveal the path of astra's home.
         fields.pop("container_config", None)
         fields["config"]["Labels"] = {k: v for k, v in fields["config"]["Labels"].items() if k not in labels}
         config = json.dumps(fields).encode()
@@ -71,7 +71,7 @@ def check_image(bundle: Bundle) -> list[str]:
 
 
 def check_layers(layers: Sequence[tuple[str, Iterable[bytes]]]) -> None:
-    """Each is a digest, and the bytes that should have it."""
+    """Raise unless each layer is a plain tar with the expected digest. Each item is a digest and the layer's bytes."""
     if not 0 < len(layers) <= _MAX_LAYERS:
         raise BadBundleError(f"its image has {len(layers)} layers")
     for expected, pieces in layers:
@@ -79,12 +79,13 @@ def check_layers(layers: Sequence[tuple[str, Iterable[bytes]]]) -> None:
 
 
 def tar_for_loading(bundle: Bundle, count: int) -> Iterator[bytes]:
+    """Stream the bundle's image, which has `count` layers, in the format of `docker load`."""
     layers = [(bundle.size(name), bundle.pieces(name)) for name in map(_layer, range(count))]
     return as_tar(bundle.read(CONFIG, _MAX_CONFIG), layers)
 
 
 def as_tar(config: bytes, layers: Sequence[tuple[int, Iterable[bytes]]]) -> Iterator[bytes]:
-    """For `docker load`, from layers and their sizes. The table of contents is astra's, so the image gets no tag."""
+    """Build a tar for `docker load` from each layer's size and bytes. Its manifest gives the image no tag."""
     names = [_layer(number) for number in range(len(layers))]
     contents = json.dumps([{"Config": CONFIG, "RepoTags": None, "Layers": names}]).encode()
     yield from _member("manifest.json", len(contents), [contents])
@@ -99,7 +100,10 @@ def _layer(number: int) -> str:
 
 
 def _casefolded_fields(pairs: list[tuple[str, Any]]) -> Mapping[str, Any]:
-    """The engine ignores the letter case of a field, and merges two of one name. So neither may hide a label."""
+    """Fold the case of a JSON object's keys, and refuse duplicates that could hide a label.
+
+    The engine ignores the letter case of a field, and merges two fields that have the same name.
+    """
     fields = {name.casefold(): value for name, value in pairs}
     if any(sum(name.casefold() == key for name, _ in pairs) > 1 for key in ("config", "labels", "rootfs", "diff_ids")):
         raise ValueError("A field is there twice.")
@@ -107,7 +111,7 @@ def _casefolded_fields(pairs: list[tuple[str, Any]]) -> Mapping[str, Any]:
 
 
 def _check_layer(pieces: Iterable[bytes], expected: str) -> None:
-    """The engine would unpack a compressed layer, or fill in a sparse file, whatever size that comes to."""
+    """Check a layer's digest. Refuse a compressed layer or a sparse file, which the engine would expand unbounded."""
     hashed = hashlib.sha256()
 
     def hashing() -> Iterator[bytes]:

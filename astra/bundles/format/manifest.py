@@ -1,4 +1,4 @@
-"""What a bundle says of itself. It has no word for a mount, a user, a runtime, a variable of the host or a model."""
+"""The schema of a bundle's manifest. It cannot set a mount, a user, a runtime, a host variable or a model."""
 
 import json
 from typing import Annotated, Literal
@@ -28,7 +28,7 @@ class _StrictModel(BaseModel):
 
 
 class RecordedAction(_StrictModel):
-    """A command, and what came of it."""
+    """A command and its recorded result."""
 
     command: str
     returncode: int
@@ -38,26 +38,26 @@ class RecordedAction(_StrictModel):
 
 
 class RecordedStep(_StrictModel):
-    """Its files are in the bundle's `files.tar`, under `edits/NUMBER` and `made/NUMBER`."""
+    """One step of the run. Its files are in the bundle's `files.tar`, under `edits/NUMBER` and `made/NUMBER`."""
 
     number: Annotated[int, Field(ge=0, le=1_000_000)]
     action: RecordedAction | None = None
     skipped: Literal["", "declined", "interrupted"] = ""
     checks: Annotated[list[RecordedAction], Field(max_length=1000)] = []
     restarts: bool = False
-    """The session was resumed before this step, which ended its background jobs."""
+    """Whether the session was resumed before this step, which ended its background jobs."""
     edits_delete: list[str] = []
-    """What the user deleted before this step."""
+    """The paths that the user deleted before this step."""
     made_deletes: list[str] = []
-    """What the step itself deleted, for when its work is put in place without running it."""
+    """The paths that the step deleted. They are used when its result is restored without running it."""
     files: dict[str, str] | None = None
-    """The fingerprint of each file that it changed. Not the content, into which the agent may have put a secret."""
+    """The fingerprint of each file that the step changed. The content is left out, as it could hold a secret."""
     unseen: list[str] = []
-    """The ignored files and folders that it changed, which are not compared."""
+    """The ignored files and folders that the step changed, which are not compared."""
 
 
 class Repository(_StrictModel):
-    """Its index and objects are in `files.tar`, under `git/POSITION`."""
+    """A git repository at the start of the run. Its index and objects are in `files.tar`, under `git/POSITION`."""
 
     folder: str
     commit: Commit | None = None
@@ -71,11 +71,11 @@ class Repository(_StrictModel):
 
 class Image(_StrictModel):
     name: str | None = None
-    """None is astra's own. A name is only ever shown."""
+    """The image's name, or None for astra's default image. A replay never looks an image up by this name."""
     id: ImageId | None = None
     digests: Annotated[list[Digest], Field(max_length=10)] = []
     recipe: str | None = None
-    """Only ever compared with astra's own."""
+    """The default image's Dockerfile. A replay only compares it with its own, and never builds it."""
     platform: str = ""
     included: ImageId | None = None
     """The digest of `image/config.json`, if the image is in the bundle."""
@@ -84,20 +84,20 @@ class Image(_StrictModel):
 class Environment(_StrictModel):
     image: Image = Image()
     packages: dict[str, str] | None = None
-    """By manager and name, at the end of the run. None if they could not be listed."""
+    """The version of each package at the end of the run, keyed by manager and name. None if they are unknown."""
     uid: int = 0
     home: str = ""
-    """The user and their home folder in the container."""
+    """The home folder in the container of the user `uid`, whom the actions ran as."""
     setup: str | None = None
     setup_env: dict[Variable, Annotated[str, Field(pattern=r"^[^\x00]*$")]] = {}
-    """What setup adds for each action, such as a virtualenv on the PATH."""
+    """The variables that set-up adds for each action, such as a PATH with a virtualenv."""
     installs: bool = False
     hosts: Annotated[list[str], Field(max_length=200)] = []
     public: bool = False
     services: Annotated[list[Annotated[str, Field(min_length=1)]], Field(max_length=100)] = []
     variables: list[str] = []
     limits: dict[Literal["memory", "cpus", "pids", "disk"], Annotated[float, Field(gt=0, le=2**60)]] = {}
-    """Only ever compared with the replaying user's."""
+    """The recorded resource limits. A replay reports where they exceed its own, and never applies them."""
     max_output: Annotated[int, Field(ge=100, le=10_000_000)] = 16_000
     read_only: bool = False
     on_copy: bool = False
@@ -116,11 +116,11 @@ class Manifest(_StrictModel):
     repositories: Annotated[list[Repository], Field(max_length=1000)] = []
     untracked: list[str] = []
     steps: Annotated[list[RecordedStep], Field(max_length=100_000)] = []
-    """Number 0 is the setup."""
+    """The steps in order. Step 0 is the set-up."""
 
     @property
     def is_from_0_1(self) -> bool:
-        """Whether it was recorded by version 0.1, whose sandbox mounted the user's folder itself."""
+        """Whether the run was recorded by version 0.1, whose sandbox mounted the user's folder directly."""
         return (self.recorded_by or self.made_by).split(".")[:2] == ["0", "1"]
 
     def to_json(self) -> bytes:
@@ -130,7 +130,7 @@ class Manifest(_StrictModel):
 def parse(data: bytes) -> Manifest:
     try:
         fields = json.loads(data)
-        # Each string must be one that a command or a file name could be.
+        # Refuse a string that cannot be encoded, since it could be neither a command nor a file name.
         json.dumps(fields, ensure_ascii=False).encode(errors="surrogateescape")
     except (ValueError, RecursionError) as error:
         raise BadBundleError("its manifest is damaged") from error

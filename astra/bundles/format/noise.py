@@ -1,7 +1,7 @@
-"""What differs between two runs of the same thing: the clock, durations, process ids, temporary names, addresses.
+"""Masks noise: the times, durations, process ids, temporary names and addresses that differ in every run.
 
-Each is recognised by its surroundings, and a date or a time only if the run took place then. A bare number, a hash or
-a date in a test's data is never noise.
+Each kind is recognised by the text around it. A date or a time is masked only if the run took place then. A bare
+number, a hash or a date in a test's data is never noise.
 """
 
 import re
@@ -18,9 +18,9 @@ _AMOUNT = r"\d{1,9}(?:\.\d{1,9})?"
 _ELAPSED = rf"(?:\d{{1,3}} ?(?:m|min) ?)?{_AMOUNT} ?(?:[nuµm]?s|secs?|(?:milli)?seconds?)\b"
 _RANDOM = r"(?=[a-z_]{0,11}[A-Z0-9])\w{6,12}\b"
 
-# What the first group of a pattern matches stays.
+# Each pattern has the word that replaces its match. The text of the pattern's first group is kept.
 _NOISE = {
-    # A line of `ls -l`, but for the mode, a file's size and the name. No bundle holds owners or dates.
+    # Of a line of `ls -l`, only the mode, a file's size and the name count. A bundle holds no owners or dates.
     rf"^([-l][-rwxsStT]{{9}}[.+@]?) +\d+ +\S+ +\S+ +(?=\d+ {_MONTH} )": "owner",
     rf"^(d[-rwxsStT]{{9}}[.+@]?) +\d+ +\S+ +\S+ +\d+ {_MONTH} +\d+ +[\d:]{{4,5}}": "folder",
     rf"(<owner>\d+ ){_MONTH} +\d+ +[\d:]{{4,5}}": "time",
@@ -65,19 +65,19 @@ class TimeSpan(NamedTuple):
         return self.began - _SLACK <= int(found[1]) <= self.ended + _SLACK
 
     def has_time_of_day(self, found: re.Match[str]) -> bool:
-        """In UTC, which is the sandbox's zone."""
+        """Return whether the run spans this time of day in UTC, which is the sandbox's time zone."""
         second = int(found[1]) * 3600 + int(found[2]) * 60 + int(found[3])
         return (second - self.began + _SLACK) % _DAY <= self.ended - self.began + 2 * _SLACK
 
     def has_date(self, found: re.Match[str]) -> bool:
-        """In any zone."""
+        """Return whether the run spans this date in any time zone."""
         first, last = time.gmtime(self.began - _DAY / 2)[:3], time.gmtime(self.ended + _DAY * 0.6)[:3]
         month = int(found["month"]) if found["month"].isdigit() else _MONTH.index(found["month"]) // 4 + 1
         return first <= (int(found["year"] or last[0]), month, int(found["day"])) <= last
 
 
 def mask_noise(text: str, *spans: TimeSpan) -> str:
-    """The same lines, with a word in angle brackets for each piece of noise."""
+    """Replace each piece of noise with a word in angle brackets, keeping the number of lines."""
 
     def if_during(has: Callable[[TimeSpan, re.Match[str]], bool], found: re.Match[str]) -> str:
         return "<time>" if any(has(span, found) for span in spans) else found[0]

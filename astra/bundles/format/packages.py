@@ -1,4 +1,4 @@
-"""What is installed in a sandbox, and how two such lists differ."""
+"""Lists the packages that are installed in a sandbox, and compares two such lists."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +8,7 @@ from astra.workbench.workbench import Workbench
 
 
 def installed(workbench: Workbench, cancel: Cancel) -> dict[str, str]:
+    """Return each installed package's version, keyed by its manager and name."""
     listing = workbench.execute(Path(__file__).with_suffix(".sh").read_text(), 120, cancel, max_output=4 << 20)
     versions: dict[str, set[str]] = {}
     for words in (line.split() for line in listing.output.splitlines()):
@@ -17,12 +18,12 @@ def installed(workbench: Workbench, cancel: Cancel) -> dict[str, str]:
 
 
 def home(workbench: Workbench) -> str:
-    """The user's, where many package managers keep things."""
+    """Return the home folder of the sandbox's user, where many package managers keep their files."""
     return workbench.execute('printf %s "$HOME"', 60, Cancel()).output
 
 
 def differences(recorded: Mapping[str, str], replayed: Mapping[str, str]) -> dict[str, tuple[str | None, str | None]]:
-    """Those that have another version or are missing come before those that are new."""
+    """Return both versions of each package that differs. Changed and missing packages come before new ones."""
     names = sorted(recorded.keys() | replayed.keys(), key=lambda name: (name not in recorded, name))
     return {
         name: (recorded.get(name), replayed.get(name)) for name in names if recorded.get(name) != replayed.get(name)

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Prints "MANAGER NAME VERSION" for each package that is installed. It only reads files, so the project's code stays idle.
+# Prints "MANAGER NAME VERSION" for each package that is installed. It only reads files, and runs no project code.
 if [ -r /var/lib/dpkg/status ]; then
     awk '/^Package:/ { name = $2 } /^Status:/ { has = $4 == "installed" } /^Version:/ && has { print "deb", name, $2 }' \
         /var/lib/dpkg/status

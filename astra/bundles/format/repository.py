@@ -1,6 +1,6 @@
-"""Just enough of a git repository for HEAD to be the recorded commit: that commit, its trees and blobs, and the index.
+"""Captures and rebuilds enough of a git repository to have the same HEAD: that commit, its objects and the index.
 
-Objects travel as plain files, so git on the replaying host is never handed a pack, a config or a hook of a stranger's.
+Objects are stored as plain files, so git on the replaying host is never handed a stranger's pack, config or hook.
 """
 
 import hashlib
@@ -33,9 +33,9 @@ _BATCH = 500
 class CapturedRepository:
     repository: Repository
     tracked: set[str]
-    """Paths in the workspace, those of submodules too."""
+    """The tracked paths, relative to the workspace. A submodule's own path is among them."""
     files: dict[str, bytes]
-    """`index`, `exclude`, and `KIND/ID` for each object that is not simply a file of the starting workspace."""
+    """The members `index` and `exclude`, and `KIND/ID` for each object that no starting file supplies."""
 
 
 def capture(
@@ -45,9 +45,10 @@ def capture(
     content: Callable[[str], bytes | None],
     is_secret: Callable[[bytes], object],
 ) -> CapturedRepository:
-    """`git_dir` has the files of the sandbox's git directory at the start, and `content` those that the bundle takes.
+    """Capture the repository in `folder`, withholding the blobs of `.env` files and those that hold a secret.
 
-    Raises GitError if `objects` no longer have what is needed.
+    `git_dir` holds the files of the sandbox's git directory at the start. `content` returns a workspace file's bytes if
+    the bundle includes it. Raises GitError if the `objects` folders no longer have what is needed.
     """
     inside = f"{folder}/".lstrip("/")
     _, commit, branch = [*os.fsdecode(git_dir.get("astra-head", b"")).rstrip("\n").split(" "), "", ""][:3]
@@ -90,7 +91,7 @@ def capture(
 def rebuild(
     store: Store, repository: Repository, parts: Mapping[str, Entry], start: dict[str, Entry], workspace: Path
 ) -> None:
-    """Make the repository in a workspace that nothing has run in yet. Its files are taken out of `start`."""
+    """Create the repository in a workspace that nothing has run in yet. Its staged files are removed from `start`."""
     try:
         with paths.open_folder(workspace, repository.folder) as folder:
             os.mkdir(".git", dir_fd=folder)
@@ -115,13 +116,13 @@ def rebuild(
 
 
 def excluded(store: Store, parts: Mapping[str, Entry]) -> bytes:
-    """The sandbox's `info/exclude`, which for a subfolder stands in for the rules above it. A bundle may have none."""
+    """Return the sandbox's `info/exclude`, if the bundle has one. For a subfolder, it holds the rules from above."""
     entry = parts.get("exclude")
     return store.read(entry.id) if entry and entry.is_file and entry.id else b""
 
 
 def _rows(listing: bytes, column: int) -> Iterator[tuple[str, str]]:
-    """The path and the id of each row, but for submodules: their commits are in repositories of their own."""
+    """Yield the path and object id of each row of a git listing. Submodules are skipped: each is its own repository."""
     for row in listing.split(b"\0")[:-1]:
         fields, _, path = row.partition(b"\t")
         if not fields.startswith(_SUBMODULE):
@@ -149,7 +150,7 @@ def _read_objects(git: Git, ids: list[str]) -> Iterator[tuple[str, str, bytes]]:
 
 
 def _write_pack(git: Git, repository: Repository, objects: list[tuple[str, str]], store: Store) -> None:
-    """With no deltas, so it is no larger than the files that it was made from."""
+    """Write the objects as one pack. It has no deltas, so it cannot expand beyond the files that it was made from."""
 
     def pieces() -> Iterator[bytes]:
         yield b"PACK" + struct.pack(">II", 2, len(objects))
@@ -172,7 +173,7 @@ def _write_pack(git: Git, repository: Repository, objects: list[tuple[str, str]]
 
 
 def _stub_withheld_files(git: Git, repository: Repository, staged: list[str]) -> None:
-    """git is told not to look at a withheld file, and finds an empty blob under its id, so that it can still commit."""
+    """Tell git to skip each withheld file, and store an empty blob under its id so that commits still work."""
     for id in {id for ids in repository.withheld.values() for id in ids}:
         (git.git_dir / "objects" / id[:2]).mkdir(exist_ok=True)
         (git.git_dir / "objects" / id[:2] / id[2:]).write_bytes(zlib.compress(b"blob 0\0"))

@@ -1,4 +1,4 @@
-"""Which files may never leave this machine in a bundle, even if git does not ignore them."""
+"""Names the files that may never go into a bundle, even if git does not ignore them."""
 
 from astra.storage.trees.rules import git_folder
 from astra.workbench.guard.names import is_env_path

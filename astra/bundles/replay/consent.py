@@ -1,4 +1,4 @@
-"""What a stranger's bundle may have. Only the flags of this very command and the user's answers count as consent."""
+"""Decides what a bundle is permitted to do. Only this command's own flags and the user's answers count as consent."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -21,34 +21,40 @@ NO_PERMISSIONS: dict[str, Any] = {
     "expose": [],
     "mount": False,
 }
-"""What the user has saved for these is meant for their own work."""
+"""These values override the user's saved settings, which were meant for their own work and not for a bundle."""
 
 
 @dataclass
 class Consent:
     flags: Mapping[str, Any]
     ask: Ask | None = None
-    """None if there is no terminal."""
+    """Asks the user a yes-or-no question. It is None if there is no terminal."""
     pull: bool = False
     setup: bool = False
     hosts: list[Rule] = field(default_factory=list)
-    """Those of the bundle's that the user agreed to when asked."""
+    """The bundle's hosts that the user agreed to when asked."""
 
     def agrees(self, question: str) -> bool:
         return bool(self.ask and self.ask(question))
 
     def allows_host(self, host: str, port: int) -> bool:
-        """Unlike `--allow-host`, an answer never opens a local or private address."""
+        """Return whether the user agreed to this host. Unlike `--allow-host`, that never opens a private address."""
         return any(rule.covers(Target(host, port)) for rule in self.hosts)
 
-    def settings(self, wanted: Environment, notes: list[str]) -> Settings:
-        """Limits, user and runtime are the user's own. `notes` gets what the recorded run had and this one lacks."""
-        # The files are the bundle's, and no secret of this user's. They lie in a folder of astra's own.
+    def negotiate(self, wanted: Environment, notes: list[str]) -> Settings:
+        """Ask the user for each permission that the bundle wants, and return the replay's settings.
+
+        The limits, the user and the runtime are never the bundle's. Whatever the recorded run had and this one lacks is
+        appended to `notes`.
+        """
+        # Every file is exposed, since the replay's folder holds only the bundle's files and none of this user's.
         fixed = {"expose": ["."], "service": wanted.services, "max_output": wanted.max_output}
         fixed |= {"plan": wanted.read_only, "copy": False, "mount": False}
         settings = Settings.load(None, {**NO_PERMISSIONS, **self.flags, **fixed})
         # A bundle with its image needs no network, so the user is not asked for one.
-        settings = settings.model_copy(update=self._network(wanted, settings, notes, asks=not wanted.image.included))
+        settings = settings.model_copy(
+            update=self._negotiate_network(wanted, settings, notes, may_ask=not wanted.image.included)
+        )
         given = {entry.partition("=")[0] for entry in settings.env}
         if lacking := [name for name in wanted.variables if name not in given]:
             notes.append(f"It was recorded with {listed(lacking)} set. Give values of your own with --env.")
@@ -58,11 +64,15 @@ class Consent:
                 notes.append(f"It was recorded with --{name} {then}, and is replayed with {now}.")
         return settings
 
-    def _network(self, wanted: Environment, settings: Settings, notes: list[str], *, asks: bool) -> dict[str, Any]:
+    def _negotiate_network(
+        self, wanted: Environment, settings: Settings, notes: list[str], *, may_ask: bool
+    ) -> dict[str, Any]:
+        """Ask for set-up, installs and hosts. Returns the settings to change, and keeps agreed hosts in `hosts`."""
+
         def granted(given: bool, permission: str, flags: str) -> bool:
-            if given or (asks and self.agrees(f"The bundle wants {permission}. Allow it?")):
+            if given or (may_ask and self.agrees(f"The bundle wants {permission}. Allow it?")):
                 return True
-            if asks or flags.startswith(("--allow-host", "--network")):
+            if may_ask or flags.startswith(("--allow-host", "--network")):
                 notes.append(f"It was recorded with leave {permission}, which was not given here: {flags}")
             return False
 

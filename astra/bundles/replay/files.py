@@ -1,4 +1,4 @@
-"""The files in a bundle, as a replay may use them."""
+"""Unpacks a bundle's files for a replay."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,15 +21,15 @@ _PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt", "Pipfile"
 
 
 class BundleFiles:
-    """Nothing from the bundle goes into a `.git`: those that there are, astra writes."""
+    """The bundle's files, without any under a `.git`. Every git directory in a replay is written by astra."""
 
     def __init__(self, bundle: Bundle, store: Store, owner: str) -> None:
         self._manifest, self._store = bundle.manifest, store
-        self._tree = bundle.files(store, owner)
+        self._tree = bundle.unpack_files(store, owner)
         self._start = filtered(store, owner, self._folder("start"), lambda path, _: not git_folder(path))
 
     def lay_out(self, workspace: Path, user: str | None = None) -> None:
-        """`user` is the sandbox's, if it is not this process's."""
+        """Create the workspace as it was at the start. If astra runs as root, the folder is given to `user`."""
         workspace.mkdir(parents=True)
         if user and not os.geteuid():
             os.chown(workspace, int(user.partition(":")[0]), int(user.rpartition(":")[2]))
@@ -39,23 +39,25 @@ class BundleFiles:
             repository.rebuild(self._store, described, parts, start, workspace)
 
     def mount_points(self) -> list[str]:
-        """The dependency folders that version 0.1 gave every sandbox, and that its recorded listings therefore show."""
+        """List the dependency folders that version 0.1 mounted in every sandbox, which its recorded output shows."""
         beside = {"package.json": "node_modules"} | dict.fromkeys(_PYTHON_MANIFESTS, ".venv")
         found = (path.rpartition("/") for path, _ in self._store.walk(self._start))
         nested = {f"{folder}/{beside[name]}" for folder, _, name in found if folder and name in beside}
         return [".venv", "node_modules", *sorted(nested, key=lambda path: (path.count("/"), path))[:30]]
 
     def make_mount_points(self, workspace: Path) -> None:
-        """This is for a sandbox that mounts the folder read-only, and so cannot make them itself."""
+        """Create those folders from the host, for a sandbox whose workspace is mounted read-only."""
         for path in self.mount_points():
             parent, _, name = path.rpartition("/")
             with suppress(OSError), open_folder(workspace, parent) as folder:
                 os.mkdir(name, dir_fd=folder)
 
     def edits(self, step: RecordedStep) -> dict[str, Entry | None]:
+        """Return the files that the user changed before this step. A deleted one is None."""
         return self._changes(self._folder("edits", str(step.number)), step.edits_delete)
 
     def made(self, step: RecordedStep) -> dict[str, Entry | None]:
+        """Return the files that the step changed, if the bundle holds them. A deleted one is None."""
         return self._changes(self._folder("made", str(step.number)), step.made_deletes)
 
     def ignored(self, paths: Sequence[str]) -> set[str]:

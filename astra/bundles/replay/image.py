@@ -1,4 +1,4 @@
-"""Getting the image that a bundle was recorded on, without letting the bundle name, tag or build one."""
+"""Gets the image that a bundle was recorded on, without letting the bundle name, tag or build one."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ _REMEDY = "Name an image with --image, or ask for a bundle made with --with-imag
 def obtain_image(
     engine: Engine, bundle: Bundle, consent: Consent, emit: Emit, cancel: Cancel, *, keep: bool
 ) -> Iterator[_ImageDetails]:
-    """The engine's description of the image. One that is loaded from the bundle goes again, unless it is kept."""
+    """Yield the engine's description of the image. One loaded from the bundle is removed afterwards, unless `keep`."""
 
     def ensure(name: str | None) -> _ImageDetails:
         return wait_for(background(images.ensure, engine, name, emit), cancel)
@@ -53,6 +53,7 @@ def obtain_image(
 
 
 def differences(wanted: Image, found: _ImageDetails, engine: Engine) -> Iterator[str]:
+    """Describe how the replay's image and platform differ from the recorded ones."""
     if wanted.id and found["Id"] not in (wanted.id, wanted.included) and not _has_digest(found, wanted):
         name = next(iter(found.get("RepoTags") or ()), "an image with no name")
         was = wanted.name or "astra's own"
@@ -71,7 +72,11 @@ def _has_digest(found: _ImageDetails, wanted: Image) -> bool:
 
 
 def _present(engine: Engine, wanted: Image) -> _ImageDetails | None:
-    """By content alone. A name could be that of a private image, or an id that of a session's snapshot."""
+    """Find the recorded image in the engine by its id or digest.
+
+    A name could select one of the user's private images, so none is used. An id could select a session's snapshot, so
+    an image with astra's labels is skipped.
+    """
     candidates = map(engine.image, filter(None, (wanted.id, wanted.included, *wanted.digests)))
     return next((found for found in candidates if found and not image.astra_labels(found.get("Config"))), None)
 
@@ -86,6 +91,8 @@ def _load(engine: Engine, bundle: Bundle, emit: Emit) -> _ImageDetails:
 
 
 def _fetch(wanted: Image, consent: Consent, ensure: _Ensure) -> _ImageDetails:
+    """Pull the image by digest, or build astra's default one, if the user consents."""
+
     def require_consent(operation: str) -> None:
         if not (consent.pull or consent.agrees(f"The bundle's image is not here. Use the network to {operation}?")):
             raise UsageError(f"The bundle's image is not here. Pass --pull to {operation}. {_REMEDY}")

@@ -35,20 +35,20 @@ def replay(
     with ExitStack() as stack:
         bundle = stack.enter_context(archive.opened(path))
         environment = bundle.manifest.environment
-        settings = consent.settings(environment, report.environment)
+        settings = consent.negotiate(environment, report.environment)
         if (total := sum(map(bundle.size, bundle.names))) > settings.disk:
             raise BadBundleError(f"it unpacks to {size(total)}", f"Raise --disk from {size(settings.disk)}.")
         home, engine = stack.enter_context(Home()), stack.enter_context(closing(Engine()))
         session = home.sessions.new(None)
         stack.enter_context(home.sessions.claim(session.id))
-        image_stack = stack.enter_context(ExitStack())  # An image can go only after the session that uses it.
+        image_stack = stack.enter_context(ExitStack())  # The image is removed after the session that uses it.
         stack.callback(lambda: None if report.session else _discard_session(home, engine, session))
         workspace = home.folder / "replays" / session.id
         session.header.workspace, session.state.scratch = str(workspace), True
         session.save()
         files = BundleFiles(bundle, home.trees, session.id)
         files.lay_out(workspace, settings.user)
-        if bundle.manifest.is_from_0_1 and environment.read_only:  # It recorded the errors of a read-only mount.
+        if bundle.manifest.is_from_0_1 and environment.read_only:  # Its output has a read-only mount's errors.
             settings = settings.model_copy(update={"mount": True})
             files.make_mount_points(workspace)
         users_images = transfer.known(engine) - loaded_images(home) if keep else set()
@@ -86,7 +86,7 @@ def _run_steps(
     add_outcome: Callable[[StepOutcome], None],
     cancel: Cancel,
 ) -> dict[str, str]:
-    """Returns the packages that are installed at the end."""
+    """Run the set-up and every step. Returns the packages that are installed at the end."""
     manifest, settings = bundle.manifest, launch.settings
     first = next((step for step in manifest.steps if not step.number), None)
     if restored := first if settings.setup == "none" and fetched.has(bundle, 0) else None:
@@ -109,7 +109,7 @@ def _run_steps(
 
 def _discard_session(home: Home, engine: Engine, session: Session) -> None:
     remove_session(home, engine, session.id)
-    if cached_setup := session.state.sandbox.cached_setup:  # It was cached for a workspace that is no more.
+    if cached_setup := session.state.sandbox.cached_setup:  # The workspace that it was cached for is gone.
         remove_session(home, engine, cached_setup.name)
 
 

@@ -1,4 +1,4 @@
-"""What a replay found."""
+"""The results of a replay, as text and as JSON."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -19,13 +19,13 @@ class StepOutcome:
     command: str
     verdict: Verdict
     details: list[str] = field(default_factory=list)
-    """How it differs, or why it did not run."""
+    """The lines that say how the step differs, or why it did not run."""
 
     def lines(self) -> Iterator[str]:
         first, *more = self.command.strip().split("\n")
         command = first if len(first) <= _WIDTH and not more else f"{first[:_WIDTH]} …"
         if self.kind == "check" and len(first) > _WIDTH:
-            command = f"… {first[-_WIDTH // 2 :].partition(' ')[2]}"  # A check starts with its preparations.
+            command = f"… {first[-_WIDTH // 2 :].partition(' ')[2]}"  # The check itself comes last.
         yield f"{self.step if self.kind == 'action' else self.kind:>5}  {self.verdict:<9}  {command}"
         yield from (f"       │ {line}" for line in "\n".join(self.details).split("\n") if self.details)
 
@@ -34,11 +34,11 @@ class StepOutcome:
 class ReplayReport:
     steps: list[StepOutcome] = field(default_factory=list)
     environment: list[str] = field(default_factory=list)
-    """How it differs from the recorded one, but for the packages."""
+    """The ways in which the environment differs from the recorded one, apart from its packages."""
     packages: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
-    """The recorded and the replayed version of each that differs."""
+    """The recorded and the replayed version of each package that differs."""
     session: str | None = None
-    """If it was kept."""
+    """The id of the replay's session, if it was kept."""
 
     @property
     def same(self) -> bool:

@@ -28,7 +28,10 @@ _MAX_HASHES = 2000
 
 
 class StepRunner:
-    """`max_timeout` is the longest that the user lets an action take, and `online` whether they gave it any network."""
+    """Runs steps and compares their results.
+
+    `max_timeout` is the longest that the user lets an action take, and `online` is whether they allowed any host.
+    """
 
     def __init__(
         self,
@@ -51,7 +54,7 @@ class StepRunner:
             self._workbench.execute(f"mkdir -p -- {shlex.join(files.mount_points())}", 60, cancel)
 
     def restore_setup(self, step: RecordedStep) -> StepOutcome:
-        """The services were held back until now, as they may need what it brings."""
+        """Restore what set-up fetched, and then start the services, which may need it."""
         self._restore(step)
         self._workbench.begin_turn(self._settings)
         self._restart()
@@ -59,6 +62,7 @@ class StepRunner:
         return StepOutcome(0, "setup", setup, "restored")
 
     def run(self, step: RecordedStep) -> Iterator[StepOutcome]:
+        """Apply the user's edits, run the step's action and checks, and yield an outcome for each."""
         if step.restarts:
             self._restart()
         self._write_files(self._files.edits(step))
@@ -110,6 +114,7 @@ class StepRunner:
         return replace(outcome, verdict="different", details=lines) if lines else outcome
 
     def _file_differences(self, step: RecordedStep, since: int) -> list[str]:
+        """Describe how the files changed since checkpoint `since` differ from those that the step changed before."""
         if step.files is None:
             return []
         changed, unseen = changed_files(self._changes(step.files, since)), set(step.unseen)
@@ -124,7 +129,7 @@ class StepRunner:
         return self._comparison.files(step.files, self._timeline.trees, shown)
 
     def _changes(self, recorded: Container[str], since: int) -> list[Change]:
-        """What the checkpoints from that position on have changed, as the version that `recorded` its paths saw it."""
+        """List the changes since checkpoint `since`. For a bundle of 0.1, list those that 0.1 would have seen."""
         saved = self._workbench.checkpoints(self._cancel)
         changes = self._timeline.changes(saved[since:])
         if not self._bundle.manifest.is_from_0_1:
@@ -146,7 +151,7 @@ class StepRunner:
         self._workbench.restart("the recording was")
 
     def _write_files(self, edits: Mapping[str, Entry | None]) -> None:
-        """Change the replay's folder from the host, as the user did."""
+        """Write files into the replay's folder from the host, as the user did in the recorded run."""
         if edits:
             self._workbench.checkpoints(self._cancel)
             trees, now = self._timeline.trees, self._timeline.sides.base

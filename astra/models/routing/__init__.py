@@ -1,1 +1,1 @@
-"""Optional decisions about a request: Jev, and the automatic choice of a model."""
+"""Optional advice from the Jev service, and the automatic choice of a model that builds on it."""

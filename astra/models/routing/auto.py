@@ -1,4 +1,4 @@
-"""Auto: a model that hands each request to a suitable one, and moves on when a quota is spent."""
+"""The model behind `--auto`. It picks a model for each request, and switches to another when a quota is spent."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,7 +17,7 @@ from astra.models.routing.tiers import Tiers
 
 
 class Auto:
-    """A `Model`. It uses `chosen`, the model that would run without Auto, whenever it has no reason not to."""
+    """A `Model` that delegates to others. Its default is `chosen`, the model that would run without `--auto`."""
 
     def __init__(self, chosen: Endpoint, connect: Callable[[Endpoint], Model], jev: Jev, tiers: Tiers) -> None:
         self._chosen = self._current = chosen
@@ -33,8 +33,8 @@ class Auto:
         return self._current.name
 
     def choose(self, request: str, emit: Emit, cancel: Cancel) -> None:
-        """Pick the model for a new request. It stays for the whole request, so that its prompt cache hits."""
-        self._failed.clear()  # Quotas come back, and finding out costs one refused call.
+        """Pick the model for a new request. It is kept for the whole request, so that its prompt cache hits."""
+        self._failed.clear()  # A quota may have been renewed, and checking costs only one refused call.
         self._tier = self._jev.tier(request, cancel)
         candidates = self._models_in(self._tier)
         candidates.sort(key=lambda candidate: (candidate != self._chosen, candidate.base_url != self._chosen.base_url))
@@ -67,6 +67,7 @@ class Auto:
         return self._models[self._current]
 
     def _fallback(self, error: Exception) -> Endpoint | None:
+        """Return the model to try after the current one has failed, or None if the error should be raised."""
         if not isinstance(error, QuotaError):
             if self._current == self._chosen:
                 return None  # The run would have failed like this without Auto.
@@ -82,7 +83,7 @@ class Auto:
         return min(untried, key=lambda model: model.base_url in tried_urls, default=None)
 
     def _models_in(self, tier: str | None) -> list[Endpoint]:
-        """The tier's models that have a key. A name with no provider is a model beside the chosen one."""
+        """List the tier's models that have a key. A name with no provider means a model at the chosen service."""
         candidates = []
         for name in self._tiers.get(tier or "", ()):
             prefix, _, model = name.partition("/")

@@ -1,4 +1,4 @@
-"""Jev, TypeSafe's decision service. It only advises: where it is off, unsure or failing, every answer is None."""
+"""A client for Jev, TypeSafe's decision service. It only advises: if it is off, unsure or failing, it gives None."""
 
 import re
 import tomllib
@@ -32,6 +32,8 @@ _GREETING = r"(hi|hello|hey|thanks|thank you|good (morning|afternoon|evening))( 
 
 @dataclass(frozen=True)
 class Switches:
+    """The kinds of advice that the user has turned on under `jev` in the config file."""
+
     routing: bool = False
     safety: bool = False
     recovery: bool = False
@@ -47,7 +49,7 @@ class Switches:
 
 
 class Jev:
-    """Costs nothing until it is asked. A method raises only `cancel.reason`."""
+    """Connects only when it is first asked. Its methods raise nothing but `cancel.reason`."""
 
     def __init__(self, switches: Switches, emit: Emit, timeout: float = 2) -> None:
         self.switches = switches
@@ -58,7 +60,7 @@ class Jev:
         self._last_exchange: tuple[bytes, dict[str, str]] = (b"", {})
 
     def route(self, request: str, cancel: Cancel) -> Route | None:
-        """What kind of turn a message calls for. Do not ask once the user has asked for a plan."""
+        """Classify what kind of turn a message calls for. Do not call this once the user has asked for a plan."""
         if not self.switches.routing:
             return None
         if re.fullmatch(_GREETING, request.strip(), re.IGNORECASE):
@@ -68,15 +70,15 @@ class Jev:
         return cast(Route | None, intent if intent in ("conversation", "answer") else answers.get("task_route"))
 
     def risk(self, task: str, command: str, cancel: Cancel) -> Risk | None:
-        """A label for the approval prompt. It decides nothing."""
+        """Rate a command's risk. The rating is shown in the approval prompt, and decides nothing."""
         return self._risk(task, command, cancel) if self.switches.safety else None
 
     def approves(self, task: str, check: str, cancel: Cancel) -> Literal[True] | None:
-        """True if a discovered check may run without a prompt, as its risk is low."""
+        """Return True if a discovered check may run without a prompt, because its risk is low."""
         return True if self.switches.autonomy and self._risk(task, check, cancel) == "low" else None
 
     def recovery(self, check: str, changed: Sequence[str], failing: Sequence[str], cancel: Cancel) -> Recovery | None:
-        """What to do about a failed check, from the paths that changed and those that its failures name."""
+        """Advise what to do about a failed check, given the changed paths and the paths that its failures name."""
         if not self.switches.recovery:
             return None
         state = {
@@ -87,7 +89,7 @@ class Jev:
         return cast(Recovery | None, self._ask(state, cancel, "verification_recovery").get("verification_recovery"))
 
     def tier(self, request: str, cancel: Cancel) -> Tier | None:
-        """How capable a model a request needs. This is Auto's question, so `--auto` is its switch."""
+        """Rate how capable a model the request needs. This has no switch, since only `--auto` asks it."""
         answers = self._ask({"request": metadata.request(request)}, cancel, "coding_model_tier")
         return cast(Tier | None, answers.get("coding_model_tier"))
 
@@ -98,11 +100,11 @@ class Jev:
     def _risk(self, task: str, command: str, cancel: Cancel) -> Risk | None:
         outline = metadata.command(command)
         risk = self._ask({"task": metadata.request(task), "command": outline}, cancel, "action_risk").get("action_risk")
-        # The harm could be in the part that Jev did not see.
+        # A low rating does not count if part of the command was withheld, since the harm could be in that part.
         return None if risk == "low" and outline != command.strip() else cast(Risk | None, risk)
 
     def _ask(self, state: dict[str, Any], cancel: Cancel, *names: str) -> dict[str, str]:
-        """The answers that count, by question."""
+        """Ask the named questions about `state`. Returns the answers that are valid and confident, by question."""
         questions = {name: {"type": "choice"} | _questions()[name] for name in names}
         body = encode({"model": JEV.default_model, "state": state, "questions": questions})
         if body != self._last_exchange[0]:  # Safety and autonomy ask the same question, one after the other.
@@ -116,6 +118,7 @@ class Jev:
         return self._last_exchange[1]
 
     def _send(self, body: bytes, cancel: Cancel) -> Any:
+        """Send one request. The first failure in a row is shown as a warning, and every failure returns None."""
         from astra.models.failures import ErrorResponse
         from astra.models.transport import Transport
 

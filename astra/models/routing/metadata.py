@@ -1,4 +1,4 @@
-"""Cutting what Jev is told down to bounded metadata: no secret, no source and no output."""
+"""Reduces what is sent to Jev to a bounded summary, with no secrets, source code or command output."""
 
 import os
 import re
@@ -22,12 +22,12 @@ _QUOTED = r"""(?s)\\.|'[^']*(?:'|\Z)|"(?:\\.|[^"\\])*(?:"|\\?\Z)"""
 
 
 def request(text: str) -> str:
-    """The user's words, without the code and output that they pasted in."""
+    """Return the user's request without secrets, and without the code and output that they pasted in."""
     return _redact(re.sub(_CODE, "[code]\n", text[:_MAX_SCANNED])).strip()[:MAX_TEXT]
 
 
 def command(script: str) -> str:
-    """A command's outline. Here-documents and quoted text are how files get written, so they are left out."""
+    """Return a command's outline. Here-documents and quoted text may hold a file's content, so they are left out."""
     head, heredoc_mark, rest = script[:_MAX_SCANNED].strip().partition("<<")
     opening, more, _ = rest.partition("\n")
     outline = re.sub(_QUOTED, _mask_unless_one_word, head + heredoc_mark + opening) + (more and "\n[text]")

@@ -36,7 +36,7 @@ DEFAULT_TIERS: Tiers = {
 
 
 def read_tiers() -> Tiers:
-    """The defaults, with each tier that the config file lists replaced whole."""
+    """Return the default tiers. A tier that the config file lists replaces the default one entirely."""
     given = read_config().get("tiers") or {}
     if not isinstance(given, dict) or not all(
         tier in DEFAULT_TIERS and isinstance(names, list) and all(isinstance(name, str) and name for name in names)

@@ -1,4 +1,4 @@
-"""The policy as it changes during a run: rules that are added, the user's answers, and steps with public network."""
+"""Decides whether each connection may go ahead, from the policy, the user's answers and any public step."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -11,6 +11,7 @@ from astra.errors import AstraError
 from astra.sandbox.network.policy import Policy, Rule, Target
 
 Approve = Callable[[str, int], bool]
+"""Asks the user whether a host and port may be reached."""
 
 UNLISTED = "not on the allowlist"
 DECLINED = "declined by the user"
@@ -29,6 +30,8 @@ class Connection(Protocol):
 
 
 class AccessControl:
+    """Holds the policy as it changes during a run. Any thread may call it."""
+
     def __init__(self, policy: Policy, approve: Approve | None) -> None:
         self.policy = policy
         self._approve = approve
@@ -40,7 +43,7 @@ class AccessControl:
 
     @property
     def may_allow_any(self) -> bool:
-        """Whether anything at all could be allowed now."""
+        """Whether any connection at all could be allowed now."""
         return bool(self.policy.rules or self.policy.public or self._approve or self._public_steps)
 
     def allow(self, rule: Rule) -> None:
@@ -50,6 +53,7 @@ class AccessControl:
 
     @contextmanager
     def public_step(self) -> Iterator[None]:
+        """Allow any public host during the block. When the last such block ends, abort the connections it let in."""
         with self._changed:
             self._public_steps += 1
         try:
@@ -61,7 +65,7 @@ class AccessControl:
                     self._public_connections.pop().abort()
 
     def admit(self, target: Target, connection: Connection) -> None:
-        """Return if the host may be looked up, asking the user first if need be. Otherwise raise BlockedError."""
+        """Raise `BlockedError` unless the host may be looked up. This may first ask the user, and wait for them."""
         if self.policy.is_plainly_private(target):
             raise BlockedError(PRIVATE_ADDRESS)
         with self._changed:
@@ -79,7 +83,7 @@ class AccessControl:
                     self._ask(self._approve, target)
 
     def _ask(self, approve: Approve, target: Target) -> None:
-        """One question at a time, with the lock released so that allowed hosts do not wait for the user."""
+        """Ask the user about one host. The lock is released meanwhile, so that allowed hosts do not have to wait."""
         self._asking = True
         self._changed.release()
         try:

@@ -1,4 +1,4 @@
-"""The user's own package mirrors and certificate authorities. They are never read from a workspace."""
+"""Reads the user's package mirrors and certificate authorities from the host, and never from a workspace."""
 
 import configparser
 import re
@@ -39,10 +39,10 @@ _CERTIFICATE = r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICAT
 @dataclass(frozen=True)
 class HostNetworkSettings:
     mirror_env: Mapping[str, str]
-    """Variables that send tools to the mirrors, with no credentials."""
+    """The variables that point package managers at the mirrors, with any credentials removed."""
     mirrors: frozenset[Target]
     certificates: bytes
-    """Empty if the user trusts no authority of their own."""
+    """The CA bundle for the sandbox, in PEM. It is empty if the user has added no authority of their own."""
 
 
 def read_host_settings(environ: Mapping[str, str]) -> HostNetworkSettings:
@@ -59,7 +59,10 @@ def read_host_settings(environ: Mapping[str, str]) -> HostNetworkSettings:
 
 
 def _mirrors(value: str, is_go: bool) -> Iterator[tuple[str, Target | None]]:
-    """Each entry of a list with the separator after it. A folder of the host's is of no use, so it is left out."""
+    """Yield each entry of a mirror list, with the separator after it, and the host that it names.
+
+    A folder on the host is left out, since the sandbox could not use it.
+    """
     for entry, separator in re.findall(r"([^\s,|]+)([,|]?)" if is_go else r"(\S+)()", value):
         if entry in ("direct", "off"):
             yield entry + separator, None
@@ -77,7 +80,7 @@ def _certificates(settings: Mapping[str, str]) -> bytes:
     paths += [path for folder in SYSTEM_CA_FOLDERS for path in sorted(Path(folder).glob("**/*"))]
     if not (found := _certificates_in(paths)):
         return b""
-    # One file serves every tool and replaces the image's roots. Only SSL_CERT_FILE was meant to do that.
+    # The bundle replaces the image's root certificates, so add the public ones unless SSL_CERT_FILE replaces them too.
     if not _certificates_in([Path(settings.get("SSL_CERT_FILE", ""))]):
         import certifi
 
@@ -86,12 +89,12 @@ def _certificates(settings: Mapping[str, str]) -> bytes:
 
 
 def _certificates_in(paths: Iterable[Path]) -> dict[str, None]:
-    """Certificates alone, in order: a bundle may hold a private key too."""
+    """Collect the distinct certificates in order, and nothing else, since a bundle may also hold a private key."""
     return dict.fromkeys(found for path in dict.fromkeys(paths) for found in re.findall(_CERTIFICATE, _text(path)))
 
 
 def _from_files(environ: Mapping[str, str]) -> dict[str, str]:
-    """What pip's, npm's and Go's own files say, under the names of the variables that mean the same."""
+    """Read the config files of pip, npm and Go. Each setting is keyed by the name of its environment variable."""
     home = Path(environ.get("HOME", ""))
     folders = [home / "Library/Application Support", Path(environ.get("XDG_CONFIG_HOME") or home / ".config")]
     pip = configparser.RawConfigParser(strict=False)
@@ -116,7 +119,7 @@ def _from_files(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def _text(path: Path) -> str:
-    """Empty for a file that tools could not read either. A relative path would be one in the workspace."""
+    """Read a file, or return "" if it is unreadable or its path is relative, which could point into the workspace."""
     with suppress(OSError, RuntimeError):
         if (path := path.expanduser()).is_absolute():
             return path.read_text("utf-8-sig", errors="replace")

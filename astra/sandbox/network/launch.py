@@ -1,4 +1,4 @@
-"""Starting the relay: on the sandbox's own Python, or else in a second container that shares its loopback."""
+"""Starts the relay on the sandbox's own Python, or else in a sidecar container that shares its loopback."""
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
@@ -24,7 +24,7 @@ class _NoPythonError(SandboxError):
 
 
 class RelayProcess:
-    """A relay that listens. If the sandbox cannot run one and `sidecar_image` gives None, `link` is None."""
+    """A started relay. `link` is None if the sandbox has no Python and `sidecar_image` returns None."""
 
     def __init__(
         self, container: Container, serve: Serve, scope: Scope, sidecar_image: Callable[[], str | None]
@@ -43,11 +43,11 @@ class RelayProcess:
             self._cleanup = cleanup.pop_all()
 
     def forward(self, targets: Iterable[Target]) -> None:
-        """Make ports of the host's loopback appear on the sandbox's, where clients go without asking a proxy."""
+        """Forward these ports from the sandbox's loopback to the host's, since clients use no proxy for loopback."""
         for target in set(targets) - self._forwarded:
             self._forwarded.add(target)
             if self.link:
-                # A port that the sandbox already uses stays its own.
+                # If the sandbox already listens on the port, the relay cannot, and its answer is ignored.
                 with suppress(ChannelClosedError):
                     self.link.ask(relay.frame(relay.LISTEN, 0, str(target).encode()))
 
@@ -56,9 +56,10 @@ class RelayProcess:
 
 
 def _start_relay(container: Container, serve: Serve, scope: Scope, cleanup: ExitStack) -> Link:
+    """Send the relay's source to the container's Python, and wait until it listens."""
     source = Path(relay.__file__).read_bytes()
     # -I and -S keep the working folder, PYTHON* variables and every site folder off the import path. The shell waits
-    # for a line first, so that a complaint about a missing Python is not lost.
+    # for a line first, so that an error about a missing Python is not lost.
     start = f"read -r _; exec python3 -I -S -c 'import sys; exec(sys.stdin.buffer.read({len(source)}))'"
     link = Link(container.open(["/bin/sh", "-c", start], _USER), serve, scope)
     cleanup.callback(link.close)
@@ -95,6 +96,6 @@ def _start_sidecar(sandbox: Container, details: dict[str, Any], image: str, clea
 
 
 def _remove_sidecar(sidecar: Container) -> None:
-    # The engine may be removing it already. In any case it removes itself, now that it has been let go.
+    # The engine may be removing it already. If this fails, it still removes itself once its input has closed.
     with suppress(SandboxError):
         sidecar.remove()

@@ -1,4 +1,4 @@
-"""The host's end of the relay: many connections over one channel, each with a bounded buffer."""
+"""The host's end of the relay. It carries many connections over one channel, each with a bounded buffer."""
 
 import logging
 import socket
@@ -33,7 +33,7 @@ class Stream:
         self.is_gone = False
 
     def recv(self) -> bytes:
-        """Empty once the client has no more to send."""
+        """Wait for data from the client. Returns empty bytes once the client has no more to send."""
         with self._changed:
             self._wait_until(lambda: self._unread or self._ended)
             data = bytes(self._unread[:CHUNK])
@@ -53,11 +53,11 @@ class Stream:
             data = data[count:]
 
     def end(self) -> None:
-        """Tell the client that nothing more comes, while it may still send."""
+        """Half-close the connection: the client gets no more data, but may still send."""
         self._send_frame(END, b"")
 
     def set_server_socket(self, server_socket: socket.socket | None) -> None:
-        """Own the connection to a server, closing the previous one, so that `abort` reaches both ends."""
+        """Take ownership of the socket to a server, closing the previous one, so that `abort` can shut it down too."""
         with self._changed:
             if self._server_socket:
                 self._server_socket.close()
@@ -66,7 +66,7 @@ class Stream:
                 raise ClientGoneError
 
     def abort(self) -> None:
-        """Wake every thread that works on this connection, and fail it. Never blocks."""
+        """Fail the connection, and wake every thread that waits on it. This never blocks."""
         with self._changed:
             self.is_gone = True
             self._changed.notify_all()
@@ -75,6 +75,7 @@ class Stream:
                     self._server_socket.shutdown(socket.SHUT_RDWR)
 
     def handle_frame(self, kind: int, payload: bytearray) -> None:
+        """Apply a frame from the relay. Raises ValueError if the frame breaks the protocol."""
         with self._changed:
             if kind == DATA and len(self._unread) + len(payload) <= WINDOW:
                 self._unread += payload
@@ -95,14 +96,14 @@ class Stream:
 
 
 Serve = Callable[[Stream, str], None]
-"""Takes a connection and the HOST:PORT that it was made to, which is empty for the proxy's own port."""
+"""Serves a connection. It is also given the forwarded HOST:PORT, which is empty for the proxy's own port."""
 
 
 class Link:
     """Serves each connection on a thread of its own. A relay that breaks the protocol or a limit is dropped."""
 
     def __init__(self, channel: Channel, serve: Serve, scope: Scope) -> None:
-        """The threads belong to `scope`, which hears of their failures."""
+        """Start reading the channel. All threads run in `scope`, which reports their failures."""
         self._channel = channel
         self._serve = serve
         self._scope = scope
@@ -115,7 +116,7 @@ class Link:
         self._reader = scope.start(self._read)
 
     def ask(self, request: bytes) -> str:
-        """Send the relay's source or a LISTEN frame. Returns why the relay cannot listen, or nothing if it does."""
+        """Send the relay's source or a LISTEN frame, and wait. Returns why the relay cannot listen, or "" if it can."""
         self._scope.start(self._request, request)
         if not (self.alive and self._answered.wait(_ANSWER_TIMEOUT) and self.alive):
             self.close()
@@ -135,13 +136,13 @@ class Link:
         try:
             self._send(request)
         except ClientGoneError:
-            pass  # The reader finds that out too, once it has read the relay's complaint.
+            pass  # The reading thread notices this too, after it has read the relay's error output.
         except BaseException:
             self._hang_up()
             raise
 
     def _read(self) -> None:
-        """Never sends, so the relay's output is always drained and neither side can wait on the other."""
+        """Dispatch the relay's frames. This thread never sends, so the two ends cannot deadlock on full pipes."""
         unread = bytearray()
         try:
             while True:
@@ -177,7 +178,7 @@ class Link:
         finally:
             stream.abort()
             stream.set_server_socket(None)
-            # The place stays taken while the relay is not reading, or threads could pile up here.
+            # The stream counts against the limit until it gets the lock, or a stalled relay could pile up threads.
             with self._send_lock, suppress(ChannelClosedError):
                 del self._streams[number]
                 self._channel.send(relay.frame(CLOSE, number))

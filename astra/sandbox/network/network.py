@@ -1,4 +1,4 @@
-"""One sandbox's network, from its settings to its relay."""
+"""Gives one sandbox its network: the proxy's variables, the policy, the request log and the relay."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -35,7 +35,7 @@ _APT_CONFIG = f"{PRIVATE}/apt.conf"
 
 
 class Network:
-    """`attach`, `ensure_ready` and `close` are for one thread at a time. The rest is for any."""
+    """Only one thread at a time may call `attach`, `ensure_ready` and `close`. Any thread may call the rest."""
 
     def __init__(
         self,
@@ -49,14 +49,17 @@ class Network:
         environ: Mapping[str, str] = os.environ,
         emit: Emit = discard,
     ) -> None:
-        """`sidecar_image` names an image with Python, for a sandbox that has none. It is told whether any host could
-        be allowed. If none could, a relay would only report blocked hosts, which is not worth building an image for.
+        """Read the host's settings. Nothing starts until `attach`.
+
+        `sidecar_image` returns an image with Python, for a sandbox that has none. Its argument says whether any host
+        could be allowed. If none could, a relay would only report blocked hosts, which is not worth building an image
+        for.
         """
         host_settings = read_host_settings(environ)
         self.env: dict[str, str] = {**_PROXY_ENV, **host_settings.mirror_env}
-        """For every process in the sandbox."""
+        """The variables to set for every process in the sandbox."""
         self.files: dict[str, bytes] = {}
-        """To be written into the container at each start, readable by all."""
+        """The files to write into the container at each start, readable by every user."""
         if host_settings.certificates:
             self.env |= dict.fromkeys(CA_BUNDLE_VARIABLES, _CA_BUNDLE) | {"APT_CONFIG": _APT_CONFIG}
             self.files = {
@@ -79,9 +82,9 @@ class Network:
         self._relay = self._scope.start(self._start, container, self._relay, self._relay_needed)
 
     def ensure_ready(self, cancel: Cancel) -> str | None:
-        """Wait until the relay listens, reopening it if need be. Returns why there is no network, if that fails.
+        """Wait until the relay listens, restarting it if need be. Returns the reason if there is no network.
 
-        It is no reason to end a run, as most actions need none. The next call tries again.
+        A failure does not end the run, since most actions need no network. The next call tries again.
         """
         if not (self._container and self._relay):
             return None
@@ -103,7 +106,7 @@ class Network:
         return None
 
     def allow(self, rule: Rule) -> None:
-        """As if it had been given to `--allow-host`."""
+        """Add a rule, as if it had been given to `--allow-host`."""
         self._access.allow(rule)
 
     def public_step(self) -> AbstractContextManager[None]:
@@ -111,15 +114,15 @@ class Network:
         return self._access.public_step()
 
     def take_blocked(self) -> list[Blocked]:
-        """The first few hosts that were blocked since the last call."""
+        """Return the first few hosts that were blocked since the last call, and clear that list."""
         return self._requests.take_blocked()
 
     def blocked(self) -> list[Blocked]:
-        """The hosts that were blocked so far."""
+        """List the hosts that have been blocked so far."""
         return self._requests.blocked()
 
     def close(self) -> None:
-        """Cut every connection and end the relay. A sidecar's image is not waited for, and will not be used."""
+        """Abort every connection and end the relay. This does not wait for a sidecar's image to be built."""
         self._container = None
         if self._relay:
             wait_until_done(self._relay, Cancel(), timeout=0 if self._is_building else 10)
@@ -132,6 +135,7 @@ class Network:
         return RelayProcess(container, self._serve, self._scope, partial(self._get_sidecar_image, needed))
 
     def _get_sidecar_image(self, needed: bool) -> str | None:
+        """Get or build the sidecar's image. Returns None if the network is closed before or during the build."""
         if self._build_failure:  # Trying again before each action could take minutes each time.
             raise self._build_failure
         self._is_building = True
@@ -145,6 +149,7 @@ class Network:
         return image if self._container else None
 
     def _is_usable(self, started: Future[RelayProcess]) -> bool:
+        """Return whether a finished start can stand. Having no relay is fine unless one has become needed since."""
         if started.exception():
             return False
         if link := started.result().link:
@@ -152,7 +157,7 @@ class Network:
         return self._relay_needed or not self._access.may_allow_any
 
     def _serve(self, stream: Stream, forwarded: str) -> None:
-        from astra.sandbox.network.proxy import ProxyConnection  # Most runs never connect, so h11 waits until one does.
+        from astra.sandbox.network.proxy import ProxyConnection  # Most runs never need h11.
 
         ProxyConnection(stream, self._access, self._requests, self._environ).serve(forwarded)
 

@@ -22,23 +22,23 @@ _NOT_PUBLIC = (
     IPv4Network("192.0.0.0/24"),
     IPv6Network("2001::/23"),
     IPv6Network("3fff::/20"),
-    # Looks public, but is the platform's own service on each Azure machine.
+    # This looks public, but is the platform's own service on each Azure machine.
     IPv4Network("168.63.129.16/32"),
 )
 
 
 @dataclass(frozen=True)
 class Target:
-    """Where a connection is to go. Each host has one spelling."""
+    """The host and port that a connection asks for. The host is normalised, so that equal hosts compare equal."""
 
     host: str
     port: int
     original_host: str = field(default="", compare=False, repr=False)
-    """`host` as the client wrote it, which is the form in which a secret can be recognised."""
+    """The host as the client wrote it. Redaction needs this form, since normalising could disguise a secret."""
 
     @classmethod
     def parse(cls, authority: str, default_port: int | None = None) -> Self:
-        """Raises ValueError for anything but a plain HOST:PORT."""
+        """Parse HOST or HOST:PORT. Raises ValueError for anything else, or if there is no port and no default."""
         original_host, port = _split(authority)
         if not (port := port or default_port):
             raise ValueError("the port is missing")
@@ -46,7 +46,7 @@ class Target:
 
     @property
     def address(self) -> Address | None:
-        """None if the host is a name."""
+        """The host as an IP address, or None if it is a name."""
         return _as_address(self.host)
 
     @property
@@ -60,7 +60,7 @@ class Target:
 @dataclass(frozen=True)
 class Rule:
     host: str
-    """A name, an address, or `*.` and a name, which stands for all names below that one."""
+    """A name, an IP address, or a wildcard such as `*.example.org`, which covers the names below that domain."""
     port: int | None = None
 
     @property
@@ -71,6 +71,7 @@ class Rule:
         return self.host == target.host and target.port in self.ports
 
     def covers(self, target: Target) -> bool:
+        """Return whether the rule allows the target, by its exact host or by a wildcard."""
         below = self.host.startswith("*.") and target.host.endswith(self.host[1:])
         return (below or self.host == target.host) and target.port in self.ports
 
@@ -83,28 +84,31 @@ class Rule:
 class Policy:
     rules: tuple[Rule, ...] = ()
     public: bool = False
+    """Whether every public host is allowed."""
     mirrors: frozenset[Target] = frozenset()
+    """The user's package mirrors. They may have private addresses, but are not on the allowlist."""
 
     def lists(self, target: Target) -> bool:
-        """Whether the host may be looked up. Its addresses must still pass `accepts`."""
+        """Return whether the allowlist covers the host, so that it may be looked up. `accepts` must pass too."""
         return self.public or any(rule.covers(target) for rule in self.rules)
 
     def trusts(self, target: Target) -> bool:
-        """Whether the user named this very host, so that it may be on their own machine or network."""
+        """Return whether the user named this exact host, which lets it have a local or private address."""
         return target in self.mirrors or any(rule.matches_exactly(target) for rule in self.rules)
 
     def accepts(self, target: Target, address: Address) -> bool:
+        """Return whether the target may be reached at an address that it resolved to."""
         return is_public(address) or self.trusts(target)
 
     def is_plainly_private(self, target: Target) -> bool:
-        """Whether the host is plainly private, so that neither a look-up nor a question is needed."""
+        """Return whether the host is untrusted and clearly private, so it can be refused without a look-up."""
         if address := target.address:
             return not self.accepts(target, address)
         local = "." not in target.host or target.host.endswith((".localhost", ".local", ".internal"))
         return local and not self.trusts(target)
 
     def loopback_targets(self) -> set[Target]:
-        """The trusted ports of the host's own loopback."""
+        """Return the ports on the host's own loopback that the user named in a rule or as a mirror."""
         named = {Target(rule.host, port) for rule in self.rules for port in rule.ports}
         return {target for target in named | self.mirrors if target.is_loopback}
 
@@ -132,6 +136,7 @@ def parse_rule(text: str) -> Rule:
 
 
 def is_public(address: Address) -> bool:
+    """Return whether the address is on the public internet. An IPv6 address that embeds an IPv4 one is judged by it."""
     if isinstance(address, IPv6Address):
         if embedded := address.ipv4_mapped or address.sixtofour:
             return is_public(embedded)
@@ -152,6 +157,7 @@ def _split(authority: str) -> tuple[str, int | None]:
 
 
 def _canonical(host: str) -> str:
+    """Return the host's one spelling. Raises ValueError unless it is a valid name or an unambiguous address."""
     if address := _as_address(host):
         return str(address)
     name = host.lower().removesuffix(".")

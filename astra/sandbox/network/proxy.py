@@ -22,7 +22,7 @@ _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"ex
 
 
 class _Peer:
-    """One side of an HTTP conversation."""
+    """The proxy's HTTP connection to a client or to a server."""
 
     def __init__(
         self, role: type[h11.CLIENT | h11.SERVER], read: Callable[[], bytes], write: Callable[[bytes], None]
@@ -40,6 +40,7 @@ class _Peer:
         self._write(b"".join(self.http.send(event) or b"" for event in events))
 
     def response(self) -> h11.Response:
+        """Read the next final response, skipping informational ones."""
         while not isinstance(event := self.next(), h11.Response):
             if not isinstance(event, h11.InformationalResponse):
                 raise OSError("the server hung up")
@@ -51,14 +52,14 @@ class _Peer:
         receiver.send(h11.EndOfMessage())
 
     def start_next_cycle(self) -> bool:
-        """Make ready for another request, if the connection can take one."""
+        """Prepare for another request, and return whether the connection can take one."""
         if reusable := self.http.our_state is self.http.their_state is h11.DONE:
             self.http.start_next_cycle()
         return reusable
 
 
 class ProxyConnection:
-    """Serves one client. Each of its requests is checked and logged by itself."""
+    """Serves one client's connection. Each request on it is checked and logged separately."""
 
     def __init__(self, stream: Stream, access: AccessControl, requests: RequestLog, environ: Mapping[str, str]) -> None:
         self._stream = stream
@@ -69,7 +70,7 @@ class ProxyConnection:
         self._keep_alive: tuple[Target, socket.socket] | None = None
 
     def serve(self, forwarded: str) -> None:
-        """`forwarded` is the HOST:PORT that the client connected to directly, if it did."""
+        """Serve until the client is done. `forwarded` is the HOST:PORT of a forwarded port, or "" for the proxy's."""
         with suppress(ClientGoneError, OSError, h11.ProtocolError):
             try:
                 if forwarded:
@@ -142,7 +143,7 @@ class ProxyConnection:
             self._keep_alive = target, connection
 
     def _connect(self, target: Target, method: str, path: str = "") -> tuple[socket.socket, route.Upstream | None]:
-        """The one way to a server. The request is in the log before any of it is sent."""
+        """Check the policy and connect. Every request passes through here, and is logged before any of it is sent."""
         keep_alive, self._keep_alive = self._keep_alive, None
         try:
             self._access.admit(target, self._stream)
@@ -164,6 +165,8 @@ class ProxyConnection:
         return connection, upstream
 
     def _splice(self, connection: socket.socket, early_data: bytes) -> None:
+        """Copy bytes both ways until both sides are done, starting with the data that the client already sent."""
+
         def upload() -> None:
             with suppress(OSError, ClientGoneError):  # A server that has stopped reading may still be answering.
                 connection.sendall(early_data)
@@ -182,7 +185,7 @@ class ProxyConnection:
                 raise
 
     def _send_error(self, status: HTTPStatus, why: str) -> None:
-        """In the middle of a response h11 raises instead, and the client sees that the body is cut short."""
+        """Send an error response. If a response is under way, h11 raises, and the client sees a truncated body."""
         body = f"astra's proxy {why}\n".encode()
         headers = [("Content-Type", "text/plain"), ("Content-Length", str(len(body))), ("Connection", "close")]
         self._client.send(h11.Response(status_code=status, reason=status.phrase, headers=headers))
@@ -194,12 +197,13 @@ def _server(connection: socket.socket) -> _Peer:
 
 
 def _end_to_end_headers(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
+    """Return the headers that a proxy may pass on, without those that concern only one hop."""
     dropped = set(_HOP_BY_HOP)
     for name, value in message.headers:
         if name == b"connection":
             dropped.update(word.strip() for word in value.lower().split(b","))
         elif name == b"transfer-encoding":
-            # Given both, the next server might find a second, unchecked request in the body.
+            # Given both lengths, the next server might find a second, unchecked request in the body.
             dropped.add(b"content-length")
     return [
         (name, value)
@@ -209,7 +213,7 @@ def _end_to_end_headers(message: h11.Request | h11.Response) -> list[tuple[bytes
 
 
 def _is_idle(connection: socket.socket) -> bool:
-    """Whether the server has neither hung up nor said anything since its last response."""
+    """Return whether the server has neither hung up nor sent anything since its last response."""
     try:
         connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
     except OSError as error:

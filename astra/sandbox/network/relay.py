@@ -1,4 +1,4 @@
-"""Runs in the container: carries connections to its loopback over standard input and output to the host.
+"""The relay runs in the container. It accepts connections on loopback, and carries them to the host over stdio.
 
 This file is sent to the image's own Python, so it keeps to version 3.6 and the standard library. It has one thread,
 since threads count against the sandbox's process limit. It decides nothing, and the host trusts nothing that it says.
@@ -11,11 +11,11 @@ import struct
 import sys
 
 PORT = 61380
-"""Above the range from which Linux picks ports by itself."""
+"""The proxy's port in the sandbox. It is above the range from which Linux picks ephemeral ports."""
 MAX_CONNECTIONS = 128
 CHUNK = 128 << 10
 WINDOW = 4 * CHUNK
-"""How much each side may send on one connection before the other has passed it on."""
+"""The bytes that each side may send on one connection before it must wait for a CREDIT frame."""
 
 # The kinds of frame. A connection keeps its number, and counts against the limit, until the host sends CLOSE.
 LISTEN = 1  # From the host: also listen on this HOST:PORT. From the relay: done, or why not.
@@ -33,7 +33,7 @@ def frame(kind: int, number: int, payload: bytes = b"") -> bytes:
 
 
 def take_frames(buffer: bytearray) -> "list[tuple[int, int, bytearray]]":
-    """Remove the whole frames from the start of `buffer`."""
+    """Remove the complete frames from the start of `buffer`, and return each one's kind, number and payload."""
     frames = []
     while len(buffer) >= _HEADER.size:
         kind, number, length = _HEADER.unpack_from(buffer)
@@ -48,12 +48,14 @@ def take_frames(buffer: bytearray) -> "list[tuple[int, int, bytearray]]":
 
 
 def send_frame(kind: int, number: int, payload: bytes = b"") -> None:
-    """May block, but not for long: the host always reads."""
+    """Write a frame to the host. This blocks only briefly, because the host always reads."""
     sys.stdout.buffer.write(frame(kind, number, payload))
     sys.stdout.buffer.flush()
 
 
 class RelayClient:
+    """One connection from a program in the sandbox. Its file descriptor is its number in frames."""
+
     def __init__(self, connection: socket.socket) -> None:
         connection.setblocking(False)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -79,6 +81,7 @@ class RelayClient:
             self.closed, self.reading = True, False
 
     def transfer(self, events: int) -> None:
+        """Read and write without blocking. On an error, tell the host that the client is gone."""
         try:
             if events & select.POLLERR:
                 raise ConnectionResetError
@@ -95,7 +98,7 @@ class RelayClient:
     def update_poll(self, poll: "select.poll") -> None:
         events = (select.POLLIN if self.reading and self.credit else 0) | (select.POLLOUT if self.pending else 0)
         poll.register(self.number, events)
-        # With no events it still reports errors, but once both directions are shut it would report that for ever.
+        # With no events, poll still reports errors. A socket shut both ways would report them for ever.
         if not events and not self.writing:
             poll.unregister(self.number)
 
@@ -118,14 +121,16 @@ class RelayClient:
 
 
 class Relay:
-    def __init__(self) -> None:
+    def __init__(self, from_host: int) -> None:
+        """`from_host` is the file descriptor on which the host's frames arrive."""
+        self.from_host = from_host
         self.poll = select.poll()
         self.listeners: dict[int, tuple[socket.socket, bytes]] = {}
         self.clients: dict[int, RelayClient] = {}
         self.unread = bytearray()
 
     def run(self) -> None:
-        self.poll.register(0, select.POLLIN)
+        self.poll.register(self.from_host, select.POLLIN)
         self._listen("127.0.0.1", PORT, b"")
         while True:
             # At the limit, new clients wait in the listener's queue.
@@ -134,9 +139,12 @@ class Relay:
             self.handle(dict(self.poll.poll()))
 
     def handle(self, ready: "dict[int, int]") -> None:
-        """Clients come first: once one is closed, its number can pass to a socket that its events are not about."""
+        """Handle one round of poll events.
+
+        Clients come first. Once a client is closed, a new socket can reuse its number and would get its stale events.
+        """
         for number in sorted(ready, key=lambda number: number not in self.clients):
-            if number == 0:
+            if number == self.from_host:
                 self._read_from_host()
             elif number in self.listeners:
                 self._accept(*self.listeners[number])
@@ -163,7 +171,7 @@ class Relay:
             send_frame(OPEN, client.number, label)
 
     def _read_from_host(self) -> None:
-        data = os.read(0, WINDOW)
+        data = os.read(self.from_host, WINDOW)
         if not data:
             sys.exit()
         self.unread += data
@@ -189,4 +197,4 @@ class Relay:
 
 
 if __name__ == "__main__":
-    Relay().run()
+    Relay(sys.stdin.fileno()).run()

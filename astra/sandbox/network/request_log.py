@@ -1,4 +1,4 @@
-"""What the sandbox asked for: a log of every request, and the blocked hosts to tell the model and the user about."""
+"""Logs every request from the sandbox, and remembers the blocked hosts to tell the model and the user about."""
 
 import json
 import logging
@@ -29,7 +29,7 @@ class Blocked:
 
     @property
     def flag(self) -> str:
-        """What would allow it, ready to paste into a shell."""
+        """The option that would allow this host, ready to paste into a shell."""
         rule = str(Rule(self.host, None if self.port in WEB_PORTS else self.port))
         return f"--allow-host '{rule}'" if "[" in rule else f"--allow-host {rule}"
 
@@ -46,12 +46,12 @@ class RequestLog:
         self._unreported: dict[Target, Blocked] = {}
 
     def log(self, outcome: str, target: Target | None, path: str = "", **details: str) -> None:
-        """Append a line. A full log becomes `NAME.1`, in place of the one before."""
+        """Append an entry. A full log is renamed to `NAME.1`, replacing the previous one."""
         entry: dict[str, object] = {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), "outcome": outcome}
         if target:
             entry |= {"host": self._host(target), "port": target.port}
         _log.debug("%s %s", outcome, f"{entry['host']}:{target.port}" if target else "request")
-        # Redacted before it is cut and decoded as well as after, since a secret may itself hold ? or %.
+        # The path is redacted both before and after it is cut and decoded, since a secret may itself hold ? or %.
         details["path"] = unquote(re.split("[?;]", self._redact(path))[0])
         entry |= {name: self._redact(text)[:_MAX_FIELD] for name, text in details.items() if text}
         with self._lock:
@@ -62,6 +62,7 @@ class RequestLog:
                     self._path.replace(f"{self._path}.1")
 
     def block(self, target: Target, reason: str) -> Blocked:
+        """Remember that a host was blocked, and return its redacted description."""
         blocked = Blocked(self._host(target), target.port, reason)
         with self._lock:
             for kept, limit in ((self._blocked, MAX_BLOCKED), (self._unreported, MAX_UNREPORTED)):
@@ -79,5 +80,6 @@ class RequestLog:
             return list(self._blocked.values())
 
     def _host(self, target: Target) -> str:
+        """Return the redacted host. The client's own spelling is checked too, since normalising could hide a secret."""
         redacted = self._redact(target.original_host)
         return self._redact(target.host) if redacted == target.original_host else redacted[:_MAX_FIELD]

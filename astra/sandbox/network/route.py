@@ -1,4 +1,4 @@
-"""How the host reaches a server that the policy lists: at an address that it checked, or by the user's own proxy."""
+"""Connects the host to an allowed server, either at an address that passed the policy or through the user's proxy."""
 
 import socket
 from base64 import b64encode
@@ -17,13 +17,15 @@ _TIMEOUT_WITH_OTHERS_LEFT = 3
 
 @dataclass(frozen=True)
 class Upstream:
-    """The user's own proxy."""
+    """The user's own HTTP proxy, with the headers that log in to it."""
 
     target: Target
     headers: list[tuple[bytes, bytes]] = field(repr=False)
 
 
 def upstream_for(target: Target, scheme: str, environ: Mapping[str, str]) -> Upstream | None:
+    """Return the proxy that the host's variables name for this target, or None to connect directly."""
+
     def setting(name: str) -> str:
         return environ.get(name, environ.get(name.upper(), "")).strip()
 
@@ -42,7 +44,7 @@ def upstream_for(target: Target, scheme: str, environ: Mapping[str, str]) -> Ups
 
 
 def connect(target: Target, policy: Policy, upstream: Upstream | None) -> socket.socket:
-    """A connection to `upstream` if there is one, else to `target`."""
+    """Check the target's addresses against the policy, then connect to `upstream` if given, or else to `target`."""
     if not upstream:
         if addresses := [address for address in resolve(target) if policy.accepts(target, ip_address(address))]:
             return _dial(addresses, target.port)
@@ -63,7 +65,7 @@ def resolve(target: Target) -> list[str]:
 
 
 def _dial(addresses: list[str], port: int) -> socket.socket:
-    # Try a second family early: where IPv6 is configured but broken, each of its addresses would time out.
+    # Try the other address family early: where IPv6 is configured but broken, each of its addresses would time out.
     first, *rest = addresses
     *others, last = [first, *sorted(rest, key=lambda address: (":" in address) == (":" in first))]
     for address in others:
@@ -80,7 +82,7 @@ def _open(address: str, port: int, timeout: float) -> socket.socket:
 
 
 def _exempts(entry: str, target: Target) -> bool:
-    """Whether one entry of NO_PROXY matches: `*`, a domain with all below it, an address or a range."""
+    """Return whether one entry of NO_PROXY matches. It may be `*`, a domain, an address or a range."""
     if address := target.address:
         with suppress(ValueError):
             return address in ip_network(entry, strict=False)

@@ -36,7 +36,7 @@ def read(tmp_path):
             (tmp_path / "bundle").write_bytes(data)
             remove_tree(copy := tmp_path / "replays/copy")
             with archive.opened(tmp_path / "bundle") as bundle:
-                Consent({}).settings(bundle.manifest.environment, [])
+                Consent({}).negotiate(bundle.manifest.environment, [])
                 files = BundleFiles(bundle, store, "test")
                 files.lay_out(copy)
                 if bundle.manifest.environment.image.included:
@@ -94,14 +94,14 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("case", REFUSED)
-def test_it_is_refused_with_the_reason(read, tmp_path, case):
+def test_a_bad_bundle_is_refused_with_the_reason(read, tmp_path, case):
     make, reason = REFUSED[case]
     with pytest.raises(UsageError, match=reason):
         read(make())
     assert {path.name for path in tmp_path.glob("replays/*")} <= {"copy"}
 
 
-def test_a_sound_one_is_read(read):
+def test_a_sound_bundle_is_read(read):
     assert read(forge.zipped(SOUND))[1] == ["a"]
     assert read(with_image())[1] == []
 

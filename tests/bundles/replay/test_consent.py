@@ -21,7 +21,7 @@ def test_what_the_user_has_saved_is_no_consent(home, monkeypatch):
     (home / "config.json").write_text(json.dumps(saved | {"expose": [".env"], "service": ["mine"]}))
     monkeypatch.setenv("ASTRA_NETWORK", "public")
     consent, notes = Consent({}), []
-    settings = consent.settings(GREEDY, notes)
+    settings = consent.negotiate(GREEDY, notes)
     assert network_of(settings) == ("none", False, [], "allowlist")
     assert (settings.env, settings.service, consent.hosts) == ([], [], [])
     assert settings.expose == ["."]  # That is the replay's own folder, which has only the bundle's files.
@@ -32,14 +32,14 @@ def test_what_the_user_has_saved_is_no_consent(home, monkeypatch):
 
 def test_flags_are_consent():
     flags = {"allow_install": True, "allow_host": GREEDY.hosts}
-    settings = Consent(flags, setup=True).settings(GREEDY, [])
+    settings = Consent(flags, setup=True).negotiate(GREEDY, [])
     assert network_of(settings) == ("fetch it", True, GREEDY.hosts, "allowlist")
 
 
-def test_each_wish_is_a_question_of_its_own():
+def test_each_permission_is_a_question_of_its_own():
     questions = []
     consent = Consent({}, lambda question: questions.append(question) or "reach" in question)
-    settings = consent.settings(GREEDY, [])
+    settings = consent.negotiate(GREEDY, [])
     assert len(questions) == 3
     assert "'fetch it'" in questions[0]
     # A host in the settings would be trusted with a local address. One that is only approved is not.

@@ -41,7 +41,7 @@ class Site:
         return f"{name}@{updates[-1]['aux']['Digest']}"
 
     def publish(self, name, edition, labels=None):
-        """The engine keeps nothing of it."""
+        """Push a new image, remove it from the engine, and return its name with the digest."""
         self.make(name, edition, labels)
         digest = self.push(name)
         self.api.remove_image(name)

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from astra.base.threads import background
+from astra.base.threads import Scope
 from tests.bundles.commands import exported, replayed, verdicts
 
 
@@ -29,11 +29,11 @@ class Forward(BaseHTTPRequestHandler):
 
 @contextmanager
 def proxy_for(second):
-    """apt's only way out of the engine's network. The engine has none, so it can pull no base."""
-    with ThreadingHTTPServer(None, Forward, bind_and_activate=False) as server:
+    """Serve an HTTP proxy for apt inside the second engine, which has no network and so can pull no base image."""
+    with ThreadingHTTPServer(None, Forward, bind_and_activate=False) as server, Scope() as scope:
         server.socket.close()
         server.socket = second.listen()
-        background(server.serve_forever)
+        scope.start(server.serve_forever)
         try:
             yield f"http://127.0.0.1:{server.socket.getsockname()[1]}"
         finally:

@@ -1,10 +1,11 @@
 """Servers on loopback, which are all that these tests ever connect to."""
 
 import socketserver
-import threading
 from contextlib import contextmanager
 from http.server import SimpleHTTPRequestHandler
 from types import SimpleNamespace
+
+from astra.base.threads import Scope
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -59,14 +60,14 @@ class Web(SimpleHTTPRequestHandler):
 
 
 def raw(talk):
-    """A handler that gives the socket to `talk`."""
+    """Make a request handler that gives the socket to `talk`."""
     return lambda connection, *_: talk(connection)
 
 
 @contextmanager
 def serving(handler=Web, **options):
-    with Server(handler, **options) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    with Server(handler, **options) as server, Scope() as scope:
+        scope.start(server.serve_forever, 0.01)
         try:
             yield server
         finally:

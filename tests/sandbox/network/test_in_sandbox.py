@@ -13,7 +13,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from astra.base.threads import background
+from astra.base.threads import background, wait_until_done
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.events import Notice
@@ -42,7 +42,7 @@ class Box:
         self.container, self.network = container, network
 
     def run(self, *command, user="1000:1000"):
-        """Like an action. Returns the output, and fails the test unless the command succeeds."""
+        """Run a command as an action would. Returns the output, and fails the test unless the command succeeds."""
         assert self.network.ensure_ready(Cancel()) is None
         api, env = self.container.engine.api, self.network.env | {"HOME": "/tmp"}
         process = api.exec_create(self.container.id, command, user=user, environment=env, workdir="/tmp")
@@ -288,17 +288,22 @@ def test_closing_does_not_wait_for_a_sidecars_image(box, busybox_image):
 
 
 def test_closing_takes_a_sidecar_that_is_just_starting(box, engine, image, busybox_image, home, monkeypatch):
-    start, created = Container.start, threading.Event()
+    start, created, is_closing = Container.start, threading.Event(), threading.Event()
 
-    def slow_start(container):
+    def start_once_closing(container):
         if threading.current_thread() is not threading.main_thread():
             created.set()
-            time.sleep(1)
+            assert is_closing.wait(60)
         start(container)
 
-    monkeypatch.setattr(Container, "start", slow_start)
+    def note_closing(*args, **options):
+        is_closing.set()
+        return wait_until_done(*args, **options)
+
+    monkeypatch.setattr(Container, "start", start_once_closing)
     network = box("a.test", image=busybox_image, sidecar_image=lambda _: image).network
     assert created.wait(60)
+    monkeypatch.setattr("astra.sandbox.network.network.wait_until_done", note_closing)
     network.close()
     assert not engine.api.containers(
         filters={"label": [f"astra.home={home}", "astra.role=relay"], "status": ["created", "running"]}

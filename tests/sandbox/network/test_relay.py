@@ -3,25 +3,23 @@
 import select
 import socket
 
-from astra.sandbox.network import relay
-from astra.sandbox.network.relay import CLOSE, OPEN, Relay
+from astra.sandbox.network.relay import CLOSE, LISTEN, OPEN, Relay, frame, take_frames
 
 
-def test_a_closed_clients_error_does_not_cut_the_one_that_gets_its_number(monkeypatch):
-    def host_closes_the_first():
-        if first := server.clients.get(number):
-            first.handle_frame(CLOSE, bytearray())
-            server._transfer(first, 0)
-
-    told, server = [], Relay()
-    monkeypatch.setattr(relay, "send_frame", lambda kind, number, payload=b"": told.append((kind, number)))
-    monkeypatch.setattr(server, "_read_from_host", host_closes_the_first)
-    server._listen("127.0.0.1", 0, b"")
-    [(listener, _)] = server.listeners.values()
-    with listener, socket.create_connection(listener.getsockname()), socket.create_connection(listener.getsockname()):
-        server.handle({listener.fileno(): select.POLLIN})
-        [number] = server.clients
-        server.handle({0: select.POLLIN, listener.fileno(): select.POLLIN, number: select.POLLERR})
-        [second] = server.clients.values()
-        second.socket.close()
-    assert (told[-1], second.reading, second.writing) == ((OPEN, second.number), True, True)
+def test_a_closed_clients_error_does_not_cut_the_one_that_gets_its_number(capsysbinary):
+    host, from_host = socket.socketpair()
+    with host, from_host:
+        relay = Relay(from_host.fileno())
+        host.sendall(frame(LISTEN, 0, b"127.0.0.1:0"))
+        relay.handle({from_host.fileno(): select.POLLIN})
+        [(listener, _)] = relay.listeners.values()
+        address = listener.getsockname()
+        with listener, socket.create_connection(address), socket.create_connection(address):
+            relay.handle({listener.fileno(): select.POLLIN})
+            [number] = relay.clients
+            host.sendall(frame(CLOSE, number))
+            relay.handle({from_host.fileno(): select.POLLIN, listener.fileno(): select.POLLIN, number: select.POLLERR})
+            [second] = relay.clients.values()
+            second.socket.close()
+    kind, opened, _ = take_frames(bytearray(capsysbinary.readouterr().out))[-1]
+    assert (kind, opened, second.reading, second.writing) == (OPEN, second.number, True, True)
