@@ -91,7 +91,7 @@ def test_only_a_known_and_confident_answer_counts(world, response, risk):
 def test_autonomy_is_only_for_a_discovered_check_of_low_risk(world, tmp_path):
     advisor = jev(world, decides(action_risk="medium"), EVERYTHING)
     checks = [Check("make", "make test", "make test", ""), Check("pytest", "pytest", "pytest", "")]
-    task = Mock(jev=advisor, checks=checks, **{"bench.root": tmp_path, "bench.session.info.task": "task"})
+    task = Mock(jev=advisor, checks=checks, **{"workbench.root": tmp_path, "workbench.session.info.task": "task"})
     for command in ("make test; rm -r x", "make test > a.py", "make", "ls"):
         assert not _jev_approves(command, task, world.cancel)
     assert not world.sent
