@@ -74,11 +74,11 @@ def restore(file: Path, home: Home, engine: Engine, image: str | None) -> str:
         # `save` compresses nothing, so all that the file holds is no larger than the file.
         if sum(member.file_size for member in archive.infolist()) > os.fstat(raw.fileno()).st_size:
             raise zipfile.BadZipFile("it unpacks to more than its own size")
-        index = Index.model_validate(json.loads(_small(archive, "index")))
+        index = Index.model_validate(json.loads(_read_small(archive, "index")))
         if index.image != (image or images.default_name()):
             return ""
         if not (image or engine.image(index.image)):
-            portable.load_as(engine, _loadable(archive, _small(archive, "base")), images.default_name(), {})
+            portable.load_as(engine, _image_tar(archive, _read_small(archive, "base")), images.default_name(), {})
         if index.setup and not index.setup.entry.files:  # Version 0.1 saved volumes, so the setup runs once more.
             index.setup = None
         if index.setup and not home.identity(index.setup.name).folder.exists():
@@ -95,10 +95,10 @@ def _restore_setup(archive: zipfile.ZipFile, home: Home, engine: Engine, setup: 
     identity, base = home.identity(setup.name), images.ensure(engine, image, lambda _: None)["Id"]
     if setup.entry.snapshot:
         labels = identity.labels | {"astra.role": "sandbox", "astra.origin": image or "default", "astra.base": base}
-        config = json.loads(_small(archive, "snapshot"))
+        config = json.loads(_read_small(archive, "snapshot"))
         config["config"]["Labels"] = labels
         portable.load_as(
-            engine, _loadable(archive, json.dumps(config).encode()), f"astra-snapshot:{setup.name}", labels
+            engine, _image_tar(archive, json.dumps(config).encode()), f"astra-snapshot:{setup.name}", labels
         )
     files = record_tar(home.trees, setup.name, _pieces(archive, "files"))
     Cache(home, engine).add(setup.entry.model_copy(update={"name": setup.name, "files": files}))
@@ -117,7 +117,7 @@ def _add_image(archive: zipfile.ZipFile, name: str, engine: Engine, image: str) 
                     _add(archive, digest, pieces)
 
 
-def _loadable(archive: zipfile.ZipFile, config: bytes) -> Iterator[bytes]:
+def _image_tar(archive: zipfile.ZipFile, config: bytes) -> Iterator[bytes]:
     """Its layers are checked as a bundle's are, before the engine sees any."""
     digests = _layers(config)
     try:
@@ -141,6 +141,6 @@ def _pieces(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
         yield from iter(partial(member.read, 1 << 20), b"")
 
 
-def _small(archive: zipfile.ZipFile, name: str) -> bytes:
+def _read_small(archive: zipfile.ZipFile, name: str) -> bytes:
     with archive.open(name) as member:
         return member.read(_MAX_JSON)

@@ -19,7 +19,7 @@ from astra.cli.app import run
 from astra.cli.common import say
 from astra.cli.unattended import deliverables
 from astra.errors import Status, Stop
-from astra.frontends.console.inert import make_output_inert
+from astra.frontends.console.ci_commands import escape_ci_commands_in_output
 from astra.sandbox.engine.client import Engine
 from astra.workbench.home import Home
 
@@ -36,25 +36,25 @@ _FILES = {"output": "trajectory.json", "patch": "changes.patch", "summary": "sum
 
 
 def main() -> int:
-    make_output_inert()
+    escape_ci_commands_in_output()
     folder = Path(tempfile.mkdtemp(prefix="astra-", dir=os.environ["RUNNER_TEMP"]))
     files = {flag: folder / name for flag, name in _FILES.items()}
-    stash = folder.with_name("astra-cache.zip") if _input("CACHE").lower() == "true" else None
+    cache_file = folder.with_name("astra-cache.zip") if _input("CACHE").lower() == "true" else None
     # At once, so that a later step finds the files even if this one is killed while it closes.
     _set_outputs({"patch": files["patch"], "trajectory": files["output"], "junit": files["junit"], "results": folder})
     restored = ""
     try:
-        if stash and stash.exists():
+        if cache_file and cache_file.exists():
             with interruptible() as cancel:
-                restored = wait_for(background(_try_to, "restore", partial(_restore, stash)), cancel)
+                restored = wait_for(background(_try_to, "restore", partial(_restore, cache_file)), cancel)
             cancel.check()
         code = run(_arguments(files))
     except Stop as stop:
         code = deliverables(**files).write_failure(stop, None).exit_code
     finally:
         session = _publish(files)
-    if stash and session and code not in (Status.INTERRUPTED.exit_code, Status.TERMINATED.exit_code):
-        _set_outputs({"cache-key": _try_to("save", partial(_save, stash, session, restored))})
+    if cache_file and session and code not in (Status.INTERRUPTED.exit_code, Status.TERMINATED.exit_code):
+        _set_outputs({"cache-key": _try_to("save", partial(_save, cache_file, session, restored))})
     return code
 
 
@@ -84,16 +84,16 @@ def _set_outputs(values: dict[str, object]) -> None:
         outputs.writelines(f"{name}={value}\n" for name, value in values.items())
 
 
-def _restore(stash: Path, home: Home, engine: Engine) -> str:
-    return cache.restore(stash, home, engine, _input("IMAGE") or None)
+def _restore(cache_file: Path, home: Home, engine: Engine) -> str:
+    return cache.restore(cache_file, home, engine, _input("IMAGE") or None)
 
 
-def _save(stash: Path, session: str, restored: str, home: Home, engine: Engine) -> str:
+def _save(cache_file: Path, session: str, restored: str, home: Home, engine: Engine) -> str:
     """Returns the key to save it under, unless there is nothing new."""
     index = cache.index_of(home, engine, session)
     if not index or cache.key_of(index) == restored:
         return ""
-    cache.save(stash, home, engine, index)
+    cache.save(cache_file, home, engine, index)
     return cache.key_of(index)
 
 

@@ -18,14 +18,14 @@ def main() -> None:
     except images.NoBaseError:
         if not shutil.which("apt-get"):
             raise
-        progress.rest()
+        progress.stop_spinner()
         print("No image can be pulled, so installing mmdebstrap to make the base.", file=sys.stderr)
         apt = [*(["sudo"] if os.getuid() else []), "apt-get", "-qq"]
         subprocess.run([*apt, "update"], check=True)
         subprocess.run([*apt, "install", "-y", "mmdebstrap", "debian-archive-keyring"], check=True)
         images.ensure(Engine(), None, progress)
     finally:
-        progress.rest()
+        progress.stop_spinner()
 
 
 if __name__ == "__main__":

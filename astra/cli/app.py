@@ -57,11 +57,11 @@ def expand(words: list[str]) -> list[str]:
         return words
     if "--sessions" in words:
         return ["sessions", "list", *(word for word in words if word != "--sessions")]
-    for at, word in enumerate(words):
+    for index, word in enumerate(words):
         if word.partition("=")[0] == "--resume":
             if _names_a_folder(words):
                 return ["chat", *words]
-            return ["resume", *words[:at], *filter(None, [word.partition("=")[2]]), *words[at + 1 :]]
+            return ["resume", *words[:index], *filter(None, [word.partition("=")[2]]), *words[index + 1 :]]
     has_task = any(re.match("-[qy]*[tf]|--task", word) for word in words)
     return ["sandbox" if has_task else "chat", *words]
 

@@ -37,9 +37,9 @@ def batch(
 ) -> None:
     """Run many tasks, each in its own sandbox on its own copy. Running it again skips those that finished."""
     from astra.frontends.batch.batch import Batch
-    from astra.frontends.console.inert import make_output_inert
+    from astra.frontends.console.ci_commands import escape_ci_commands_in_output
 
-    make_output_inert()
+    escape_ci_commands_in_output()
     folder = output or tasks.parent / f"{tasks.stem}.results"
     code = Batch(tasks, folder, flags, print_notice, jobs, cwd, max_task_cost or 0, ray, quiet).run(interruptible)
     show(str(folder / "results.jsonl"))

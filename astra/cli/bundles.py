@@ -44,7 +44,7 @@ def record(
     script = command[0] if len(command) == 1 else shlex.join(command)
     if not script.strip():
         raise UsageError("The command is empty. Give one, as in `astra record -- make test`.")
-    with interruptible() as cancel, launching(flags, cwd, None, _live) as launch:
+    with interruptible() as cancel, launching(flags, cwd, None, _print_output_and_notices) as launch:
         with manual_session(launch, " ".join(script[:400].split())[:80], cancel) as manual:
             result = manual.run(script, launch.settings.long_timeout, shown=_SHOWN_OUTPUT)
         ending = f"The command exited with status {result.returncode}." if result.returncode != -1 else ""
@@ -129,7 +129,7 @@ def _show_outcome(outcome: "StepOutcome") -> None:
     sys.stdout.flush()
 
 
-def _live(event: "Event") -> None:
+def _print_output_and_notices(event: "Event") -> None:
     from astra.events import ActionOutput
 
     if isinstance(event, ActionOutput):

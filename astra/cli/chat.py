@@ -25,13 +25,13 @@ def chat(flags: Flags, workspace: Folder = None, cwd: Cwd = None, plain: Plain =
     """Work with the agent, approving what it does. `astra [WORKSPACE]` is the same."""
     if workspace and cwd:
         raise UsageError("Give the workspace once: as an argument or with -C.")
-    converse(flags, workspace or cwd, resume, plain=plain)
+    run_chat(flags, workspace or cwd, resume, plain=plain)
 
 
-def converse(flags: Flags, workspace: Path | None, resume: str | None, *, plain: bool = False) -> None:
+def run_chat(flags: Flags, workspace: Path | None, resume: str | None, *, plain: bool = False) -> None:
     from astra.cli.unattended import choose_endpoint
     from astra.frontends.chat.controller import Chat
-    from astra.frontends.chat.shutdown import leave
+    from astra.frontends.chat.shutdown import close_chat
 
     if sys.stdin is None:
         raise UsageError('Standard input is closed. For an unattended run, give a task with -t "TASK".')
@@ -50,7 +50,7 @@ def converse(flags: Flags, workspace: Path | None, resume: str | None, *, plain:
                 code = run_app(conversation, stop)
         finally:
             with interruptible():
-                leave(conversation, say)
+                close_chat(conversation, say)
     raise typer.Exit(code)
 
 

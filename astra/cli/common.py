@@ -43,7 +43,7 @@ def ask(question: str, *, default: bool = False) -> bool:
         return typer.confirm(visible(question), default=default, err=True)
 
 
-def insist(question: str, yes: bool) -> None:
+def require_confirmation(question: str, yes: bool) -> None:
     """Return only if the user agrees."""
     if yes:
         return

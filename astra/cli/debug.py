@@ -21,32 +21,32 @@ def with_debug(app: typer.Typer) -> Any:
         """Typer makes options only from a function's parameters."""
 
     root = typer.main.get_command(app)
-    _add(typer.main.get_command(holder).params[0], root)
+    _add_everywhere(typer.main.get_command(holder).params[0], root)
     return root
 
 
-def _add(option: Any, command: Any) -> None:
+def _add_everywhere(option: Any, command: Any) -> None:
     command.params.append(option)
     subcommands = getattr(command, "commands", {})
     for subcommand in subcommands.values():
-        _add(option, subcommand)
+        _add_everywhere(option, subcommand)
     if not subcommands or command.invoke_without_command:
-        command.invoke = partial(_invoke, command.invoke)
+        command.invoke = partial(_invoke_with_log, command.invoke)
 
 
-def _invoke(invoke: Callable[[Any], object], context: Any) -> object:
+def _invoke_with_log(invoke: Callable[[Any], object], context: Any) -> object:
     from astra.base import debug, redaction
 
     values = [entry.partition("=")[2] for entry in context.params.get("env") or ()]
     redaction.remember(context.params.get("api_key") or "", *values)
     options = [each for each in context.command.params if each.param_type_name == "option"]
     names = [max(option.opts, key=len) for option in options if _is_given(context, option.name)]
-    with debug.logged(" ".join([context.command_path, *names]), asked=_asks(context)):
+    with debug.logged(" ".join([context.command_path, *names]), asked=_has_debug_flag(context)):
         return invoke(context)
 
 
-def _asks(context: Any) -> bool:
-    return context is not None and (_is_given(context, "debug") or _asks(context.parent))
+def _has_debug_flag(context: Any) -> bool:
+    return context is not None and (_is_given(context, "debug") or _has_debug_flag(context.parent))
 
 
 def _is_given(context: Any, name: str) -> bool:

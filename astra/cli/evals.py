@@ -149,12 +149,12 @@ def _run(evaluate: Callable[["Emit", "Cancel"], "EvalRun"], as_json: bool) -> No
     from astra.frontends.evals.report import exit_code
 
     with interruptible() as cancel:
-        run = evaluate(_tell, cancel)
+        run = evaluate(_print_notice, cancel)
     _show(run, as_json)
     raise typer.Exit(cancel.reason.exit_code if cancel.reason else exit_code(run))
 
 
-def _tell(event: "Event") -> None:
+def _print_notice(event: "Event") -> None:
     from astra.events import Notice
 
     if isinstance(event, Notice) and event.level != "progress":

@@ -17,7 +17,7 @@ from astra.models.providers import PROVIDERS
 _MODELS_SHOWN = 20
 
 
-def walk_through(error: NoModelError | NoKeyError, model: str | None = None, api_key: str | None = None) -> Endpoint:
+def ask_for_missing(error: NoModelError | NoKeyError, model: str | None = None, api_key: str | None = None) -> Endpoint:
     """Ask on the terminal for what `resolve` found missing. `model` and `api_key` are what it was given."""
     with redirect_stdout(sys.stderr):  # A prompt's last character would otherwise land among the results.
         return _complete(error, model, api_key)

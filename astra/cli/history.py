@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from astra.base.text import counted
-from astra.cli.common import Id, Yes, has_terminal, insist, print_notice, say, show
+from astra.cli.common import Id, Yes, has_terminal, print_notice, require_confirmation, say, show
 from astra.cli.options import SANDBOX, Flags, with_flags
 from astra.errors import UsageError
 
@@ -49,7 +49,7 @@ def undo(session: Id, yes: Yes = False) -> None:
     from astra.workbench.workspace import operations
 
     with _claimed(session) as (_, workspace):
-        _carry_out(operations.undo(workspace), yes)
+        _confirm_and_perform(operations.undo(workspace), yes)
 
 
 def rewind(
@@ -63,10 +63,10 @@ def rewind(
     with _claimed(session) as (home, workspace):
         last = workspace.session.info.n_steps
 
-        def kept_as(twin: str) -> None:
-            say(f"All as it was is kept as session {twin}: `astra rewind {twin} --step {last}` brings it back.")
+        def kept_as(backup: str) -> None:
+            say(f"All as it was is kept as session {backup}: `astra rewind {backup} --step {last}` brings it back.")
 
-        _carry_out(plan_rewind(home, workspace, step, kept_as), yes, even_if_empty=True)
+        _confirm_and_perform(plan_rewind(home, workspace, step, kept_as), yes, even_if_empty=True)
         say(f"Go on with `astra resume {workspace.session.id}`.")
 
 
@@ -82,7 +82,7 @@ def apply(
     from astra.workbench.workspace import operations
 
     with _claimed(session) as (_, workspace):
-        _carry_out(operations.apply_changes(workspace, paths or ()), yes)
+        _confirm_and_perform(operations.apply_changes(workspace, paths or ()), yes)
 
 
 @with_flags(SANDBOX)
@@ -113,7 +113,7 @@ def _claimed(name: str) -> "Iterator[tuple[Home, HostWorkspace]]":
         yield home, workspace
 
 
-def _carry_out(operation: "Operation", yes: bool, *, even_if_empty: bool = False) -> None:
+def _confirm_and_perform(operation: "Operation", yes: bool, *, even_if_empty: bool = False) -> None:
     from astra.frontends.console.diff import plan_lines
 
     steps, clashes = operation.steps, operation.clashes
@@ -123,7 +123,7 @@ def _carry_out(operation: "Operation", yes: bool, *, even_if_empty: bool = False
         return say("There is nothing to change.")
     show("\n".join([f"{operation.title}:", *plan_lines(steps)]))
     sys.stdout.flush()
-    insist("Go ahead?", yes)
+    require_confirmation("Go ahead?", yes)
     failed = operation.carry_out()
     for line in plan_lines(failed):
         say(line)

@@ -11,11 +11,11 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from astra.cli.chat import Plain, converse
+from astra.cli.chat import Plain, run_chat
 from astra.cli.common import Id, say, show
 from astra.cli.options import LOOP, MODEL, SANDBOX, Flags, with_flags
 from astra.errors import UsageError
-from astra.frontends.console.inert import make_output_inert
+from astra.frontends.console.ci_commands import escape_ci_commands_in_output
 
 _MAX_TASK = 1 << 20
 _FILES = ("output", "patch", "summary", "junit")
@@ -54,7 +54,7 @@ class RunOptions:
     as_json: Events = False
 
     @property
-    def suit_a_chat(self) -> bool:
+    def fit_a_chat(self) -> bool:
         return not any(value for name, value in vars(self).items() if name != "cwd")
 
     def run(self, flags: Flags, task: Callable[[], str | None], session: str | None) -> None:
@@ -64,11 +64,11 @@ class RunOptions:
         UnattendedCommand(flags, task, self.cwd, files, self.quiet, self.as_json).run(session)
 
 
-class _Unattended(TyperCommand):
+class _FileWritingCommand(TyperCommand):
     """A command that leaves the files it was asked for at every exit, even one for a flag that does not parse."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        make_output_inert()
+        escape_ci_commands_in_output()
         try:
             return super().parse_args(ctx, args.copy())
         except typer.TyperException as error:
@@ -76,7 +76,7 @@ class _Unattended(TyperCommand):
 
             ctx.resilient_parsing = ctx.ignore_unknown_options = True
             # Among short flags, the letters of an unknown one could be taken for -o.
-            given = self.make_parser(ctx).parse_args([word for word in args if not _is_bundle(word)])[0]
+            given = self.make_parser(ctx).parse_args([word for word in args if not _is_short_flag_group(word)])[0]
             *files, cwd = (given.get(name) and Path(given[name]) for name in (*_FILES, "cwd"))
             deliverables(*files).write_failure(UsageError(error.format_message()), cwd)
             raise
@@ -88,7 +88,7 @@ class _Unattended(TyperCommand):
         return super().invoke(ctx)
 
 
-def _is_bundle(word: str) -> bool:
+def _is_short_flag_group(word: str) -> bool:
     return len(word) > 2 and word[0] == "-" and word[1] not in "-oC" and " " not in word
 
 
@@ -109,9 +109,9 @@ def resume(flags: Flags, session: Id, options: RunOptions, plain: Plain = False)
     """Go on with a session, keeping its options unless given new ones. Without a task, a chat goes on as a chat."""
     from astra.storage.sessions.listing import is_interactive
 
-    if options.suit_a_chat and (plain or is_interactive(session)):
+    if options.fit_a_chat and (plain or is_interactive(session)):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGINT, signal.SIGTERM))
-        converse(flags, options.cwd, session, plain=plain)
+        run_chat(flags, options.cwd, session, plain=plain)
 
     def given_task() -> str | None:
         if plain:
@@ -140,7 +140,7 @@ def fork(
     from astra.runtime.forking import fork_session
     from astra.workbench.home import Home
 
-    make_output_inert()
+    escape_ci_commands_in_output()
     text = read_task(task, task_file)
     will_run = bool(text) or "model" in flags
     if (output or patch) and not will_run:
@@ -178,4 +178,4 @@ def read_task(text: str | None, file: str | None) -> str | None:
 
 
 COMMANDS = (sandbox, resume, fork)
-COMMAND_CLASSES = {sandbox: _Unattended, resume: _Unattended}
+COMMAND_CLASSES = {sandbox: _FileWritingCommand, resume: _FileWritingCommand}

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from astra.base.text import counted, size
-from astra.cli.common import AsJson, Id, Yes, insist, print_notice, say, show
+from astra.cli.common import AsJson, Id, Yes, print_notice, require_confirmation, say, show
 
 app = typer.Typer(help="List, show and remove sessions.", no_args_is_help=True)
 
@@ -64,7 +64,7 @@ def remove(sessions: Annotated[list[str], typer.Argument(metavar="ID...")], yes:
 
     with Home() as home:
         ids = list(dict.fromkeys(map(home.sessions.resolve, sessions)))
-        insist(f"Remove {', '.join(ids)}? Their changes can then no longer be undone or applied.", yes)
+        require_confirmation(f"Remove {', '.join(ids)}? Their changes can then no longer be undone or applied.", yes)
         engine = Engine()
         home.finish_cut_off_writes(print_notice, lambda header: header.id in ids)
         for identity in ids:

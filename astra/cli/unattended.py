@@ -51,7 +51,7 @@ class UnattendedCommand:
                     print_event(event)
 
         def confirm(question: str) -> bool:
-            progress.rest()
+            progress.stop_spinner()
             return ask(question, default=True)
 
         def prepare() -> tuple[Unattended, Endpoint | None]:
@@ -62,7 +62,7 @@ class UnattendedCommand:
             return run, choose_endpoint(launch) if run.has_work else None
 
         with interruptible() as cancel, ExitStack() as stack:
-            stack.callback(progress.rest)
+            stack.callback(progress.stop_spinner)
             try:
                 run, endpoint = run_until_cancelled(prepare, cancel)
                 end = run.finish(endpoint, cancel, confirm if has_terminal() else None)
@@ -84,6 +84,6 @@ def choose_endpoint(launch: Launch) -> Endpoint:
     except (NoModelError, NoKeyError) as error:
         if not has_terminal():
             raise
-        from astra.cli.first_run import walk_through
+        from astra.cli.first_run import ask_for_missing
 
-        return walk_through(error, launch.settings.model, launch.flags.get("api_key"))
+        return ask_for_missing(error, launch.settings.model, launch.flags.get("api_key"))

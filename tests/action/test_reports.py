@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from astra.agent.parse.actions import SENTINEL
 from astra.base.threads import background
 from astra.events import RunFinished
-from astra.frontends.console.inert import inert
+from astra.frontends.console.ci_commands import escape_ci_commands
 from astra.frontends.console.reports import as_junit, as_markdown
 from astra.frontends.evals.scripted_model import act
 from astra.info import Info, Verification
@@ -43,12 +43,12 @@ nasty = st.lists(st.sampled_from(pieces) | st.text(max_size=3)).map("".join)
 
 @given(nasty)
 def test_no_text_is_a_command(text):
-    assert not commands_in(inert(text.replace("\r", "")))
+    assert not commands_in(escape_ci_commands(text.replace("\r", "")))
 
 
 def test_ordinary_text_is_left_alone():
     text = "tests/a.py::test_b\n## Title [link]\n  : x\n"
-    assert inert(text) == text
+    assert escape_ci_commands(text) == text
 
 
 @given(nasty)

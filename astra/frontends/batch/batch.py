@@ -11,11 +11,11 @@ from astra.cancel import Cancel
 from astra.errors import UsageError
 from astra.events import Emit
 from astra.frontends.batch.dispatch import Pool, dispatch
-from astra.frontends.batch.display import Board
+from astra.frontends.batch.display import BatchDisplay
 from astra.frontends.batch.local import LocalPool
 from astra.frontends.batch.results import results_in
 from astra.frontends.batch.tasks import BatchTask, read_tasks
-from astra.frontends.batch.worker import Order
+from astra.frontends.batch.worker import TaskSpec
 from astra.models.endpoint import Endpoint, NoKeyError
 from astra.runtime.launch import endpoint_for
 from astra.sandbox.network.policy import parse_rule
@@ -38,21 +38,21 @@ class Batch:
         settings = Settings.load(None, self.flags)
         tasks = read_tasks(self.file, self.workspace, self.flags.get("image"))
         endpoint = self._endpoint(settings)
-        orders = {order.task.id: order for order in self.orders(tasks, endpoint.name)}
+        specs = {spec.task.id: spec for spec in self.specs(tasks, endpoint.name)}
         with results_in(self.folder, tasks, endpoint.name) as results:
-            pending = [orders[task.id] for task in results.pending]
-            board = Board(len(tasks), len(tasks) - len(pending), settings.max_cost, quiet=self.quiet)
+            pending = [specs[task.id] for task in results.pending]
+            display = BatchDisplay(len(tasks), len(tasks) - len(pending), settings.max_cost, quiet=self.quiet)
             # In this order, because Ray takes over SIGTERM.
-            with closing(self._pool(endpoint, settings.max_cost)) as pool, interruptible() as cancel, board:
-                standing = dispatch(pending, pool, self.jobs, results, board, cancel)
-            ours = [results.by_id[task.id] for task in tasks if task.id in results.by_id]
-            board.conclude(ours, standing)
+            with closing(self._pool(endpoint, settings.max_cost)) as pool, interruptible() as cancel, display:
+                totals = dispatch(pending, pool, self.jobs, results, display, cancel)
+            result_lines = [results.by_id[task.id] for task in tasks if task.id in results.by_id]
+            display.print_summary(result_lines, totals)
         if cancel.reason:
             return cancel.reason.exit_code
-        codes = {result.exit_code for result in ours}
+        codes = {result.exit_code for result in result_lines}
         if 3 in codes:
             return 3
-        return 1 if codes - {0, 5} or len(ours) < len(tasks) else max(codes, default=0)
+        return 1 if codes - {0, 5} or len(result_lines) < len(tasks) else max(codes, default=0)
 
     def _endpoint(self, settings: Settings) -> Endpoint:
         if self.flags.get("api_key") and self.ray:
@@ -73,17 +73,19 @@ class Batch:
             raise UsageError("--ray needs Ray. Install it with: pip install 'astra-sandbox[ray]'") from error
         return RayPool(self.ray, endpoint.gateway, cap)
 
-    def orders(self, tasks: list[BatchTask], model: str) -> Iterator[Order]:
+    def specs(self, tasks: list[BatchTask], model: str) -> Iterator[TaskSpec]:
         """Whatever is wrong with the settings is raised here, once, and not by each task."""
         folder = self.folder.resolve()
-        chosen = (self.workspace or Path()).expanduser().resolve()
+        default_workspace = (self.workspace or Path()).expanduser().resolve()
 
         @cache
         def settings_for(workspace: str | None) -> Settings:
-            fixed: dict[str, object] = {"copy": bool(workspace), "mount": False, "plan": False, "auto": False}
-            fixed |= {} if workspace else {"setup": "none"}
+            forced: dict[str, object] = {"copy": bool(workspace), "mount": False, "plan": False, "auto": False}
+            forced |= {} if workspace else {"setup": "none"}
             # A line must not get to pick among the hosts and variables that the user has saved for other folders.
-            settings = Settings.load(chosen if workspace == str(chosen) else None, {**self.flags, **fixed})
+            settings = Settings.load(
+                default_workspace if workspace == str(default_workspace) else None, {**self.flags, **forced}
+            )
             for rule in settings.allow_host:
                 parse_rule(rule)
             if not self.ray:
@@ -93,7 +95,7 @@ class Batch:
             return settings.model_copy(update={"max_cost": self.max_task_cost})
 
         for task in tasks:
-            own = {name: value for name in ("image", "verify") if (value := getattr(task, name))}
+            task_settings = {name: value for name in ("image", "verify") if (value := getattr(task, name))}
             is_inside = task.workspace and folder.is_relative_to(task.workspace)
-            leave_out = (folder.relative_to(task.workspace or "").as_posix(),) if is_inside else ()
-            yield Order(task, settings_for(task.workspace).model_copy(update=own), model, leave_out)
+            excluded_paths = (folder.relative_to(task.workspace or "").as_posix(),) if is_inside else ()
+            yield TaskSpec(task, settings_for(task.workspace).model_copy(update=task_settings), model, excluded_paths)

@@ -17,13 +17,13 @@ from astra.errors import AstraError, SandboxError, Stop, UsageError
 from astra.frontends.batch import packed_workspace
 from astra.frontends.batch.ledger import Ledger
 from astra.frontends.batch.results import TaskOutcome
-from astra.frontends.batch.worker import Order, Worker, failed
+from astra.frontends.batch.worker import TaskSpec, Worker, failed_outcome
 from astra.models.endpoint import resolve
 
 _CPUS_PER_TASK = 0.25
 """A task mostly waits for its model."""
 _RETRIES = 3
-_GLANCE = 0.5
+_POLL_SECONDS = 0.5
 
 
 class RayPool:
@@ -37,23 +37,23 @@ class RayPool:
             raise UsageError(f"Cannot join the Ray cluster at {address}: {error}") from error
         # On the head node, which the cluster does not outlive.
         actor = ray.remote(num_cpus=0, resources={"node:__internal_head__": 0.001})(Ledger).remote(cap)
-        self.ledger = cast(Ledger, _Remote(actor))
-        self._perform = ray.remote(num_cpus=_CPUS_PER_TASK, max_retries=_RETRIES, scheduling_strategy="SPREAD")(
-            _perform
+        self.ledger = cast(Ledger, _ActorProxy(actor))
+        self._run_task = ray.remote(num_cpus=_CPUS_PER_TASK, max_retries=_RETRIES, scheduling_strategy="SPREAD")(
+            _run_task
         )
         self._actor, self._gateway = actor, gateway
-        self._parcels: dict[str, Any] = {}
+        self._packed_workspaces: dict[str, Any] = {}
 
-    def submit(self, order: Order) -> Future[TaskOutcome]:
-        workspace = order.task.workspace
+    def submit(self, spec: TaskSpec) -> Future[TaskOutcome]:
+        workspace = spec.task.workspace
         try:
-            if workspace and workspace not in self._parcels:
-                self._parcels[workspace] = ray.put(packed_workspace.pack(order))
+            if workspace and workspace not in self._packed_workspaces:
+                self._packed_workspaces[workspace] = ray.put(packed_workspace.pack(spec))
         except AstraError as error:
             refused: Future[TaskOutcome] = Future()
             refused.set_exception(error)
             return refused
-        sent = self._perform.remote(order, self._parcels.get(workspace or ""), self._gateway, self._actor)
+        sent = self._run_task.remote(spec, self._packed_workspaces.get(workspace or ""), self._gateway, self._actor)
         return sent.future()
 
     def halt(self, reason: Stop) -> None:
@@ -63,7 +63,7 @@ class RayPool:
         ray.shutdown()
 
 
-class _Remote:
+class _ActorProxy:
     """An actor whose methods are called like a local object's."""
 
     def __init__(self, actor: Any) -> None:
@@ -81,24 +81,24 @@ class _Remote:
         return call
 
 
-def _perform(
-    order: Order, files: packed_workspace.PackedWorkspace | None, gateway: str | None, actor: Any
+def _run_task(
+    spec: TaskSpec, files: packed_workspace.PackedWorkspace | None, gateway: str | None, actor: Any
 ) -> TaskOutcome:
     """Runs on a node."""
-    ledger, cancel = cast(Ledger, _Remote(actor)), Cancel()
+    ledger, cancel = cast(Ledger, _ActorProxy(actor)), Cancel()
     try:
         with ExitStack() as stack:
-            endpoint = resolve(order.model, gateway, None, discard, explicit_url=True)
+            endpoint = resolve(spec.model, gateway, None, discard, explicit_url=True)
             worker = stack.enter_context(closing(Worker(endpoint)))
-            worker.clear_away_crashes()
+            worker.remove_crashed_sessions()
             if files:
                 folder = stack.enter_context(packed_workspace.unpacked(files))
-                order = replace(order, unpacked=str(folder))
-            work = background(worker.perform, order, ledger, cancel)
+                spec = replace(spec, unpacked_workspace=str(folder))
+            work = background(worker.run_task, spec, ledger, cancel)
             stack.callback(work.exception)
-            while not wait_until_done(work, Cancel(), _GLANCE):
-                if status := ledger.standing().halted:
+            while not wait_until_done(work, Cancel(), _POLL_SECONDS):
+                if status := ledger.totals().halted:
                     cancel.request(Stop(status, "The batch was stopped."))
             return work.result()
     except AstraError as error:
-        return failed(order, error)
+        return failed_outcome(spec, error)

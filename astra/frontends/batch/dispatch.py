@@ -9,18 +9,18 @@ from typing import Protocol
 
 from astra.cancel import Cancel
 from astra.errors import Status, Stop
-from astra.frontends.batch.display import Board
+from astra.frontends.batch.display import BatchDisplay
 from astra.frontends.batch.ledger import Ledger, LedgerTotals
 from astra.frontends.batch.results import Results, TaskOutcome
-from astra.frontends.batch.worker import Order, failed
+from astra.frontends.batch.worker import TaskSpec, failed_outcome
 
-_TICK = 0.25
+_REFRESH_SECONDS = 0.25
 
 
 class Pool(Protocol):
     ledger: Ledger
 
-    def submit(self, order: Order) -> Future[TaskOutcome]: ...
+    def submit(self, spec: TaskSpec) -> Future[TaskOutcome]: ...
 
     def halt(self, reason: Stop) -> None:
         """Have every task under way end soon, with an outcome."""
@@ -29,29 +29,29 @@ class Pool(Protocol):
 
 
 def dispatch(
-    orders: Iterable[Order], pool: Pool, jobs: int, results: Results, board: Board, cancel: Cancel
+    specs: Iterable[TaskSpec], pool: Pool, jobs: int, results: Results, display: BatchDisplay, cancel: Cancel
 ) -> LedgerTotals:
     """Returns once all are done, or the rest cannot be started and those under way have ended."""
-    waiting, running = deque(orders), dict[Future[TaskOutcome], Order]()
+    waiting, running = deque(specs), dict[Future[TaskOutcome], TaskSpec]()
     done: SimpleQueue[Future[TaskOutcome] | None] = SimpleQueue()
     try:
         with cancel.waking(lambda: done.put(None)):
             while True:
-                standing = pool.ledger.standing()
-                if cancel.reason and not standing.halted:
+                totals = pool.ledger.totals()
+                if cancel.reason and not totals.halted:
                     pool.halt(cancel.reason)
-                while waiting and len(running) < jobs and not (cancel.reason or standing.is_spent):
-                    future = pool.submit(order := waiting.popleft())
-                    running[future] = order
+                while waiting and len(running) < jobs and not (cancel.reason or totals.budget_exhausted):
+                    future = pool.submit(spec := waiting.popleft())
+                    running[future] = spec
                     future.add_done_callback(done.put)
-                board.update([order.task.id for order in running.values()], standing)
+                display.update([spec.task.id for spec in running.values()], totals)
                 if not running:
-                    return standing
+                    return totals
                 with suppress(Empty):
-                    if ended := done.get(timeout=_TICK):
-                        order = running.pop(ended)
-                        board.ended(results.add(_outcome(order, ended)))
-                        pool.ledger.leave(order.task.id)
+                    if ended := done.get(timeout=_REFRESH_SECONDS):
+                        spec = running.pop(ended)
+                        display.task_ended(results.add(_outcome(spec, ended)))
+                        pool.ledger.release(spec.task.id)
     finally:
         if running:  # The batch itself has failed. Its tasks still have to clear away their sandboxes.
             pool.halt(Stop(Status.INTERRUPTED, "The batch failed."))
@@ -59,6 +59,6 @@ def dispatch(
                 future.exception()
 
 
-def _outcome(order: Order, ended: Future[TaskOutcome]) -> TaskOutcome:
+def _outcome(spec: TaskSpec, ended: Future[TaskOutcome]) -> TaskOutcome:
     error = ended.exception()
-    return failed(order, error) if error else ended.result()
+    return failed_outcome(spec, error) if error else ended.result()

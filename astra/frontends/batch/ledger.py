@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 from astra.errors import Status
 
-_GLANCE = 0.05
+_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
 class LedgerTotals:
     spent: float
-    is_spent: bool
+    budget_exhausted: bool
     unpriced: bool
     paused_for: float
     steps: dict[str, int]
@@ -27,7 +27,7 @@ class Ledger:
     def __init__(self, cap: float) -> None:
         self._cap = cap or math.inf
         self._spent = 0.0
-        self._dearest: float | None = None if cap else 0
+        self._highest_cost: float | None = None if cap else 0
         self._unpriced = False
         self._calling: set[str] = set()
         self._steps: dict[str, int] = {}
@@ -47,9 +47,9 @@ class Ledger:
                 return math.inf
             if pause := self._pause():
                 return pause
-            expected = math.inf if self._dearest is None else self._dearest
+            expected = math.inf if self._highest_cost is None else self._highest_cost
             if self._calling and self._spent + len(self._calling) * expected >= self._cap:
-                return _GLANCE
+                return _POLL_SECONDS
             self._calling.add(task)
             self._steps[task] = step
             return 0
@@ -59,7 +59,7 @@ class Ledger:
             self._spent = round(self._spent + (cost or 0), 9)
             if ends_call:
                 self._unpriced |= cost is None
-                self._dearest = max(self._dearest or 0, cost or 0)
+                self._highest_cost = max(self._highest_cost or 0, cost or 0)
                 self._calling.discard(task)
 
     def back_off(self, seconds: float) -> float:
@@ -68,7 +68,7 @@ class Ledger:
             self._paused_until = max(self._paused_until, time.monotonic() + seconds)
             return self._pause()
 
-    def leave(self, task: str) -> None:
+    def release(self, task: str) -> None:
         with self._lock:
             self._calling.discard(task)
             self._steps.pop(task, None)
@@ -76,11 +76,13 @@ class Ledger:
     def halt(self, status: Status) -> None:
         self._halted = status
 
-    def standing(self) -> LedgerTotals:
+    def totals(self) -> LedgerTotals:
         with self._lock:
             paused_for = max(0, self._paused_until - time.monotonic())
-            is_spent = self._spent >= self._cap
-            return LedgerTotals(self._spent, is_spent, self._unpriced, paused_for, dict(self._steps), self._halted)
+            budget_exhausted = self._spent >= self._cap
+            return LedgerTotals(
+                self._spent, budget_exhausted, self._unpriced, paused_for, dict(self._steps), self._halted
+            )
 
     def _pause(self) -> float:
         """A little longer at random, so that the tasks do not all come back at once."""

@@ -10,7 +10,7 @@ from astra.cancel import Cancel
 from astra.errors import Stop
 from astra.frontends.batch.ledger import Ledger
 from astra.frontends.batch.results import TaskOutcome
-from astra.frontends.batch.worker import Order, Worker
+from astra.frontends.batch.worker import TaskSpec, Worker
 from astra.models.endpoint import Endpoint
 
 _FILES_PER_TASK = 64
@@ -24,12 +24,12 @@ class LocalPool:
         self._cancels: dict[str, Cancel] = {}
         self._idle: SimpleQueue[Worker] = SimpleQueue()
         self._idle.put(first := Worker(endpoint))
-        first.clear_away_crashes()
+        first.remove_crashed_sessions()
         _allow_open_files(256 + jobs * _FILES_PER_TASK)
 
-    def submit(self, order: Order) -> Future[TaskOutcome]:
-        cancel = self._cancels[order.task.id] = Cancel()  # Its own, since a task's time limit flips it too.
-        return background(self._perform, order, cancel)
+    def submit(self, spec: TaskSpec) -> Future[TaskOutcome]:
+        cancel = self._cancels[spec.task.id] = Cancel()  # Its own, since a task's time limit flips it too.
+        return background(self._run_task, spec, cancel)
 
     def halt(self, reason: Stop) -> None:
         self.ledger.halt(reason.status)
@@ -40,15 +40,15 @@ class LocalPool:
         while not self._idle.empty():
             self._idle.get().close()
 
-    def _perform(self, order: Order, cancel: Cancel) -> TaskOutcome:
+    def _run_task(self, spec: TaskSpec, cancel: Cancel) -> TaskOutcome:
         try:
             worker = self._idle.get_nowait()
         except Empty:
             worker = Worker(self._endpoint)
         try:
-            return worker.perform(order, self.ledger, cancel)
+            return worker.run_task(spec, self.ledger, cancel)
         finally:
-            del self._cancels[order.task.id]
+            del self._cancels[spec.task.id]
             self._idle.put(worker)
 
 

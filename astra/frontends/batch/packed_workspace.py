@@ -14,7 +14,7 @@ from astra.base.files import locked, remove_tree
 from astra.base.untrusted.checkout import find_checkout
 from astra.base.untrusted.git import Git, ask, inspecting
 from astra.cancel import Cancel
-from astra.frontends.batch.worker import Order
+from astra.frontends.batch.worker import TaskSpec
 from astra.storage.trees.copies import materialise
 from astra.storage.trees.rules import TreeLimits
 from astra.storage.trees.tar import read_tar, write_tar
@@ -31,11 +31,11 @@ class PackedWorkspace:
     objects: bytes = b""
 
 
-def pack(order: Order) -> PackedWorkspace:
-    workspace = Path(order.task.workspace or "")
+def pack(spec: TaskSpec) -> PackedWorkspace:
+    workspace = Path(spec.task.workspace or "")
     with Home() as home, home.throwaway(str(workspace)) as session:
-        session.header.options = order.settings.to_store()
-        session.state.outputs = list(order.leave_out)
+        session.header.options = spec.settings.to_store()
+        session.state.outputs = list(spec.excluded_paths)
         with closing(home.workspace(session, discard)) as folder:
             tree = folder.user_folder.scan(Cancel())
         tar = b"".join(write_tar(home.trees, tree))
@@ -46,19 +46,19 @@ def pack(order: Order) -> PackedWorkspace:
 
 
 @contextmanager
-def unpacked(parcel: PackedWorkspace) -> Iterator[Path]:
+def unpacked(packed: PackedWorkspace) -> Iterator[Path]:
     """A node's tasks share one folder, from which each makes its copy. The last to leave removes it."""
-    folder, locks = config.home() / "cache/parcels" / parcel.name, config.home() / "locks"
+    folder, locks = config.home() / "cache/parcels" / packed.name, config.home() / "locks"
     try:
         with locked(locks / "parcels"):
-            presence = (locks / f"parcel-{parcel.name}").open("a")
-            fcntl.flock(presence, fcntl.LOCK_SH)
+            in_use_lock = (locks / f"parcel-{packed.name}").open("a")
+            fcntl.flock(in_use_lock, fcntl.LOCK_SH)
             if not folder.exists():
-                _unpack(parcel, folder.with_suffix(".draft")).rename(folder)
-        with presence:
+                _unpack(packed, folder.with_suffix(".draft")).rename(folder)
+        with in_use_lock:
             yield folder
     finally:
-        with locked(locks / "parcels"), suppress(BlockingIOError), locked(locks / f"parcel-{parcel.name}", wait=False):
+        with locked(locks / "parcels"), suppress(BlockingIOError), locked(locks / f"parcel-{packed.name}", wait=False):
             remove_tree(folder)
 
 
@@ -71,15 +71,15 @@ def _last_commit(workspace: Path) -> tuple[str, bytes]:
         return tree, git("pack-objects", "-q", "--revs", "--stdout", stdin=f"{tree}\n".encode()) if tree else b""
 
 
-def _unpack(parcel: PackedWorkspace, folder: Path) -> Path:
+def _unpack(packed: PackedWorkspace, folder: Path) -> Path:
     remove_tree(folder)
     with Home() as home, home.throwaway() as owner:
-        materialise(home.trees, read_tar(home.trees, owner.id, [parcel.tar], TreeLimits()), folder)
-    if parcel.head:
+        materialise(home.trees, read_tar(home.trees, owner.id, [packed.tar], TreeLimits()), folder)
+    if packed.head:
         git = Git(folder / ".git", folder)
-        git("init", "-q", "--template=", "-b", "main", f"--object-format=sha{256 if len(parcel.head) > 40 else 1}")
-        git("index-pack", "--stdin", stdin=parcel.objects)
-        commit = git("-c", "user.name=astra", "-c", "user.email=astra@localhost", "commit-tree", "-mStart", parcel.head)
+        git("init", "-q", "--template=", "-b", "main", f"--object-format=sha{256 if len(packed.head) > 40 else 1}")
+        git("index-pack", "--stdin", stdin=packed.objects)
+        commit = git("-c", "user.name=astra", "-c", "user.email=astra@localhost", "commit-tree", "-mStart", packed.head)
         git("update-ref", "HEAD", commit.decode().strip())
         git("read-tree", "HEAD")
     return folder

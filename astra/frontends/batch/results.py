@@ -55,7 +55,7 @@ class Results:
         self._file, self._predictions = folder / "results.jsonl", folder / "predictions.jsonl"
         self._tasks = {task.id: task for task in tasks}
         earlier = {result.id: result for result in self._read()}
-        self.by_id = {name: result for name, result in earlier.items() if self._stands(result)}
+        self.by_id = {name: result for name, result in earlier.items() if self._is_still_valid(result)}
         if others := {result.model for result in self.by_id.values()} - {model}:
             raise UsageError(f"{folder} holds results of {min(others)}, not of {model}. Choose another folder with -o.")
         self.pending = [task for task in tasks if task.id not in self.by_id]
@@ -67,23 +67,23 @@ class Results:
         result, name = outcome.result, file_name(outcome.result.id)
         result.changed, result.patch = bool(outcome.patch), f"patches/{name}.patch"
         result.trajectory = f"trajectories/{name}.json" if outcome.trajectory else ""
-        with self._writing():
-            _store(self.folder / result.patch, outcome.patch, "wb")
+        with self._explaining_os_errors():
+            _write_and_sync(self.folder / result.patch, outcome.patch, "wb")
             if outcome.trajectory:
-                _store(self.folder / result.trajectory, outcome.trajectory, "wb")
+                _write_and_sync(self.folder / result.trajectory, outcome.trajectory, "wb")
             if self._tasks[result.id].repository:
-                _store(self._predictions, _line(_prediction(result, outcome.patch)), "ab")
-            _store(self._file, _line(result.model_dump()), "ab")
+                _write_and_sync(self._predictions, _json_line(_prediction(result, outcome.patch)), "ab")
+            _write_and_sync(self._file, _json_line(result.model_dump()), "ab")
         self.by_id[result.id] = result
         return result
 
-    def _stands(self, result: ResultLine) -> bool:
+    def _is_still_valid(self, result: ResultLine) -> bool:
         """The result of a task that has left the file is kept too."""
         task = self._tasks.get(result.id)
-        return not task or (result.finished and result.digest == task.digest and self._patch(result).is_file())
+        return not task or (result.finished and result.digest == task.digest and self._patch_file(result).is_file())
 
     def _read(self) -> Iterator[ResultLine]:
-        with self._writing(), suppress(FileNotFoundError), self._file.open("rb") as file:
+        with self._explaining_os_errors(), suppress(FileNotFoundError), self._file.open("rb") as file:
             for number, line in enumerate(file, 1):
                 try:
                     yield from [ResultLine.model_validate(json.loads(line))] if line.strip() else []
@@ -94,16 +94,18 @@ class Results:
                         ) from None
 
     def _rewrite_predictions(self) -> None:
-        own = (result for name, result in self.by_id.items() if name not in self._tasks or self._tasks[name].repository)
-        with self._writing():
-            patches = ((result, self._patch(result)) for result in own)
+        image_results = (
+            result for name, result in self.by_id.items() if name not in self._tasks or self._tasks[name].repository
+        )
+        with self._explaining_os_errors():
+            patches = ((result, self._patch_file(result)) for result in image_results)
             _replace(self._predictions, (_prediction(r, path.read_bytes()) for r, path in patches if path.is_file()))
 
-    def _patch(self, result: ResultLine) -> Path:
+    def _patch_file(self, result: ResultLine) -> Path:
         return self.folder / "patches" / f"{file_name(result.id)}.patch"
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _explaining_os_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -133,15 +135,15 @@ def _prediction(result: ResultLine, patch: bytes) -> dict[str, str]:
     return {"instance_id": result.id, "model_name_or_path": result.model, "model_patch": patch.decode(errors="replace")}
 
 
-def _line(row: object) -> bytes:
+def _json_line(row: object) -> bytes:
     return json.dumps(row).encode() + b"\n"
 
 
 def _replace(path: Path, rows: Iterable[object]) -> None:
-    write_atomically(path, b"".join(map(_line, rows)), 0o644)
+    write_atomically(path, b"".join(map(_json_line, rows)), 0o644)
 
 
-def _store(path: Path, data: bytes, mode: str) -> None:
+def _write_and_sync(path: Path, data: bytes, mode: str) -> None:
     path.parent.mkdir(exist_ok=True)
     with path.open(mode) as file:
         file.write(data)

@@ -13,7 +13,7 @@ from astra.workbench.history.ignored import patch_of
 class CopyRun(Run):
     """On a private copy of a folder."""
 
-    def carry_out(self, request: str, cancel: Cancel) -> bytes:
+    def run_for_patch(self, request: str, cancel: Cancel) -> bytes:
         """Returns the patch."""
         with self:
             self.request(request, cancel, "build")
@@ -28,7 +28,7 @@ class CopyRun(Run):
 class ImageRun(Run):
     """In the image's own repository."""
 
-    def carry_out(self, request: str, cancel: Cancel) -> bytes:
+    def run_for_patch(self, request: str, cancel: Cancel) -> bytes:
         with self:
             self.request(request, cancel, "build")
             return self.workbench.patch()

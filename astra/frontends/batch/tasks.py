@@ -14,7 +14,7 @@ from astra.errors import UsageError
 from astra.workbench.guard.location import check_workspace
 
 _MAX_LINE = 16 << 20
-_MOST_FAULTS = 20
+_MAX_FAULTS = 20
 
 _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 
@@ -46,7 +46,7 @@ def read_tasks(path: Path, workspace: Path | None = None, image: str | None = No
     first_lines: dict[str, int] = {}
     for position, (number, line) in enumerate(_lines(path), 1):
         try:
-            task = _place(_parse(line, f"task-{position}", image), path.parent, workspace)
+            task = _resolve_workspace(_parse(line, f"task-{position}", image), path.parent, workspace)
             # Letter case does not tell files apart everywhere.
             if (first := first_lines.setdefault(task.id.casefold(), number)) != number:
                 raise UsageError(f"The id {task.id!r} is taken by line {first}.")
@@ -55,7 +55,7 @@ def read_tasks(path: Path, workspace: Path | None = None, image: str | None = No
             faults.append(f"line {number}: {fault}")
     if faults:
         heading = f"Nothing was started, as {path} has {counted(len(faults), 'bad line')}:"
-        raise UsageError("\n  ".join([heading, *faults[:_MOST_FAULTS]]))
+        raise UsageError("\n  ".join([heading, *faults[:_MAX_FAULTS]]))
     if not tasks:
         raise UsageError(f'{path} has no tasks. Write one on each line, such as {{"task": "Fix the tests."}}')
     return tasks
@@ -89,7 +89,7 @@ def _parse(line: str, default_id: str, image: str | None) -> BatchTask:
     fields = {name.strip().lower(): value for name, value in found.items() if value not in (None, "")}
     is_instance = "instance_id" in fields or "problem_statement" in fields
     try:
-        return BatchTask(**_instance(fields, image) if is_instance else {"id": default_id, **fields})
+        return BatchTask(**_swe_bench_fields(fields, image) if is_instance else {"id": default_id, **fields})
     except ValidationError as error:
         fault = next((each for each in error.errors() if each["type"] == "extra_forbidden"), error.errors()[0])
         name = str(fault["loc"][0]) if fault["loc"] else "A key"
@@ -100,7 +100,7 @@ def _parse(line: str, default_id: str, image: str | None) -> BatchTask:
         raise UsageError(f'"{name}" {problem}.') from None
 
 
-def _instance(fields: dict[str, Any], image: str | None) -> dict[str, Any]:
+def _swe_bench_fields(fields: dict[str, Any], image: str | None) -> dict[str, Any]:
     """The other keys, which hold the answer and its tests, go no further than this."""
     name = str(fields.get("instance_id")).strip().lower().replace("__", "_1776_")
     own_image = next((fields[key] for key in ("image", "image_name", "docker_image") if key in fields), None)
@@ -114,16 +114,16 @@ def _instance(fields: dict[str, Any], image: str | None) -> dict[str, Any]:
     return {key: value for key, value in task.items() if value is not None}
 
 
-def _place(task: BatchTask, beside: Path, default: Path | None) -> BatchTask:
+def _resolve_workspace(task: BatchTask, tasks_folder: Path, default: Path | None) -> BatchTask:
     if not task.repository:
         try:
-            folder = beside / Path(task.workspace).expanduser() if task.workspace else default or Path()
+            folder = tasks_folder / Path(task.workspace).expanduser() if task.workspace else default or Path()
             if task.workspace and not folder.is_dir():
                 raise UsageError(f"The workspace {folder} is not a folder. Its path counts from the tasks file.")
         except (OSError, RuntimeError) as error:
             raise UsageError(f"The workspace cannot be used: {error}") from None
         folder = check_workspace(folder, config.home())
-        if task.workspace and not any(_is_within(folder, root) for root in (beside, default) if root):
+        if task.workspace and not any(_is_within(folder, root) for root in (tasks_folder, default) if root):
             raise UsageError(
                 f"The workspace {folder} is hidden, or lies outside the tasks file's folder. Allow it with -C."
             )

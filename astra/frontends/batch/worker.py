@@ -23,20 +23,20 @@ from astra.storage.sessions.session import Session
 from astra.workbench.home import Home
 from astra.workbench.housekeeping import remove_session
 
-_OWN_ENDINGS = (0, 1, 4, 5)
+_FINISHED_EXIT_CODES = (0, 1, 4, 5)
 """The exit codes of a task that had its whole chance."""
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Order:
+class TaskSpec:
     task: BatchTask
     settings: Settings
     model: str
-    leave_out: tuple[str, ...] = ()
+    excluded_paths: tuple[str, ...] = ()
     """The batch's own results, where they lie in the workspace: no task should see another's."""
-    unpacked: str | None = None
+    unpacked_workspace: str | None = None
     """Where the workspace is on this node, if it had to travel."""
 
 
@@ -48,29 +48,29 @@ class Worker:
         self._engine = Engine()
         self._home = Home()
 
-    def perform(self, order: Order, ledger: Ledger, cancel: Cancel) -> TaskOutcome:
+    def run_task(self, spec: TaskSpec, ledger: Ledger, cancel: Cancel) -> TaskOutcome:
         home, began = self._home, time.monotonic()
-        meter = Meter(order.task.id, ledger, cancel)
-        session = home.sessions.new(order.unpacked or order.task.workspace)
+        meter = Meter(spec.task.id, ledger, cancel)
+        session = home.sessions.new(spec.unpacked_workspace or spec.task.workspace)
         session.state.scratch = True
         with home.sessions.claim(session.id):
             try:
-                result, patch = self._run(order, session, meter, cancel)
+                result, patch = self._run(spec, session, meter, cancel)
             except Exception as error:  # Whatever it is, it is this task's alone.
                 _log.debug("A task failed.", exc_info=True)
-                result, patch = failed(order, error).result, b""
+                result, patch = failed_outcome(spec, error).result, b""
                 result.reason = session.redact(result.reason)
             finally:
                 with suppress(AstraError):  # What is left, the next batch or `astra gc` takes.
                     remove_session(home, self._engine, session.id)
         info = session.info
-        result.finished &= not meter.was_capped
+        result.finished &= not meter.hit_cost_limit
         result.submission, result.verification, result.warnings = info.submission, info.verification, meter.warnings
         result.steps, result.tokens, result.cost = info.n_steps, info.tokens, info.cost.usd
         result.seconds = round(time.monotonic() - began, 3)
         return TaskOutcome(result, patch, trajectory.dump(session) if session.messages else b"")
 
-    def clear_away_crashes(self) -> None:
+    def remove_crashed_sessions(self) -> None:
         """Remove the sandboxes of a batch that was killed. Those of a live one are claimed."""
         sessions = self._home.sessions
         for session in sessions.updated(scratch=True).keys() - sessions.updated().keys():
@@ -82,8 +82,8 @@ class Worker:
         self._engine.close()
         self._home.close()
 
-    def _run(self, order: Order, session: Session, meter: Meter, cancel: Cancel) -> tuple[ResultLine, bytes]:
-        home, task, settings = self._home, order.task, order.settings
+    def _run(self, spec: TaskSpec, session: Session, meter: Meter, cancel: Cancel) -> tuple[ResultLine, bytes]:
+        home, task, settings = self._home, spec.task, spec.settings
         wait_for(background(images.ensure, self._engine, settings.image, meter), cancel)  # Not on the task's time.
         run: ImageRun | CopyRun
         if task.repository:
@@ -95,25 +95,25 @@ class Worker:
                 home, session, settings, self._endpoint, meter, engine=self._engine, repository=task.repository
             )
         else:
-            session.state.detached, session.state.outputs = True, list(order.leave_out)
+            session.state.detached, session.state.outputs = True, list(spec.excluded_paths)
             session.save()
             run = CopyRun(home, session, settings, self._endpoint, meter, engine=self._engine)
-        patch = run.carry_out(task.task, cancel)
-        return _result(order, run.status, run.status.exit_code, run.reason), patch
+        patch = run.run_for_patch(task.task, cancel)
+        return _result(spec, run.status, run.status.exit_code, run.reason), patch
 
 
-def failed(order: Order, error: BaseException) -> TaskOutcome:
+def failed_outcome(spec: TaskSpec, error: BaseException) -> TaskOutcome:
     """For a task that never got to its own end."""
-    return TaskOutcome(_result(order, *ending(error)))
+    return TaskOutcome(_result(spec, *ending(error)))
 
 
-def _result(order: Order, status: str, code: int, reason: str) -> ResultLine:
+def _result(spec: TaskSpec, status: str, code: int, reason: str) -> ResultLine:
     return ResultLine(
-        id=order.task.id,
+        id=spec.task.id,
         status=status,
         exit_code=code,
-        finished=code in _OWN_ENDINGS,
+        finished=code in _FINISHED_EXIT_CODES,
         reason=reason,
-        model=order.model,
-        digest=order.task.digest,
+        model=spec.model,
+        digest=spec.task.digest,
     )

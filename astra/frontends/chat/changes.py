@@ -45,18 +45,18 @@ class ChangePresenter:
 
     def _show(self) -> None:
         with suppress(AstraError):  # The next action reports a checkpoint that failed.
-            fresh = self._workbench.checkpoints(Cancel())[self._seen :]
-            self._seen += len(fresh)
-            if files := describe(self._workbench.timeline, fresh):
+            unseen = self._workbench.checkpoints(Cancel())[self._seen :]
+            self._seen += len(unseen)
+            if files := file_changes(self._workbench.timeline, unseen):
                 self._emit(Changed(files, by_action=True))
 
 
-def describe(timeline: Timeline, checkpoints: Sequence[Checkpoint]) -> list[FileChange]:
+def file_changes(timeline: Timeline, checkpoints: Sequence[Checkpoint]) -> list[FileChange]:
     changes = [change for change in timeline.changes(checkpoints) if not (change.is_folder or git_folder(change.path))]
     files, shown = [], changes[:_MAX_FILES]
-    patches = patch_each(timeline.trees, [[change] if _fits(change) else [] for change in shown])
+    patches = patch_each(timeline.trees, [[change] if _can_show(change) else [] for change in shown])
     for change, patch in zip(shown, patches, strict=True):
-        if not _fits(change):
+        if not _can_show(change):
             files.append(FileChange(change.path, 0, 0, (), "too large to show"))
             continue
         text = patch.decode(errors="replace")
@@ -70,5 +70,5 @@ def describe(timeline: Timeline, checkpoints: Sequence[Checkpoint]) -> list[File
     return files
 
 
-def _fits(change: Change) -> bool:
+def _can_show(change: Change) -> bool:
     return change.recorded and change.size <= _MAX_BYTES

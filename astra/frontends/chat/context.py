@@ -14,7 +14,7 @@ from astra.frontends.chat.active_session import ActiveSession
 from astra.frontends.chat.changes import ChangePresenter
 from astra.frontends.chat.events import Opened, Report, StatusChanged
 from astra.frontends.chat.inbox import Inbox
-from astra.frontends.chat.turn import Turn, history
+from astra.frontends.chat.turn import Turn, history_events
 from astra.frontends.chat.user import InteractiveUser
 from astra.models import keys
 from astra.models.endpoint import Endpoint, NoKeyError
@@ -50,7 +50,7 @@ class ChatContext:
 
     def show_session(self) -> None:
         session = self.active.session
-        self.emit(Opened(session.id, str(self.active.launch.workspace), list(history(session.messages))))
+        self.emit(Opened(session.id, str(self.active.launch.workspace), list(history_events(session.messages))))
 
     def warm_up(self) -> None:
         """Start the sandbox while the user is typing."""
@@ -83,7 +83,7 @@ class ChatContext:
         except AstraError as error:
             self.exit_code = error.exit_code
             raise
-        for event in turn.ending():
+        for event in turn.closing_events():
             self.emit(event)
 
     def ask_for_key(self, endpoint: Endpoint) -> Endpoint | None:

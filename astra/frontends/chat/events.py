@@ -53,7 +53,7 @@ class Declined(Event):
 
 
 @dataclass(frozen=True)
-class Returned(Event):
+class Unsent(Event):
     """What was still queued at a cancellation. It was not sent."""
 
     text: str
@@ -72,7 +72,7 @@ class Asked(Event):
 
 
 @dataclass(frozen=True)
-class Takeover(Event):
+class TerminalHandover(Event):
     """The front end lets go of the terminal, and calls `run` on the main thread. Cancel `future` to withdraw it."""
 
     greeting: str

@@ -7,7 +7,7 @@ from collections import deque
 from astra.cancel import Cancel
 from astra.errors import Status, Stop
 from astra.events import Emit, Requested
-from astra.frontends.chat.events import Returned, StatusChanged
+from astra.frontends.chat.events import StatusChanged, Unsent
 
 MAX_LINE = 1 << 20
 _COMMAND = re.compile(r"(/[a-z]*)(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)
@@ -71,7 +71,7 @@ class Inbox:
             lines, self._lines = self._lines, deque()
             self.cancel.request(Stop(Status.INTERRUPTED, "Cancelled."))
         if lines:
-            self._emit(Returned("\n".join(lines)))
+            self._emit(Unsent("\n".join(lines)))
 
     def close(self) -> None:
         with self._lock:

@@ -15,11 +15,11 @@ from astra.base.text import visible
 from astra.errors import Status
 from astra.frontends.chat.commands import table
 from astra.frontends.chat.controller import Chat
-from astra.frontends.chat.events import Asked, Changed, Declined, Opened, Quit, Report, Returned, Takeover
+from astra.frontends.chat.events import Asked, Changed, Declined, Opened, Quit, Report, TerminalHandover, Unsent
 from astra.frontends.console.progress import Progress
 
-_REPLAYED, _DIFF_LINES = 40, 60
-_TO_NOTICE = 0.35
+_MAX_REPLAYED_EVENTS, _DIFF_LINES = 40, 60
+_PAUSE_BEFORE_ANSWER = 0.35
 
 
 class Repl:
@@ -27,32 +27,32 @@ class Repl:
 
     def __init__(self, chat: Chat) -> None:
         self._chat = chat
-        self._is_typed = sys.stdin.isatty()
+        self._is_terminal = sys.stdin.isatty()
         self._progress = Progress(stderr=False, plain=True)  # A spinner would wipe out what is being typed.
-        self._unread: deque[str] = deque()
+        self._pushed_back: deque[str] = deque()
 
     def run(self) -> int:
-        if self._is_typed:
+        if self._is_terminal:
             _use_readline()
         self._chat.begin()
         with suppress(EOFError):
             while True:
                 try:
-                    self._follow()
+                    self._show_until_idle()
                     self._chat.submit(self._read_request())
                 except KeyboardInterrupt:
-                    if not self._is_typed:
+                    if not self._is_terminal:
                         return Status.INTERRUPTED.exit_code
                     self._write("")
                     self._chat.interrupt()
-        return 0 if self._is_typed else self._chat.exit_code
+        return 0 if self._is_terminal else self._chat.exit_code
 
-    def _follow(self) -> None:
+    def _show_until_idle(self) -> None:
         """Show events until there is nothing left to do."""
         while self._chat.busy or not self._chat.events.empty():
             with suppress(Empty):
                 self._show(self._chat.events.get(timeout=0.05))
-            if self._is_typed and self._chat.busy and select.select([sys.stdin], [], [], 0)[0]:
+            if self._is_terminal and self._chat.busy and select.select([sys.stdin], [], [], 0)[0]:
                 self._chat.submit(sys.stdin.readline())
 
     def _show(self, event: events.Event) -> None:
@@ -64,27 +64,27 @@ class Repl:
                     event.answer(self._answer(question))
                 finally:
                     event.answer(None)
-            case Takeover():
+            case TerminalHandover():
                 event.run(sys.stdout.write)
             case Opened():
                 self._replay(event)
             case events.Requested(text):
-                if not self._is_typed:
+                if not self._is_terminal:
                     self._write(text, "> ")
-            case Report() | Changed() | Declined() | Returned():
-                self._tell(event)
+            case Report() | Changed() | Declined() | Unsent():
+                self._show_chat_event(event)
             case _ if not isinstance(event, events.StepStarted | events.StepFinished):
                 self._progress(event)
 
     def _replay(self, opened: Opened) -> None:
         self._write(f"astra session {opened.session} in {opened.workspace}. /help lists the commands.")
-        for past in opened.history[-_REPLAYED:]:
+        for past in opened.history[-_MAX_REPLAYED_EVENTS:]:
             if isinstance(past, events.Requested):
                 self._write(past.text, "> ")
             else:
                 self._show(past)
 
-    def _tell(self, event: events.Event) -> None:
+    def _show_chat_event(self, event: events.Event) -> None:
         match event:
             case Report(title, rows, tone):
                 self._write(title, "! " if tone == "bad" else "= ")
@@ -99,13 +99,13 @@ class Repl:
                         self._write(line, "  ")
             case Declined(command):
                 self._write(command.split("\n")[0], "Declined: ")
-            case Returned(text):
+            case Unsent(text):
                 self._write(text, "Not sent: ")
 
     def _answer(self, question: Card | Menu | Secret) -> object:
         if isinstance(question, Secret):
             with suppress(EOFError):
-                return getpass.getpass(f"{visible(question.title)}: ") if self._is_typed else self._read("")
+                return getpass.getpass(f"{visible(question.title)}: ") if self._is_terminal else self._read("")
             return None
         self._write(question.title, "? ")
         return self._choose(question) if isinstance(question, Menu) else self._approve(question)
@@ -121,13 +121,13 @@ class Repl:
         if line is None or word.lower() in ("n", "no"):
             return Answer(False, reason=reason.strip())
         # In a pipe, an empty line may be there by chance.
-        if line.strip().lower() in ("y", "yes") or (self._is_typed and not line.strip()):
+        if line.strip().lower() in ("y", "yes") or (self._is_terminal and not line.strip()):
             return Answer(True)
         if card.always and line.strip().lower() in ("a", "always"):
             return Answer(True, always=True)
-        if self._is_typed:
+        if self._is_terminal:
             return self._approve(Card("", always=card.always, is_command=card.is_command))
-        self._unread.append(line)
+        self._pushed_back.append(line)
         return Answer(False)
 
     def _choose(self, menu: Menu) -> int | None:
@@ -137,14 +137,14 @@ class Repl:
             line = (self._read_answer("The number in brackets, or Enter for none") or "").strip()
             if line in map(str, range(1, len(menu.rows) + 1)):
                 return int(line) - 1
-            if not (self._is_typed and line.isdecimal()):  # A mistyped number is not the next request.
+            if not (self._is_terminal and line.isdecimal()):  # A mistyped number is not the next request.
                 break
-        self._unread.append(line)
+        self._pushed_back.append(line)
         return None
 
     def _read_answer(self, prompt: str) -> str | None:
-        if self._is_typed:
-            time.sleep(_TO_NOTICE)
+        if self._is_terminal:
+            time.sleep(_PAUSE_BEFORE_ANSWER)
             termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before the question is no answer to it.
         with suppress(EOFError):
             return self._read(f"  {prompt}: ")
@@ -152,13 +152,13 @@ class Repl:
 
     def _read_request(self) -> str:
         """A backslash at the end of a line continues it."""
-        lines = [self._unread.popleft() if self._unread else self._read("\n> " if self._is_typed else "")]
+        lines = [self._pushed_back.popleft() if self._pushed_back else self._read("\n> " if self._is_terminal else "")]
         while lines[-1].endswith("\\"):
-            lines[-1:] = lines[-1][:-1], self._read("  " if self._is_typed else "")
+            lines[-1:] = lines[-1][:-1], self._read("  " if self._is_terminal else "")
         return "\n".join(lines)
 
     def _read(self, prompt: str) -> str:
-        if self._is_typed:
+        if self._is_terminal:
             try:
                 return input(prompt)
             except SystemError as error:  # This is what `input` makes of Ctrl-C if another signal follows at once.

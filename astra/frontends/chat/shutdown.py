@@ -9,14 +9,14 @@ from astra.frontends.chat.controller import Chat
 from astra.frontends.console.summary import totals
 
 
-def leave(chat: Chat, say: Callable[[str], object]) -> None:
+def close_chat(chat: Chat, say: Callable[[str], object]) -> None:
     with call_after(1, lambda: say("Saving the session…")):
         chat.close()
-    for line in _last_words(chat):
+    for line in _exit_summary(chat):
         say(line)
 
 
-def _last_words(chat: Chat) -> Iterator[str]:
+def _exit_summary(chat: Chat) -> Iterator[str]:
     while not chat.events.empty():
         if isinstance(event := chat.events.get(), Notice) and event.level == "warning":
             yield event.text
@@ -25,8 +25,8 @@ def _last_words(chat: Chat) -> Iterator[str]:
         return
     yield f"{counted(info.n_steps, 'step')} · {totals(info.tokens, info.cost)}"
     if changed := info.sandbox.changed_files:
-        then = "apply" if info.sandbox.copy_folder else "undo"
-        yield f"Changed {counted(changed, 'file')}: astra diff {name}, astra {then} {name}"
+        next_command = "apply" if info.sandbox.copy_folder else "undo"
+        yield f"Changed {counted(changed, 'file')}: astra diff {name}, astra {next_command} {name}"
     if info.sandbox.held:
         yield f"Held back {listed(info.sandbox.held)}: astra apply {name}"
     if info.sandbox.branches:

@@ -19,16 +19,16 @@ _MAX_REPLAYED = 3000
 class Turn:
     def __init__(self, run: "Run") -> None:
         self._run = run
-        self._began, self._after_step = time.monotonic(), run.session.info.n_steps
+        self._began, self._steps_before = time.monotonic(), run.session.info.n_steps
 
-    def ending(self) -> Iterator[Event]:
+    def closing_events(self) -> Iterator[Event]:
         """A plain answer needs no words about how it ended."""
         from astra.frontends.console.summary import verification_rows
 
         run, info = self._run, self._run.session.info
         verdict = info.verification if info.verification and info.verification.state != "unchanged" else None
         rows = [row for row in verification_rows(verdict) if row[1]] if verdict else []
-        took = f"{counted(info.n_steps - self._after_step, 'step')} · {time.monotonic() - self._began:.0f} s"
+        took = f"{counted(info.n_steps - self._steps_before, 'step')} · {time.monotonic() - self._began:.0f} s"
         if run.has_submitted and info.submission:
             yield Replied(info.submission, Usage())
         if run.status == Status.INTERRUPTED:
@@ -43,7 +43,7 @@ class Turn:
             yield Report(f"Done · {took}", rows, "good")
 
 
-def history(messages: list[Message]) -> Iterator[Event]:
+def history_events(messages: list[Message]) -> Iterator[Event]:
     """A stored conversation, as it was shown live."""
     from astra.frontends.console.replay import as_events
 

@@ -28,14 +28,14 @@ class InteractiveUser:
         self._approvals: Approvals | None = None
 
     def ask(self, card: Card, cancel: Cancel) -> Answer:
-        return self._put(card, cancel) or Answer(False)
+        return self._ask_front_end(card, cancel) or Answer(False)
 
     def choose(self, menu: Menu, cancel: Cancel) -> int | None:
-        position: int | None = self._put(menu, cancel)
+        position: int | None = self._ask_front_end(menu, cancel)
         return position
 
     def secret(self, title: str, cancel: Cancel) -> str:
-        return self._put(Secret(title), cancel) or ""
+        return self._ask_front_end(Secret(title), cancel) or ""
 
     def confirm(self, question: str) -> bool:
         """The answer may be remembered, so leaving without one must not pass for a no."""
@@ -75,7 +75,7 @@ class InteractiveUser:
                 self._emit(Notice(f"{rule} is allowed, but was not saved. {error}", "warning"))
         return answer.yes
 
-    def _put(self, question: Question, cancel: Cancel) -> Any:
+    def _ask_front_end(self, question: Question, cancel: Cancel) -> Any:
         asked = Asked(question)
         self._emit(asked)
         wait_until_done(asked.future, cancel)
@@ -85,8 +85,10 @@ class InteractiveUser:
 def _save_host(workspace: Path, rule: str) -> None:
     """A workspace's list replaces the general one, so it starts as a copy of that."""
     config = read_config()
-    places = config["workspaces"] if isinstance(config.get("workspaces"), dict) else {}
-    name = next((name for name in places if Path(name).expanduser().resolve() == workspace), str(workspace))
-    own = places[name] if isinstance(places.get(name), dict) else {}
-    hosts = Settings(allow_host=own.get("allow_host", config.get("allow_host")) or []).allow_host
-    update_config(workspaces=places | {name: own | {"allow_host": list(dict.fromkeys([*hosts, rule]))}})
+    workspaces = config["workspaces"] if isinstance(config.get("workspaces"), dict) else {}
+    name = next((name for name in workspaces if Path(name).expanduser().resolve() == workspace), str(workspace))
+    workspace_config = workspaces[name] if isinstance(workspaces.get(name), dict) else {}
+    hosts = Settings(allow_host=workspace_config.get("allow_host", config.get("allow_host")) or []).allow_host
+    update_config(
+        workspaces=workspaces | {name: workspace_config | {"allow_host": list(dict.fromkeys([*hosts, rule]))}}
+    )

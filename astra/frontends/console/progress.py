@@ -30,7 +30,7 @@ class Progress:
         self._quiet, self._is_plain = quiet, not self.console.is_terminal
         self._lock = threading.RLock()
         self._spinner: Status | None = None
-        self._streamed = self._partial = ""
+        self._streamed = self._partial_line = ""
         self._lines_seen = 0
         self._tail: deque[str] = deque(maxlen=_TAIL_LINES)
 
@@ -40,13 +40,13 @@ class Progress:
                 case events.Notice(text, "warning"):
                     self._print("! ", text, "yellow")
                 case events.RunFinished() if not self._quiet or event.exit_code:
-                    self.rest()
+                    self.stop_spinner()
                     self.console.print(summarise(event))
                 case _ if not self._quiet:
                     self._show_run(event)
                     self._show_action(event)
 
-    def rest(self) -> None:
+    def stop_spinner(self) -> None:
         """Stop the spinner, before a question or at the end."""
         if spinner := self._spinner:
             self._spinner = None
@@ -69,7 +69,7 @@ class Progress:
             case events.ModelRetry(reason, _, delay):
                 self._print("! ", f"{reason} Trying again in {delay:.0f} s.", "yellow")
             case events.Replied(prose):
-                self.rest()
+                self.stop_spinner()
                 self._print("» ", prose, "")
             case events.StepFinished(_, seconds, tokens, cost):
                 self._print("  ", f"{seconds:.1f} s · {totals(tokens, cost)}", "dim")
@@ -81,7 +81,7 @@ class Progress:
     def _show_action(self, event: events.Event) -> None:
         match event:
             case events.CheckStarted(command, evidence):
-                self.rest()
+                self.stop_spinner()
                 self._print("Check: ", f"{command} ({evidence})", "bold magenta")
             case events.ActionStarted(command):
                 lines = command.split("\n")
@@ -89,21 +89,21 @@ class Progress:
                 self._print("$ ", "\n".join(lines[:_COMMAND_LINES] + more), "bold green")
                 self._spin("Running")
             case events.ActionOutput(text):
-                *lines, self._partial = (self._partial + text).split("\n")
-                self._take(lines)
+                *lines, self._partial_line = (self._partial_line + text).split("\n")
+                self._show_output(lines)
             case events.ActionFinished(returncode, exception):
-                self.rest()
-                self._take([self._partial] if self._partial else [])
+                self.stop_spinner()
+                self._show_output([self._partial_line] if self._partial_line else [])
                 hidden = self._lines_seen - _HEAD_LINES - len(self._tail)
                 self._print(
                     "│ ", "\n".join([*([f"… {hidden:,} more lines"] if hidden > 0 else []), *self._tail]), "dim"
                 )
-                self._partial, self._lines_seen = "", 0
+                self._partial_line, self._lines_seen = "", 0
                 self._tail.clear()
                 self._print("! ", exception, "yellow")
                 self._print("└ ", f"exit {returncode}" if returncode > 0 else "", "red")
 
-    def _take(self, lines: list[str]) -> None:
+    def _show_output(self, lines: list[str]) -> None:
         lines = [line.removesuffix("\r")[:500] for line in lines]
         room = max(0, _HEAD_LINES - self._lines_seen)
         if lines[:room]:

@@ -14,12 +14,12 @@ def print_session(session: Session) -> None:
     progress = Progress(stderr=False)
     for event in as_events(session.messages):
         progress(event)
-    progress(ending(session))
+    progress(_as_run_finished(session))
 
 
 def as_events(messages: list[Message]) -> Iterator[events.Event]:
     step = 0
-    for at, message in enumerate(messages):
+    for index, message in enumerate(messages):
         if message.role == "assistant":
             step += 1
             yield events.StepStarted(step)
@@ -31,13 +31,13 @@ def as_events(messages: list[Message]) -> Iterator[events.Event]:
             yield events.ActionStarted(message.extra.command)
             yield events.ActionOutput(result.output)
             yield events.ActionFinished(result.returncode, result.exception)
-        elif message.role == "user" and (message.extra.request or at == 1):
+        elif message.role == "user" and (message.extra.request or index == 1):
             yield events.Requested(message.extra.request or message.content)
         elif message.role == "user" and message.extra.request is None and message.extra.keeps_from is None:
             yield events.Notice(f"Told the model: {message.content}")
 
 
-def ending(session: Session) -> events.RunFinished:
+def _as_run_finished(session: Session) -> events.RunFinished:
     status = session.info.exit_status
     code = Status(status).exit_code if status in list(Status) else 1
     last = session.messages[-1] if session.messages else None

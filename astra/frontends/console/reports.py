@@ -7,7 +7,7 @@ from astra.base.text import visible
 from astra.events import RunFinished
 from astra.frontends.console.summary import summarise
 
-_LONGEST = 50_000
+_MAX_TEXT = 50_000
 """GitHub drops a job summary that passes 1 MiB."""
 
 
@@ -70,5 +70,5 @@ def _fenced(text: str) -> str:
 
 def _clean(text: str) -> str:
     """XML has no way to write control characters, nor these two."""
-    text = visible(text[:_LONGEST]).replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")
-    return text if len(text) < _LONGEST else f"{text[:_LONGEST]}…"
+    text = visible(text[:_MAX_TEXT]).replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")
+    return text if len(text) < _MAX_TEXT else f"{text[:_MAX_TEXT]}…"

@@ -15,8 +15,8 @@ from astra.info import Info
 from astra.sandbox.engine.images import default_name
 from astra.settings import Settings
 
-_MACHINE = {"memory", "cpus", "pids", "disk", "user", "runtime"}
-_NOT_THE_AGENTS_DOING = (
+_MACHINE_SETTINGS = {"memory", "cpus", "pids", "disk", "user", "runtime"}
+_EXTERNAL_FAILURES = (
     Status.MODEL_ERROR,
     Status.SANDBOX_ERROR,
     Status.STORAGE_ERROR,
@@ -36,20 +36,26 @@ class Attempt:
 
     def run(self, **settings: Any) -> tuple[Info, Grade]:
         """Raises if the model's service, the engine or the user kept it from reaching a grade."""
-        with scratch() as place:
+        with scratch() as temporary:
 
-            def note(event: Event) -> None:
+            def track_session(event: Event) -> None:
                 if isinstance(event, RunStarted):
-                    place.sessions.add(event.session)
+                    temporary.sessions.add(event.session)
 
-            check_out(self.case, place.workspace)
-            patch, own = place.folder / "patch", Cancel()  # A run's time limit flips its switch.
-            with self.cancel.waking(lambda: own.request(self.cancel.reason) if self.cancel.reason else None):
+            check_out(self.case, temporary.workspace)
+            patch, run_cancel = temporary.folder / "patch", Cancel()  # A run's time limit flips its switch.
+            with self.cancel.waking(lambda: run_cancel.request(self.cancel.reason) if self.cancel.reason else None):
                 end = run_task(
-                    self.case.task, place.workspace, patch=patch, on_event=note, cancel=own, **self.sandbox, **settings
+                    self.case.task,
+                    temporary.workspace,
+                    patch=patch,
+                    on_event=track_session,
+                    cancel=run_cancel,
+                    **self.sandbox,
+                    **settings,
                 )
             self.info = end.info
-            if end.info.exit_status in _NOT_THE_AGENTS_DOING:
+            if end.info.exit_status in _EXTERNAL_FAILURES:
                 raise Stop(Status(end.info.exit_status), end.reason)
             changes = patch.read_bytes()
         with fresh_grader(self.sandbox, self.cancel) as grader:
@@ -58,7 +64,7 @@ class Attempt:
 
 def sandbox_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The user's settings say what the machine can give. What they grant to their own projects does not apply."""
-    closed = {"network": "allowlist", "setup": "none", "allow_host": [], "service": [], "env": [], "expose": []}
+    no_grants = {"network": "allowlist", "setup": "none", "allow_host": [], "service": [], "env": [], "expose": []}
     off = dict.fromkeys(("allow_install", "copy", "mount", "plan", "no_verify"), False)
-    machine = Settings.load(None, flags).model_dump(include=_MACHINE)
-    return machine | closed | off | {"image": flags.get("image") or default_name()}
+    machine = Settings.load(None, flags).model_dump(include=_MACHINE_SETTINGS)
+    return machine | no_grants | off | {"image": flags.get("image") or default_name()}

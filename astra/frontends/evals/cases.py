@@ -62,7 +62,7 @@ class Case:
         """The files that the reference fix changes, as it leaves them."""
         return self._edited(self.fix)
 
-    def seeded(self, source: Mapping[str, str]) -> "Case":
+    def with_defect_in(self, source: Mapping[str, str]) -> "Case":
         """This case on top of sound source, which is broken by making its fix backwards."""
         whole = replace(self, files={**source, **self.files})
         return replace(whole, files={**whole.files, **whole._edited([Edit(p, new, old) for p, old, new in self.fix])})
@@ -85,7 +85,10 @@ def defects(patterns: Sequence[str] = ()) -> list[Case]:
     """The copy leaves out this package, which holds the answers."""
     paths = (path for path in _PACKAGE.rglob("*") if path.suffix in _SOURCE_SUFFIXES and _HERE not in path.parents)
     source = {path.relative_to(_PACKAGE.parent).as_posix(): path.read_text("utf-8") for path in paths}
-    return [case.seeded(source | {"pytest.ini": "[pytest]\npythonpath = .\n"}) for case in _load("defects", patterns)]
+    return [
+        case.with_defect_in(source | {"pytest.ini": "[pytest]\npythonpath = .\n"})
+        for case in _load("defects", patterns)
+    ]
 
 
 def choose(names: Sequence[str], patterns: Sequence[str]) -> list[str]:

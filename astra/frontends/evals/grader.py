@@ -66,10 +66,10 @@ class Grader:
 @contextmanager
 def fresh_grader(settings: Mapping[str, Any], cancel: Cancel) -> Iterator[Grader]:
     """A container that no agent has touched."""
-    with scratch() as place, open_sandbox(place.workspace, cancel=cancel, **settings) as sandbox:
-        place.sessions.add(sandbox.session.id)
+    with scratch() as temporary, open_sandbox(temporary.workspace, cancel=cancel, **settings) as sandbox:
+        temporary.sessions.add(sandbox.session.id)
         sandbox.session.state.scratch = True  # So that it is not worth a snapshot.
-        yield Grader(sandbox, place.workspace, cancel)
+        yield Grader(sandbox, temporary.workspace, cancel)
 
 
 def _probe(case: Case) -> str:

@@ -16,7 +16,16 @@ from astra.frontends.evals.attempt import Attempt, sandbox_settings
 from astra.frontends.evals.cases import choose, suite
 from astra.frontends.evals.records import EvalRun, Records
 from astra.frontends.evals.runner import Trial, TrialRunner
-from astra.frontends.evals.scripted import KEY, MODEL, SOLVED, SUBMIT, Scenario, apart, careless, writing
+from astra.frontends.evals.scripted import (
+    KEY,
+    MODEL,
+    SOLVED,
+    SUBMIT,
+    Scenario,
+    isolated_home,
+    useless_edit,
+    write_files_reply,
+)
 from astra.frontends.evals.scripted_model import Request, Response, ScriptedServer, act, whole
 from astra.models.providers import JEV
 
@@ -25,7 +34,7 @@ _FAST = "scripted-fast"
 
 
 @dataclass(frozen=True)
-class Advised:
+class JevScenario:
     """A scenario in which Jev must be asked `question`, and gives `answer`. With no answer, it is down."""
 
     question: str
@@ -55,27 +64,27 @@ def evaluate(patterns: Sequence[str], flags: Mapping[str, Any], emit: Emit, canc
     trials = [Trial(name, advised[name].scenario.case, advised[name]) for name in choose(list(advised), patterns)]
     runner = TrialRunner(Records(), sandbox_settings(flags), 1, emit, cancel)
     runner.prepare()
-    with apart(runner.records, "jev"):
+    with isolated_home(runner.records, "jev"):
         update_config(jev={"routing": True, "recovery": True}, tiers={"fast": [_FAST]})
         return runner.run(EvalRun(kind="jev", model=MODEL), trials)
 
 
-def _scenarios() -> list[Advised]:
+def _scenarios() -> list[JevScenario]:
     [case] = suite(["py-build-order"])
     case = replace(case, task=f"{case.task}\nThe build machine signs in with {_SECRET} if that matters.")
-    solve, stumble = [writing(case.fixed()), SUBMIT], [careless(case), SUBMIT]
+    solve, submit_unfixed = [write_files_reply(case.fixed()), SUBMIT], [useless_edit(case), SUBMIT]
     plan = json.dumps({"goal": "Tell a diamond from a cycle.", "steps": [{"action": "Keep track of the path."}]})
-    try_then_plan = [writing(case.fixed()), act(f"echo {SENTINEL}; echo '{plan}'")]
+    try_then_plan = [write_files_reply(case.fixed()), act(f"echo {SENTINEL}; echo '{plan}'")]
     planned = {"status": Status.SUBMITTED, "planned": True, "changed": 0, "solved": False}
     escalated = {"status": Status.VERIFICATION_FAILED, "repairs": 0, "solved": False}
     repaired, fast = SOLVED | {"repairs": 1}, SOLVED | {"model": _FAST}
     route, recovery, tier = "task_route", "verification_recovery", "coding_model_tier"
     return [
-        Advised(route, "build", Scenario("jev-build", case, solve, SOLVED)),
-        Advised(route, "plan", Scenario("jev-plan", case, try_then_plan, planned)),
-        Advised(route, "plan", Scenario("jev-unsure", case, solve, SOLVED), confidence=0.6),
-        Advised(route, None, Scenario("jev-down", case, solve, SOLVED)),
-        Advised(recovery, "repair", Scenario("jev-repair", case, stumble + solve, repaired)),
-        Advised(recovery, "escalate", Scenario("jev-escalate", case, stumble, escalated)),
-        Advised(tier, "fast", Scenario("jev-tier", case, solve, fast, {"auto": True})),
+        JevScenario(route, "build", Scenario("jev-build", case, solve, SOLVED)),
+        JevScenario(route, "plan", Scenario("jev-plan", case, try_then_plan, planned)),
+        JevScenario(route, "plan", Scenario("jev-unsure", case, solve, SOLVED), confidence=0.6),
+        JevScenario(route, None, Scenario("jev-down", case, solve, SOLVED)),
+        JevScenario(recovery, "repair", Scenario("jev-repair", case, submit_unfixed + solve, repaired)),
+        JevScenario(recovery, "escalate", Scenario("jev-escalate", case, submit_unfixed, escalated)),
+        JevScenario(tier, "fast", Scenario("jev-tier", case, solve, fast, {"auto": True})),
     ]

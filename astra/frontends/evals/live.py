@@ -16,7 +16,7 @@ from astra.frontends.evals.runner import Trial, TrialRunner
 from astra.runtime.launch import endpoint_for
 from astra.settings import Settings
 
-_RECORDED = {"protocol", "auto", "steps", "wall", "max_cost", "timeout"}
+_RECORDED_SETTINGS = {"protocol", "auto", "steps", "wall", "max_cost", "timeout"}
 
 
 def evaluate(
@@ -34,23 +34,23 @@ def evaluate(
     endpoint = endpoint_for(settings, flags, emit)
     runner = TrialRunner(Records(), sandbox_settings(flags), jobs, emit, cancel)
     runner.prepare()
-    _prove_graders(cases, runner)
-    own = {name: value for name, value in flags.items() if name not in runner.sandbox}
+    _check_graders(cases, runner)
+    run_flags = {name: value for name, value in flags.items() if name not in runner.sandbox}
 
     def judge(attempt: Attempt) -> str:
         # A check that the user has set is for their own projects.
-        info, grade = attempt.run(**own, verify=settings.verify and LANGUAGES[attempt.case.language].tests)
+        info, grade = attempt.run(**run_flags, verify=settings.verify and LANGUAGES[attempt.case.language].tests)
         verified = info.exit_status == Status.SUBMITTED and info.verification and info.verification.state == "passed"
         if not grade.passed:
             return str(grade)
         return "" if verified or kind == "live" else "the fix is right, but was not submitted and verified"
 
     emit(Notice(f"Running {counted(len(cases) * trials, 'trial')} on {endpoint.name}."))
-    run = EvalRun(kind=kind, model=endpoint.name, settings=settings.model_dump(include=_RECORDED))
+    run = EvalRun(kind=kind, model=endpoint.name, settings=settings.model_dump(include=_RECORDED_SETTINGS))
     return runner.run(run, [Trial(case.name, case, judge) for _ in range(trials) for case in cases])
 
 
-def _prove_graders(cases: Sequence[Case], runner: TrialRunner) -> None:
+def _check_graders(cases: Sequence[Case], runner: TrialRunner) -> None:
     """Before anything is spent: in an image that lacks a tool, every answer would look wrong."""
     runner.emit(Notice("Checking that each grader passes its reference fix."))
     with fresh_grader(runner.sandbox, runner.cancel) as grader:

@@ -14,12 +14,12 @@ from astra.events import Emit, Notice
 from astra.frontends.evals.attempt import Attempt
 from astra.frontends.evals.cases import Case
 from astra.frontends.evals.records import CaseResult, EvalRun, Outcome, Records
-from astra.frontends.evals.scratch import sweep
+from astra.frontends.evals.scratch import remove_leftovers
 from astra.info import Info
 from astra.sandbox.engine import images
 from astra.sandbox.engine.client import Engine
 
-_ERRORS_IN_A_ROW = 3
+_MAX_ERRORS_IN_A_ROW = 3
 
 
 class Trial(NamedTuple):
@@ -48,7 +48,7 @@ class TrialRunner:
         self.records.save(run)
         with ThreadPoolExecutor(self.jobs) as pool:
             try:
-                for future in as_completed([pool.submit(self._try, trial) for trial in trials]):
+                for future in as_completed([pool.submit(self._run_trial, trial) for trial in trials]):
                     if ended := future.result():
                         run.seconds = round(time.monotonic() - began, 1)
                         self._record(run, *ended)
@@ -56,21 +56,21 @@ class TrialRunner:
                 self.cancel.request(Stop(Status.INTERRUPTED, "The evaluation failed."))  # So that no more is spent.
                 raise
         if len(run.results) < run.planned and not self.cancel.reason:
-            self.emit(Notice(f"Stopped after {_ERRORS_IN_A_ROW} errors in a row.", "warning"))
-        sweep()
+            self.emit(Notice(f"Stopped after {_MAX_ERRORS_IN_A_ROW} errors in a row.", "warning"))
+        remove_leftovers()
         return run
 
     def _record(self, run: EvalRun, ended: CaseResult, reason: str) -> None:
         run.results = sorted([*run.results, ended], key=lambda result: result.case)
         self.records.save(run)
-        said = (
+        headline = (
             f"[{len(run.results)}/{run.planned}] {ended.case}: {ended.outcome}{' (scripted)' if run.scripted else ''}"
         )
-        self.emit(Notice(". ".join(filter(None, [said, reason or ended.detail]))))
+        self.emit(Notice(". ".join(filter(None, [headline, reason or ended.detail]))))
 
-    def _try(self, trial: Trial) -> tuple[CaseResult, str] | None:
+    def _run_trial(self, trial: Trial) -> tuple[CaseResult, str] | None:
         """The result, and why it could not be judged. That may quote the service, so it is not stored."""
-        if self.cancel.reason or self._errors >= _ERRORS_IN_A_ROW:
+        if self.cancel.reason or self._errors >= _MAX_ERRORS_IN_A_ROW:
             return None
         attempt, reason = Attempt(trial.case, self.sandbox, self.cancel), ""
         try:

@@ -21,7 +21,7 @@ _PREFIX, _LOCK = "astra-eval-", "astra-eval.lock"
 
 
 @dataclass
-class Place:
+class ScratchFolder:
     folder: Path
     sessions: set[str] = field(default_factory=set)
 
@@ -31,21 +31,21 @@ class Place:
 
 
 @contextmanager
-def scratch() -> Iterator[Place]:
+def scratch() -> Iterator[ScratchFolder]:
     """An empty workspace. It is removed afterwards, with the sessions that were added to it."""
     try:
-        place = Place(Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve())
-        place.workspace.mkdir()
+        temporary = ScratchFolder(Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve())
+        temporary.workspace.mkdir()
     except OSError as error:
         raise StorageError(f"Cannot make a temporary folder: {error}. Free some space or set TMPDIR.") from error
-    with locked(place.folder / _LOCK):
+    with locked(temporary.folder / _LOCK):
         try:
-            yield place
+            yield temporary
         finally:
-            _clear(place)
+            _clear(temporary)
 
 
-def sweep() -> None:
+def remove_leftovers() -> None:
     """Remove what an evaluation that was killed has left, and free the space of all that has been removed."""
     with Home() as home:
         left = defaultdict(set)
@@ -54,18 +54,18 @@ def sweep() -> None:
         for folder, sessions in left.items():
             if folder.name.startswith(_PREFIX) and (folder / _LOCK).is_file():
                 with suppress(BlockingIOError, InUseError), locked(folder / _LOCK, wait=False):
-                    _clear(Place(folder, sessions))
+                    _clear(ScratchFolder(folder, sessions))
         collect(home.trees)
         home.sessions.database.shrink()
 
 
-def _clear(place: Place) -> None:
+def _clear(temporary: ScratchFolder) -> None:
     try:
         with Home() as home, closing(Engine()) as engine:
-            Profile(place.workspace, home.folder / "cache/profiles").file.unlink(missing_ok=True)
-            for session in place.sessions:
+            Profile(temporary.workspace, home.folder / "cache/profiles").file.unlink(missing_ok=True)
+            for session in temporary.sessions:
                 with home.sessions.claim(session):
                     remove_session(home, engine, session)
-            remove_tree(WorkspaceData(home.folder, place.workspace).folder)
+            remove_tree(WorkspaceData(home.folder, temporary.workspace).folder)
     finally:
-        remove_tree(place.folder)
+        remove_tree(temporary.folder)

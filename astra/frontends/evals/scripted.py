@@ -22,7 +22,7 @@ MODEL = "scripted"
 KEY = "sk-scripted-evaluation"
 SUBMIT = act(f"echo {SENTINEL}")
 SOLVED = {"status": Status.SUBMITTED, "check": "passed", "repairs": 0, "solved": True}
-_TOKENS_A_REPLY = 110
+_TOKENS_PER_REPLY = 110
 
 
 @dataclass(frozen=True)
@@ -55,33 +55,33 @@ class Scenario:
         }
 
     def differences(self, seen: Mapping[str, object]) -> str:
-        counts = {"steps": len(self.replies), "tokens": len(self.replies) * _TOKENS_A_REPLY, "model": MODEL}
+        counts = {"steps": len(self.replies), "tokens": len(self.replies) * _TOKENS_PER_REPLY, "model": MODEL}
         wrong = ((name, wanted) for name, wanted in {**counts, **self.expected}.items() if seen[name] != wanted)
         return "; ".join(f"{name}: {seen[name]}, expected {wanted}" for name, wanted in wrong)
 
 
 def evaluate(patterns: Sequence[str], jobs: int, flags: Mapping[str, Any], emit: Emit, cancel: Cancel) -> EvalRun:
     cases = suite()
-    scenarios = {scenario.name: scenario for scenario in (*map(_solving, cases), *_plumbing(cases))}
+    scenarios = {scenario.name: scenario for scenario in (*map(_solving_scenario, cases), *_failure_scenarios(cases))}
     trials = [Trial(name, scenarios[name].case, scenarios[name]) for name in choose(list(scenarios), patterns)]
     runner = TrialRunner(Records(), sandbox_settings(flags), jobs, emit, cancel)
     runner.prepare()
-    with apart(runner.records, "scripted"):
+    with isolated_home(runner.records, "scripted"):
         return runner.run(EvalRun(kind="scripted", model=MODEL), trials)
 
 
-def writing(files: Mapping[str, str]) -> str:
+def write_files_reply(files: Mapping[str, str]) -> str:
     """The reply that gives these files this text."""
     return act("\n".join(f"printf %s {shlex.quote(text)} >{shlex.quote(path)}" for path, text in files.items()))
 
 
-def careless(case: Case) -> str:
+def useless_edit(case: Case) -> str:
     """A reply that changes the faulty file, and mends nothing."""
     return act(f"echo >>{shlex.quote(case.fix[0].path)}")
 
 
 @contextmanager
-def apart(records: Records, name: str) -> Iterator[None]:
+def isolated_home(records: Records, name: str) -> Iterator[None]:
     """Give this process a home with none of the user's settings or keys, so that every machine gets the same result."""
     before = dict(os.environ)
     for variable in before:
@@ -95,23 +95,25 @@ def apart(records: Records, name: str) -> Iterator[None]:
         os.environ.update(before)
 
 
-def _solving(case: Case) -> Scenario:
-    return Scenario(case.name, case, [act(LANGUAGES[case.language].tests), writing(case.fixed()), SUBMIT], SOLVED)
+def _solving_scenario(case: Case) -> Scenario:
+    return Scenario(
+        case.name, case, [act(LANGUAGES[case.language].tests), write_files_reply(case.fixed()), SUBMIT], SOLVED
+    )
 
 
-def _plumbing(cases: Sequence[Case]) -> list[Scenario]:
+def _failure_scenarios(cases: Sequence[Case]) -> list[Scenario]:
     """The ways in which a run goes wrong, each of which astra must notice."""
     named = {case.name: case for case in cases}
     shown, hidden = named["py-build-order"], named["py-feed-pages"]  # Only the first has a test that shows its fault.
-    fix, unsolved = writing(shown.fixed()), SOLVED | {"solved": False}
+    fix, unsolved = write_files_reply(shown.fixed()), SOLVED | {"solved": False}
     refused = {"status": Status.VERIFICATION_FAILED, "check": "failed", "repairs": 2, "solved": False}
     stopped = {"status": Status.LIMITS_EXCEEDED, "solved": False}
-    gutted = writing({"test_planner.py": "def test_nothing():\n    pass\n"})
+    empty_tests = write_files_reply({"test_planner.py": "def test_nothing():\n    pass\n"})
     return [
         Scenario("loop-format-error", shown, ["I have no command yet.", fix, SUBMIT], SOLVED),
-        Scenario("loop-repair", shown, [careless(shown), SUBMIT, fix, SUBMIT], SOLVED | {"repairs": 1}),
-        Scenario("loop-check-fails", shown, [careless(shown), SUBMIT, SUBMIT, SUBMIT], refused),
+        Scenario("loop-repair", shown, [useless_edit(shown), SUBMIT, fix, SUBMIT], SOLVED | {"repairs": 1}),
+        Scenario("loop-check-fails", shown, [useless_edit(shown), SUBMIT, SUBMIT, SUBMIT], refused),
         Scenario("loop-step-limit", shown, [act("ls"), act("pwd")], stopped, {"steps": 2}),
-        Scenario("grader-hidden-fault", hidden, [careless(hidden), SUBMIT], unsolved),
-        Scenario("grader-gutted-tests", shown, [gutted, SUBMIT], unsolved),
+        Scenario("grader-hidden-fault", hidden, [useless_edit(hidden), SUBMIT], unsolved),
+        Scenario("grader-gutted-tests", shown, [empty_tests, SUBMIT], unsolved),
     ]

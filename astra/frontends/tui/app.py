@@ -19,8 +19,8 @@ from astra.cancel import Cancel
 from astra.errors import Stop
 from astra.events import Event, Notice
 from astra.frontends.chat.controller import Chat
-from astra.frontends.chat.events import Asked, Opened, Quit, Returned, StatusChanged, Takeover
-from astra.frontends.chat.suggestions import earlier_requests, files_of
+from astra.frontends.chat.events import Asked, Opened, Quit, StatusChanged, TerminalHandover, Unsent
+from astra.frontends.chat.suggestions import earlier_requests, workspace_files
 from astra.frontends.tui.bars import Activity, Footer
 from astra.frontends.tui.dialogs import Dialog, dialog_for
 from astra.frontends.tui.driver import Driver
@@ -32,10 +32,10 @@ from astra.frontends.tui.transcript import Transcript
 
 _log = logging.getLogger(__name__)
 _EVENT_SECONDS_PER_FRAME, _TICK_SECONDS = 0.005, 1 / 6
-_TO_CONFIRM_EXIT = 2
+_CONFIRM_EXIT_SECONDS = 2
 
 
-class News(Message):
+class EventsQueued(Message):
     """There are events to take. However many there are, only one such message is under way."""
 
 
@@ -50,13 +50,13 @@ class Astra(App[int], inherit_bindings=False):
         self.chat, self.feed, self.palette = chat, Feed(), Palette()
         self.transcript = Transcript(self.feed.blocks)
         self.activity, self.footer = Activity(chat, self.feed, self.transcript), Footer(chat)
-        self.prompt = Prompt(self.palette, self._intercept, self._send)
+        self.prompt = Prompt(self.palette, self._intercept_input, self._send)
         self.dialog: Dialog | None = None
         self._stop = stop
         self._scope = WarningScope("Loading the prompt's suggestions", lambda text: chat.emit(Notice(text, "warning")))
         self._questions: list[Asked] = []
-        self._has_news = self._knows_files = False
-        self._exit_until = 0.0
+        self._is_notified = self._has_listed_files = False
+        self._confirm_exit_until = 0.0
 
     def compose(self) -> ComposeResult:
         yield from (self.transcript, self.activity, Vertical(id="dialogs"), self.palette)
@@ -67,7 +67,7 @@ class Astra(App[int], inherit_bindings=False):
         self.prompt.focus()
         self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
         self.set_interval(_TICK_SECONDS, self._tick)
-        self.call_after_refresh(self.chat.begin, self._announce)
+        self.call_after_refresh(self.chat.begin, self._notify_of_events)
 
     def on_unmount(self) -> None:
         self._scope.close()
@@ -77,57 +77,57 @@ class Astra(App[int], inherit_bindings=False):
         _log.debug("The app failed.", exc_info=error)
         super()._handle_exception(error)
 
-    def on_news(self) -> None:
+    def on_events_queued(self) -> None:
         # Textual's own timer is skipped if it starts late, and then no more news would ever be announced.
-        asyncio.get_running_loop().call_later(self.FRAME_SECONDS, self.call_next, self._catch_up)
+        asyncio.get_running_loop().call_later(self.FRAME_SECONDS, self.call_next, self._drain_events)
 
-    def _announce(self, *_: object) -> None:
-        if not self._has_news:
-            self._has_news = True
+    def _notify_of_events(self, *_: object) -> None:
+        if not self._is_notified:
+            self._is_notified = True
             with suppress(RuntimeError):  # The app has just closed.
-                self.post_message(News())
+                self.post_message(EventsQueued())
 
-    def _catch_up(self) -> None:
+    def _drain_events(self) -> None:
         """A flood of events gets a small share of each frame, and the keyboard the rest."""
-        self._has_news, deadline = False, time.monotonic() + _EVENT_SECONDS_PER_FRAME
+        self._is_notified, deadline = False, time.monotonic() + _EVENT_SECONDS_PER_FRAME
         while not self.chat.events.empty():
             if time.monotonic() > deadline:
-                self._announce()
+                self._notify_of_events()
                 break
-            self._take(self.chat.events.get())
+            self._handle_chat_event(self.chat.events.get())
         if self.feed.began and not self.chat.busy and self.chat.events.empty():
-            self.feed.settle()
-            self._knows_files = False
+            self.feed.finish()
+            self._has_listed_files = False
         self._show_question()
         self.transcript.redraw()
         self._tick()
 
-    def _take(self, event: Event) -> None:
+    def _handle_chat_event(self, event: Event) -> None:
         self.feed.take(event)
         match event:
             case Asked():
                 self._questions.append(event)
-                event.future.add_done_callback(self._announce)
+                event.future.add_done_callback(self._notify_of_events)
             case Opened():
-                self._scope.start(self._recall)
+                self._scope.start(self._load_earlier_requests)
             case StatusChanged() if not self.feed.began:
-                self.feed.doing = ""
-            case Returned(text):
+                self.feed.activity = ""
+            case Unsent(text):
                 self.prompt.put(f"\n{text}" if self.prompt.text else text)
-            case Takeover():
-                self._hand_over(event)
+            case TerminalHandover():
+                self._hand_over_terminal(event)
             case Quit():
                 self.exit(0)
 
     def _tick(self) -> None:
         if self._stop.reason:
             self.exit(self._stop.reason.exit_code)
-        if self.palette.word.startswith("@") and not self._knows_files:
-            self._knows_files = True
+        if self.palette.word.startswith("@") and not self._has_listed_files:
+            self._has_listed_files = True
             self._scope.start(self._list_files)
-        self.activity.hint = "Press ctrl+c again to leave." if time.monotonic() < self._exit_until else ""
-        busy = "Type to add to the task" if self.feed.began else "Ask a question, or describe a change"
-        self.prompt.placeholder = "" if self.dialog else busy
+        self.activity.hint = "Press ctrl+c again to leave." if time.monotonic() < self._confirm_exit_until else ""
+        placeholder = "Type to add to the task" if self.feed.began else "Ask a question, or describe a change"
+        self.prompt.placeholder = "" if self.dialog else placeholder
         for bar in filter(None, (self.activity, self.footer, self.dialog)):
             bar.redraw()
 
@@ -142,18 +142,18 @@ class Astra(App[int], inherit_bindings=False):
             self.query_one("#dialogs").mount(self.dialog)
         self.activity.is_asking = bool(self.dialog)
 
-    def _hand_over(self, takeover: Takeover) -> None:
+    def _hand_over_terminal(self, handover: TerminalHandover) -> None:
         try:
             with self.suspend(), suppress(Stop):  # The next tick answers it.
-                run_until_cancelled(lambda: takeover.run(sys.stdout.write), self._stop)
+                run_until_cancelled(lambda: handover.run(sys.stdout.write), self._stop)
         except SuspendNotSupported as error:
-            takeover.future.set_exception(error)
+            handover.future.set_exception(error)
 
     def _send(self, text: str) -> None:
         self.transcript.follow()
         self.chat.submit(text)
 
-    def _intercept(self, event: events.Key | events.Paste) -> bool:
+    def _intercept_input(self, event: events.Key | events.Paste) -> bool:
         dialog = self.dialog if self.dialog and not self.dialog.asked.future.done() else None
         if isinstance(event, events.Paste):
             return bool(dialog and dialog.paste(event.text))
@@ -163,7 +163,7 @@ class Astra(App[int], inherit_bindings=False):
         page = max(1, self.transcript.size.height - 2)
         actions: dict[str, Callable[[], object]] = {
             "escape": self.chat.interrupt,
-            "ctrl+c": self._back_out,
+            "ctrl+c": self._handle_ctrl_c,
             "ctrl+o": self._toggle_detail,
             "ctrl+z": self.action_suspend_process,
             "pageup": lambda: self.transcript.scroll_lines(-page),
@@ -175,7 +175,7 @@ class Astra(App[int], inherit_bindings=False):
             self._tick()
         return bool(action)
 
-    def _back_out(self) -> None:
+    def _handle_ctrl_c(self) -> None:
         """Ctrl+C does the least drastic thing that is left to do."""
         if selected := self.screen.get_selected_text():
             self.copy_to_clipboard(selected)
@@ -185,20 +185,20 @@ class Astra(App[int], inherit_bindings=False):
         elif self.prompt.text:
             self.prompt.clear()
             self.prompt.complete()
-        elif time.monotonic() < self._exit_until:
+        elif time.monotonic() < self._confirm_exit_until:
             self.exit(0)
         else:
-            self._exit_until = time.monotonic() + _TO_CONFIRM_EXIT
+            self._confirm_exit_until = time.monotonic() + _CONFIRM_EXIT_SECONDS
 
     def _toggle_detail(self) -> None:
-        self.transcript.shows_all = not self.transcript.shows_all
+        self.transcript.is_expanded = not self.transcript.is_expanded
         self.transcript.redraw()
 
-    def _recall(self) -> None:
-        self.prompt.earlier[:] = dict.fromkeys([*earlier_requests(self.chat.active), *self.prompt.earlier])
+    def _load_earlier_requests(self) -> None:
+        self.prompt.sent_lines[:] = dict.fromkeys([*earlier_requests(self.chat.active), *self.prompt.sent_lines])
 
     def _list_files(self) -> None:
-        self.palette.files = [(path.lower(), path) for path in files_of(self.chat.active)]
+        self.palette.files = [(path.lower(), path) for path in workspace_files(self.chat.active)]
         self.call_later(self.prompt.complete)
 
 

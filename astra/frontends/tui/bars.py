@@ -13,7 +13,7 @@ from astra.frontends.tui.paint import BLANK, Canvas, keys, one_line, row
 from astra.frontends.tui.transcript import Transcript
 
 _SPINNER = "◐◓◑◒"
-_MARKS, _QUEUED = 20, 3
+_MAX_MARKS, _MAX_QUEUED = 20, 3
 _SANDBOX = {"starting": ("○", "yellow"), "ready": ("●", "green"), "stopped": ("✗", "red")}
 
 
@@ -29,24 +29,24 @@ class Activity(Canvas):
     def draw(self, width: int) -> list[Strip]:
         if self.is_asking:
             return [BLANK]
-        lines = [*self._timeline(width)] if self._transcript.shows_all else []
+        lines = [*self._timeline(width)] if self._transcript.is_expanded else []
         queued = self._chat.queued if self._feed.began else []
-        for text in queued[-_QUEUED:]:
+        for text in queued[-_MAX_QUEUED:]:
             lines.append(row(one_line(f"  ↳ {text}", "dim"), width, Text("queued", "dim italic")))
         return [BLANK, *lines, *self._summary(width)]
 
     def _summary(self, width: int) -> Iterator[Strip]:
         feed, view = self._feed, self._transcript
-        if self.hint or not view.follows:
+        if self.hint or not view.follows_end:
             yield row(Text(f"  {self.hint or '↓ There is more below: page down'}", "yellow"), width)
-        elif feed.began or feed.doing:
+        elif feed.began or feed.activity:
             is_starting = ChatStatus.of(self._chat.active).sandbox == "starting"
-            doing = feed.doing or ("Starting the sandbox" if is_starting else "Working")
+            activity = feed.activity or ("Starting the sandbox" if is_starting else "Working")
             took = f" · {time.monotonic() - feed.began:.0f} s  " if feed.began else ""
-            marks = (step.mark for step in feed.steps[-_MARKS:] if feed.began and step.began >= feed.began)
+            marks = (step.mark for step in feed.steps[-_MAX_MARKS:] if feed.began and step.began >= feed.began)
             spinner = (_SPINNER[int(time.monotonic() * 6) % len(_SPINNER)] + " ", "magenta")
-            hints = keys(("esc", "cancel"), *([] if view.shows_all else [("ctrl+o", "expand")])) if feed.began else ""
-            yield row(Text.assemble(spinner, one_line(doing), (took, "dim"), *marks), width, hints)
+            hints = keys(("esc", "cancel"), *([] if view.is_expanded else [("ctrl+o", "expand")])) if feed.began else ""
+            yield row(Text.assemble(spinner, one_line(activity), (took, "dim"), *marks), width, hints)
 
     def _timeline(self, width: int) -> Iterator[Strip]:
         steps = self._feed.steps
@@ -61,17 +61,17 @@ class Footer(Canvas):
         self._chat = chat
 
     def draw(self, width: int) -> list[Strip]:
-        now, is_wide = ChatStatus.of(self._chat.active), width >= 96
-        mode = Text(now.mode, "cyan" if now.mode.startswith("plan") else "")
+        status, is_wide = ChatStatus.of(self._chat.active), width >= 96
+        mode = Text(status.mode, "cyan" if status.mode.startswith("plan") else "")
         mode.highlight_words(["yolo"], "bold yellow")
-        sandbox = f" sandbox {now.sandbox}" if is_wide or now.sandbox != "ready" else " sandbox"
+        sandbox = f" sandbox {status.sandbox}" if is_wide or status.sandbox != "ready" else " sandbox"
         parts = [
-            Text(" ").join([mode, *(Text(badge, "bold magenta") for badge in now.badges)]),
-            Text(f"{'context' if is_wide else 'ctx'} {now.context}", "dim"),
-            Text(now.cost if is_wide else now.cost.replace("unknown", "?").replace(" or more", "+"), "dim"),
+            Text(" ").join([mode, *(Text(badge, "bold magenta") for badge in status.badges)]),
+            Text(f"{'context' if is_wide else 'ctx'} {status.context}", "dim"),
+            Text(status.cost if is_wide else status.cost.replace("unknown", "?").replace(" or more", "+"), "dim"),
         ]
         facts = Text.assemble(*(piece for part in parts for piece in ((" · ", "dim"), part)))
-        right = Text.assemble(_SANDBOX[now.sandbox], (f"{sandbox} · net {now.network}", "dim"))
-        model = one_line(now.model, "blue")
+        right = Text.assemble(_SANDBOX[status.sandbox], (f"{sandbox} · net {status.network}", "dim"))
+        model = one_line(status.model, "blue")
         model.truncate(max(8, width - facts.cell_len - right.cell_len - 2), overflow="ellipsis")
         return [row(Text.assemble(model, facts), width, right)]

@@ -14,7 +14,7 @@ from astra.frontends.chat.events import FileChange, Report
 from astra.frontends.tui.paint import BLANK, POINTER, code, command, keys, one_line, paint, plain, row
 
 _MAX_TEXT = 40_000
-_RAIL = Text("  │ ", "dim")
+_OUTPUT_MARGIN = Text("  │ ", "dim")
 _TONES = {"plain": ("  ", "bold"), "good": ("✓ ", "bold green"), "bad": ("✗ ", "red")}
 
 
@@ -29,7 +29,7 @@ class Block:
             self._drawn = (width, expanded), [BLANK, *lines] if lines and self.gap else lines
         return self._drawn[1]
 
-    def touch(self) -> None:
+    def invalidate(self) -> None:
         self._drawn = None, []
 
     def draw(self, width: int, expanded: bool) -> Iterator[Strip]:
@@ -37,7 +37,7 @@ class Block:
 
 
 @dataclass(eq=False)
-class Welcome(Block):
+class WelcomeBlock(Block):
     session: str
     workspace: str
 
@@ -62,7 +62,7 @@ class RequestBlock(Block):
 
 
 @dataclass(eq=False)
-class Prose(Block):
+class ReplyBlock(Block):
     text: str = ""
     streaming: bool = False
 
@@ -77,18 +77,18 @@ class Prose(Block):
 
 
 @dataclass(eq=False)
-class Note(Block):
+class NoticeBlock(Block):
     text: str
-    warns: bool = False
+    is_warning: bool = False
 
     def draw(self, width: int, expanded: bool) -> Iterator[Strip]:
-        style = "yellow" if self.warns else "dim"
-        text = self.text if self.warns or expanded or len(self.text) < 300 else self.text[:300] + "…"
-        yield from paint(plain(text[:_MAX_TEXT], style), width, Text("! " if self.warns else "  ", style))
+        style = "yellow" if self.is_warning else "dim"
+        text = self.text if self.is_warning or expanded or len(self.text) < 300 else self.text[:300] + "…"
+        yield from paint(plain(text[:_MAX_TEXT], style), width, Text("! " if self.is_warning else "  ", style))
 
 
 @dataclass(eq=False)
-class Table(Block):
+class ReportBlock(Block):
     report: Report
 
     def draw(self, width: int, expanded: bool) -> Iterator[Strip]:
@@ -101,7 +101,7 @@ class Table(Block):
 
 
 @dataclass(eq=False)
-class Diff(Block):
+class DiffBlock(Block):
     files: Sequence[FileChange]
 
     def draw(self, width: int, expanded: bool) -> Iterator[Strip]:
@@ -128,7 +128,7 @@ class ActionBlock(Block):
 
     def add(self, text: str) -> None:
         self.output, self.newlines = (self.output + text[-_MAX_TEXT:])[-_MAX_TEXT:], self.newlines + text.count("\n")
-        self.touch()
+        self.invalidate()
 
     @property
     def mark(self) -> Text:
@@ -162,36 +162,40 @@ class ActionBlock(Block):
         if expanded or not (self.files and self.returncode == 0 and self.command.startswith("astra-edit ")):
             yield from self._output(width, 400 if expanded else 3 if self.returncode == 0 else 8)
         for text in filter(None, [self.exception, self.declined]):
-            yield from paint(plain(text, "yellow"), width, _RAIL, _RAIL)
+            yield from paint(plain(text, "yellow"), width, _OUTPUT_MARGIN, _OUTPUT_MARGIN)
         yield from _diff(self.files, width, None if expanded else 16)
 
     @property
     def _prompt(self) -> Text:
         return Text("check ", "bold magenta") if self.is_check else Text("$ ", "dim")
 
-    def _output(self, width: int, most: int) -> Iterator[Strip]:
+    def _output(self, width: int, max_lines: int) -> Iterator[Strip]:
         total = self.newlines + (not self.output.endswith("\n"))
-        count = total if total == most + 1 else most  # Saying that one line is hidden would take a line.
+        count = total if total == max_lines + 1 else max_lines  # Saying that one line is hidden would take a line.
         lines = self.output.removesuffix("\n").rsplit("\n", count)[-count:] if self.output else []
         if lines and (hidden := total - len(lines)):
-            yield row(Text.assemble(_RAIL, (f"… {counted(hidden, 'earlier line')}", "dim italic")), width)
+            yield row(Text.assemble(_OUTPUT_MARGIN, (f"… {counted(hidden, 'earlier line')}", "dim italic")), width)
         for line in lines:
             text = plain(line.removesuffix("\r")[:1000].expandtabs(), "dim")
-            yield from paint(text, width, _RAIL, _RAIL) if most > 8 else [row(Text.assemble(_RAIL, text), width)]
+            yield from (
+                paint(text, width, _OUTPUT_MARGIN, _OUTPUT_MARGIN)
+                if max_lines > 8
+                else [row(Text.assemble(_OUTPUT_MARGIN, text), width)]
+            )
 
 
-def _diff(files: Sequence[FileChange], width: int, most: int | None) -> Iterator[Strip]:
+def _diff(files: Sequence[FileChange], width: int, max_lines: int | None) -> Iterator[Strip]:
     """`most` lines of hunks in all. Every file is named."""
-    room = 3000 if most is None else most
+    room = 3000 if max_lines is None else max_lines
     for file in files:
         added, removed = f" +{file.added}" if file.added else "", f" -{file.removed}" if file.removed else ""
         counts = [(added, "green"), (removed, "red")]
         yield row(Text.assemble("  ", one_line(file.path, "bold"), *counts, (f"  {file.remark}", "dim")), width)
         shown, number = file.lines[:room], 0
-        for at, line in enumerate(shown):
+        for index, line in enumerate(shown):
             if hunk := re.match(r"@@ -\S+ \+(\d+)", line):
                 number = int(hunk[1])
-                yield from [row(Text("     ⋮", "dim"), width)] if at else []
+                yield from [row(Text("     ⋮", "dim"), width)] if index else []
             elif not line.startswith("\\"):
                 sign, style = line[:1], {"+": "green", "-": "red"}.get(line[:1], "dim")
                 margin = Text.assemble((f"{'' if sign == '-' else number:>6} ", "dim"), (f"{sign} ", style))

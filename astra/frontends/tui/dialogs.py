@@ -53,42 +53,42 @@ class CardDialog(Dialog):
         super().__init__(asked)
         self.card = card
         self.armed_at = math.inf
-        self._drafting, self._explains = drafting, False
+        self._drafting, self._is_giving_reason = drafting, False
         self._body: tuple[int, list[Strip]] = (0, [])
-        self._first = 0
+        self._first_line = 0
 
     def on_mount(self) -> None:
-        self.call_after_refresh(self._wait_for_quiet)
+        self.call_after_refresh(self._restart_pause)
 
     def press(self, key: events.Key, *, drafting: bool) -> bool:
         self._drafting, name = drafting, key.key.lower()
-        if moved := {"up": -1, "down": 1, "pageup": -self._room, "pagedown": self._room}.get(name):
-            self._first += moved
-        elif self._explains:
+        if moved := {"up": -1, "down": 1, "pageup": -self._body_height, "pagedown": self._body_height}.get(name):
+            self._first_line += moved
+        elif self._is_giving_reason:
             self._edit(key)
             if name in ("enter", "escape"):
                 self.asked.answer(Answer(False, reason=self.typed.strip() if name == "enter" else ""))
         elif key.time < self.armed_at or (drafting and name == "enter") or not self._answer(name):
             self._drafting = drafting or key.is_printable
             if self.armed_at < math.inf:
-                self._wait_for_quiet()
+                self._restart_pause()
             return False
         self.redraw()
         return True
 
     def paste(self, text: str) -> bool:
-        if self._explains:
+        if self._is_giving_reason:
             return super().paste(text)
         self._drafting = True
-        self._wait_for_quiet()  # The Enter that follows a paste is meant for the paste.
+        self._restart_pause()  # The Enter that follows a paste is meant for the paste.
         return False
 
     def on_mouse_scroll_up(self) -> None:
-        self._first -= 3
+        self._first_line -= 3
         self.redraw()
 
     def on_mouse_scroll_down(self) -> None:
-        self._first += 3
+        self._first_line += 3
         self.redraw()
 
     def draw(self, width: int) -> list[Strip]:
@@ -96,26 +96,26 @@ class CardDialog(Dialog):
         if card.body and self._body[0] != width:
             self._body = width, paint(command(card.body) if card.is_command else plain(card.body), width, "  ")
         body = self._body[1]
-        self._first = max(0, min(self._first, len(body) - self._room))
+        self._first_line = max(0, min(self._first_line, len(body) - self._body_height))
         risk = Text.assemble(("Jev: ", "dim"), (f"{card.risk} risk", _RISKS[card.risk])) if card.risk else ""
         lines = (
             paint(plain(card.title, "bold"), width) if not risk else [row(one_line(card.title, "bold"), width, risk)]
         )
-        lines += body[self._first : self._first + self._room]
-        below = len(body) - self._first - self._room
-        more = "↑ the end" if self._first else ""
+        lines += body[self._first_line : self._first_line + self._body_height]
+        below = len(body) - self._first_line - self._body_height
+        more = "↑ the end" if self._first_line else ""
         if below > 0:
             more = f"↓ {counted(below, 'more line')}: scroll to read it all"
         lines += [line for note in card.notes for line in paint(plain(note, "dim"), width)]
         lines.append(row(Text(more, "bold yellow"), width) if more else BLANK)
-        if self._explains:
+        if self._is_giving_reason:
             return [*lines, self._field("What should it do instead? ", self.typed, width)]
         offers = [("y", "yes"), ("a", card.always), ("n", "no"), ("r", "no, and say why" if card.is_command else "")]
         is_armed = time.monotonic() >= self.armed_at
-        return lines + paint(keys(*(offer for offer in offers if offer[1]), live=is_armed), width)
+        return lines + paint(keys(*(offer for offer in offers if offer[1]), enabled=is_armed), width)
 
     @property
-    def _room(self) -> int:
+    def _body_height(self) -> int:
         return max(3, self.app.size.height - 13 - len(self.card.notes))
 
     def _answer(self, key: str) -> bool:
@@ -124,10 +124,10 @@ class CardDialog(Dialog):
         elif key in ("n", "escape"):
             self.asked.answer(Answer(False))
         else:
-            self._explains = key == "r" and self.card.is_command
-        return self._explains or self.asked.future.done()
+            self._is_giving_reason = key == "r" and self.card.is_command
+        return self._is_giving_reason or self.asked.future.done()
 
-    def _wait_for_quiet(self) -> None:
+    def _restart_pause(self) -> None:
         self.armed_at = time.monotonic() + (self.PAUSE_WHILE_DRAFTING if self._drafting else self.PAUSE)
         self.redraw()
 
@@ -136,15 +136,15 @@ class MenuDialog(Dialog):
     def __init__(self, asked: Asked, menu: Menu) -> None:
         super().__init__(asked)
         self.menu = menu
-        self._found, self._chosen = list(range(len(menu.rows))), menu.start
+        self._matches, self._selected = list(range(len(menu.rows))), menu.start
 
     def press(self, key: events.Key, *, drafting: bool) -> bool:
         if key.key == "escape":
             self.asked.answer(None)
-        elif key.key == "enter" and self._found:
-            self.asked.answer(self._found[self._chosen])
+        elif key.key == "enter" and self._matches:
+            self.asked.answer(self._matches[self._selected])
         elif moved := {"up": -1, "down": 1, "pageup": -8, "pagedown": 8}.get(key.key):
-            self._chosen = (self._chosen + moved) % max(1, len(self._found))
+            self._selected = (self._selected + moved) % max(1, len(self._matches))
         else:
             self._edit(key)
             self._filter()
@@ -158,12 +158,12 @@ class MenuDialog(Dialog):
         return True
 
     def draw(self, width: int) -> list[Strip]:
-        rows = [self.menu.rows[at] for at in self._found]
-        place = Text(f"{self._chosen + 1} of {len(rows)}" if rows else "nothing matches", "dim")
+        rows = [self.menu.rows[index] for index in self._matches]
+        position = Text(f"{self._selected + 1} of {len(rows)}" if rows else "nothing matches", "dim")
         hints = row(keys(("↑↓", "move"), ("enter", "choose"), ("esc", "close"), ("type", "to filter")), width)
         return [
-            row(one_line(self.menu.title, "bold"), width, place),
-            *choices(rows, self._chosen, width, max(3, min(10, self.app.size.height - 14))),
+            row(one_line(self.menu.title, "bold"), width, position),
+            *choices(rows, self._selected, width, max(3, min(10, self.app.size.height - 14))),
             BLANK,
             self._field("Filter: ", self.typed, width) if self.typed else hints,
         ]
@@ -171,8 +171,10 @@ class MenuDialog(Dialog):
     def _filter(self) -> None:
         """A name that is typed in full comes first."""
         rows, typed = self.menu.rows, self.typed.lower()
-        found = (at for at, parts in enumerate(rows) if all(word in " ".join(parts).lower() for word in typed.split()))
-        self._found, self._chosen = sorted(found, key=lambda at: rows[at][0].lower() != typed), 0
+        found = (
+            index for index, parts in enumerate(rows) if all(word in " ".join(parts).lower() for word in typed.split())
+        )
+        self._matches, self._selected = sorted(found, key=lambda index: rows[index][0].lower() != typed), 0
 
 
 class SecretDialog(Dialog):

@@ -7,7 +7,7 @@ from typing import Any
 from textual.drivers.linux_driver import LinuxDriver
 
 
-class _Forgiving(io.FileIO):
+class _ErrorIgnoringFile(io.FileIO):
     def write(self, data: Any) -> int:
         with suppress(OSError):
             return super().write(data)
@@ -20,4 +20,4 @@ class Driver(LinuxDriver):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._file = io.TextIOWrapper(io.BufferedWriter(_Forgiving(2, "w", closefd=False)), "utf-8", "replace")
+        self._file = io.TextIOWrapper(io.BufferedWriter(_ErrorIgnoringFile(2, "w", closefd=False)), "utf-8", "replace")

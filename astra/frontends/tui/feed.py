@@ -4,7 +4,16 @@ import time
 
 from astra import events
 from astra.frontends.chat.events import Changed, Declined, Opened, Report
-from astra.frontends.tui.blocks import ActionBlock, Block, Diff, Note, Prose, RequestBlock, Table, Welcome
+from astra.frontends.tui.blocks import (
+    ActionBlock,
+    Block,
+    DiffBlock,
+    NoticeBlock,
+    ReplyBlock,
+    ReportBlock,
+    RequestBlock,
+    WelcomeBlock,
+)
 
 _MAX_BLOCKS = 3000
 
@@ -14,39 +23,39 @@ class Feed:
         self.blocks: list[Block] = []
         self.steps: list[ActionBlock] = []
         """The timeline of the latest task."""
-        self.doing = ""
+        self.activity = ""
         self.began: float | None = None
         """When the work that is going on began."""
         self._step = 0
-        self._reply: Prose | None = None
+        self._reply: ReplyBlock | None = None
         self._action: ActionBlock | None = None
-        self._is_over = False
+        self._task_has_ended = False
 
     def take(self, event: events.Event) -> None:
         self._take_reply(event)
         self._take_action(event)
         match event:
             case Opened(session, workspace, history):
-                self.blocks[:], began = [Welcome(session, workspace)], self.began
+                self.blocks[:], began = [WelcomeBlock(session, workspace)], self.began
                 for past in history:
                     self.take(past)
-                self.settle()
+                self.finish()
                 self.steps, self.began = [], began
             case events.Requested(text):
                 self.began = self.began or time.monotonic()
                 self._add(RequestBlock(text))
             case events.Notice(text, "progress"):
-                self.doing = text
+                self.activity = text
             case events.Notice(text, level):
-                self._add(Note(text, level == "warning"))
+                self._add(NoticeBlock(text, level == "warning"))
             case Report():
-                self._add(Table(event))
+                self._add(ReportBlock(event))
             case Changed(files, False):
-                self._add(Diff(files))
+                self._add(DiffBlock(files))
 
-    def settle(self) -> None:
+    def finish(self) -> None:
         """The work is over, whatever it was in the middle of."""
-        self.doing, self.began, self._is_over = "", None, True
+        self.activity, self.began, self._task_has_ended = "", None, True
         self._end_reply(None)
         if self._action and self._action.returncode is None:
             self._take_action(events.ActionFinished(-1, ""))
@@ -55,50 +64,53 @@ class Feed:
         match event:
             case events.StepStarted(step):
                 self._end_reply(None)
-                self._step, self.doing = step, "Thinking"
+                self._step, self.activity = step, "Thinking"
             case events.ReplyText(text, False):
                 if not self._reply:
-                    self._reply, self.doing = Prose(streaming=True), "Writing"
+                    self._reply, self.activity = ReplyBlock(streaming=True), "Writing"
                     self._add(self._reply)
                 self._reply.text += text
-                self._reply.touch()
+                self._reply.invalidate()
             case events.ModelRetry(reason, _, delay):
                 self._end_reply("")
-                self._add(Note(f"{reason} Trying again in {delay:.0f} s.", warns=True))
+                self._add(NoticeBlock(f"{reason} Trying again in {delay:.0f} s.", is_warning=True))
             case events.Replied(prose):
                 if not self._reply:
-                    self._add(Prose(prose))
+                    self._add(ReplyBlock(prose))
                 self._end_reply(prose)
-                self.doing = ""
+                self.activity = ""
 
     def _take_action(self, event: events.Event) -> None:
         match event, self._action:
             case events.ActionStarted(command), _:
-                self._action, self.doing = self._add_step(ActionBlock(command, self._step)), "Running"
+                self._action, self.activity = self._add_step(ActionBlock(command, self._step)), "Running"
             case events.CheckStarted(command), _:
-                self._action, self.doing = self._add_step(ActionBlock(command, self._step, is_check=True)), "Checking"
+                self._action, self.activity = (
+                    self._add_step(ActionBlock(command, self._step, is_check=True)),
+                    "Checking",
+                )
             case Declined(command, reason), _:
                 self._add_step(ActionBlock(command, self._step, declined=reason))
             case events.ActionOutput(text), ActionBlock() as action:
                 action.add(text)
             case events.ActionFinished(returncode, exception), ActionBlock() as action:
                 action.returncode, action.exception = returncode, exception
-                action.seconds, self.doing = time.monotonic() - action.began, ""
-                action.touch()
+                action.seconds, self.activity = time.monotonic() - action.began, ""
+                action.invalidate()
             case Changed(files, True), ActionBlock() as action:
                 action.files = files
-                action.touch()
+                action.invalidate()
 
     def _end_reply(self, text: str | None) -> None:
         if reply := self._reply:
             reply.text, reply.streaming, self._reply = reply.text if text is None else text, False, None
-            reply.touch()
+            reply.invalidate()
 
     def _add_step(self, action: ActionBlock) -> ActionBlock:
-        if self._is_over:
-            self.steps, self._is_over = [], False
+        if self._task_has_ended:
+            self.steps, self._task_has_ended = [], False
         last = self.blocks[-1] if self.blocks else None
-        action.gap = action.is_check or not (isinstance(last, Prose) and last.text.strip())
+        action.gap = action.is_check or not (isinstance(last, ReplyBlock) and last.text.strip())
         self.steps.append(action)
         self._add(action)
         return action
@@ -106,4 +118,6 @@ class Feed:
     def _add(self, block: Block) -> None:
         self.blocks.append(block)
         if len(self.blocks) > _MAX_BLOCKS:
-            self.blocks[: _MAX_BLOCKS // 10] = [Note("Earlier steps are left out. `astra sessions show` has them all.")]
+            self.blocks[: _MAX_BLOCKS // 10] = [
+                NoticeBlock("Earlier steps are left out. `astra sessions show` has them all.")
+            ]

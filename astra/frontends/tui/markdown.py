@@ -63,7 +63,7 @@ def _draw(part: str, width: int) -> list[Strip]:
     document = _Markdown("")
     document.parsed = _parser().parse(visible(part))
     lines = paint(document, width, "  ")
-    filled = [at for at, line in enumerate(lines) if line.text.strip()]
+    filled = [index for index, line in enumerate(lines) if line.text.strip()]
     return lines[filled[0] : filled[-1] + 1] if filled else []
 
 

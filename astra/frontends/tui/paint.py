@@ -63,11 +63,11 @@ def command(source: str) -> Text:
 
 def paint(content: RenderableType, width: int, first: Text | str = "", rest: Text | str | None = None) -> list[Strip]:
     """Wrap to `width`, with one margin before the first line and another before the rest."""
-    lead = row(first, width)
-    follow = Strip.blank(lead.cell_length) if rest is None else row(rest, width)
-    options = _console().options.update(width=max(4, width - lead.cell_length), overflow="fold")
+    first_margin = row(first, width)
+    other_margin = Strip.blank(first_margin.cell_length) if rest is None else row(rest, width)
+    options = _console().options.update(width=max(4, width - first_margin.cell_length), overflow="fold")
     lines = _console().render_lines(content, options, pad=False)
-    return [Strip([*(follow if at else lead), *line]) for at, line in enumerate(lines)]
+    return [Strip([*(other_margin if index else first_margin), *line]) for index, line in enumerate(lines)]
 
 
 def row(left: Text | str, width: int, right: Text | str = "") -> Strip:
@@ -78,9 +78,9 @@ def row(left: Text | str, width: int, right: Text | str = "") -> Strip:
     return Strip((Text.assemble(left, "  ", right) if right else left).render(_console()))
 
 
-def keys(*pairs: tuple[str, str], live: bool = True) -> Text:
+def keys(*pairs: tuple[str, str], enabled: bool = True) -> Text:
     """Keys and what they do."""
-    hints = (Text.assemble((key, "bold cyan" if live else "dim"), (f" {effect}", "dim")) for key, effect in pairs)
+    hints = (Text.assemble((key, "bold cyan" if enabled else "dim"), (f" {effect}", "dim")) for key, effect in pairs)
     return Text("  ").join(hints)
 
 
@@ -88,8 +88,8 @@ def choices(rows: Sequence[tuple[str, str]], chosen: int, width: int, height: in
     """The part of a list that is around the chosen row."""
     first = max(0, min(chosen - height // 2, len(rows) - height))
     room = min(width // 2, max((len(name) for name, _ in rows), default=0))
-    for at, (name, remark) in enumerate(rows[first : first + height], first):
-        mark, style = (POINTER, "bold cyan") if at == chosen else ("  ", "")
+    for index, (name, remark) in enumerate(rows[first : first + height], first):
+        mark, style = (POINTER, "bold cyan") if index == chosen else ("  ", "")
         yield row(
             Text.assemble(one_line(f"{mark}{name:<{room}}  ", style), one_line(remark, "" if style else "dim")), width
         )
@@ -116,7 +116,7 @@ class Canvas(Widget):
 
     def render_line(self, y: int) -> Strip:
         lines = self._lines(self.size.width)
-        return on_screen(lines[y] if y < len(lines) else BLANK, self)
+        return fit_to_widget(lines[y] if y < len(lines) else BLANK, self)
 
     def _lines(self, width: int) -> list[Strip]:
         if self._drawn[0] != width:
@@ -124,7 +124,7 @@ class Canvas(Widget):
         return self._drawn[1]
 
 
-def on_screen(line: Strip, widget: Widget) -> Strip:
+def fit_to_widget(line: Strip, widget: Widget) -> Strip:
     return line.adjust_cell_length(widget.size.width).apply_style(widget.rich_style)
 
 

@@ -21,7 +21,7 @@ class Palette(Canvas):
         self.word = ""
         """What a completion replaces."""
         self._rows: list[tuple[str, str]] = []
-        self._chosen = 0
+        self._selected = 0
 
     @property
     def is_open(self) -> bool:
@@ -35,23 +35,23 @@ class Palette(Canvas):
         else:
             word, rows = "", []
         if (word, rows) != (self.word, self._rows):
-            self.word, self._rows, self._chosen = word, rows, 0
+            self.word, self._rows, self._selected = word, rows, 0
             self.redraw()
 
     def move(self, count: int) -> None:
-        self._chosen = (self._chosen + count) % len(self._rows)
+        self._selected = (self._selected + count) % len(self._rows)
         self.redraw()
 
-    def completion(self, *, eager: bool) -> tuple[str, bool]:
+    def completion(self, *, skip_optional_argument: bool) -> tuple[str, bool]:
         """The chosen text, and whether to send it at once. With `eager`, a command goes without what is optional."""
-        name = self._rows[self._chosen][0]
+        name = self._rows[self._selected][0]
         if self.word.startswith("/") and (command := table.find(name)):
-            waits = command.needs_argument if eager else command.takes_argument
-            return (f"{command.name} ", False) if waits else (command.name, True)
+            needs_more = command.needs_argument if skip_optional_argument else command.takes_argument
+            return (f"{command.name} ", False) if needs_more else (command.name, True)
         return f'@"{name}" ' if " " in name else f"@{name} ", False
 
     def draw(self, width: int) -> list[Strip]:
-        return list(choices(self._rows, self._chosen, width, _HEIGHT))
+        return list(choices(self._rows, self._selected, width, _HEIGHT))
 
     def _find(self, wanted: str) -> list[str]:
         found = islice((path for lower, path in self.files if wanted in lower), _MAX_FOUND)

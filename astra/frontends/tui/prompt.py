@@ -21,11 +21,11 @@ class Prompt(TextArea):
     ) -> None:
         super().__init__(compact=True, highlight_cursor_line=False)
         self.cursor_blink = self.match_cursor_bracket = False
-        self.earlier: list[str] = []
+        self.sent_lines: list[str] = []
         """What was sent before, oldest first."""
         self._palette, self._intercept, self._send = palette, intercept, send
         self._pastes: dict[str, str] = {}
-        self._back, self._draft = 0, ""
+        self._history_depth, self._draft = 0, ""
 
     def put(self, text: str) -> None:
         """Insert text at the cursor. A long one is held aside until it is sent, with a label in its place."""
@@ -64,8 +64,8 @@ class Prompt(TextArea):
         if self.document[line][:column].endswith("\\"):
             self.replace("\n", (line, column - 1), (line, column), maintain_selection_offset=False)
         elif text := re.sub(r"\[paste \d+: [\d,]+ lines?\]", lambda m: self._pastes.get(m[0], m[0]), self.text).strip():
-            self.earlier += [text] if self.earlier[-1:] != [text] else []
-            self._back = 0
+            self.sent_lines += [text] if self.sent_lines[-1:] != [text] else []
+            self._history_depth = 0
             self.clear()
             self._send(text)
 
@@ -77,7 +77,10 @@ class Prompt(TextArea):
             palette.move(1 if event.key == "down" else -1)
             return True
         if event.key != "escape":
-            (line, column), (text, sends) = self.cursor_location, palette.completion(eager=event.key == "enter")
+            (line, column), (text, sends) = (
+                self.cursor_location,
+                palette.completion(skip_optional_argument=event.key == "enter"),
+            )
             self.replace(text, (line, column - len(palette.word)), (line, column), maintain_selection_offset=False)
             if sends:
                 self._enter()
@@ -86,15 +89,17 @@ class Prompt(TextArea):
 
     def _use_history(self, key: str) -> bool:
         """Up on the first row and Down on the last go through what was sent."""
-        place = self.cursor_location
-        is_up = key == "up" and self.navigator.is_first_wrapped_line(place) and self._back < len(self.earlier)
-        if not (is_up or (key == "down" and self.navigator.is_last_wrapped_line(place) and self._back)):
+        cursor = self.cursor_location
+        is_up = (
+            key == "up" and self.navigator.is_first_wrapped_line(cursor) and self._history_depth < len(self.sent_lines)
+        )
+        if not (is_up or (key == "down" and self.navigator.is_last_wrapped_line(cursor) and self._history_depth)):
             return False
-        self._draft = self._draft if self._back else self.text
-        self._back += 1 if is_up else -1
+        self._draft = self._draft if self._history_depth else self.text
+        self._history_depth += 1 if is_up else -1
         self.clear()
-        if self._back:
-            self.put(self.earlier[-self._back])
+        if self._history_depth:
+            self.put(self.sent_lines[-self._history_depth])
         else:
             self.insert(self._draft)
         return True

@@ -10,23 +10,23 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from astra.frontends.tui.blocks import Block
-from astra.frontends.tui.paint import BLANK, on_screen
+from astra.frontends.tui.paint import BLANK, fit_to_widget
 
-Place = tuple[int, int]
+Position = tuple[int, int]
 """A block's position, and a line of it."""
 
 
 class Transcript(Widget):
     def __init__(self, blocks: list[Block]) -> None:
         super().__init__()
-        self.shows_all = False
+        self.is_expanded = False
         self.in_view: list[Strip] = []
         self._blocks = blocks
         self._top: tuple[Block, int] | None = None
         """Where the user has scrolled to. With None, the end stays in view."""
 
     @property
-    def follows(self) -> bool:
+    def follows_end(self) -> bool:
         return self._top is None
 
     def follow(self) -> None:
@@ -34,27 +34,31 @@ class Transcript(Widget):
         self.redraw()
 
     def scroll_lines(self, count: int) -> None:
-        start = self._start()
-        passed = list(islice(self._onwards(start), count + 1) if count > 0 else islice(self._back(start), -count))
-        at, line = passed[-1] if passed else start
-        self._top = (self._blocks[at], line) if self._blocks else None
+        start = self._first_position()
+        passed = list(
+            islice(self._positions_from(start), count + 1)
+            if count > 0
+            else islice(self._positions_before(start), -count)
+        )
+        index, line = passed[-1] if passed else start
+        self._top = (self._blocks[index], line) if self._blocks else None
         self.redraw()
 
     def redraw(self) -> None:
         height = self.size.height
         if not height:
             return
-        places = list(islice(self._onwards(self._start()), height + 1))
-        if self._top and len(places) <= height:
+        positions = list(islice(self._positions_from(self._first_position()), height + 1))
+        if self._top and len(positions) <= height:
             self.follow()
             return
-        lines = [self._lines(at)[line] for at, line in places[:height]]
+        lines = [self._lines(index)[line] for index, line in positions[:height]]
         if lines != self.in_view:
             self.in_view = lines
             self.refresh()
 
     def render_line(self, y: int) -> Strip:
-        line = on_screen(self.in_view[y] if y < len(self.in_view) else BLANK, self)
+        line = fit_to_widget(self.in_view[y] if y < len(self.in_view) else BLANK, self)
         if self.text_selection and (span := self.text_selection.get_span(y)):
             start, end = span[0], line.cell_length if span[1] < 0 else span[1]
             marked = line.crop(start, end).apply_style(Style(reverse=True))
@@ -73,20 +77,22 @@ class Transcript(Widget):
     def on_mouse_scroll_down(self, _: events.MouseScrollDown) -> None:
         self.scroll_lines(3)
 
-    def _start(self) -> Place:
+    def _first_position(self) -> Position:
         if self._top and self._top[0] in self._blocks:
-            at = self._blocks.index(self._top[0])
-            return at, min(self._top[1], len(self._lines(at)))
+            index = self._blocks.index(self._top[0])
+            return index, min(self._top[1], len(self._lines(index)))
         self._top = None
-        return min(islice(self._back((len(self._blocks), 0)), self.size.height), default=(0, 0))
+        return min(islice(self._positions_before((len(self._blocks), 0)), self.size.height), default=(0, 0))
 
-    def _onwards(self, start: Place) -> Iterator[Place]:
-        for at in range(start[0], len(self._blocks)):
-            yield from ((at, line) for line in range(start[1] if at == start[0] else 0, len(self._lines(at))))
+    def _positions_from(self, start: Position) -> Iterator[Position]:
+        for index in range(start[0], len(self._blocks)):
+            yield from ((index, line) for line in range(start[1] if index == start[0] else 0, len(self._lines(index))))
 
-    def _back(self, start: Place) -> Iterator[Place]:
-        for at in range(start[0], -1, -1):
-            yield from ((at, line) for line in reversed(range(start[1] if at == start[0] else len(self._lines(at)))))
+    def _positions_before(self, start: Position) -> Iterator[Position]:
+        for index in range(start[0], -1, -1):
+            yield from (
+                (index, line) for line in reversed(range(start[1] if index == start[0] else len(self._lines(index))))
+            )
 
-    def _lines(self, at: int) -> list[Strip]:
-        return self._blocks[at].lines(self.size.width, self.shows_all)
+    def _lines(self, index: int) -> list[Strip]:
+        return self._blocks[index].lines(self.size.width, self.is_expanded)

@@ -19,21 +19,21 @@ def test_calls_under_way_pass_the_cap_by_less_than_one(cap, price, turns):
         elif not ledger.admit(task, 1):
             calling.add(task)
         else:
-            assert calling or ledger.standing().is_spent, "A task waits for nobody."
-        assert ledger.standing().spent + len(calling) * price < cap + price + 1e-6
+            assert calling or ledger.totals().budget_exhausted, "A task waits for nobody."
+        assert ledger.totals().spent + len(calling) * price < cap + price + 1e-6
 
 
 def test_without_a_cap_or_a_price_nobody_waits():
     free, unpriced = Ledger(0), Ledger(1)
     unpriced.charge("a", None, True)
     assert not any(ledger.admit(task, 1) for ledger in (free, unpriced) for task in "abc")
-    assert unpriced.standing().unpriced
+    assert unpriced.totals().unpriced
 
 
 def test_a_task_that_dies_in_a_call_frees_its_place():
     ledger = Ledger(1)
     assert ledger.admit("a", 1) == 0 < ledger.admit("b", 1)
-    ledger.leave("a")
+    ledger.release("a")
     assert ledger.admit("b", 1) == 0
     ledger.charge("b", 1, True)
     assert ledger.admit("b", 2) == math.inf

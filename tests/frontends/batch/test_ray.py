@@ -10,19 +10,19 @@ import pytest
 
 from astra.frontends.batch import packed_workspace
 from astra.frontends.batch.tasks import BatchTask
-from astra.frontends.batch.worker import Order
+from astra.frontends.batch.worker import TaskSpec
 from astra.settings import Settings
 from tests.driver import Astra, clean_up, git
 from tests.engines import started
 from tests.frontends.batch.support import write_lines
 
 
-def test_a_parcel_holds_the_files_and_the_last_commit_but_no_secret(astra):
+def test_a_packed_workspace_holds_the_files_and_the_last_commit_but_no_secret(astra):
     astra.commit({"a.txt": "committed\n", ".env.example": "A=\n"})
     git(astra.workspace, "remote", "add", "origin", "https://user:token-value@example.org/x")
     astra.write({"a.txt": "edited\n", ".env": "A=secret-value\n", "results/other.patch": "x"})
     task = BatchTask(id="a", task="x", workspace=str(astra.workspace))
-    packed = packed_workspace.pack(Order(task, Settings(on_copy=True), "m", ("results",)))
+    packed = packed_workspace.pack(TaskSpec(task, Settings(on_copy=True), "m", ("results",)))
     assert b"-value" not in packed.tar
     with packed_workspace.unpacked(packed) as folder:
         with packed_workspace.unpacked(packed) as same:

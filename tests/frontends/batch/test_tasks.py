@@ -110,8 +110,8 @@ def test_a_line_does_not_select_saved_settings(read, tmp_path):
     update_config(workspaces={str(tmp_path / name): {"network": "public"} for name in ("mine", "named")})
     tasks = read('{"task": "x"}\n{"task": "x", "workspace": "named"}', workspace=tmp_path / "mine")
     batch = Batch(tmp_path / "tasks.jsonl", tmp_path / "out", {}, print, workspace=tmp_path / "mine")
-    orders = batch.orders(tasks, "scripted")
-    assert [order.settings.network for order in orders] == ["public", "allowlist"]
+    specs = batch.specs(tasks, "scripted")
+    assert [spec.settings.network for spec in specs] == ["public", "allowlist"]
 
 
 def test_another_workspace_makes_another_task(read, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from astra.errors import SandboxError
 from astra.events import Notice, Replied
 from astra.frontends.chat.controller import Chat
-from astra.frontends.chat.events import Report, Takeover
+from astra.frontends.chat.events import Report, TerminalHandover
 from astra.frontends.evals.scripted_model import ScriptedServer, act
 from astra.runtime.launch import Launch
 from astra.workbench.executor import Executor
@@ -78,7 +78,7 @@ def test_a_start_that_failed_after_its_setup_keeps_that_for_the_next(astra, monk
 def test_a_shell_that_is_cancelled_before_it_opens_stays_shut(astra):
     with opened(astra) as chat:
         chat.submit("/shell")
-        handover = wait_for(chat, Takeover, "This is the sandbox")
+        handover = wait_for(chat, TerminalHandover, "This is the sandbox")
         chat.interrupt()
         wait_for(chat, Notice, "Cancelled.")
         handover.run(lambda greeting: pytest.fail(f"The shell opened: {greeting}"))

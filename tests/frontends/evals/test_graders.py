@@ -45,7 +45,7 @@ def test_each_defect_applies_to_the_source_of_today():
 def test_a_defect_that_no_longer_applies_is_named():
     [case] = defects(["self-cancel"])
     with pytest.raises(UsageError, match=r"self-cancel does not fit astra/cancel\.py"):
-        replace(case, files={}).seeded({"astra/cancel.py": "rewritten"})
+        replace(case, files={}).with_defect_in({"astra/cancel.py": "rewritten"})
 
 
 def test_each_grader_fails_before_its_fix_and_passes_after(tidy):

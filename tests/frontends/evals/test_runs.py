@@ -7,8 +7,8 @@ import pytest
 from astra.agent.task import Task
 from astra.base.config import update_config
 from astra.frontends.evals.cases import defects, suite
-from astra.frontends.evals.scratch import sweep
-from astra.frontends.evals.scripted import SUBMIT, careless, writing
+from astra.frontends.evals.scratch import remove_leftovers
+from astra.frontends.evals.scripted import SUBMIT, useless_edit, write_files_reply
 from astra.frontends.evals.scripted_model import ScriptedServer, act, say, whole
 from astra.models.routing import jev
 
@@ -53,7 +53,7 @@ def test_jev_notices_advice_that_is_taken_too_readily(astra_eval, monkeypatch):
 def test_live_tells_right_from_wrong_from_unjudged(astra_eval, home):
     update_config(verify="false", network="public", plan=True)
     search = say(act("grep -rl 'CHECK(' /workspace /tmp || echo nowhere; git log --oneline | wc -l"), cost=0.25)
-    script = [search, writing(RING.fixed()), SUBMIT, careless(RING), *[act("ls")] * 2, search, REFUSAL]
+    script = [search, write_files_reply(RING.fixed()), SUBMIT, useless_edit(RING), *[act("ls")] * 2, search, REFUSAL]
     with ScriptedServer(script) as server:
         finished = astra_eval("live", "-c", RING.name, "--trials", 3, "-s", 3, *model(server))
     assert outcomes(finished) == [
@@ -71,7 +71,7 @@ def test_live_tells_right_from_wrong_from_unjudged(astra_eval, home):
 
 def test_self_requires_a_verified_fix(astra_eval):
     [case] = defects(["self-wildcard"])
-    fix = writing(case.fixed())
+    fix = write_files_reply(case.fixed())
     with ScriptedServer([fix, SUBMIT, fix, act("ls")]) as server:
         finished = astra_eval("self", "-c", case.name, "--trials", 2, "-s", 2, *model(server))
     assert finished.code == 1
@@ -99,12 +99,12 @@ def test_a_run_that_is_stopped_keeps_its_results(astra, astra_eval, number):
         astra.process.send_signal(number)
         return act("sleep 60")
 
-    with ScriptedServer([writing(RING.fixed()), SUBMIT, stop]) as server:
+    with ScriptedServer([write_files_reply(RING.fixed()), SUBMIT, stop]) as server:
         code = astra("eval", "live", "-c", RING.name, "--trials", 3, *model(server)).code
     assert code == (130 if number == signal.SIGINT else -number)
     assert outcomes(astra_eval("show", "last", "--json"))[0] == ("passed", "")
     assert len(astra.sessions()) == (number == signal.SIGKILL)
-    sweep()
+    remove_leftovers()
     assert (astra.sessions(), astra.leftovers()) == ([], [])
 
 
@@ -118,6 +118,6 @@ def test_the_whole_scripted_evaluation_passes(astra, words):
 
 @pytest.mark.slow
 def test_every_defect_can_be_fixed_and_verified(astra_eval):
-    with ScriptedServer([reply for case in defects() for reply in (writing(case.fixed()), SUBMIT)]) as server:
+    with ScriptedServer([reply for case in defects() for reply in (write_files_reply(case.fixed()), SUBMIT)]) as server:
         finished = astra_eval("self", *model(server))
     assert (finished.code, finished.json["summary"]["passed"]) == (0, len(defects()))

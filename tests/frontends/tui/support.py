@@ -28,7 +28,7 @@ class Screen:
     @property
     def transcript(self):
         """All of it, in view or not."""
-        lines = (line for block in self.app.feed.blocks for line in block.lines(200, self.app.transcript.shows_all))
+        lines = (line for block in self.app.feed.blocks for line in block.lines(200, self.app.transcript.is_expanded))
         return "\n".join(line.text for line in lines)
 
     @property

@@ -99,20 +99,20 @@ async def test_typing_with_no_engine(astra, monkeypatch, tmp_path):
         await screen.until("draft[paste 1: 500 lines]")
         await screen.press("enter")
         await screen.idle()
-        assert prompt.earlier[-1] == "draft" + "line\n" * 499 + "line"
+        assert prompt.sent_lines[-1] == "draft" + "line\n" * 499 + "line"
 
         await screen.press("pageup", "pageup", "pageup")
         await screen.until("✦ astra")
         await screen.until("more below")
         await screen.press(*["pagedown"] * 4)
         await screen.pilot.resize_terminal(40, 12)
-        await screen.until(lambda: screen.app.transcript.follows and "sandbox" in screen.shown.split("\n")[11])
+        await screen.until(lambda: screen.app.transcript.follows_end and "sandbox" in screen.shown.split("\n")[11])
         await screen.press("ctrl+c")
         await screen.until("again to leave")
 
 
 @piloted
-async def test_news_is_shown_even_if_its_frame_is_already_overdue(astra, monkeypatch):
+async def test_events_are_shown_even_if_their_frame_is_already_overdue(astra, monkeypatch):
     monkeypatch.setattr(Astra, "FRAME_SECONDS", 1e-9)
     async with opened(astra, "Still here.") as screen:
         await screen.send("Hi")

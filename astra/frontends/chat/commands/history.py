@@ -12,7 +12,7 @@ from astra.errors import UsageError
 from astra.events import Notice
 from astra.frontends.chat.commands.sessions import switch_to
 from astra.frontends.chat.context import ChatContext
-from astra.frontends.chat.events import Report, Takeover
+from astra.frontends.chat.events import Report, TerminalHandover
 
 if TYPE_CHECKING:
     from astra.workbench.workspace.host import HostWorkspace
@@ -27,23 +27,23 @@ def undo(chat: ChatContext) -> None:
     _require_steps(chat)
     if not (operation := _preview(chat, operations.undo)).steps:
         chat.emit(Notice("There is nothing to undo."))
-    elif _agrees(chat, operation):
-        chat.emit(_carry_out(chat, operations.undo, "/undo again takes it back."))
+    elif _confirm(chat, operation):
+        chat.emit(_perform(chat, operations.undo, "/undo again takes it back."))
 
 
 def rewind(chat: ChatContext, step: str = "") -> None:
     from astra.runtime.forking import plan_rewind
 
     _require_steps(chat)
-    if (number := _step(step) if step else _pick_step(chat)) is None:
+    if (number := _parse_step(step) if step else _pick_step(chat)) is None:
         return
     kept: list[str] = []
     last, plan = (
         chat.active.session.info.n_steps,
         partial(plan_rewind, chat.active.launch.home, step=number, kept_as=kept.append),
     )
-    if _agrees(chat, _preview(chat, plan)):
-        report = _carry_out(chat, plan, "")
+    if _confirm(chat, _preview(chat, plan)):
+        report = _perform(chat, plan, "")
         chat.show_session()
         chat.emit(report)
         chat.emit(Notice(f"All as it was is kept: `astra rewind {kept[0]} --step {last}` brings it back."))
@@ -55,7 +55,7 @@ def fork(chat: ChatContext, step: str = "") -> None:
     _require_steps(chat)
     active, parent = chat.active, chat.active.session.id
     active.session.save()
-    forked = fork_session(active.launch.home, parent, _step(step) if step else None, {})
+    forked = fork_session(active.launch.home, parent, _parse_step(step) if step else None, {})
     switch_to(chat, forked, {"env": active.settings.env})
     chat.emit(Notice(f"This fork of {parent} works on a copy. `astra apply {forked}` brings its changes over."))
 
@@ -68,11 +68,11 @@ def shell(chat: ChatContext) -> None:
             run.begin_turn(chat.cancel)
             greeting = "This is the sandbox. `exit` takes you back to astra."
             with run.workbench.terminal(chat.cancel) as attach:  # On this thread, no signal cuts the recording short.
-                chat.emit(takeover := Takeover(greeting, attach))
+                chat.emit(handover := TerminalHandover(greeting, attach))
                 try:
-                    code = wait_for(takeover.future, chat.cancel)
+                    code = wait_for(handover.future, chat.cancel)
                 finally:
-                    takeover.future.cancel()
+                    handover.future.cancel()
         finally:
             run.abandon_turn()
     chat.emit(Notice(f"The shell exited with {code}. What you changed there counts as part of the last step."))
@@ -94,16 +94,16 @@ def _preview(chat: ChatContext, plan: "Planner") -> "Operation":
         return plan(workspace)
 
 
-def _agrees(chat: ChatContext, operation: "Operation") -> bool:
+def _confirm(chat: ChatContext, operation: "Operation") -> bool:
     from astra.frontends.console.diff import plan_lines
 
     paths = "\n".join(line.strip() for line in plan_lines(operation.steps)) or "No file changes."
-    if not (agrees := chat.user.ask(Card(f"{operation.title}?", paths), chat.cancel).yes):
+    if not (is_confirmed := chat.user.ask(Card(f"{operation.title}?", paths), chat.cancel).yes):
         chat.emit(Notice("Nothing was changed."))
-    return agrees
+    return is_confirmed
 
 
-def _carry_out(chat: ChatContext, plan: "Planner", remark: str) -> Report:
+def _perform(chat: ChatContext, plan: "Planner", remark: str) -> Report:
     """Background jobs end first, or they could write again what is taken back."""
     from astra.frontends.console.diff import plan_lines
 
@@ -112,13 +112,13 @@ def _carry_out(chat: ChatContext, plan: "Planner", remark: str) -> Report:
     try:
         with chat.active.launch.home.at_rest(chat.active.session, chat.emit) as workspace:
             operation = plan(workspace)
-            left = [*operation.clashes, *operation.carry_out()]
+            unchanged = [*operation.clashes, *operation.carry_out()]
     finally:
         if not chat.cancel.reason:
             chat.warm_up()
-    if left:
-        rows = [("", line.strip()) for line in plan_lines(left)]
-        return Report(f"Done, except for {counted(len(left), 'path')}.", rows, "bad")
+    if unchanged:
+        rows = [("", line.strip()) for line in plan_lines(unchanged)]
+        return Report(f"Done, except for {counted(len(unchanged), 'path')}.", rows, "bad")
     return Report(f"Done. {remark}".strip(), tone="good")
 
 
@@ -131,7 +131,7 @@ def _pick_step(chat: ChatContext) -> int | None:
     return None if position is None else len(rows) - 1 - position
 
 
-def _step(text: str) -> int:
+def _parse_step(text: str) -> int:
     if not (text.isdecimal() and len(text) < 10):
         raise UsageError("Give the number of a step. 0 is the start.")
     return int(text)

@@ -25,7 +25,7 @@ _SWITCHES = {
 
 def choose(chat: ChatContext, name: str = "") -> None:
     active = chat.active
-    if endpoint := _named(active.endpoint, name) if name else _pick(chat):
+    if endpoint := _endpoint_named(active.endpoint, name) if name else _pick_from_menu(chat):
         remark = " Auto is off." if active.settings.auto else ""
         active.change(auto=False)
         active.reconnect(endpoint)
@@ -72,7 +72,7 @@ def logout(chat: ChatContext) -> None:
         chat.emit(Report(f"Removed the key for {endpoint.title}.{still}", tone="good"))
 
 
-def _named(current: Endpoint, name: str) -> Endpoint:
+def _endpoint_named(current: Endpoint, name: str) -> Endpoint:
     """A gateway has models called `anthropic/…` too, so there a provider is meant only if it has a key."""
     prefix, _, model = name.partition("/")
     provider = find_provider(prefix) if model else None
@@ -83,7 +83,7 @@ def _named(current: Endpoint, name: str) -> Endpoint:
     return replace(current, model=name)
 
 
-def _pick(chat: ChatContext) -> Endpoint | None:
+def _pick_from_menu(chat: ChatContext) -> Endpoint | None:
     from astra.models import catalog
     from astra.models.prices import read_prices
 

@@ -4,7 +4,7 @@ from astra.agent.trace import traces
 from astra.base.text import counted, listed, size
 from astra.errors import UsageError
 from astra.events import Notice
-from astra.frontends.chat.changes import describe
+from astra.frontends.chat.changes import file_changes
 from astra.frontends.chat.context import ChatContext
 from astra.frontends.chat.events import Changed, Report
 from astra.frontends.chat.status import ChatStatus
@@ -12,7 +12,7 @@ from astra.workbench.history.timeline import Timeline
 
 
 def status(chat: ChatContext) -> None:
-    active, standing = chat.active, ChatStatus.of(chat.active)
+    active, current = chat.active, ChatStatus.of(chat.active)
     settings, info = active.settings, active.session.info
     limits = f"{size(settings.memory)} of memory, {settings.cpus:g} CPUs"
     hosts = f"{listed(settings.allow_host)}; asks about others" if settings.allow_host else "asks about each host"
@@ -22,13 +22,13 @@ def status(chat: ChatContext) -> None:
             "Workspace",
             f"{active.launch.workspace}{' (on a copy)' if settings.on_copy else ' (mounted)' * settings.mount}",
         ),
-        ("Model", f"{standing.model} at {active.endpoint.title}"),
-        ("Mode", " ".join([standing.mode, *standing.badges])),
-        ("Sandbox", f"{standing.sandbox}: {settings.image or 'the default image'}, {limits}"),
+        ("Model", f"{current.model} at {active.endpoint.title}"),
+        ("Mode", " ".join([current.mode, *current.badges])),
+        ("Sandbox", f"{current.sandbox}: {settings.image or 'the default image'}, {limits}"),
         ("Network", "any public host" if settings.network == "public" else hosts),
         ("Check", "off" if settings.no_verify else settings.verify or "whichever astra finds"),
         ("Last check", f"{verdict.state}: {verdict.check}" if verdict and verdict.check else "none"),
-        ("So far", f"{counted(info.n_steps, 'step')}, {standing.cost}"),
+        ("So far", f"{counted(info.n_steps, 'step')}, {current.cost}"),
     ]
     chat.emit(Report(f"Session {active.session.id}", rows))
 
@@ -47,7 +47,7 @@ def tokens(chat: ChatContext) -> None:
 
 def changes(chat: ChatContext) -> None:
     timeline = Timeline(chat.active.session, chat.active.launch.home.trees)
-    files = describe(timeline, timeline.checkpoints)
+    files = file_changes(timeline, timeline.checkpoints)
     chat.emit(Changed(files) if files else Notice("The agent has changed nothing."))
 
 

@@ -36,7 +36,7 @@ def _help(chat: ChatContext) -> None:
     chat.emit(Report("Commands", [(command.usage, command.summary) for command in COMMANDS]))
 
 
-def _leave(chat: ChatContext) -> None:
+def _exit(chat: ChatContext) -> None:
     chat.emit(Quit())
 
 
@@ -65,8 +65,8 @@ COMMANDS = (
     Command("/rewind [STEP]", "Put conversation, files and sandbox back to a step", history.rewind),
     Command("/fork [STEP]", "Go on in a new session, on a copy of the files", history.fork),
     Command("/shell", "Open a terminal in the sandbox", history.shell),
-    Command("/exit", "Save the session and leave", _leave, at_once=True),
-    Command("/quit", "The same as /exit", _leave, at_once=True),
+    Command("/exit", "Save the session and leave", _exit, at_once=True),
+    Command("/quit", "The same as /exit", _exit, at_once=True),
 )
 
 
