@@ -1,7 +1,7 @@
-"""The default image and a finished setup, as one file for the runner's cache.
+"""Saves and restores the default image and a finished setup, as one file in the runner's cache.
 
-The file is untrusted. Its members are read as streams and never unpacked here, and it gets to choose no image's name,
-no label and no path on the runner. All that it holds can end up only inside a sandbox.
+The file is untrusted. Its members are read as streams and never unpacked here, and it cannot choose an image's name, a
+label or a path on the runner. Its content can only end up inside a sandbox.
 """
 
 import hashlib
@@ -42,7 +42,7 @@ class Index(BaseModel):
 
 
 def index_of(home: Home, engine: Engine, session: str) -> Index | None:
-    """What is worth keeping of a run. An image of the user's comes from their registry."""
+    """List what is worth caching from a run, if anything. The user's own image is not, as their registry serves it."""
     header = home.sessions.load(session).header
     image, cached_setup = header.options.get("image") or images.default_name(), header.state.sandbox.cached_setup
     entry = Cache(home, engine).read(home.identity(cached_setup.name)) if cached_setup else None
@@ -69,7 +69,7 @@ def save(file: Path, home: Home, engine: Engine, index: Index) -> None:
 
 
 def restore(file: Path, home: Home, engine: Engine, image: str | None) -> str:
-    """Returns the key of what was restored, or nothing if it was made for another image."""
+    """Restore the cache and return its key, or an empty string if it was made for another image."""
     with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as raw, zipfile.ZipFile(raw) as archive:
         # `save` compresses nothing, so all that the file holds is no larger than the file.
         if sum(member.file_size for member in archive.infolist()) > os.fstat(raw.fileno()).st_size:
@@ -79,7 +79,8 @@ def restore(file: Path, home: Home, engine: Engine, image: str | None) -> str:
             return ""
         if not (image or engine.image(index.image)):
             portable.load_as(engine, _image_tar(archive, _read_small(archive, "base")), images.default_name(), {})
-        if index.setup and not index.setup.entry.files:  # Version 0.1 saved volumes, so the setup runs once more.
+        # An entry without files, as in a cache from 0.1, is unusable, so the setup runs again.
+        if index.setup and not index.setup.entry.files:
             index.setup = None
         if index.setup and not home.identity(index.setup.name).folder.exists():
             with home.sessions.claim(index.setup.name):
@@ -105,7 +106,7 @@ def _restore_setup(archive: zipfile.ZipFile, home: Home, engine: Engine, setup: 
 
 
 def _add_image(archive: zipfile.ZipFile, name: str, engine: Engine, image: str) -> None:
-    """Layers go by their digests, so a snapshot shares those of its base."""
+    """Add an image to the archive. Layers are named by digest, so a snapshot shares those of its base image."""
     with tempfile.TemporaryFile() as spool:
         spool.writelines(transfer.save(engine, image))
         spool.seek(0)
@@ -118,7 +119,7 @@ def _add_image(archive: zipfile.ZipFile, name: str, engine: Engine, image: str) 
 
 
 def _image_tar(archive: zipfile.ZipFile, config: bytes) -> Iterator[bytes]:
-    """Its layers are checked as a bundle's are, before the engine sees any."""
+    """Return an image as a tar for the engine to load, after checking its layers as strictly as a bundle's."""
     digests = _layers(config)
     try:
         check_layers([(digest, _pieces(archive, digest)) for digest in digests])

@@ -1,4 +1,7 @@
-"""One run on a GitHub runner. Its inputs come as variables and go on as arguments, so no shell ever sees them."""
+"""Runs astra once on a GitHub runner.
+
+Inputs come as variables and are passed on as arguments, never through a shell.
+"""
 
 import json
 import os
@@ -40,7 +43,7 @@ def main() -> int:
     folder = Path(tempfile.mkdtemp(prefix="astra-", dir=os.environ["RUNNER_TEMP"]))
     files = {flag: folder / name for flag, name in _FILES.items()}
     cache_file = folder.with_name("astra-cache.zip") if _input("CACHE").lower() == "true" else None
-    # At once, so that a later step finds the files even if this one is killed while it closes.
+    # Set these first, so that a later step finds the files even if this one is killed while shutting down.
     _set_outputs({"patch": files["patch"], "trajectory": files["output"], "junit": files["junit"], "results": folder})
     restored = ""
     try:
@@ -63,14 +66,17 @@ def _input(name: str) -> str:
 
 
 def _arguments(files: dict[str, Path]) -> list[str]:
-    """Joined to its flag, a value cannot pass for another."""
+    """Build astra's command line.
+
+    Each value is joined to its flag with `=`, so that it cannot be read as another flag.
+    """
     values = {"task": _input("TASK")} | {flag: _input(name) for name, flag in _FLAGS.items() if _input(name)} | files
     hosts = (f"--allow-host={host}" for host in _input("ALLOW_HOSTS").replace(",", " ").split())
     return ["sandbox", *(f"--{flag}={value}" for flag, value in values.items()), *hosts]
 
 
 def _publish(files: dict[str, Path]) -> str:
-    """Returns the session's id, if there is one. No output holds any text of the model's or the repository's."""
+    """Write the job summary and the outputs, and return the session's id. No output holds untrusted text."""
     trajectory = json.loads(files["output"].read_bytes())
     with open(os.environ["GITHUB_STEP_SUMMARY"], "ab") as summary:
         summary.write(files["summary"].read_bytes())
@@ -89,7 +95,7 @@ def _restore(cache_file: Path, home: Home, engine: Engine) -> str:
 
 
 def _save(cache_file: Path, session: str, restored: str, home: Home, engine: Engine) -> str:
-    """Returns the key to save it under, unless there is nothing new."""
+    """Write the cache file and return its key, or an empty string if there is nothing new to cache."""
     index = cache.index_of(home, engine, session)
     if not index or cache.key_of(index) == restored:
         return ""
@@ -101,7 +107,7 @@ def _try_to(verb: str, work: Callable[[Home, Engine], str]) -> str:
     try:
         with Home() as home, closing(Engine()) as engine:
             return work(home, engine)
-    except Exception as error:  # A cache only saves time, whatever is wrong with it.
+    except Exception as error:  # The cache only saves time, so no failure of it may fail the run.
         say(f"astra: Could not {verb} the cache, and goes on without it: {error}")
         return ""
 

@@ -10,17 +10,18 @@ from astra import __version__
 
 def main() -> None:
     for name in ("stdout", "stderr"):
-        if getattr(sys, name) is None:  # The caller closed it, and so wants none of its output.
+        if getattr(sys, name) is None:  # The caller closed this stream, so discard its output.
             setattr(sys, name, open(os.devnull, "w", errors="backslashreplace"))  # noqa: SIM115
     if [word for word in sys.argv[1:] if word != "--debug"] == ["--version"]:
         sys.stdout.write(f"astra {__version__}\n")
         return
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A result must not be lost to a terminal that cannot show all of it.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Escape what the terminal cannot encode, instead of failing.
         sys.stdout.reconfigure(errors="backslashreplace")
-    gc.set_threshold(50_000, 50)  # Imports and the listings of large workspaces make many objects and no garbage.
+    gc.set_threshold(50_000, 50)  # Collect rarely: imports and large file listings make many objects and no garbage.
     from astra.cli.app import run
 
-    # A thread that has just heard from the engine or the model should not wait 5 ms for one that is importing.
+    # Switch threads sooner than the default 5 ms, so that a slow import does not delay a reply from Docker or the
+    # model.
     sys.setswitchinterval(0.001)
     try:
         code = run(sys.argv[1:])
@@ -28,4 +29,4 @@ def main() -> None:
     except BrokenPipeError:
         code = 141
     sys.stderr.flush()
-    os._exit(code)  # All is saved and closed. Taking the interpreter apart would only keep the user waiting.
+    os._exit(code)  # Everything is saved and closed, so skip the interpreter's slow shutdown.

@@ -1,4 +1,4 @@
-"""The table of commands."""
+"""Registers the commands, expands their short forms, and turns errors into exit codes."""
 
 import re
 
@@ -67,7 +67,7 @@ def expand(words: list[str]) -> list[str]:
 
 
 def _names_a_folder(words: list[str]) -> bool:
-    """Whether some word is neither an option nor an option's value."""
+    """Say whether some word is neither an option nor an option's value, and so must be the workspace."""
     rows = (MODEL | LOOP | SANDBOX).values()
     switches = {name for kind, names, *_ in rows if kind is bool for name in names.replace("/", " ").split()}
     switches |= {"--plain", "--json", "--quiet", "--debug"}

@@ -1,4 +1,4 @@
-"""`astra auth`. `astra --help` loads this file."""
+"""`astra auth`. `astra --help` loads this file, so the rest of astra is imported only when a command runs."""
 
 import json
 import sys

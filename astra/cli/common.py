@@ -1,4 +1,4 @@
-"""What the commands share: talking to the user."""
+"""The arguments, output functions and questions that the commands share."""
 
 import sys
 from contextlib import redirect_stdout
@@ -18,12 +18,12 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def say(text: str) -> None:
-    """Progress and errors."""
+    """Print progress or an error on standard error."""
     sys.stderr.write(visible(text) + "\n")
 
 
 def show(text: str) -> None:
-    """Results."""
+    """Print a result on standard output."""
     sys.stdout.write(visible(text) + "\n")
 
 
@@ -44,7 +44,7 @@ def ask(question: str, *, default: bool = False) -> bool:
 
 
 def require_confirmation(question: str, yes: bool) -> None:
-    """Return only if the user agrees."""
+    """Ask the question unless --yes was given, and raise unless the user agrees."""
     if yes:
         return
     if not has_terminal():

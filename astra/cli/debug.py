@@ -13,7 +13,7 @@ Debug = Annotated[
 
 
 def with_debug(app: typer.Typer) -> Any:
-    """The app's root command, with the option added to it and to every command beneath it."""
+    """Return the app's root command, with --debug added to it and to every command beneath it."""
     holder = typer.Typer(add_completion=False)
 
     @holder.command()

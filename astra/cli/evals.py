@@ -158,7 +158,7 @@ def _print_notice(event: "Event") -> None:
     from astra.events import Notice
 
     if isinstance(event, Notice) and event.level != "progress":
-        with suppress(OSError):  # A reader that has gone is no reason to drop the work.
+        with suppress(OSError):  # Keep working even if the output's reader has gone away.
             say(event.text)
 
 

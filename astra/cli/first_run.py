@@ -1,4 +1,4 @@
-"""The first run's walk through provider, key and model. `astra auth login` takes the same steps."""
+"""The first run's questions about provider, key and model. `astra auth login` asks the same ones."""
 
 import os
 import sys
@@ -19,7 +19,7 @@ _MODELS_SHOWN = 20
 
 def ask_for_missing(error: NoModelError | NoKeyError, model: str | None = None, api_key: str | None = None) -> Endpoint:
     """Ask on the terminal for what `resolve` found missing. `model` and `api_key` are what it was given."""
-    with redirect_stdout(sys.stderr):  # A prompt's last character would otherwise land among the results.
+    with redirect_stdout(sys.stderr):  # Typer would otherwise print each prompt's last character on standard output.
         return _complete(error, model, api_key)
 
 

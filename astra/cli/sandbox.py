@@ -41,7 +41,7 @@ Events = Annotated[bool, typer.Option("--json", help="Print events as JSON Lines
 
 @dataclass
 class RunOptions:
-    """What an unattended run takes besides its settings."""
+    """The options of an unattended run that are not settings."""
 
     task: TaskText = None
     task_file: TaskFile = None
@@ -55,6 +55,7 @@ class RunOptions:
 
     @property
     def fit_a_chat(self) -> bool:
+        """Whether no option was given that only an unattended run can use."""
         return not any(value for name, value in vars(self).items() if name != "cwd")
 
     def run(self, flags: Flags, task: Callable[[], str | None], session: str | None) -> None:
@@ -65,7 +66,7 @@ class RunOptions:
 
 
 class _FileWritingCommand(TyperCommand):
-    """A command that leaves the files it was asked for at every exit, even one for a flag that does not parse."""
+    """A command that writes the requested output files however it exits, even if a flag does not parse."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         escape_ci_commands_in_output()
@@ -75,7 +76,7 @@ class _FileWritingCommand(TyperCommand):
             from astra.cli.unattended import deliverables
 
             ctx.resilient_parsing = ctx.ignore_unknown_options = True
-            # Among short flags, the letters of an unknown one could be taken for -o.
+            # Skip groups of short flags, as an `o` in an unknown one could be taken for -o.
             given = self.make_parser(ctx).parse_args([word for word in args if not _is_short_flag_group(word)])[0]
             *files, cwd = (given.get(name) and Path(given[name]) for name in (*_FILES, "cwd"))
             deliverables(*files).write_failure(UsageError(error.format_message()), cwd)

@@ -1,4 +1,4 @@
-"""An unattended run, from its flags to its exit code."""
+"""Carries out an unattended run for the command line, and exits with its code."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -33,7 +33,7 @@ def deliverables(
 class UnattendedCommand:
     flags: Flags
     task: Callable[[], str | None]
-    """Reading it may fail, and that too is an exit with files to write."""
+    """Reads the task. It is called during the run, so that the output files are written even if reading fails."""
     workspace: Path | None
     files: Deliverables
     quiet: bool
@@ -45,7 +45,7 @@ class UnattendedCommand:
         progress = Progress(quiet=self.quiet or self.as_json)
 
         def emit(event: Event) -> None:
-            with suppress(OSError):  # A reader that has gone is no reason to drop the work.
+            with suppress(OSError):  # Keep working even if the output's reader has gone away.
                 progress(event)
                 if self.as_json:
                     print_event(event)
@@ -55,7 +55,10 @@ class UnattendedCommand:
             return ask(question, default=True)
 
         def prepare() -> tuple[Unattended, Endpoint | None]:
-            """This may wait for the task or for a key, and there is no run yet to stop in good order."""
+            """Read the task and open the session.
+
+            This may block on input, and a signal can simply abort it, as nothing has run.
+            """
             task = self.task()
             launch = stack.enter_context(launching(self.flags, self.workspace, resume, emit))
             run = Unattended(launch, task, self.files)
@@ -67,7 +70,7 @@ class UnattendedCommand:
                 run, endpoint = run_until_cancelled(prepare, cancel)
                 end = run.finish(endpoint, cancel, confirm if has_terminal() else None)
             except Exception as error:
-                with interruptible():  # So that a second Ctrl-C does not cost the files.
+                with interruptible():  # A second Ctrl-C must not keep the files from being written.
                     end = self.files.write_failure(error, self.workspace)
                 if self.as_json:
                     print_event(end)
@@ -78,7 +81,7 @@ class UnattendedCommand:
 
 
 def choose_endpoint(launch: Launch) -> Endpoint:
-    """On a terminal, what is missing is asked for."""
+    """Return the model's endpoint. On a terminal, ask for a model or a key that is missing."""
     try:
         return launch.endpoint()
     except (NoModelError, NoKeyError) as error:

@@ -1,4 +1,4 @@
-"""A batch, from its flags to its exit code."""
+"""Runs a whole batch: it reads the tasks, dispatches those that are unfinished, and works out the exit code."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing
@@ -42,7 +42,7 @@ class Batch:
         with results_in(self.folder, tasks, endpoint.name) as results:
             pending = [specs[task.id] for task in results.pending]
             display = BatchDisplay(len(tasks), len(tasks) - len(pending), settings.max_cost, quiet=self.quiet)
-            # In this order, because Ray takes over SIGTERM.
+            # Open the pool before installing the signal handlers, because Ray replaces the one for SIGTERM.
             with closing(self._pool(endpoint, settings.max_cost)) as pool, interruptible() as cancel, display:
                 totals = dispatch(pending, pool, self.jobs, results, display, cancel)
             result_lines = [results.by_id[task.id] for task in tasks if task.id in results.by_id]
@@ -74,7 +74,7 @@ class Batch:
         return RayPool(self.ray, endpoint.gateway, cap)
 
     def specs(self, tasks: list[BatchTask], model: str) -> Iterator[TaskSpec]:
-        """Whatever is wrong with the settings is raised here, once, and not by each task."""
+        """Pair each task with its settings. Bad settings raise here, once, instead of failing every task."""
         folder = self.folder.resolve()
         default_workspace = (self.workspace or Path()).expanduser().resolve()
 
@@ -82,7 +82,8 @@ class Batch:
         def settings_for(workspace: str | None) -> Settings:
             forced: dict[str, object] = {"copy": bool(workspace), "mount": False, "plan": False, "auto": False}
             forced |= {} if workspace else {"setup": "none"}
-            # A line must not get to pick among the hosts and variables that the user has saved for other folders.
+            # Only the workspace that the user chose gets its saved settings. Otherwise a tasks file could pick up the
+            # hosts and variables that were saved for another folder.
             settings = Settings.load(
                 default_workspace if workspace == str(default_workspace) else None, {**self.flags, **forced}
             )

@@ -1,4 +1,7 @@
-"""Tasks on a Ray cluster. Each node uses its own engine, home and key, and all else travels through Ray."""
+"""Runs tasks on a Ray cluster.
+
+Each node uses its own Docker engine, home and API key, and gets the rest through Ray.
+"""
 
 import logging
 import os
@@ -21,7 +24,7 @@ from astra.frontends.batch.worker import TaskSpec, Worker, failed_outcome
 from astra.models.endpoint import resolve
 
 _CPUS_PER_TASK = 0.25
-"""A task mostly waits for its model."""
+"""A task needs only part of a CPU, since it mostly waits for the model."""
 _RETRIES = 3
 _POLL_SECONDS = 0.5
 
@@ -35,7 +38,7 @@ class RayPool:
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
             raise UsageError(f"Cannot join the Ray cluster at {address}: {error}") from error
-        # On the head node, which the cluster does not outlive.
+        # The ledger lives on the head node, the only one that is sure to last as long as the cluster.
         actor = ray.remote(num_cpus=0, resources={"node:__internal_head__": 0.001})(Ledger).remote(cap)
         self.ledger = cast(Ledger, _ActorProxy(actor))
         self._run_task = ray.remote(num_cpus=_CPUS_PER_TASK, max_retries=_RETRIES, scheduling_strategy="SPREAD")(
@@ -64,7 +67,7 @@ class RayPool:
 
 
 class _ActorProxy:
-    """An actor whose methods are called like a local object's."""
+    """Lets a Ray actor's methods be called like those of a local object."""
 
     def __init__(self, actor: Any) -> None:
         self._actor = actor
@@ -84,7 +87,7 @@ class _ActorProxy:
 def _run_task(
     spec: TaskSpec, files: packed_workspace.PackedWorkspace | None, gateway: str | None, actor: Any
 ) -> TaskOutcome:
-    """Runs on a node."""
+    """Run one task on a cluster node, and poll the ledger meanwhile to learn whether the batch was stopped."""
     ledger, cancel = cast(Ledger, _ActorProxy(actor)), Cancel()
     try:
         with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""Keeping a number of tasks under way, and writing down each as it ends."""
+"""Keeps a fixed number of tasks running, and records each result as it arrives."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -18,12 +18,14 @@ _REFRESH_SECONDS = 0.25
 
 
 class Pool(Protocol):
+    """Somewhere to run tasks: threads on this machine, or a Ray cluster."""
+
     ledger: Ledger
 
     def submit(self, spec: TaskSpec) -> Future[TaskOutcome]: ...
 
     def halt(self, reason: Stop) -> None:
-        """Have every task under way end soon, with an outcome."""
+        """Make every running task stop soon. Each still gives an outcome."""
 
     def close(self) -> None: ...
 
@@ -31,7 +33,10 @@ class Pool(Protocol):
 def dispatch(
     specs: Iterable[TaskSpec], pool: Pool, jobs: int, results: Results, display: BatchDisplay, cancel: Cancel
 ) -> LedgerTotals:
-    """Returns once all are done, or the rest cannot be started and those under way have ended."""
+    """Run the tasks, `jobs` at a time.
+
+    After a cancellation or at the cost limit, only wait for those already running.
+    """
     waiting, running = deque(specs), dict[Future[TaskOutcome], TaskSpec]()
     done: SimpleQueue[Future[TaskOutcome] | None] = SimpleQueue()
     try:
@@ -53,7 +58,7 @@ def dispatch(
                         display.task_ended(results.add(_outcome(spec, ended)))
                         pool.ledger.release(spec.task.id)
     finally:
-        if running:  # The batch itself has failed. Its tasks still have to clear away their sandboxes.
+        if running:  # Dispatching has failed. Wait for the running tasks to remove their sandboxes.
             pool.halt(Stop(Status.INTERRUPTED, "The batch failed."))
             for future in running:
                 future.exception()

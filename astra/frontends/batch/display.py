@@ -1,4 +1,4 @@
-"""A batch's progress on standard error: a line for each task that ends, and on a terminal those under way."""
+"""Prints a batch's progress on standard error: a line per finished task and, on a terminal, the running tasks."""
 
 import time
 from collections import Counter

@@ -1,4 +1,4 @@
-"""A task whose repository is in the image, as a SWE-bench instance's is. It has no map, and only a named check."""
+"""Support for a task whose repository is inside the image, as in SWE-bench. The host cannot read it to make a map."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,10 @@ from astra.project.map.context import RepoContext
 
 
 class ImageTask(Task):
-    """Only a check that was named applies. A benchmark's projects have suites that take hours, and its own judge."""
+    """A task that runs a check only if one was named.
+
+    Benchmark projects can take hours to test, and are graded later.
+    """
 
     def review(self, report: str, cancel: Cancel) -> str | None:
         return self.settle(self._verdict(cancel))
@@ -31,6 +34,8 @@ class ImageTask(Task):
 
 
 class NoRepoContext(RepoContext):
+    """Tells the model nothing about the repository."""
+
     def __init__(self) -> None:
         pass
 

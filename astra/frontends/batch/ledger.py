@@ -1,4 +1,4 @@
-"""What the tasks of a batch share: one budget, one rate limit, and the order to stop."""
+"""The state that a batch's tasks share: the budget, the rate limit's pause, and the request to stop."""
 
 import math
 import random
@@ -22,7 +22,10 @@ class LedgerTotals:
 
 
 class Ledger:
-    """No method waits or raises, and all take and give plain data, so it serves as well from a Ray actor."""
+    """Accounts for a batch's model calls.
+
+    No method blocks or raises, and all use plain data, so it can be a Ray actor.
+    """
 
     def __init__(self, cap: float) -> None:
         self._cap = cap or math.inf
@@ -36,10 +39,10 @@ class Ledger:
         self._lock = threading.Lock()
 
     def admit(self, task: str, step: int) -> float:
-        """0 lets a task call the model. Else it is the seconds until it may ask again, which may be never.
+        """Return 0 if the task may call the model now, else the seconds until it may ask again (infinity for never).
 
-        Each call under way is expected to cost as much as the dearest so far, so that together they cannot pass the
-        cap by much more than one call. Until a price is known, that leaves room for one.
+        Each call in progress is assumed to cost as much as the most expensive so far, so that together they cannot
+        exceed the cap by much more than one call. Until a price is known, only one call is allowed at a time.
         """
         with self._lock:
             self._calling.discard(task)
@@ -55,6 +58,10 @@ class Ledger:
             return 0
 
     def charge(self, task: str, cost: float | None, ends_call: bool) -> None:
+        """Add a cost, which is None if unknown.
+
+        `ends_call` tells the call that was admitted from a side call, such as Jev's.
+        """
         with self._lock:
             self._spent = round(self._spent + (cost or 0), 9)
             if ends_call:
@@ -63,12 +70,13 @@ class Ledger:
                 self._calling.discard(task)
 
     def back_off(self, seconds: float) -> float:
-        """The service has asked one task to wait, so all do. Returns how long the pause is to last."""
+        """Pause all tasks because one of them was rate limited. Return the seconds that this one should wait."""
         with self._lock:
             self._paused_until = max(self._paused_until, time.monotonic() + seconds)
             return self._pause()
 
     def release(self, task: str) -> None:
+        """Forget a task that has ended, even in the middle of a call."""
         with self._lock:
             self._calling.discard(task)
             self._steps.pop(task, None)
@@ -85,6 +93,6 @@ class Ledger:
             )
 
     def _pause(self) -> float:
-        """A little longer at random, so that the tasks do not all come back at once."""
+        """Return the pause that is left, plus some jitter so that the tasks do not all resume at once."""
         left = self._paused_until - time.monotonic()
         return left * random.uniform(1, 1.25) if left > 0 else 0

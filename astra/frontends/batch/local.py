@@ -1,4 +1,4 @@
-"""Tasks on this machine: threads of one process, so that astra is loaded once."""
+"""Runs tasks on this machine, as threads of one process so that astra is loaded only once."""
 
 import resource
 from concurrent.futures import Future
@@ -18,7 +18,7 @@ _FILES_PER_TASK = 64
 
 class LocalPool:
     def __init__(self, endpoint: Endpoint, cap: float, jobs: int) -> None:
-        """Fails if there is no engine, which every task would otherwise find out for itself."""
+        """Connect to Docker at once, so that a missing engine is one error instead of one for each task."""
         self.ledger = Ledger(cap)
         self._endpoint = endpoint
         self._cancels: dict[str, Cancel] = {}
@@ -28,7 +28,8 @@ class LocalPool:
         _allow_open_files(256 + jobs * _FILES_PER_TASK)
 
     def submit(self, spec: TaskSpec) -> Future[TaskOutcome]:
-        cancel = self._cancels[spec.task.id] = Cancel()  # Its own, since a task's time limit flips it too.
+        # Each task has its own, because its time limit triggers it too.
+        cancel = self._cancels[spec.task.id] = Cancel()
         return background(self._run_task, spec, cancel)
 
     def halt(self, reason: Stop) -> None:
@@ -53,7 +54,7 @@ class LocalPool:
 
 
 def _allow_open_files(wanted: int) -> None:
-    """macOS starts a process with room for 256."""
+    """Raise the limit on open files, which is only 256 by default on macOS."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < wanted:
         with suppress(ValueError, OSError):

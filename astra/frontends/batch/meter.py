@@ -1,4 +1,4 @@
-"""Holding one task to the batch's ledger, by listening to its events."""
+"""Enforces the batch's budget and rate limit on one task, by listening to its events."""
 
 import math
 
@@ -12,7 +12,10 @@ _MAX_WARNINGS = 20
 
 
 class Meter:
-    """A step is announced just before its model call, on the loop's own thread, so waiting here holds that back."""
+    """Reports a task's costs to the ledger, and makes it wait when the ledger says so.
+
+    `StepStarted` is emitted on the agent's own thread just before the model is called, so waiting here delays the call.
+    """
 
     def __init__(self, task: str, ledger: Ledger, cancel: Cancel) -> None:
         self.warnings: list[str] = []
@@ -26,7 +29,8 @@ class Meter:
             case Replied(_, usage) | SideUsage(_, usage):
                 self._ledger.charge(self._task, usage.cost, isinstance(event, Replied))
             case ModelRetry(delay=delay, rate_limited=True):
-                self._cancel.sleep(max(0, self._ledger.back_off(delay) - delay))  # The client waits out the rest.
+                # The model's client then waits for `delay` itself.
+                self._cancel.sleep(max(0, self._ledger.back_off(delay) - delay))
             case Notice(text, "warning") if len(self.warnings) < _MAX_WARNINGS:
                 self.warnings.append(text)
 

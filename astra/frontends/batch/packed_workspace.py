@@ -1,4 +1,7 @@
-"""A workspace as data, for a node that cannot see it. It holds what a copy would, so no hidden file travels."""
+"""Packs a workspace for a cluster node.
+
+It holds only what a sandbox's copy would, so hidden credentials stay behind.
+"""
 
 import fcntl
 import hashlib
@@ -24,10 +27,13 @@ from astra.workbench.home import Home
 @dataclass(frozen=True)
 class PackedWorkspace:
     name: str
-    """The same for the same files from the same place, so that a node's cache of `--setup` knows them again."""
+    """A digest of the path and the content.
+
+    It gives a stable folder name, so that a node can reuse its cached setup.
+    """
     tar: bytes
     head: str = ""
-    """The git tree of the last commit. History stays behind."""
+    """The id of the last commit's git tree, which `objects` holds. Older history is not sent."""
     objects: bytes = b""
 
 
@@ -47,7 +53,7 @@ def pack(spec: TaskSpec) -> PackedWorkspace:
 
 @contextmanager
 def unpacked(packed: PackedWorkspace) -> Iterator[Path]:
-    """A node's tasks share one folder, from which each makes its copy. The last to leave removes it."""
+    """Unpack into a folder that a node's tasks share and copy from. The last task to finish removes it."""
     folder, locks = config.home() / "cache/parcels" / packed.name, config.home() / "locks"
     try:
         with locked(locks / "parcels"):

@@ -1,4 +1,4 @@
-"""The folder of results. A task's line is written last, so whatever has a line is whole."""
+"""A batch's results folder. A task's line in results.jsonl is written last, so a task with a line has all its files."""
 
 import hashlib
 import json
@@ -24,7 +24,7 @@ class ResultLine(BaseModel):
     status: str
     exit_code: int
     finished: bool
-    """False if it was cut off by something other than its own limits, so that a rerun takes it up again."""
+    """False if the task was stopped by something other than its own limits. A rerun then tries it again."""
     reason: str = ""
     submission: str | None = None
     verification: Verification | None = None
@@ -42,7 +42,7 @@ class ResultLine(BaseModel):
 
 @dataclass(frozen=True)
 class TaskOutcome:
-    """All that a task leaves, as data: its worker may be on another machine."""
+    """Everything that a task produces. It is plain data, because the worker may be on another machine."""
 
     result: ResultLine
     patch: bytes = b""
@@ -78,7 +78,7 @@ class Results:
         return result
 
     def _is_still_valid(self, result: ResultLine) -> bool:
-        """The result of a task that has left the file is kept too."""
+        """Say whether to keep an earlier run's result. One whose task is no longer in the tasks file is always kept."""
         task = self._tasks.get(result.id)
         return not task or (result.finished and result.digest == task.digest and self._patch_file(result).is_file())
 
@@ -88,7 +88,7 @@ class Results:
                 try:
                     yield from [ResultLine.model_validate(json.loads(line))] if line.strip() else []
                 except ValueError:
-                    if line.endswith(b"\n"):  # Without one, it is a write that a crash cut short.
+                    if line.endswith(b"\n"):  # A last line with no newline was cut short by a crash, and is ignored.
                         raise UsageError(
                             f"Line {number} of {self._file} is not a result of astra's. Remove it, or use another -o."
                         ) from None
@@ -114,6 +114,7 @@ class Results:
 
 @contextmanager
 def results_in(folder: Path, tasks: Sequence[BatchTask], model: str) -> Iterator[Results]:
+    """Open the results folder, and lock it against other batches."""
     with ExitStack() as stack:
         try:
             stack.enter_context(locked(folder / ".lock", wait=False))
@@ -125,7 +126,7 @@ def results_in(folder: Path, tasks: Sequence[BatchTask], model: str) -> Iterator
 
 
 def file_name(task: str) -> str:
-    """An id is never a path. One that is not a plain name gets a digest, after a mark that no plain name has."""
+    """Turn a task's id into a safe file name. An unsafe id gets `~` and a digest, so that it cannot match another's."""
     if re.fullmatch(r"\w[\w.-]{0,150}", task, re.ASCII):
         return task
     return f"{re.sub(r'[^A-Za-z0-9]+', '_', task)[:60]}~{hashlib.sha256(task.encode()).hexdigest()[:16]}"

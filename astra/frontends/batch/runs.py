@@ -11,22 +11,22 @@ from astra.workbench.history.ignored import patch_of
 
 
 class CopyRun(Run):
-    """On a private copy of a folder."""
+    """A run on a private copy of a folder."""
 
     def run_for_patch(self, request: str, cancel: Cancel) -> bytes:
-        """Returns the patch."""
+        """Work on the request, and return the changes as a patch."""
         with self:
             self.request(request, cancel, "build")
         return b"".join(patch_of(self.workbench.timeline))
 
     @cached_property
     def repo_context(self) -> RepoContext:
-        """Its profile goes with the copy, which no later run will see."""
+        """Keep the project's profile with the session, not in the cache, since no later run will see this copy."""
         return self._open_repo_context(self.workbench.folder / "profile")
 
 
 class ImageRun(Run):
-    """In the image's own repository."""
+    """A run in a repository that is inside the image."""
 
     def run_for_patch(self, request: str, cancel: Cancel) -> bytes:
         with self:

@@ -20,7 +20,10 @@ _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, ma
 
 
 class BatchTask(BaseModel):
-    """A line has no say in the sandbox's limits, network or variables: data sets come from strangers."""
+    """One line of the tasks file.
+
+    It cannot set the sandbox's limits, network or variables, as the file may be untrusted.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
@@ -29,25 +32,25 @@ class BatchTask(BaseModel):
     workspace: _Name | None = None
     """A folder on the host, of which the task gets a copy."""
     repository: _Name | None = None
-    """Or a git repository in the image."""
+    """The path of a git repository in the image, to use instead of a workspace."""
     image: _Name | None = None
     verify: _Name | None = None
 
     @property
     def digest(self) -> str:
-        """Tells an edited task from the one that a result is for."""
+        """A hash of the task, which shows whether it was edited after a result was recorded."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
 
 
 def read_tasks(path: Path, workspace: Path | None = None, image: str | None = None) -> list[BatchTask]:
-    """Every task, or an error that names each bad line. `workspace` and `image` are for lines that name none."""
+    """Read every task, or raise an error that lists the bad lines. `workspace` and `image` are the defaults."""
     tasks: list[BatchTask] = []
     faults: list[str] = []
     first_lines: dict[str, int] = {}
     for position, (number, line) in enumerate(_lines(path), 1):
         try:
             task = _resolve_workspace(_parse(line, f"task-{position}", image), path.parent, workspace)
-            # Letter case does not tell files apart everywhere.
+            # Ids become file names, and some file systems ignore letter case.
             if (first := first_lines.setdefault(task.id.casefold(), number)) != number:
                 raise UsageError(f"The id {task.id!r} is taken by line {first}.")
             tasks.append(task)
@@ -101,7 +104,7 @@ def _parse(line: str, default_id: str, image: str | None) -> BatchTask:
 
 
 def _swe_bench_fields(fields: dict[str, Any], image: str | None) -> dict[str, Any]:
-    """The other keys, which hold the answer and its tests, go no further than this."""
+    """Take a task's fields from a SWE-bench instance. Its other keys hold the answer and its tests, and are dropped."""
     name = str(fields.get("instance_id")).strip().lower().replace("__", "_1776_")
     own_image = next((fields[key] for key in ("image", "image_name", "docker_image") if key in fields), None)
     task = {
@@ -136,6 +139,9 @@ def _resolve_workspace(task: BatchTask, tasks_folder: Path, default: Path | None
 
 
 def _is_within(folder: Path, root: Path) -> bool:
-    """Hidden folders are not, or a tasks file that was saved in the home folder could name `.ssh`."""
+    """Say whether `folder` is under `root` and not hidden.
+
+    Otherwise a tasks file in the home folder could name `.ssh`.
+    """
     root = root.expanduser().resolve()
     return folder.is_relative_to(root) and not any(part.startswith(".") for part in folder.relative_to(root).parts)

@@ -1,4 +1,4 @@
-"""The task function, which is the same on this machine and on a cluster's."""
+"""Runs one task of a batch, in the same way on this machine and on a cluster node."""
 
 import logging
 import time
@@ -24,20 +24,22 @@ from astra.workbench.home import Home
 from astra.workbench.housekeeping import remove_session
 
 _FINISHED_EXIT_CODES = (0, 1, 4, 5)
-"""The exit codes of a task that had its whole chance."""
+"""The exit codes of a task that ended by itself or at its own limits, and that a rerun therefore skips."""
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class TaskSpec:
+    """Everything that a worker needs in order to run one task."""
+
     task: BatchTask
     settings: Settings
     model: str
     excluded_paths: tuple[str, ...] = ()
-    """The batch's own results, where they lie in the workspace: no task should see another's."""
+    """The results folder, if it is inside the workspace. It is not copied, so that no task sees another's results."""
     unpacked_workspace: str | None = None
-    """Where the workspace is on this node, if it had to travel."""
+    """The workspace's path on a cluster node, if it was sent there."""
 
 
 class Worker:
@@ -56,12 +58,12 @@ class Worker:
         with home.sessions.claim(session.id):
             try:
                 result, patch = self._run(spec, session, meter, cancel)
-            except Exception as error:  # Whatever it is, it is this task's alone.
+            except Exception as error:  # One task's failure must not end the batch.
                 _log.debug("A task failed.", exc_info=True)
                 result, patch = failed_outcome(spec, error).result, b""
                 result.reason = session.redact(result.reason)
             finally:
-                with suppress(AstraError):  # What is left, the next batch or `astra gc` takes.
+                with suppress(AstraError):  # The next batch or `astra gc` removes what is left.
                     remove_session(home, self._engine, session.id)
         info = session.info
         result.finished &= not meter.hit_cost_limit
@@ -71,7 +73,10 @@ class Worker:
         return TaskOutcome(result, patch, trajectory.dump(session) if session.messages else b"")
 
     def remove_crashed_sessions(self) -> None:
-        """Remove the sandboxes of a batch that was killed. Those of a live one are claimed."""
+        """Remove the sessions that a killed batch left behind.
+
+        A running batch holds claims on its own, so they are skipped.
+        """
         sessions = self._home.sessions
         for session in sessions.updated(scratch=True).keys() - sessions.updated().keys():
             with suppress(AstraError), sessions.claim(session):
@@ -84,7 +89,8 @@ class Worker:
 
     def _run(self, spec: TaskSpec, session: Session, meter: Meter, cancel: Cancel) -> tuple[ResultLine, bytes]:
         home, task, settings = self._home, spec.task, spec.settings
-        wait_for(background(images.ensure, self._engine, settings.image, meter), cancel)  # Not on the task's time.
+        # Pull the image first, so that this does not count against the task's time limit.
+        wait_for(background(images.ensure, self._engine, settings.image, meter), cancel)
         run: ImageRun | CopyRun
         if task.repository:
             empty = home.identity(session.id).folder / "empty"
@@ -103,7 +109,7 @@ class Worker:
 
 
 def failed_outcome(spec: TaskSpec, error: BaseException) -> TaskOutcome:
-    """For a task that never got to its own end."""
+    """Return the outcome of a task that was ended by an error."""
     return TaskOutcome(_result(spec, *ending(error)))
 
 

@@ -1,1 +1,1 @@
-"""A conversation, whichever front end shows it: the controller, the commands, and the plain REPL."""
+"""The interactive chat, whichever front end shows it: its controller, its commands and the plain REPL."""

@@ -1,4 +1,4 @@
-"""The session that a conversation is in: its claim, its settings and its run."""
+"""The session that a chat is currently in, with its settings, its model endpoint and its run."""
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
@@ -55,7 +55,7 @@ class ActiveSession:
         resume: str | None,
         choose_endpoint: Callable[[Launch], Endpoint],
     ) -> None:
-        """Move to a new or a stored session. If that cannot be had, the present one stays."""
+        """Switch to a new session, or to the stored one that `resume` names. If that fails, the current one stays."""
         with ExitStack() as claim:
             launch = claim.enter_context(launching(flags, folder, resume, self._emit))
             endpoint = choose_endpoint(launch)
@@ -63,7 +63,10 @@ class ActiveSession:
             self.launch, self.endpoint, self.window, self._claim = launch, endpoint, None, claim.pop_all()
 
     def start(self, emit: Emit, user: "User", confirm: Callable[[str], bool] | None) -> "Run":
-        """The run, with its sandbox started or starting. The engine's client is loaded only now."""
+        """Return the run, and start its sandbox in the background if need be.
+
+        `Run` is slow to import, so it is loaded here.
+        """
         from astra.runtime.run import Run
 
         if not self.run:
@@ -75,28 +78,31 @@ class ActiveSession:
         return self.run
 
     def change(self, **settings: Any) -> None:
+        """Change some settings, for the run in progress and for a later resume."""
         self.launch.settings = self.settings.model_copy(update=settings)
         if run := self.run:
             run.settings = self.settings
             run.remember_settings()
 
     def reconnect(self, endpoint: Endpoint | None = None) -> None:
+        """Switch to another endpoint, or with None pick up changed settings for Auto and Jev."""
         self.endpoint, self.window = endpoint or self.endpoint, None
         if self.run:
             self.run.reconnect(self.endpoint)
             self.run.remember_settings()
 
     def measure_window(self) -> None:
-        """Call after a reply: before the first, finding out takes time."""
+        """Look up the model's context window. Call this after a reply, because the lookup is slow before the first."""
         if self.run and (self.window is None or self.settings.auto):
             self.window = self.run.window_size() or 0
 
     def stop(self) -> None:
-        """Stop the sandbox, or cut its start short, and save the session."""
+        """Stop the sandbox, even if it is still starting, and save the session."""
         self.stopping.request(Stop(Status.INTERRUPTED, "The sandbox was stopped."))
         self.run = self.starting = None
         self._running.close()
 
     def close(self) -> None:
+        """Stop the sandbox and release the claim on the session."""
         with self._claim:
             self.stop()

@@ -1,4 +1,4 @@
-"""What changed in the workspace, ready to show."""
+"""Turns the workspace's recorded changes into diffs for a front end to show."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +23,10 @@ _MAX_FILES, _MAX_BYTES, _MAX_LINES = 50, 1 << 20, 1000
 
 
 class ChangePresenter:
-    """Shows each action's changes while the model is thinking, and before whatever comes next."""
+    """Shows what each action changed.
+
+    The diff is made while the model thinks, and appears before the next reply or action.
+    """
 
     def __init__(self, workbench: "Workbench", emit: Emit) -> None:
         self._workbench = workbench
@@ -52,6 +55,7 @@ class ChangePresenter:
 
 
 def file_changes(timeline: Timeline, checkpoints: Sequence[Checkpoint]) -> list[FileChange]:
+    """Return a diff for each file that these checkpoints changed, within limits on number and size."""
     changes = [change for change in timeline.changes(checkpoints) if not (change.is_folder or git_folder(change.path))]
     files, shown = [], changes[:_MAX_FILES]
     patches = patch_each(timeline.trees, [[change] if _can_show(change) else [] for change in shown])

@@ -1,4 +1,4 @@
-"""What a conversation tells its front end, besides a run's events. All the text is untrusted."""
+"""The events that a chat sends to its front end in addition to a run's. All their text is untrusted."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
@@ -12,7 +12,7 @@ from astra.events import Event
 
 @dataclass(frozen=True)
 class Opened(Event):
-    """Show this in place of all that came before."""
+    """A session was opened or cleared. The front end replaces its transcript with `history`."""
 
     session: str
     workspace: str
@@ -21,7 +21,7 @@ class Opened(Event):
 
 @dataclass(frozen=True)
 class Report(Event):
-    """What a command has to say, or how a task ended. Each row is a label and its value."""
+    """A command's output, or the summary of a finished task. Each row is a label and its value."""
 
     title: str
     rows: Sequence[tuple[str, str]] = ()
@@ -34,13 +34,13 @@ class FileChange:
     added: int
     removed: int
     lines: Sequence[str]
-    """The hunks of a unified diff. There may be fewer than the counts say, or none."""
+    """The lines of a unified diff. A long diff is cut, so there may be fewer than the counts say, or none."""
     remark: str = ""
 
 
 @dataclass(frozen=True)
 class Changed(Event):
-    """With `by_action`, the latest action did this."""
+    """Files have changed. With `by_action`, the changes are those of the latest action alone."""
 
     files: Sequence[FileChange]
     by_action: bool = False
@@ -48,20 +48,22 @@ class Changed(Event):
 
 @dataclass(frozen=True)
 class Declined(Event):
+    """The user refused to let a command run."""
+
     command: str
     reason: str = ""
 
 
 @dataclass(frozen=True)
 class Unsent(Event):
-    """What was still queued at a cancellation. It was not sent."""
+    """The user cancelled while these lines were queued. They were not sent, and go back to the prompt."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class Asked(Event):
-    """The front end answers, unless the future is cancelled first, which withdraws the question."""
+    """A question that the front end must answer. Cancelling `future` withdraws it."""
 
     question: Question
     future: Future[Any] = field(default_factory=Future)
@@ -73,7 +75,10 @@ class Asked(Event):
 
 @dataclass(frozen=True)
 class TerminalHandover(Event):
-    """The front end lets go of the terminal, and calls `run` on the main thread. Cancel `future` to withdraw it."""
+    """Asks the front end to release the terminal and call `run` on the main thread.
+
+    Cancelling `future` withdraws it.
+    """
 
     greeting: str
     work: Callable[[], object]

@@ -1,4 +1,4 @@
-"""The plain front end: lines in, lines out, and nothing redrawn."""
+"""The plain front end, which reads and prints whole lines and never redraws the screen."""
 
 import getpass
 import select
@@ -23,7 +23,10 @@ _PAUSE_BEFORE_ANSWER = 0.35
 
 
 class Repl:
-    """On a terminal, a line typed during a task is queued. From a pipe, a line is read only when it is its turn."""
+    """On a terminal, a line typed during a task is queued.
+
+    A pipe is read only when a request or an answer is needed.
+    """
 
     def __init__(self, chat: Chat) -> None:
         self._chat = chat
@@ -48,7 +51,7 @@ class Repl:
         return 0 if self._is_terminal else self._chat.exit_code
 
     def _show_until_idle(self) -> None:
-        """Show events until there is nothing left to do."""
+        """Show events until the chat has no work left, and queue what is typed meanwhile."""
         while self._chat.busy or not self._chat.events.empty():
             with suppress(Empty):
                 self._show(self._chat.events.get(timeout=0.05))
@@ -120,7 +123,7 @@ class Repl:
         word, _, reason = (line or "").strip().partition(" ")
         if line is None or word.lower() in ("n", "no"):
             return Answer(False, reason=reason.strip())
-        # In a pipe, an empty line may be there by chance.
+        # Enter alone means yes only on a terminal. An empty line in a pipe may be an accident.
         if line.strip().lower() in ("y", "yes") or (self._is_terminal and not line.strip()):
             return Answer(True)
         if card.always and line.strip().lower() in ("a", "always"):
@@ -137,7 +140,8 @@ class Repl:
             line = (self._read_answer("The number in brackets, or Enter for none") or "").strip()
             if line in map(str, range(1, len(menu.rows) + 1)):
                 return int(line) - 1
-            if not (self._is_terminal and line.isdecimal()):  # A mistyped number is not the next request.
+            # Ask again after a mistyped number, or it would go to the model.
+            if not (self._is_terminal and line.isdecimal()):
                 break
         self._pushed_back.append(line)
         return None
@@ -145,13 +149,13 @@ class Repl:
     def _read_answer(self, prompt: str) -> str | None:
         if self._is_terminal:
             time.sleep(_PAUSE_BEFORE_ANSWER)
-            termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before the question is no answer to it.
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)  # Discard what was typed before the question appeared.
         with suppress(EOFError):
             return self._read(f"  {prompt}: ")
         return None
 
     def _read_request(self) -> str:
-        """A backslash at the end of a line continues it."""
+        """Read one request. A backslash at the end of a line continues it on the next."""
         lines = [self._pushed_back.popleft() if self._pushed_back else self._read("\n> " if self._is_terminal else "")]
         while lines[-1].endswith("\\"):
             lines[-1:] = lines[-1][:-1], self._read("  " if self._is_terminal else "")
@@ -161,7 +165,7 @@ class Repl:
         if self._is_terminal:
             try:
                 return input(prompt)
-            except SystemError as error:  # This is what `input` makes of Ctrl-C if another signal follows at once.
+            except SystemError as error:  # `input` wraps Ctrl-C in this error if another signal follows at once.
                 raise error.__cause__ or error from None
         if prompt:
             self._write(prompt)
@@ -175,7 +179,7 @@ class Repl:
 
 
 def _use_readline() -> None:
-    """Line editing, history, and Tab for commands."""
+    """Turn on line editing, history and Tab completion of commands."""
     with suppress(ImportError):
         import readline
 

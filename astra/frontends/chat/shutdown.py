@@ -1,4 +1,4 @@
-"""Closing a conversation, and what is left on the terminal after it."""
+"""Closes a chat, and prints a summary that stays on the terminal."""
 
 from collections.abc import Callable, Iterator
 
@@ -17,6 +17,7 @@ def close_chat(chat: Chat, say: Callable[[str], object]) -> None:
 
 
 def _exit_summary(chat: Chat) -> Iterator[str]:
+    """Yield the warnings that were never shown, then the session's totals and the commands to go on with."""
     while not chat.events.empty():
         if isinstance(event := chat.events.get(), Notice) and event.level == "warning":
             yield event.text

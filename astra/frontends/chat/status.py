@@ -1,4 +1,4 @@
-"""Where a conversation stands, in the words of the footer and of /status."""
+"""A chat's current state, worded for the footer and for /status."""
 
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -19,7 +19,7 @@ class ChatStatus:
 
     @classmethod
     def of(cls, active: ActiveSession) -> Self:
-        """Quick, and safe on any thread."""
+        """Read the status without blocking. Any thread may call this."""
         settings, info, run, starting = active.settings, active.session.info, active.run, active.starting
         used, hosts = info.tokens.last_context, len(settings.allow_host)
         switches = {"AUTO": settings.auto, "JEV": bool(run and any(vars(run.jev.switches).values()))}

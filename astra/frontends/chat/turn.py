@@ -1,4 +1,4 @@
-"""One request, from the user's words to how it ended."""
+"""The events that report how a request ended, and those that show a stored conversation again."""
 
 import time
 from collections.abc import Iterator
@@ -17,12 +17,14 @@ _MAX_REPLAYED = 3000
 
 
 class Turn:
+    """Measures the time and the steps of one request, in order to report them when it ends."""
+
     def __init__(self, run: "Run") -> None:
         self._run = run
         self._began, self._steps_before = time.monotonic(), run.session.info.n_steps
 
     def closing_events(self) -> Iterator[Event]:
-        """A plain answer needs no words about how it ended."""
+        """Yield the events that say how the request ended. An answer to a plain question gets none."""
         from astra.frontends.console.summary import verification_rows
 
         run, info = self._run, self._run.session.info
@@ -44,7 +46,7 @@ class Turn:
 
 
 def history_events(messages: list[Message]) -> Iterator[Event]:
-    """A stored conversation, as it was shown live."""
+    """Turn stored messages into the events that were shown when they happened."""
     from astra.frontends.console.replay import as_events
 
     if len(messages) > _MAX_REPLAYED:

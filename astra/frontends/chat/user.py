@@ -1,4 +1,4 @@
-"""The person at the keyboard, as a task and the network see them."""
+"""Puts questions from the agent, the set-up and the network proxy to the user of a chat."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,7 +38,10 @@ class InteractiveUser:
         return self._ask_front_end(Secret(title), cancel) or ""
 
     def confirm(self, question: str) -> bool:
-        """The answer may be remembered, so leaving without one must not pass for a no."""
+        """Ask a question about set-up.
+
+        The answer may be saved, so a withdrawn question raises instead of counting as a no.
+        """
         stopping = self._active.stopping
         title, mark, rest = question.partition("? ")
         answer = self.ask(Card((title + mark).strip(), notes=[rest] if rest else []), stopping)
@@ -46,6 +49,7 @@ class InteractiveUser:
         return answer.yes
 
     def objection(self, command: str, task: "Task", cancel: Cancel) -> str | None:
+        """Return None if the command may run, or else the user's reason for declining, which may be empty."""
         from astra.agent.approval.policy import Approvals
 
         self._approvals = self._approvals or Approvals(self.ask, lambda: self._active.settings.yolo)
@@ -54,6 +58,7 @@ class InteractiveUser:
         return reason
 
     def end_task(self) -> None:
+        """Forget the approvals that were given during the task."""
         if approvals := self._approvals:
             self._approvals = None
             approvals.close()
@@ -76,6 +81,7 @@ class InteractiveUser:
         return answer.yes
 
     def _ask_front_end(self, question: Question, cancel: Cancel) -> Any:
+        """Wait for the front end's answer. Return None if the question is cancelled first."""
         asked = Asked(question)
         self._emit(asked)
         wait_until_done(asked.future, cancel)
@@ -83,7 +89,7 @@ class InteractiveUser:
 
 
 def _save_host(workspace: Path, rule: str) -> None:
-    """A workspace's list replaces the general one, so it starts as a copy of that."""
+    """Save an allowed host for a workspace. Its list replaces the general one, so it starts as a copy of that."""
     config = read_config()
     workspaces = config["workspaces"] if isinstance(config.get("workspaces"), dict) else {}
     name = next((name for name in workspaces if Path(name).expanduser().resolve() == workspace), str(workspace))

@@ -1,4 +1,4 @@
-"""Keeping what astra prints from being taken for a command by a CI runner."""
+"""Escapes astra's output so that a CI runner cannot take any of it for a workflow command."""
 
 import re
 import sys
@@ -13,7 +13,7 @@ def escape_ci_commands(text: str) -> str:
 
 
 class _EscapingStream:
-    """astra writes whole lines, so a command cannot be put together from two writes."""
+    """Escapes each write separately. astra writes whole lines, so a command is never split across two writes."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -27,7 +27,10 @@ class _EscapingStream:
 
 
 def escape_ci_commands_in_output() -> None:
-    """For the rest of the process, and everywhere: in a container, nothing says that a runner is reading."""
+    """Escape standard output and error from now on.
+
+    Do it even outside CI, which cannot be detected from a container.
+    """
     for name in ("stdout", "stderr"):
         if (stream := getattr(sys, name)) and not isinstance(stream, _EscapingStream):
             setattr(sys, name, _EscapingStream(stream))

@@ -1,4 +1,4 @@
-"""Changes to files, as text."""
+"""Prints changes to files as patches, line counts and lists of paths."""
 
 import os
 import sys
@@ -16,7 +16,7 @@ _COLOURS = {"+++": "1", "---": "1", "dif": "1", "+": "32", "-": "31", "@": "36"}
 
 
 def print_changes(timeline: Timeline, changes: Sequence[Change], set_aside: Sequence[Change], *, stat: bool) -> None:
-    """The lines that start with `#` mean nothing to `git apply`."""
+    """Print a session's changes. Remarks start with `#`, so `git apply` still accepts the output."""
     store, session, left_out = timeline.trees, timeline.session.id, ignored(timeline, changes)
 
     def print_part(part: Iterable[Change]) -> None:
@@ -40,7 +40,7 @@ def print_changes(timeline: Timeline, changes: Sequence[Change], set_aside: Sequ
 
 
 def print_patch(pieces: Iterable[bytes]) -> None:
-    """Byte for byte into a pipe, so that it applies. A terminal gets colour, and no control characters."""
+    """Print a patch. A pipe gets the exact bytes, and a terminal gets colour with control characters escaped."""
     if not sys.stdout.isatty():
         sys.stdout.buffer.writelines(pieces)
         return

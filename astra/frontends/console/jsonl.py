@@ -1,4 +1,4 @@
-"""Events as JSON Lines on standard output."""
+"""Prints events as JSON Lines on standard output."""
 
 import json
 import re
@@ -21,6 +21,6 @@ def as_dict(event: Event) -> dict[str, Any]:
 
 
 def print_event(event: Event) -> None:
-    # The same text, spelled so that a CI runner sees no `##[command]` in it.
+    # `##` is written as JSON escapes, so that a CI runner sees no `##[command]` in the line.
     sys.stdout.write(json.dumps(as_dict(event)).replace("##", "\\u0023\\u0023") + "\n")
     sys.stdout.flush()

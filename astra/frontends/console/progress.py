@@ -15,7 +15,7 @@ _HEAD_LINES, _TAIL_LINES, _COMMAND_LINES = 20, 10, 40
 
 
 class Progress:
-    """Every line of untrusted text gets a margin, so none can pass for astra's own or for a CI runner's command."""
+    """Prints a run's events. Untrusted lines get a margin, so none can pass for astra's own or for a CI command."""
 
     def __init__(self, *, quiet: bool = False, stderr: bool = True, plain: bool = False) -> None:
         """With `plain`, even a terminal gets no colour and no spinner."""
@@ -47,7 +47,7 @@ class Progress:
                     self._show_action(event)
 
     def stop_spinner(self) -> None:
-        """Stop the spinner, before a question or at the end."""
+        """Call this before asking a question, and when the run ends."""
         if spinner := self._spinner:
             self._spinner = None
             spinner.stop()
@@ -104,6 +104,7 @@ class Progress:
                 self._print("└ ", f"exit {returncode}" if returncode > 0 else "", "red")
 
     def _show_output(self, lines: list[str]) -> None:
+        """Print an action's first lines of output at once, and keep its last lines for when it ends."""
         lines = [line.removesuffix("\r")[:500] for line in lines]
         room = max(0, _HEAD_LINES - self._lines_seen)
         if lines[:room]:
@@ -113,7 +114,7 @@ class Progress:
 
     def _print(self, margin: str, text: str, style: str) -> None:
         lines = "\n".join(margin + line for line in visible(text).split("\n"))
-        if text and self._is_plain:  # Rendering would take longer than all the rest of a step.
+        if text and self._is_plain:  # Bypass Rich, whose rendering would take longer than the rest of a step.
             self.console.file.write(lines + "\n")
         elif text:
             self.console.print(Text(lines, style))

@@ -1,4 +1,4 @@
-"""Showing a stored session the way it was shown live."""
+"""Prints a stored session the way it was shown live."""
 
 from collections.abc import Iterator
 

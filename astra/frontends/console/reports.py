@@ -1,4 +1,4 @@
-"""How a run ended, for a CI system's pages: as Markdown, and as JUnit XML."""
+"""Formats a run's outcome for a CI system, as Markdown or as JUnit XML."""
 
 import re
 from xml.etree import ElementTree
@@ -12,7 +12,7 @@ _MAX_TEXT = 50_000
 
 
 def as_markdown(end: RunFinished) -> str:
-    """Whatever came from the model or the repository is in a code block that it cannot close."""
+    """Format a job summary. Text from the model or the repository goes in a code block that it cannot close."""
     status = re.sub(r"\W", "", end.info.exit_status or "Stopped")
     parts = [f"## {'❌' if end.exit_code else '✅'} astra: {status}", _fenced(_outcome(end))]
     verification = end.info.verification
@@ -23,7 +23,7 @@ def as_markdown(end: RunFinished) -> str:
 
 
 def as_junit(end: RunFinished) -> str:
-    """One case for the task, one for the project's check if it ran, and one for each test that it names as failing."""
+    """Format a test suite with a case for the task, one for the project's check if it ran, and one per failing test."""
     info, verdict = end.info, end.info.verification
     suite = ElementTree.Element("testsuite", name="astra", time=f"{info.elapsed_seconds:.3f}")
 
@@ -69,6 +69,6 @@ def _fenced(text: str) -> str:
 
 
 def _clean(text: str) -> str:
-    """XML has no way to write control characters, nor these two."""
+    """Shorten the text, and escape what XML cannot hold: control characters, U+FFFE and U+FFFF."""
     text = visible(text[:_MAX_TEXT]).replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")
     return text if len(text) < _MAX_TEXT else f"{text[:_MAX_TEXT]}…"

@@ -1,4 +1,4 @@
-"""One go at one case: the agent works in its sandbox, and its patch is graded in another."""
+"""One attempt at one case: the agent works in a sandbox, and its patch is graded in another."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ _EXTERNAL_FAILURES = (
 
 @dataclass
 class Attempt:
-    """It is filled in as it goes, so that one which breaks off still says what it spent."""
+    """An attempt at a case. `info` is set before grading, so an attempt that breaks off still reports what it spent."""
 
     case: Case
     sandbox: Mapping[str, Any]
@@ -35,7 +35,7 @@ class Attempt:
     info: Info | None = None
 
     def run(self, **settings: Any) -> tuple[Info, Grade]:
-        """Raises if the model's service, the engine or the user kept it from reaching a grade."""
+        """Run the agent and grade its patch. Raise if the model's service, the engine or the user prevented a grade."""
         with scratch() as temporary:
 
             def track_session(event: Event) -> None:
@@ -43,7 +43,8 @@ class Attempt:
                     temporary.sessions.add(event.session)
 
             check_out(self.case, temporary.workspace)
-            patch, run_cancel = temporary.folder / "patch", Cancel()  # A run's time limit flips its switch.
+            # The run gets its own `Cancel`, because its time limit must not cancel the other trials.
+            patch, run_cancel = temporary.folder / "patch", Cancel()
             with self.cancel.waking(lambda: run_cancel.request(self.cancel.reason) if self.cancel.reason else None):
                 end = run_task(
                     self.case.task,
@@ -63,7 +64,7 @@ class Attempt:
 
 
 def sandbox_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The user's settings say what the machine can give. What they grant to their own projects does not apply."""
+    """Return an evaluation's sandbox settings: the user's resource limits, but none of their grants of access."""
     no_grants = {"network": "allowlist", "setup": "none", "allow_host": [], "service": [], "env": [], "expose": []}
     off = dict.fromkeys(("allow_install", "copy", "mount", "plan", "no_verify"), False)
     machine = Settings.load(None, flags).model_dump(include=_MACHINE_SETTINGS)

@@ -18,12 +18,12 @@ _SOURCE_SUFFIXES = (".py", ".scm", ".sh", ".tcss", ".toml", ".txt")
 
 class Language(NamedTuple):
     tests: str
-    """Runs the tests that the agent can see."""
+    """The command that runs the tests which the agent can see."""
     probe: str
     check: str
-    """How the probe spells one check."""
+    """The template for one check in the probe, which is the program that the grader runs."""
     command: str
-    """Runs the probe, from inside the repository."""
+    """The command that runs the probe from inside the repository."""
 
 
 LANGUAGES = {
@@ -46,7 +46,7 @@ class Edit(NamedTuple):
 
 @dataclass(frozen=True)
 class Case:
-    """The agent gets `task` and `files`, and nothing else."""
+    """A broken repository, with its reference fix and its hidden checks. The agent sees only `task` and `files`."""
 
     name: str
     language: str
@@ -55,15 +55,15 @@ class Case:
     fix: Sequence[Edit]
     setup: str
     checks: Sequence[tuple[str, str]]
-    """Each is an expression, and what the probe must print for it."""
+    """Pairs of an expression and the text that the probe must print for it."""
     digest: str
 
     def fixed(self) -> dict[str, str]:
-        """The files that the reference fix changes, as it leaves them."""
+        """Return the files that the reference fix changes, with the fix applied."""
         return self._edited(self.fix)
 
     def with_defect_in(self, source: Mapping[str, str]) -> "Case":
-        """This case on top of sound source, which is broken by making its fix backwards."""
+        """Return this case with `source` as its files, broken by applying the reference fix in reverse."""
         whole = replace(self, files={**source, **self.files})
         return replace(whole, files={**whole.files, **whole._edited([Edit(p, new, old) for p, old, new in self.fix])})
 
@@ -82,7 +82,10 @@ def suite(patterns: Sequence[str] = ()) -> list[Case]:
 
 
 def defects(patterns: Sequence[str] = ()) -> list[Case]:
-    """The copy leaves out this package, which holds the answers."""
+    """Load the cases that put a defect in a copy of astra's source.
+
+    The copy omits this package, which has the answers.
+    """
     paths = (path for path in _PACKAGE.rglob("*") if path.suffix in _SOURCE_SUFFIXES and _HERE not in path.parents)
     source = {path.relative_to(_PACKAGE.parent).as_posix(): path.read_text("utf-8") for path in paths}
     return [
@@ -92,7 +95,7 @@ def defects(patterns: Sequence[str] = ()) -> list[Case]:
 
 
 def choose(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
-    """The names that match any of the shell-style patterns, or all if there are none."""
+    """Return the names that match any of the shell-style patterns, or all names if there are no patterns."""
     chosen: set[str] = set()
     for pattern in patterns or ["*"]:
         if not (found := {name for name in names if fnmatchcase(name, pattern.strip().lower())}):
@@ -111,7 +114,7 @@ def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
 
 
 def check_out(case: Case, folder: Path) -> None:
-    """A repository of one commit, so that its history gives nothing away."""
+    """Write the case as a git repository with a single commit, so that its history gives nothing away."""
     write_files(folder, case.files)
     git = Git(folder / ".git", folder)
     git("init", "--quiet", "--template=", "--initial-branch=main")

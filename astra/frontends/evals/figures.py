@@ -1,4 +1,4 @@
-"""What a run's results add up to, and how two runs compare."""
+"""Statistics for an evaluation run, and the comparison of two runs."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _Z = 1.959964
 
 
 def wilson(passed: int, judged: int) -> tuple[float, float]:
-    """The 95% score interval, which stays sensible for few trials and for rates near 0 or 1."""
+    """Return the 95% Wilson score interval, which stays sensible for few trials and for rates near 0 or 1."""
     centre = passed + _Z**2 / 2
     spread = _Z * sqrt(passed * (judged - passed) / judged + _Z**2 / 4)
     return round(abs(centre - spread) / (judged + _Z**2), 4), round((centre + spread) / (judged + _Z**2), 4)
@@ -23,7 +23,10 @@ def wilson(passed: int, judged: int) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Summary:
-    """Cost and tokens are totals, errors included. The rest is of the judged trials, and None if there are none."""
+    """A run's statistics.
+
+    Cost and tokens cover all trials. Rates and means cover the judged ones, and need at least one.
+    """
 
     passed: int
     judged: int
@@ -54,12 +57,12 @@ class Summary:
 
 @dataclass(frozen=True)
 class RunComparison:
-    """Only the cases that both runs judged, in the same version, are compared."""
+    """A comparison of two runs, over the cases that both judged in the same version."""
 
     before: Summary
     after: Summary
     change: float
-    """In points. Each case weighs the same, however many trials it had."""
+    """The change in the pass rate, in percentage points. Each case weighs the same, however many trials it had."""
     worse: list[str]
     better: list[str]
     left_out: list[str]
@@ -84,7 +87,8 @@ class RunComparison:
             worse=worse,
             better=[case for case in changes if changes[case] > 0],
             left_out=sorted({result.case for result in (*baseline.results, *run.results)} - changes.keys()),
-            regressed=bool(worse) if run.scripted else change < -tolerance,  # A script has no luck to allow for.
+            # A scripted run is deterministic, so no tolerance applies.
+            regressed=bool(worse) if run.scripted else change < -tolerance,
         )
 
 

@@ -42,14 +42,17 @@ class Grader:
     _graded: int = 0
 
     def grade(self, case: Case, patch: bytes = b"") -> Grade:
-        """Raises if the patch could not be judged, which is not the same as its being wrong."""
+        """Run the hidden checks on the patched case.
+
+        A patch that cannot be judged raises, instead of counting as wrong.
+        """
         self._graded += 1
         language, name = LANGUAGES[case.language], str(self._graded)
         write_files(self._folder / name, {language.probe: _probe(case), "patch": patch})
         write_files(self._folder / name / "repo", case.files)
         if patch and (applied := self._run(f"cd {name}/repo && GIT_DIR=/dev/null git apply ../patch")).returncode:
             raise SandboxError(f"The patch could not be applied for grading: {applied.output.strip()[:300]}")
-        # Answers have a descriptor of their own, so that what the code prints does not disturb them.
+        # The probe writes its answers to descriptor 3, so that the patched code's own output cannot mix with them.
         answers = self._run(f"cd {name}/repo && {{ {language.command}; }} 3>&1 >/dev/null 2>&1")
         pairs = zip(answers.output.split("\n"), case.checks, strict=False)
         return Grade(sum(given == wanted for given, (_, wanted) in pairs), len(case.checks))
@@ -65,10 +68,10 @@ class Grader:
 
 @contextmanager
 def fresh_grader(settings: Mapping[str, Any], cancel: Cancel) -> Iterator[Grader]:
-    """A container that no agent has touched."""
+    """Open a grader in a new container, which no agent has touched."""
     with scratch() as temporary, open_sandbox(temporary.workspace, cancel=cancel, **settings) as sandbox:
         temporary.sessions.add(sandbox.session.id)
-        sandbox.session.state.scratch = True  # So that it is not worth a snapshot.
+        sandbox.session.state.scratch = True  # A scratch session gets no snapshot when it closes.
         yield Grader(sandbox, temporary.workspace, cancel)
 
 

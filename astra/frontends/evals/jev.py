@@ -59,7 +59,7 @@ class JevScenario:
 
 
 def evaluate(patterns: Sequence[str], flags: Mapping[str, Any], emit: Emit, cancel: Cancel) -> EvalRun:
-    """One trial at a time, since Jev's address is a variable of the whole process."""
+    """Run the scenarios one at a time, since the stub's address is passed in an environment variable."""
     advised = {entry.scenario.name: entry for entry in _scenarios()}
     trials = [Trial(name, advised[name].scenario.case, advised[name]) for name in choose(list(advised), patterns)]
     runner = TrialRunner(Records(), sandbox_settings(flags), 1, emit, cancel)

@@ -28,7 +28,10 @@ def evaluate(
     emit: Emit,
     cancel: Cancel,
 ) -> EvalRun:
-    """`live` is the suite. `self` is astra's own source, where a fix must also be submitted and pass its check."""
+    """Run the suite (`live`) or the defects in astra's source (`self`).
+
+    A `self` fix must also be submitted and verified.
+    """
     cases = suite(patterns) if kind == "live" else defects(patterns)
     settings = Settings.load(None, ({"auto": False} if "model" in flags else {}) | dict(flags))
     endpoint = endpoint_for(settings, flags, emit)
@@ -38,7 +41,7 @@ def evaluate(
     run_flags = {name: value for name, value in flags.items() if name not in runner.sandbox}
 
     def judge(attempt: Attempt) -> str:
-        # A check that the user has set is for their own projects.
+        # If the user has configured a check, it is for their own projects, so replace it with the case's tests.
         info, grade = attempt.run(**run_flags, verify=settings.verify and LANGUAGES[attempt.case.language].tests)
         verified = info.exit_status == Status.SUBMITTED and info.verification and info.verification.state == "passed"
         if not grade.passed:
@@ -51,7 +54,10 @@ def evaluate(
 
 
 def _check_graders(cases: Sequence[Case], runner: TrialRunner) -> None:
-    """Before anything is spent: in an image that lacks a tool, every answer would look wrong."""
+    """Grade the reference fixes before paying for a model.
+
+    In an image that lacks a tool, every answer would look wrong.
+    """
     runner.emit(Notice("Checking that each grader passes its reference fix."))
     with fresh_grader(runner.sandbox, runner.cancel) as grader:
         for case in cases:

@@ -1,4 +1,4 @@
-"""What is kept of an evaluation: names and numbers, and no task, code, patch or conversation."""
+"""The stored records of evaluations. They hold names and numbers, and no task, code, patch or conversation."""
 
 import json
 import secrets
@@ -22,7 +22,7 @@ Outcome = Literal["passed", "failed", "error"]
 class CaseResult(BaseModel):
     case: str
     digest: str
-    """Tells apart versions of a case."""
+    """A hash of the case's file, which tells its versions apart."""
     outcome: Outcome
     detail: str = ""
     exit_status: str | None = None
@@ -62,7 +62,7 @@ class Records:
         write_atomically(self.folder / f"{run.id}.json", run.model_dump_json().encode())
 
     def history(self) -> tuple[list[EvalRun], list[str]]:
-        """The runs, newest first, and what is wrong with each file that could not be read."""
+        """Return the runs, newest first, and an error message for each file that could not be read."""
         runs, problems = [], []
         for path in self.folder.glob("*.json"):
             try:
@@ -72,7 +72,7 @@ class Records:
         return sorted(runs, key=lambda run: run.created, reverse=True), problems
 
     def load(self, name: str) -> EvalRun:
-        """By id, a unique prefix of one, or `last`."""
+        """Load a run by its id, a unique prefix of that, or `last`."""
         if name == "last" and (runs := self.history()[0]):
             return runs[0]
         found = sorted(path for path in self.folder.glob("*.json") if name and path.stem.startswith(name))
@@ -83,7 +83,7 @@ class Records:
         return _read(found[0])
 
     def set_baseline(self, run: EvalRun) -> None:
-        """Each kind has its own. It is a copy, so that it outlasts a history that is cleared."""
+        """Make a run the baseline of its kind. It is stored as a copy, so it survives when the history is cleared."""
         if run.unjudged:
             raise UsageError(f"{run.id} cannot be a baseline: {run.unjudged} of its trials were not judged. Run again.")
         write_atomically(self._baseline(run.kind), run.model_dump_json().encode())

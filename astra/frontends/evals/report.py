@@ -1,4 +1,4 @@
-"""Runs and comparisons, as text, as JSON and as an exit code."""
+"""Formats runs and comparisons as text, as JSON and as an exit code."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +14,10 @@ _KINDS = {"scripted": "scripted", "jev": "jev (scripted)", "live": "live", "self
 
 
 def exit_code(run: EvalRun) -> int:
-    """A wrong answer in a live run is a measurement. In the other kinds it is a failure."""
+    """Return 1 for a failed trial and 3 for an unjudged one.
+
+    A live run only measures, so wrong answers do not fail it.
+    """
     failed = run.kind != "live" and any(result.outcome == "failed" for result in run.results)
     return 1 if failed else 3 if run.unjudged else 0
 

@@ -1,4 +1,4 @@
-"""Running trials side by side, and recording each as it ends."""
+"""Runs trials in parallel, and records each as it ends."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -26,7 +26,7 @@ class Trial(NamedTuple):
     name: str
     case: Case
     judge: Callable[[Attempt], str]
-    """Runs the attempt and says what was wrong with it, if anything. The words are stored."""
+    """Runs the attempt and returns what was wrong with it, or an empty string. That text is stored in the record."""
 
 
 @dataclass
@@ -39,7 +39,7 @@ class TrialRunner:
     _errors: int = 0
 
     def prepare(self) -> None:
-        """Fail once, and before anything is recorded, if there is no engine or no image."""
+        """Get the image ready, so that a missing engine or image is one error, raised before anything is recorded."""
         with closing(Engine()) as engine:
             wait_for(background(images.ensure, engine, self.sandbox["image"], self.emit), self.cancel)
 
@@ -53,7 +53,8 @@ class TrialRunner:
                         run.seconds = round(time.monotonic() - began, 1)
                         self._record(run, *ended)
             except BaseException:
-                self.cancel.request(Stop(Status.INTERRUPTED, "The evaluation failed."))  # So that no more is spent.
+                # Stop the other trials, so that no more money is spent.
+                self.cancel.request(Stop(Status.INTERRUPTED, "The evaluation failed."))
                 raise
         if len(run.results) < run.planned and not self.cancel.reason:
             self.emit(Notice(f"Stopped after {_MAX_ERRORS_IN_A_ROW} errors in a row.", "warning"))
@@ -69,7 +70,10 @@ class TrialRunner:
         self.emit(Notice(". ".join(filter(None, [headline, reason or ended.detail]))))
 
     def _run_trial(self, trial: Trial) -> tuple[CaseResult, str] | None:
-        """The result, and why it could not be judged. That may quote the service, so it is not stored."""
+        """Return the result and any error's message, or None if skipped.
+
+        The message may quote the service, so is not stored.
+        """
         if self.cancel.reason or self._errors >= _MAX_ERRORS_IN_A_ROW:
             return None
         attempt, reason = Attempt(trial.case, self.sandbox, self.cancel), ""

@@ -1,4 +1,4 @@
-"""Leaving nothing behind: an evaluation's folders and sessions last only as long as they are in use."""
+"""The temporary folders and sessions of an evaluation, which are removed as soon as they are no longer in use."""
 
 import tempfile
 from collections import defaultdict
@@ -32,7 +32,7 @@ class ScratchFolder:
 
 @contextmanager
 def scratch() -> Iterator[ScratchFolder]:
-    """An empty workspace. It is removed afterwards, with the sessions that were added to it."""
+    """Make an empty workspace for the block. Afterwards, remove it and the sessions that were added to `sessions`."""
     try:
         temporary = ScratchFolder(Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve())
         temporary.workspace.mkdir()
@@ -46,7 +46,7 @@ def scratch() -> Iterator[ScratchFolder]:
 
 
 def remove_leftovers() -> None:
-    """Remove what an evaluation that was killed has left, and free the space of all that has been removed."""
+    """Remove what a killed evaluation left behind, and reclaim the disk space of all removed sessions."""
     with Home() as home:
         left = defaultdict(set)
         for header in home.sessions.headers(scratch=True):

@@ -27,7 +27,7 @@ _TOKENS_PER_REPLY = 110
 
 @dataclass(frozen=True)
 class Scenario:
-    """Replies to play, and what must come of them. Unless `expected` says otherwise, each reply is one step."""
+    """A model's scripted replies and the expected outcome. Unless `expected` says otherwise, each reply is one step."""
 
     name: str
     case: Case
@@ -71,12 +71,12 @@ def evaluate(patterns: Sequence[str], jobs: int, flags: Mapping[str, Any], emit:
 
 
 def write_files_reply(files: Mapping[str, str]) -> str:
-    """The reply that gives these files this text."""
+    """Return a model reply whose command writes these files."""
     return act("\n".join(f"printf %s {shlex.quote(text)} >{shlex.quote(path)}" for path, text in files.items()))
 
 
 def useless_edit(case: Case) -> str:
-    """A reply that changes the faulty file, and mends nothing."""
+    """Return a model reply that changes the faulty file without fixing it."""
     return act(f"echo >>{shlex.quote(case.fix[0].path)}")
 
 
@@ -102,9 +102,10 @@ def _solving_scenario(case: Case) -> Scenario:
 
 
 def _failure_scenarios(cases: Sequence[Case]) -> list[Scenario]:
-    """The ways in which a run goes wrong, each of which astra must notice."""
+    """Return scenarios in which a run goes wrong, each in a way that astra must notice."""
     named = {case.name: case for case in cases}
-    shown, hidden = named["py-build-order"], named["py-feed-pages"]  # Only the first has a test that shows its fault.
+    # Only the first of these cases has a visible test that shows its fault.
+    shown, hidden = named["py-build-order"], named["py-feed-pages"]
     fix, unsolved = write_files_reply(shown.fixed()), SOLVED | {"solved": False}
     refused = {"status": Status.VERIFICATION_FAILED, "check": "failed", "repairs": 2, "solved": False}
     stopped = {"status": Status.LIMITS_EXCEEDED, "solved": False}

@@ -12,7 +12,7 @@ from astra.base.threads import Scope
 
 @dataclass(frozen=True)
 class Response:
-    """Any HTTP answer. Each item of `body` is sent as soon as it is produced."""
+    """An arbitrary HTTP response. Each item of `body` is sent as soon as it is produced."""
 
     body: Iterable[str]
     status: int = 200
@@ -32,19 +32,21 @@ class Request:
 
 
 Line = str | Response | Callable[[Request], "Line"]
-"""A reply's text, a whole response, or a function that makes one when its turn comes."""
+"""One entry of a script: a reply's text, a whole response, or a function that makes either from the request."""
 
 
 def act(command: str, thought: str = "Next step.") -> str:
+    """Return the text of a reply that runs a command."""
     return f"{thought}\n\n```bash\n{command}\n```"
 
 
 def events(*chunks: object) -> list[str]:
+    """Format chunks as server-sent events."""
     return [f"data: {chunk if isinstance(chunk, str) else json.dumps(chunk)}\n\n" for chunk in chunks]
 
 
 def say(text: str | None, finish: str = "stop", **usage: float) -> Response:
-    """A streamed completion, which reports 100 tokens in and 10 out unless told otherwise."""
+    """Return a streamed completion. It reports 100 tokens in and 10 out, unless `usage` says otherwise."""
     return Response(
         events(
             {"choices": [{"index": 0, "delta": {"role": "assistant", "content": text}}]},
@@ -56,6 +58,7 @@ def say(text: str | None, finish: str = "stop", **usage: float) -> Response:
 
 
 def whole(body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    """Return a JSON response that is not streamed."""
     return Response([json.dumps(body)], status, {"Content-Type": "application/json", **(headers or {})})
 
 

@@ -1,4 +1,4 @@
-"""The app: it lays out the widgets, and passes events one way and keys the other."""
+"""The Textual app, which lays out the widgets, shows the chat's events and routes the keys."""
 
 import asyncio
 import logging
@@ -36,7 +36,7 @@ _CONFIRM_EXIT_SECONDS = 2
 
 
 class EventsQueued(Message):
-    """There are events to take. However many there are, only one such message is under way."""
+    """Tells the app that the chat has queued events. At most one such message is pending at a time."""
 
 
 class Astra(App[int], inherit_bindings=False):
@@ -46,7 +46,7 @@ class Astra(App[int], inherit_bindings=False):
 
     def __init__(self, chat: Chat, stop: Cancel) -> None:
         super().__init__(Driver, ansi_color=True)
-        self.theme = "ansi-dark"  # It only stands for the terminal's own colours, be they light or dark.
+        self.theme = "ansi-dark"  # Despite its name, this theme uses the terminal's own colours.
         self.chat, self.feed, self.palette = chat, Feed(), Palette()
         self.transcript = Transcript(self.feed.blocks)
         self.activity, self.footer = Activity(chat, self.feed, self.transcript), Footer(chat)
@@ -73,12 +73,13 @@ class Astra(App[int], inherit_bindings=False):
         self._scope.close()
 
     def _handle_exception(self, error: Exception) -> None:
-        """Textual prints an error of the app's and exits, so the command line never sees it."""
+        """Log an error in the app. Textual prints it and exits, so the command line's own handler never sees it."""
         _log.debug("The app failed.", exc_info=error)
         super()._handle_exception(error)
 
     def on_events_queued(self) -> None:
-        # Textual's own timer is skipped if it starts late, and then no more news would ever be announced.
+        # Textual's `set_timer` skips a callback that is already overdue, which would stop events from being shown for
+        # good.
         asyncio.get_running_loop().call_later(self.FRAME_SECONDS, self.call_next, self._drain_events)
 
     def _notify_of_events(self, *_: object) -> None:
@@ -88,7 +89,7 @@ class Astra(App[int], inherit_bindings=False):
                 self.post_message(EventsQueued())
 
     def _drain_events(self) -> None:
-        """A flood of events gets a small share of each frame, and the keyboard the rest."""
+        """Show the queued events. Only part of each frame goes to them, so that a flood cannot hold up the keyboard."""
         self._is_notified, deadline = False, time.monotonic() + _EVENT_SECONDS_PER_FRAME
         while not self.chat.events.empty():
             if time.monotonic() > deadline:
@@ -144,7 +145,7 @@ class Astra(App[int], inherit_bindings=False):
 
     def _hand_over_terminal(self, handover: TerminalHandover) -> None:
         try:
-            with self.suspend(), suppress(Stop):  # The next tick answers it.
+            with self.suspend(), suppress(Stop):  # `_tick` sees the stop and exits.
                 run_until_cancelled(lambda: handover.run(sys.stdout.write), self._stop)
         except SuspendNotSupported as error:
             handover.future.set_exception(error)
@@ -154,6 +155,7 @@ class Astra(App[int], inherit_bindings=False):
         self.chat.submit(text)
 
     def _intercept_input(self, event: events.Key | events.Paste) -> bool:
+        """Offer a key or a paste to the open dialog and the app's shortcuts, and say whether one of them used it."""
         dialog = self.dialog if self.dialog and not self.dialog.asked.future.done() else None
         if isinstance(event, events.Paste):
             return bool(dialog and dialog.paste(event.text))
@@ -176,7 +178,7 @@ class Astra(App[int], inherit_bindings=False):
         return bool(action)
 
     def _handle_ctrl_c(self) -> None:
-        """Ctrl+C does the least drastic thing that is left to do."""
+        """Do the mildest thing that applies: copy the selection, cancel the task, clear the prompt, or exit."""
         if selected := self.screen.get_selected_text():
             self.copy_to_clipboard(selected)
             self.screen.clear_selection()

@@ -1,4 +1,4 @@
-"""The lines around the prompt: what is going on above it, and where things stand below."""
+"""The activity line above the prompt, and the status line below it."""
 
 import time
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _SANDBOX = {"starting": ("○", "yellow"), "ready": ("●", "green"), "stopped":
 
 
 class Activity(Canvas):
-    """The task's timeline, as one mark a step or expanded to one row a step, and the messages that wait."""
+    """Shows the task's steps and the queued messages. Each step is one mark, or one row when expanded."""
 
     def __init__(self, chat: Chat, feed: Feed, transcript: Transcript) -> None:
         super().__init__()

@@ -20,7 +20,7 @@ _TONES = {"plain": ("  ", "bold"), "good": ("✓ ", "bold green"), "bad": ("✗ 
 
 class Block:
     gap = True
-    """A blank line comes before it."""
+    """Whether a blank line comes before the block."""
     _drawn: tuple[object, list[Strip]] = (None, [])
 
     def lines(self, width: int, expanded: bool) -> list[Strip]:
@@ -110,19 +110,19 @@ class DiffBlock(Block):
 
 @dataclass(eq=False)
 class ActionBlock(Block):
-    """One step of the timeline."""
+    """A command or a check, with its output and the changes that it made. It is also one step of the timeline."""
 
     command: str
     step: int = 0
     is_check: bool = False
     declined: str | None = None
-    """The user's reason, which may be empty."""
+    """The user's reason for declining, which may be empty. None means that the command was not declined."""
     began: float = field(default_factory=time.monotonic)
     seconds: float | None = None
     returncode: int | None = None
     exception: str = ""
     output: str = ""
-    """Only the end of it."""
+    """The last `_MAX_TEXT` characters of the output. `newlines` counts the lines of all of it."""
     newlines: int = 0
     files: Sequence[FileChange] = ()
 
@@ -158,7 +158,7 @@ class ActionBlock(Block):
         yield row(headline, width, self.outcome)
         if expanded and ("\n" in self.command.strip() or headline.cell_len + self.outcome.cell_len + 2 > width):
             yield from paint(command(self.command[:_MAX_TEXT]), width, "    ")
-        # astra-edit prints the very diff that follows.
+        # A successful astra-edit prints the same diff that is drawn below, so its output is left out.
         if expanded or not (self.files and self.returncode == 0 and self.command.startswith("astra-edit ")):
             yield from self._output(width, 400 if expanded else 3 if self.returncode == 0 else 8)
         for text in filter(None, [self.exception, self.declined]):
@@ -185,7 +185,7 @@ class ActionBlock(Block):
 
 
 def _diff(files: Sequence[FileChange], width: int, max_lines: int | None) -> Iterator[Strip]:
-    """`most` lines of hunks in all. Every file is named."""
+    """Name every file, and draw at most `max_lines` lines of their diffs in total."""
     room = 3000 if max_lines is None else max_lines
     for file in files:
         added, removed = f" +{file.added}" if file.added else "", f" -{file.removed}" if file.removed else ""

@@ -1,4 +1,4 @@
-"""Questions on the screen. None takes the focus: the prompt offers each key to the open one first."""
+"""The dialogs that ask the user a question. None takes the focus: the prompt offers each key to the open one first."""
 
 import math
 import time
@@ -22,7 +22,7 @@ class Dialog(Canvas):
         self.typed = ""
 
     def press(self, key: events.Key, *, drafting: bool) -> bool:
-        """Say whether the key was used. `drafting` means that there is text in the prompt."""
+        """Handle a key, and say whether it was used. `drafting` means that there is text in the prompt."""
         raise NotImplementedError
 
     def paste(self, text: str) -> bool:
@@ -42,9 +42,10 @@ class Dialog(Canvas):
 
 
 class CardDialog(Dialog):
-    """It takes an answer only once it has been on screen, and the keyboard has rested, for a moment.
+    """Asks for an approval, in such a way that a key meant for the prompt cannot answer by accident.
 
-    Enter sends a message that is being written, and never approves then.
+    Keys count only from `armed_at`, when the card has been visible and the keyboard idle for a moment. While there is
+    text in the prompt, Enter sends that text and never approves.
     """
 
     PAUSE, PAUSE_WHILE_DRAFTING = 0.35, 1.5
@@ -169,7 +170,7 @@ class MenuDialog(Dialog):
         ]
 
     def _filter(self) -> None:
-        """A name that is typed in full comes first."""
+        """Keep the rows that contain every typed word. A row whose name was typed in full comes first."""
         rows, typed = self.menu.rows, self.typed.lower()
         found = (
             index for index, parts in enumerate(rows) if all(word in " ".join(parts).lower() for word in typed.split())

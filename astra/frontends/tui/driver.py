@@ -1,4 +1,4 @@
-"""Textual's terminal driver, made to outlive the terminal."""
+"""A terminal driver for Textual that keeps working after the terminal's window is closed."""
 
 import io
 from contextlib import suppress
@@ -15,8 +15,7 @@ class _ErrorIgnoringFile(io.FileIO):
 
 
 class Driver(LinuxDriver):
-    """When the window is closed, a failed write would end Textual's writer, and the app would wait for it for ever
-    instead of saving the session."""
+    """Ignores failed writes, which would end Textual's writer thread and hang the app before it saves the session."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -1,4 +1,4 @@
-"""The adapter: events become blocks, and a few words on what is going on."""
+"""Turns the chat's events into the transcript's blocks and the activity line's text."""
 
 import time
 
@@ -25,7 +25,7 @@ class Feed:
         """The timeline of the latest task."""
         self.activity = ""
         self.began: float | None = None
-        """When the work that is going on began."""
+        """When the current request began, or None while the chat is idle."""
         self._step = 0
         self._reply: ReplyBlock | None = None
         self._action: ActionBlock | None = None
@@ -54,7 +54,7 @@ class Feed:
                 self._add(DiffBlock(files))
 
     def finish(self) -> None:
-        """The work is over, whatever it was in the middle of."""
+        """Mark the request as ended, and close any reply or action that it left unfinished."""
         self.activity, self.began, self._task_has_ended = "", None, True
         self._end_reply(None)
         if self._action and self._action.returncode is None:
@@ -102,6 +102,7 @@ class Feed:
                 action.invalidate()
 
     def _end_reply(self, text: str | None) -> None:
+        """Stop streaming the current reply. Its text is replaced with `text`, unless that is None."""
         if reply := self._reply:
             reply.text, reply.streaming, self._reply = reply.text if text is None else text, False, None
             reply.invalidate()

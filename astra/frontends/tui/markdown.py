@@ -1,4 +1,4 @@
-"""A reply as Markdown. Links, images and HTML stay as they were written, so nothing is hidden and nothing opens."""
+"""Draws a reply as Markdown. Links, images and HTML are shown as written, so nothing is hidden or clickable."""
 
 import re
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ class _Markdown(Markdown):
 
 
 def markdown(text: str, width: int, *, streaming: bool = False) -> list[Strip]:
-    """With a margin of two, and part by part, so that a growing reply has only its last paragraph drawn again."""
+    """Draw indented Markdown. Each paragraph is cached, so a streaming reply has only its last one drawn again."""
     lines: list[Strip] = []
     for part in _parts(text, streaming):
         lines += [BLANK, *_draw(part, width)] if lines else _draw(part, width)
@@ -42,6 +42,7 @@ def markdown(text: str, width: int, *, streaming: bool = False) -> list[Strip]:
 
 
 def _parts(text: str, streaming: bool) -> Iterator[str]:
+    """Split the text at blank lines outside code blocks. A code block that is still streaming keeps only its end."""
     part: list[str] = []
     fence, opened_at = "", 0
     for line in text.replace("\r\n", "\n").split("\n"):
@@ -69,6 +70,6 @@ def _draw(part: str, width: int) -> list[Strip]:
 
 @cache
 def _parser() -> MarkdownIt:
-    """An entity could spell a control character."""
+    """Return a parser with no links, images or HTML. Entities are off too, since one can spell a control character."""
     parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
     return parser.disable(["link", "image", "autolink", "reference", "entity"])

@@ -1,4 +1,4 @@
-"""From text to lines of the screen. Colours are the terminal's own sixteen, so they suit any theme that it has."""
+"""Turns text into screen lines. It uses only the terminal's sixteen colours, so it suits any terminal theme."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -18,7 +18,7 @@ _MAX_HIGHLIGHTED = 3000
 _LANGUAGES = (
     "bash sh shell c cpp css diff go html java javascript js json php py python ruby rust sql toml ts typescript yaml"
 )
-"""The model names the language, and some of the rarer lexers can be made to hang."""
+"""Only these are highlighted, because the model names the language and some rarer lexers can be made to hang."""
 _EDIT_MARKERS = {"<<<<<<< SEARCH": "red", "=======": "green", ">>>>>>> REPLACE": ""}
 _MARKDOWN = {
     **dict.fromkeys(["code", "list"], "cyan"),
@@ -29,7 +29,7 @@ _MARKDOWN = {
 
 
 def plain(text: str, style: str = "") -> Text:
-    """The way in for untrusted text: it is never markup, and controls nothing."""
+    """Make untrusted text safe to draw: it is not read as markup, and its control characters are escaped."""
     return Text(visible(text), style)
 
 
@@ -38,19 +38,19 @@ def one_line(text: str, style: str = "") -> Text:
 
 
 def code(source: str, language: str) -> Text:
-    """Highlighted, unless it is so long that this would hold up the keyboard."""
+    """Highlight source code, unless it is so long that this would hold up the keyboard."""
     from rich.syntax import Syntax
 
     text = plain(source)
     if len(source) <= _MAX_HIGHLIGHTED and language in _LANGUAGES.split():
         coloured = Syntax("", language, theme="ansi_light").highlight(text.plain)
-        if coloured.plain.rstrip("\n") == text.plain.rstrip("\n"):  # A lexer only colours. It must not edit.
+        if coloured.plain.rstrip("\n") == text.plain.rstrip("\n"):  # Ignore a lexer that has altered the text.
             text.copy_styles(coloured[: len(text)])
     return text
 
 
 def command(source: str) -> Text:
-    """A whole action. An edit is coloured like the diff that it will make."""
+    """Highlight a shell command. An astra-edit command is coloured like the diff that it will make."""
     if not source.startswith("astra-edit "):
         return code(source, "bash")
     text, style = Text(), ""
@@ -71,7 +71,7 @@ def paint(content: RenderableType, width: int, first: Text | str = "", rest: Tex
 
 
 def row(left: Text | str, width: int, right: Text | str = "") -> Strip:
-    """Exactly one line. If there is too little room, the left part gives way."""
+    """Draw one line with a left and a right part. If they do not both fit, the left one is cut short."""
     left, right = Text.assemble(left), Text.assemble(right)
     room = width - (right.cell_len + 2 if right else 0)
     left.truncate(max(room, 1), overflow="ellipsis", pad=bool(right))
@@ -79,13 +79,13 @@ def row(left: Text | str, width: int, right: Text | str = "") -> Strip:
 
 
 def keys(*pairs: tuple[str, str], enabled: bool = True) -> Text:
-    """Keys and what they do."""
+    """Format hints from pairs of a key and its effect."""
     hints = (Text.assemble((key, "bold cyan" if enabled else "dim"), (f" {effect}", "dim")) for key, effect in pairs)
     return Text("  ").join(hints)
 
 
 def choices(rows: Sequence[tuple[str, str]], chosen: int, width: int, height: int) -> Iterator[Strip]:
-    """The part of a list that is around the chosen row."""
+    """Draw up to `height` rows of a list, scrolled so that the chosen row is in view."""
     first = max(0, min(chosen - height // 2, len(rows) - height))
     room = min(width // 2, max((len(name) for name, _ in rows), default=0))
     for index, (name, remark) in enumerate(rows[first : first + height], first):

@@ -1,4 +1,4 @@
-"""Completion: commands after `/`, and the workspace's files after `@`."""
+"""The prompt's completion list: commands after `/`, and the workspace's files after `@`."""
 
 import re
 from collections.abc import Sequence
@@ -17,9 +17,9 @@ class Palette(Canvas):
     def __init__(self) -> None:
         super().__init__()
         self.files: Sequence[tuple[str, str]] = ()
-        """Each path in lower case, and as it is. Short ones come first."""
+        """Pairs of a lower-cased path, for matching, and the real path. Short paths come first."""
         self.word = ""
-        """What a completion replaces."""
+        """The word before the cursor, which a completion replaces."""
         self._rows: list[tuple[str, str]] = []
         self._selected = 0
 
@@ -43,7 +43,7 @@ class Palette(Canvas):
         self.redraw()
 
     def completion(self, *, skip_optional_argument: bool) -> tuple[str, bool]:
-        """The chosen text, and whether to send it at once. With `eager`, a command goes without what is optional."""
+        """Return the selected completion, and whether it is a complete command that can be sent at once."""
         name = self._rows[self._selected][0]
         if self.word.startswith("/") and (command := table.find(name)):
             needs_more = command.needs_argument if skip_optional_argument else command.takes_argument

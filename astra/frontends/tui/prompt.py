@@ -1,4 +1,4 @@
-"""Where the user types. It keeps the focus and sees every key in order, so none is lost or overtaken."""
+"""The input box. It always keeps the focus and passes keys on, so that none is lost or handled out of order."""
 
 import re
 from collections.abc import Callable
@@ -14,7 +14,7 @@ _NEW_LINE = ("ctrl+j", "shift+enter", "alt+enter")
 
 
 class Prompt(TextArea):
-    """`intercept` is offered each key and paste first, and says whether it used it."""
+    """The box that the user types in. `intercept` gets each key and paste first, and says whether it used it."""
 
     def __init__(
         self, palette: Palette, intercept: Callable[[events.Key | events.Paste], bool], send: Callable[[str], object]
@@ -22,7 +22,7 @@ class Prompt(TextArea):
         super().__init__(compact=True, highlight_cursor_line=False)
         self.cursor_blink = self.match_cursor_bracket = False
         self.sent_lines: list[str] = []
-        """What was sent before, oldest first."""
+        """The lines that were sent before, oldest first, for the Up and Down keys."""
         self._palette, self._intercept, self._send = palette, intercept, send
         self._pastes: dict[str, str] = {}
         self._history_depth, self._draft = 0, ""
@@ -88,7 +88,7 @@ class Prompt(TextArea):
         return True
 
     def _use_history(self, key: str) -> bool:
-        """Up on the first row and Down on the last go through what was sent."""
+        """Step through the sent lines on Up in the first row or Down in the last, and say whether the key was used."""
         cursor = self.cursor_location
         is_up = (
             key == "up" and self.navigator.is_first_wrapped_line(cursor) and self._history_depth < len(self.sent_lines)

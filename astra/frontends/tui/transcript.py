@@ -13,7 +13,7 @@ from astra.frontends.tui.blocks import Block
 from astra.frontends.tui.paint import BLANK, fit_to_widget
 
 Position = tuple[int, int]
-"""A block's position, and a line of it."""
+"""The index of a block, and the index of a line within it."""
 
 
 class Transcript(Widget):
@@ -23,7 +23,7 @@ class Transcript(Widget):
         self.in_view: list[Strip] = []
         self._blocks = blocks
         self._top: tuple[Block, int] | None = None
-        """Where the user has scrolled to. With None, the end stays in view."""
+        """The block and line that the user has scrolled to. With None, the view follows the end."""
 
     @property
     def follows_end(self) -> bool:
@@ -78,6 +78,7 @@ class Transcript(Widget):
         self.scroll_lines(3)
 
     def _first_position(self) -> Position:
+        """Return the position of the top line in view."""
         if self._top and self._top[0] in self._blocks:
             index = self._blocks.index(self._top[0])
             return index, min(self._top[1], len(self._lines(index)))

@@ -1,1 +1,1 @@
-"""The slash commands. `table` lists them, and each other file has one group's work."""
+"""The slash commands. `table` lists them all, and each other module implements one group."""

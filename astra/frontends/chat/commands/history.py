@@ -1,4 +1,4 @@
-"""Going back, going aside, and looking inside."""
+"""/undo, /rewind, /fork and /shell."""
 
 from collections.abc import Callable
 from functools import partial
@@ -67,7 +67,9 @@ def shell(chat: ChatContext) -> None:
         try:
             run.begin_turn(chat.cancel)
             greeting = "This is the sandbox. `exit` takes you back to astra."
-            with run.workbench.terminal(chat.cancel) as attach:  # On this thread, no signal cuts the recording short.
+            # Only the shell itself runs on the main thread. Its changes are recorded here, where no signal can
+            # interrupt that.
+            with run.workbench.terminal(chat.cancel) as attach:
                 chat.emit(handover := TerminalHandover(greeting, attach))
                 try:
                     code = wait_for(handover.future, chat.cancel)
@@ -79,7 +81,7 @@ def shell(chat: ChatContext) -> None:
 
 
 def _preview(chat: ChatContext, plan: "Planner") -> "Operation":
-    """The sandbox and its jobs go on, as the user may yet decline."""
+    """Work out what an undo or a rewind would change. A running sandbox keeps its jobs, as the user may yet decline."""
     active = chat.active
     if (
         active.run
@@ -104,7 +106,7 @@ def _confirm(chat: ChatContext, operation: "Operation") -> bool:
 
 
 def _perform(chat: ChatContext, plan: "Planner", remark: str) -> Report:
-    """Background jobs end first, or they could write again what is taken back."""
+    """Do the undo or the rewind. The sandbox is stopped first, or a background job could write the changes again."""
     from astra.frontends.console.diff import plan_lines
 
     chat.emit(Notice("Stopping the sandbox", "progress"))

@@ -1,4 +1,4 @@
-"""The model, its key, Auto and Jev."""
+"""/models, /auto, /jev and /logout."""
 
 import os
 from dataclasses import asdict, replace
@@ -73,7 +73,11 @@ def logout(chat: ChatContext) -> None:
 
 
 def _endpoint_named(current: Endpoint, name: str) -> Endpoint:
-    """A gateway has models called `anthropic/…` too, so there a provider is meant only if it has a key."""
+    """Resolve the name that was given to /models.
+
+    A gateway can also have models called `anthropic/…`. While one is in use, such a prefix selects a provider only if
+    that provider is local or has a key.
+    """
     prefix, _, model = name.partition("/")
     provider = find_provider(prefix) if model else None
     if provider is current.provider:
@@ -89,7 +93,7 @@ def _pick_from_menu(chat: ChatContext) -> Endpoint | None:
 
     current, prices = chat.active.endpoint, read_prices()
     others = (found for found in accounts.in_use() if found.provider is not JEV and found.base_url != current.base_url)
-    # The gateway's variable may hold the key of the gateway in use, which no other must get.
+    # Other gateways get only their stored key. The one in the environment may belong to the gateway in use.
     unlocked = (replace(o, key=keys.load(o.base_url)) if o.gateway else accounts.with_key(o) for o in others)
     services = [found for found in (current, *unlocked) if not found.lacks_key]
     chat.emit(Notice("Listing the models", "progress"))

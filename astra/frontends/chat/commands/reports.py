@@ -1,4 +1,4 @@
-"""What has happened so far."""
+"""/status, /tokens, /changes and /trace."""
 
 from astra.agent.trace import traces
 from astra.base.text import counted, listed, size

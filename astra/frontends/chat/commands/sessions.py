@@ -1,4 +1,4 @@
-"""Moving between sessions, and shortening one's context."""
+"""/new, /resume, /history, /clear and /compact."""
 
 from dataclasses import replace
 from typing import Any
@@ -18,7 +18,7 @@ _MAX_LISTED = 20
 
 
 def new(chat: ChatContext) -> None:
-    """It has the command line's options, and the model that is in use."""
+    """Start a new session with the command line's options and the model that is now in use."""
     active = chat.active
     flags = {**chat.flags, "auto": active.settings.auto}
     active.open(flags, active.launch.workspace, None, lambda _: active.endpoint)
@@ -45,7 +45,7 @@ def switch_to(chat: ChatContext, name: str, flags: dict[str, Any] | None = None)
     current = chat.active.endpoint
 
     def choose(launch: Launch) -> Endpoint:
-        """The key in use may have been typed or given as a flag. It goes along, but only to its own address."""
+        """Keep the current key, which may be stored nowhere, if the other session uses the same address."""
         try:
             endpoint = launch.endpoint()
         except NoKeyError as error:
@@ -89,7 +89,7 @@ def compact(chat: ChatContext) -> None:
 
 
 def _sessions(chat: ChatContext) -> list[dict[str, Any]]:
-    """This workspace's first, and newest first."""
+    """List the sessions, with this workspace's ahead of the others and the newest first in each group."""
     rows = [row for row in overview() if row["title"]]
     return sorted(rows, key=lambda row: row["workspace"] != str(chat.active.launch.workspace))
 

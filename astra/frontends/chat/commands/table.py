@@ -1,4 +1,4 @@
-"""The one table of commands: the palette, /help and the REPL all read it."""
+"""The table of slash commands, which the palette, /help and the REPL all read."""
 
 import difflib
 from collections.abc import Callable
@@ -13,11 +13,11 @@ from astra.frontends.chat.events import Quit, Report
 @dataclass(frozen=True)
 class Command:
     usage: str
-    """Its name, then its argument if it takes one: in brackets if that may be left out."""
+    """The command's name, followed by its argument if it takes one. An optional argument is in brackets."""
     summary: str
     handler: Callable[..., None]
     at_once: bool = False
-    """It does not wait for the task that is running, and so must be quick and ask nothing."""
+    """Whether the command runs without waiting for the current task. If so, it must be quick and ask nothing."""
 
     @property
     def name(self) -> str:
@@ -76,7 +76,7 @@ def find(line: str) -> Command | None:
 
 
 def matching(typed: str) -> list[Command]:
-    """For completion: those that start with it, then those that hold it."""
+    """Return the commands that start with the typed text, followed by those that only contain it."""
     found = [command for command in COMMANDS if typed[1:].lower() in command.name]
     return sorted(found, key=lambda command: not command.name.startswith(typed.lower()))
 

@@ -1,4 +1,4 @@
-"""Planning, checking, and what needs no asking."""
+"""/plan, /build, /verify, /yolo and /allow."""
 
 from functools import partial
 from typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def plan(chat: ChatContext) -> None:
     chat.active.change(plan=not chat.active.settings.plan)
-    if run := chat.active.run:  # This decides whether what background jobs write from now on is kept.
+    if run := chat.active.run:  # The mode decides whether to keep what background jobs write from now on.
         run.workbench.begin_turn(run.settings)
     on = "Plan mode is on: no file is changed, and each request ends in a plan."
     chat.emit(Notice(on if chat.active.settings.plan else "Plan mode is off."))
@@ -55,7 +55,10 @@ def verify(chat: ChatContext, command: str = "") -> None:
 
 
 def _run_check(chat: ChatContext, task: "Task", check: "Check") -> bool | None:
-    """None if it was declined. The model hears the result with the next request."""
+    """Say whether the check passed, or return None if it was declined.
+
+    The model gets the result with the next request.
+    """
     if (
         result := task.show_check(check, chat.cancel, partial(task.execute, check.command, chat.cancel, author="tool"))
     ) is None:
