@@ -1,1 +1,1 @@
-"""Talking to models: where they are, their keys, their wire formats and what they cost."""
+"""Calls language models, and knows their addresses, keys, wire formats and prices."""

@@ -1,1 +1,1 @@
-"""Writing a session out as a bundle or as a page."""
+"""Writes a session out as a bundle or as an HTML page."""

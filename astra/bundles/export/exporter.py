@@ -1,4 +1,4 @@
-"""Writing a session out for someone else: as a bundle that they can replay, or as a page that they can read."""
+"""Exports a session for someone else, as a bundle that they can replay or as a page that they can read."""
 
 import os
 import tempfile
@@ -101,8 +101,8 @@ class Export:
                 raise StorageError(f"Cannot write in {home.folder}: {error.strerror}. Free some space.") from error
             spool.seek(0)
             output.write(iter(partial(spool.read, 1 << 20), b""))
-            for secret, name in self._files.holding_secrets.items():
-                self._emit(Notice(f"{secret} is left out, as it holds the value of {name}.", "warning"))
+            for file, name in self._files.holding_secrets.items():
+                self._emit(Notice(f"{file} is left out, as it holds the value of {name}.", "warning"))
             return BundleSummary(
                 spool.tell(),
                 sum(bool(s.action) for s in manifest.steps),

@@ -44,7 +44,7 @@ class ShareableFiles:
         rules = ignore_rules.rules_of(self._store, self.start.items(), excludes)
         self.repositories = list(self._capture_all(rules))
         self._tracked = {path for captured in self.repositories for path in captured.tracked}
-        # As git sees it, no rule covers a tracked file, or a folder that holds one.
+        # As git sees it, no ignore rule covers a tracked file, or a folder that holds one.
         folders = {path.rpartition("/")[0] for path in self._tracked}
         kept = self._tracked.union(*map(parents_and_self, folders))
         others = ((path, entry) for path, entry in (*self.start.items(), *edits, *made) if path not in kept)

@@ -137,7 +137,7 @@ def _member(name: str, size: int, pieces: Iterable[bytes]) -> Iterator[bytes]:
     for piece in pieces:
         size -= len(piece)
         yield piece
-    if size:  # The engine would take the next member's data for a header.
+    if size:  # With a wrong size, the engine would read another member's data as a header.
         raise BadBundleError("a layer of its image is not as long as it says")
     if padding := -header.size % tarfile.BLOCKSIZE:  # An empty piece would end the upload.
         yield bytes(padding)

@@ -1,1 +1,1 @@
-"""Running the steps of a bundle again, and reporting what came out differently."""
+"""Runs the steps of a bundle again, and reports what came out differently."""

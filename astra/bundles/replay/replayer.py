@@ -1,4 +1,4 @@
-"""Running a bundle again, on a private copy and in a session of its own."""
+"""Runs a bundle again, on a private copy of its files and in a session of its own."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing

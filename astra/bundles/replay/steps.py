@@ -1,4 +1,4 @@
-"""Running a bundle's steps in a sandbox that is ready for them."""
+"""Runs a bundle's steps in a sandbox that has already started."""
 
 import shlex
 import time
@@ -123,7 +123,7 @@ class StepRunner:
             for path, entry in changed.items()
             if not selection.is_private(path) and unseen.isdisjoint(parents_and_self(path))
         }
-        # Ignored files were left out of the bundle, so a build may well make some that it did not have to make then.
+        # Ignored files were left out of the bundle, so a build may now make some that already existed in the recording.
         for path in self._files.ignored([path for path in shown if path not in step.files]):
             del shown[path]
         return self._comparison.files(step.files, self._timeline.trees, shown)

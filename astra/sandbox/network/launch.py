@@ -76,7 +76,7 @@ def _start_sidecar(sandbox: Container, details: dict[str, Any], image: str, clea
     labels = {name: value for name, value in details["Config"]["Labels"].items() if name.startswith("astra.")}
     config = {
         "Image": image,
-        # Like the sandbox, it only waits for our connection to close.
+        # Like the sandbox, the sidecar exits when astra's connection to its standard input closes.
         **{name: details["Config"][name] for name in ("Entrypoint", "OpenStdin", "StdinOnce", "User", "Healthcheck")},
         "Labels": labels | {"astra.role": "relay"},
         "HostConfig": {

@@ -18,7 +18,7 @@ _NUMBER = r"[0-9]+|0x[0-9a-f]*"
 _UNICAST = IPv6Network("2000::/3")
 _NAT64 = IPv6Network("64:ff9b::/96")
 _NOT_PUBLIC = (
-    # Python's own table has differed on these from one patch release to the next.
+    # Python's `is_global` has differed on these ranges from one patch release to the next.
     IPv4Network("192.0.0.0/24"),
     IPv6Network("2001::/23"),
     IPv6Network("3fff::/20"),

@@ -59,7 +59,7 @@ class RelayClient:
     def __init__(self, connection: socket.socket) -> None:
         connection.setblocking(False)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        # Only a probe tells a client that has exited from one that has half-closed and still waits.
+        # Only a keep-alive probe tells a client that has exited from one that has half-closed and still waits.
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 30)
         self.socket = connection
