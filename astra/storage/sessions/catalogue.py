@@ -9,7 +9,7 @@ from pathlib import Path
 
 from astra.base.files import locked
 from astra.errors import UsageError
-from astra.storage.sessions.database import Database
+from astra.storage.sessions.database import SessionDatabase
 
 _USABLE_ID = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 """An id becomes part of the names of containers, images and branches."""
@@ -22,7 +22,7 @@ class InUseError(UsageError):
 class Catalogue:
     def __init__(self, home: Path) -> None:
         self.home = home
-        self.database = Database(home / "sessions.db")
+        self.database = SessionDatabase(home)
 
     @cached_property
     def id(self) -> str:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, field_serializer
 
 from astra.info import Info
 from astra.messages import Message, Record
-from astra.storage.sessions.database import Database
+from astra.storage.sessions.database import SessionDatabase
 from astra.storage.sessions.state import SessionState
 
 
@@ -41,7 +41,7 @@ def to_json(record: BaseModel) -> str:
 class Session:
     """Each kind of entry has one writer at a time. Any thread may `save`."""
 
-    def __init__(self, database: Database, header: Header) -> None:
+    def __init__(self, database: SessionDatabase, header: Header) -> None:
         self.header = header
         self.redact: Callable[[str], str] = str
         self.counts_as_use = True

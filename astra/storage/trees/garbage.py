@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from astra.cancel import Cancel
 from astra.storage.trees import objects
-from astra.storage.trees.database import Database
+from astra.storage.trees.database import TreeDatabase
 from astra.storage.trees.store import Store
 
 _LOOK_UP = "SELECT kind, length(data), CASE WHEN kind != ? THEN data END FROM objects WHERE id = ?"
@@ -29,7 +29,7 @@ def collect(store: Store, cancel: Cancel | None = None) -> int:
         return _shrink(database, cancel)
 
 
-def _mark(database: Database, live: set[bytes], usage: Counter[str], cancel: Cancel) -> None:
+def _mark(database: TreeDatabase, live: set[bytes], usage: Counter[str], cancel: Cancel) -> None:
     for owner, root in database.rows("SELECT owner, id FROM pins ORDER BY rowid"):
         waiting = [root]
         while waiting:
@@ -46,7 +46,7 @@ def _mark(database: Database, live: set[bytes], usage: Counter[str], cancel: Can
 
 
 @contextmanager
-def _without_writers(database: Database, cancel: Cancel) -> Iterator[None]:
+def _without_writers(database: TreeDatabase, cancel: Cancel) -> Iterator[None]:
     """The gate keeps new writers out while the others finish. It reopens often, lest one slow writer stall all."""
     while True:
         with database.lock("gate", fcntl.LOCK_EX):
@@ -60,7 +60,7 @@ def _without_writers(database: Database, cancel: Cancel) -> Iterator[None]:
         cancel.sleep(_GATE_SECONDS)
 
 
-def _sweep(database: Database, live: set[bytes], usage: Counter[str]) -> None:
+def _sweep(database: TreeDatabase, live: set[bytes], usage: Counter[str]) -> None:
     with database.transaction() as connection:
         dead = [(row,) for row, id in connection.execute("SELECT rowid, id FROM objects") if id not in live]
         connection.executemany("DELETE FROM objects WHERE rowid = ?", sorted(dead))
@@ -72,7 +72,7 @@ def _sweep(database: Database, live: set[bytes], usage: Counter[str]) -> None:
         connection.executemany("INSERT INTO usage VALUES (?, ?)", [(owner, usage[owner]) for (owner,) in owners])
 
 
-def _shrink(database: Database, cancel: Cancel) -> int:
+def _shrink(database: TreeDatabase, cancel: Cancel) -> int:
     """A few megabytes at a time, so that it needs little room on a full disk and writers get their turn."""
     [(pages,)], [(page_size,)] = database.rows("PRAGMA freelist_count"), database.rows("PRAGMA page_size")
     for _ in range(0, pages, 1024):

@@ -15,7 +15,7 @@ from typing import Self
 
 from astra.errors import StorageError
 from astra.storage.trees import objects
-from astra.storage.trees.database import Database
+from astra.storage.trees.database import TreeDatabase
 from astra.storage.trees.objects import Entry
 from astra.storage.trees.streams import Source, as_file
 
@@ -28,7 +28,7 @@ class Store:
     """Threads may share one, and processes may share its folder. Whatever makes a tree or stream also pins it."""
 
     def __init__(self, folder: Path) -> None:
-        self.database = Database(folder)
+        self.database = TreeDatabase(folder)
         self._held = {objects.EMPTY: (objects.ENTRIES, b""), objects.EMPTY_FILE.id: (objects.BYTES, b"")}
         self._recent_entries = lru_cache(maxsize=256)(self._load_entries)
 
@@ -156,7 +156,7 @@ class Store:
 class WriteBatch:
     """Writes gathered into short transactions, so that other processes get their turn."""
 
-    def __init__(self, database: Database, owner: str) -> None:
+    def __init__(self, database: TreeDatabase, owner: str) -> None:
         self._database = database
         self._owner = owner
         self._objects: list[tuple[bytes, bytes, bytes]] = []

@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from hypothesis import strategies as st
 
-from astra.storage.sessions.database import Database
+from astra.storage.sessions.database import SessionDatabase
 from astra.storage.trees import live
 
 _CHANGING = ("rename", "replace", "link", "unlink", "mkdir", "rmdir", "symlink", "write", "fchmod", "utime")
@@ -81,7 +81,7 @@ def exposed_to(hazard, save):
     """After a kill every further call fails too, so that no handler can clean up. `save` takes a folder and a name."""
     fuse = _Fuse(hazard, save)
     with ExitStack() as stack, patch.object(fcntl, "flock", wraps=fcntl.flock) as flock:
-        for owner, name in (*((os, name) for name in _CHANGING), (live, "exchange"), (Database, "transaction")):
+        for owner, name in (*((os, name) for name in _CHANGING), (live, "exchange"), (SessionDatabase, "transaction")):
             stack.enter_context(patch.object(owner, name, fuse.guard(name, getattr(owner, name))))
         try:
             yield fuse.paused
