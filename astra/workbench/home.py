@@ -94,8 +94,7 @@ class Home:
         """For reading a session's checkpoints, even while it runs. It does not count as a use of the session."""
         session_id = self.sessions.resolve(name)
         with suppress(InUseError), self.sessions.claim(session_id):
-            session = self.sessions.load(session_id)
-            session.counts_as_use = False
+            session = self.sessions.load(session_id, counts_as_use=False)
             return self.settled(session, emit)
         return Timeline(self.sessions.load(session_id), self.trees)
 

@@ -139,8 +139,7 @@ def _thin_out(home: Home, newest_first: list[Header], days: float) -> None:
         is_spare = total > KEEP_BYTES and header is not newest_first[0]
         if (is_old or is_spare) and header.id in usage and header.state.thinned_until != header.info.n_steps:
             with suppress(AstraError), home.sessions.claim(header.id):
-                session = home.sessions.load(header.id)
-                session.counts_as_use = False
+                session = home.sessions.load(header.id, counts_as_use=False)
                 timeline = home.settled(session, discard)
                 # Without its workspace it stays unsettled, and thinning would drop the trees that settling needs.
                 if timeline.has_sides and not session.entries(JOURNAL):

@@ -17,13 +17,25 @@ CREATE TABLE entries (
     PRIMARY KEY (session, kind, position)
 );
 """
+# Version 0.1 could skip a position. The rows that move are made negative first, so that no two ever share a key.
+_CLOSE_GAPS = """
+CREATE TEMP TABLE moves (entry INTEGER PRIMARY KEY, target INTEGER NOT NULL);
+INSERT INTO moves SELECT entry, target FROM (
+    SELECT rowid AS entry, position, row_number() OVER (PARTITION BY session, kind ORDER BY position) - 1 AS target
+    FROM entries
+) WHERE position != target;
+UPDATE entries SET position = -1 - position WHERE rowid IN (SELECT entry FROM moves);
+UPDATE entries SET position = (SELECT target FROM moves WHERE entry = entries.rowid)
+WHERE rowid IN (SELECT entry FROM moves);
+DROP TABLE moves;
+"""
 
 
 class SessionDatabase(Database):
     BUSY_SECONDS = 30
     CONNECTION_PRAGMAS = "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL"
     FILE_PRAGMAS = "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL"
-    MIGRATIONS = (_CREATE_TABLES,)
+    MIGRATIONS = (_CREATE_TABLES, _CLOSE_GAPS)
 
     def __init__(self, home: Path) -> None:
         super().__init__(home / "sessions.db", opening_lock=home / "locks/schema")

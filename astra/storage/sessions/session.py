@@ -15,6 +15,12 @@ from astra.messages import Message, Record
 from astra.storage.sessions.database import SessionDatabase
 from astra.storage.sessions.state import SessionState
 
+# An entry takes the position after the last, so the positions of one kind always count up from 0 without a gap.
+_APPEND = """
+INSERT INTO entries SELECT :session, :kind, coalesce(max(position) + 1, 0), :body
+FROM entries WHERE session = :session AND kind = :kind
+"""
+
 
 class Header(Record):
     """All but a session's entries. A file from the Node.js astra has no workspace and no options."""
@@ -41,11 +47,11 @@ def to_json(record: BaseModel) -> str:
 class Session:
     """Each kind of entry has one writer at a time. Any thread may `save`."""
 
-    def __init__(self, database: SessionDatabase, header: Header) -> None:
+    def __init__(self, database: SessionDatabase, header: Header, *, counts_as_use: bool = True) -> None:
+        """Unless `counts_as_use` is false, each write makes this the most recently used session."""
         self.header = header
         self.redact: Callable[[str], str] = str
-        self.counts_as_use = True
-        """Whether a write makes this the newest session."""
+        self._counts_as_use = counts_as_use
         self._database = database
         self.messages = [Message.model_validate(entry) for entry in self.entries("message")]
 
@@ -99,24 +105,18 @@ class Session:
         return [json.loads(body) for (body,) in self._database.rows(query, self.id, kind)]
 
     def write(self, kind: str, keep: int, *records: BaseModel) -> None:
-        """Keep that many entries of one kind, and put `records` after them. Stored positions may have gaps."""
-        bodies = [to_json(record) for record in records]
+        """Keep the first `keep` entries of one kind, and replace the rest with `records`."""
+        rows = [{"session": self.id, "kind": kind, "body": to_json(record)} for record in records]
         with self._database.transaction() as connection:
             self._save_header(connection)
-            (start,) = connection.execute(
-                "SELECT coalesce(max(position) + 1, 0) FROM "
-                "(SELECT position FROM entries WHERE session = ? AND kind = ? ORDER BY position LIMIT ?)",
-                (self.id, kind, keep),
-            ).fetchone()
             connection.execute(
-                "DELETE FROM entries WHERE session = ? AND kind = ? AND position >= ?", (self.id, kind, start)
+                "DELETE FROM entries WHERE session = ? AND kind = ? AND position >= ?", (self.id, kind, keep)
             )
-            rows = [(self.id, kind, at, body) for at, body in enumerate(bodies, start)]
-            connection.executemany("INSERT INTO entries VALUES (?, ?, ?, ?)", rows)
+            connection.executemany(_APPEND, rows)
 
     def _save_header(self, connection: sqlite3.Connection) -> None:
         connection.execute(
             "INSERT INTO sessions VALUES (?, ?, ?) "
             "ON CONFLICT (id) DO UPDATE SET updated = max(updated, excluded.updated), header = excluded.header",
-            (self.id, time.time() if self.counts_as_use else 0, to_json(self.header)),
+            (self.id, time.time() if self._counts_as_use else 0, to_json(self.header)),
         )

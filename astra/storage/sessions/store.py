@@ -32,14 +32,13 @@ class SessionStore(Catalogue):
                 with suppress(UsageError):  # Opening it says what is wrong with it.
                     yield trajectory.read(self.file(identity))[0]
 
-    def load(self, name: str) -> Session:
+    def load(self, name: str, *, counts_as_use: bool = True) -> Session:
+        """Open a session by any name that `resolve` takes. One that exists only as an `astra-1` file is imported."""
         identity = self.resolve(name)
-        if stored := self.header(identity):
-            return Session(self.database, stored)
-        header, messages = trajectory.read(self.file(identity))
-        session = Session(self.database, header)
-        session.append(*messages)
-        return session
+        if not (header := self.header(identity)):
+            header, messages = trajectory.read(self.file(identity))
+            Session(self.database, header).append(*messages)
+        return Session(self.database, header, counts_as_use=counts_as_use)
 
     def write_file(self, session: Session) -> None:
         write_atomically(self.file(session.id), trajectory.dump(session))
