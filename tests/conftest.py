@@ -8,6 +8,7 @@ from astra.sandbox.engine import images
 from astra.sandbox.engine.client import Engine
 from tests import images as test_images
 from tests.driver import Astra, clean_up
+from tests.fake_container import fake_containers, fake_workbench, folder  # noqa: F401
 
 os.environ.setdefault("TESTCONTAINERS_RYUK_DISABLED", "true")  # Its helper is an image that may be out of reach.
 
@@ -21,10 +22,10 @@ def home(tmp_path_factory, monkeypatch):
     for name in os.environ:
         if name.startswith("ASTRA_") or name.endswith(("_API_KEY", "_BASE_URL")):
             monkeypatch.delenv(name)
-    folder = tmp_path_factory.mktemp("home")
-    monkeypatch.setenv("ASTRA_HOME", str(folder))
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("ASTRA_HOME", str(home))
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
-    return folder
+    return home
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from astra.base.callbacks import discard
 from astra.base.mounts import WORKSPACE
 from astra.cancel import Cancel
 from astra.sandbox.mounts import Mount
@@ -18,13 +19,13 @@ STRANGER = 54321 if os.getuid() == 0 else os.getuid()
 
 
 @dataclass
-class PlainView:
-    root: Path
+class MountOneFolder:
+    workspace_folder: Path
 
-    def mounts(self):
-        return [Mount(WORKSPACE, self.root)]
+    def before_start(self, cancel, *, is_restart):
+        return [Mount(WORKSPACE, self.workspace_folder)]
 
-    def furnish(self):
+    def after_start(self, cancel):
         pass
 
 
@@ -36,15 +37,16 @@ class Box:
         self.engine, self.spec = engine, Spec(SessionIdentity(folder, "test", secrets.token_hex(4)), image, **spec)
 
     def start(self):
-        self.sandbox = Sandbox(self.engine, self.spec, PlainView(self.workspace), self.notices.append)
-        self.sandbox.start()
+        self.sandbox = Sandbox(self.engine, self.spec, MountOneFolder(self.workspace), self.notices.append)
+        self.sandbox.start(Cancel())
 
     def cycle(self):
         self.sandbox.stop()
         self.start()
 
-    def __call__(self, script, timeout=60):
-        return self.sandbox.run(script, timeout, Cancel())
+    def __call__(self, script, timeout=60, cancel=None, show=discard):
+        restart_note = self.sandbox.revive()
+        return self.sandbox.execute(script, timeout, cancel or Cancel(), show, max_output=0).noting(restart_note)
 
 
 @contextmanager

@@ -52,6 +52,8 @@ class Task:
     whole_check: bool = False
     """Run the whole check at once, without first trying the tests that are nearest to the changes."""
     _repairs: int = 0
+    _approved: str | None = None
+    """The command that the user has just let through. It may install packages whatever the settings say."""
     _verifier: Verifier = field(init=False)
 
     def __post_init__(self) -> None:
@@ -71,11 +73,14 @@ class Task:
         return self.user is not None and not self._settings.plan
 
     def objection(self, command: str, cancel: Cancel) -> str | None:
-        return self.user.objection(command, self, cancel) if self.user else None
+        reason = self.user.objection(command, self, cancel) if self.user else None
+        self._approved = command if self.user and reason is None else None
+        return reason
 
     def execute(self, command: str, cancel: Cancel, show: Show, author: Author = "agent") -> Result:
         limits = [self._settings.timeout, *([self._settings.long_timeout] if is_check(command, self.checks) else [])]
-        return self.workbench.execute(command, max(limits) if all(limits) else None, cancel, show, author=author)
+        timeout, may_install = max(limits) if all(limits) else None, True if command == self._approved else None
+        return self.workbench.execute(command, timeout, cancel, show, author=author, may_install=may_install)
 
     def guidance(self, command: str) -> str:
         return "\n\n".join(

@@ -29,10 +29,13 @@ class ManualSession:
         self.session, self.workbench = launch.session, workbench
         self._launch, self._cancel = launch, cancel
 
-    def run(self, command: str, timeout: float | None = None, *, shown: int = 0) -> Result:
+    def run(
+        self, command: str, timeout: float | None = None, *, shown: int = 0, may_install: bool | None = None
+    ) -> Result:
         """Run a shell script in /workspace. `timeout` defaults to the setting, and 0 lifts it.
 
         `shown` is how many characters of output are emitted, if that is to be more than the session keeps.
+        `may_install` overrides the settings on whether this command may install system packages.
         """
         session, emit = self.session, self._launch.emit
         self._cancel.check()
@@ -40,7 +43,7 @@ class ManualSession:
         session.append(transcript.from_command(command))
         emit(StepStarted(session.info.n_steps))
         limit = (self._launch.settings.timeout if timeout is None else timeout) or None
-        run = partial(self.workbench.execute, command, limit, self._cancel, max_output=shown)
+        run = partial(self.workbench.execute, command, limit, self._cancel, max_output=shown, may_install=may_install)
         result = run_with_events(ActionStarted(command), run, emit)
         self.workbench.take_news()  # There is no model to tell, and the caller has had the notices.
         self.workbench.take_changed()

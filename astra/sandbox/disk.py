@@ -19,10 +19,10 @@ _SHARE_OF_FREE_SPACE = 0.3
 
 
 class DiskWatch:
-    """Measuring is slow and reading free space is not, so it measures only once enough space has gone somewhere.
+    """Calls `trip` when the sandbox has written more than `limit` bytes, as `measure` counts them.
 
-    `disks` are paths on the filesystems that the sandbox writes to. `blind` says that there are others, out of
-    this machine's sight, which only measuring now and then can cover.
+    Measuring is slow, so it is done only once enough free space has gone from `disks`, which are paths on the
+    filesystems that the sandbox writes to. A remote disk's free space cannot be read, so that is measured at intervals.
     """
 
     def __init__(
@@ -32,7 +32,7 @@ class DiskWatch:
         measure: Callable[[], int | None],
         trip: Callable[[], object],
         *,
-        blind: bool,
+        has_remote_disk: bool,
     ) -> None:
         self._disks = list({os.stat(path).st_dev: path for path in disks}.values())
         self._free = self._read_free()
@@ -40,7 +40,7 @@ class DiskWatch:
         self.trips = 0
         self._measure = measure
         self._trip = trip
-        self._blind = blind
+        self._has_remote_disk = has_remote_disk
         self._closed = threading.Event()
         self._scope = Scope(on_failure=lambda _: trip())  # A sandbox that nothing watches must not go on.
         self._watching = self._scope.start(self._watch)
@@ -63,7 +63,7 @@ class DiskWatch:
             with suppress(SandboxError, OSError):  # The container is restarting. The next tick tries again.
                 at_most += self._newly_taken()
                 began = time.monotonic()
-                if at_most <= ceiling and not (self._blind and began > next_look):
+                if at_most <= ceiling and not (self._has_remote_disk and began > next_look):
                     continue
                 at_most = self._measured(at_most)
                 next_look = began + max(2, 5 * (time.monotonic() - began))

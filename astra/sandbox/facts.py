@@ -10,7 +10,7 @@ from astra.sandbox.changes.layer import image_notes
 from astra.sandbox.spec import Spec
 
 if TYPE_CHECKING:
-    from astra.sandbox.engine.provision import Provision
+    from astra.sandbox.engine.provision import ProvisionedContainer
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,10 @@ class Facts:
     tools: list[str]
 
 
-class FactsNote:
+class FactsCache:
     """There is none for a container with a session's own files, which may hold programs that its image lacks."""
 
-    def __init__(self, spec: Spec, provision: "Provision", user: str) -> None:
+    def __init__(self, spec: Spec, provision: "ProvisionedContainer", user: str) -> None:
         is_pristine = not provision.reused and provision.image["Id"] == provision.base
         self._path = image_notes(spec.identity.home) / f"{provision.base}-{user}.json" if is_pristine else None
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from astra.cancel import Cancel
+
 
 @dataclass(frozen=True)
 class Mount:
@@ -15,14 +17,20 @@ class Mount:
     carried: Callable[[], Iterable[bytes]] | None = None
     """Makes a tar that is copied into a new volume at each start, for an engine that cannot see the host's files."""
 
-
-class View(Protocol):
     @property
-    def root(self) -> Path:
-        """The host folder that stands behind /workspace."""
+    def is_volume(self) -> bool:
+        return bool(self.carried or not self.source)
 
-    def mounts(self) -> list[Mount]:
-        """This is called before each start and restart, with nothing running."""
 
-    def furnish(self) -> None:
-        """This is called after each start and restart, before any action."""
+class StartHooks(Protocol):
+    """The work that the sandbox's creator has to do around each start. A sandbox may restart during any action."""
+
+    @property
+    def workspace_folder(self) -> Path:
+        """The host's folder with the files of /workspace. It is read only after `before_start`."""
+
+    def before_start(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
+        """Put the files that are to be mounted in place, and return the mounts. Nothing is running meanwhile."""
+
+    def after_start(self, cancel: Cancel) -> None:
+        """Make the container, which has just started, ready for its first action."""

@@ -13,6 +13,7 @@ from astra.sandbox.network.policy import parse_rule
 from astra.sandbox.spec import Resources, Spec
 from astra.settings import Settings
 from astra.storage.sessions.session import Session
+from astra.workbench.docker_container import DockerContainer
 from astra.workbench.history.timeline import Timeline
 from astra.workbench.home import Home
 from astra.workbench.parts import Parts
@@ -68,7 +69,7 @@ def assemble(context: RunContext, session: Session, settings: Settings, reposito
         context.redactor,
         tracked=workspace.is_checkpointed,
     )
-    return Workbench(Parts(home, engine, workspace, network, spec, settings, emit, context.confirm))
+    return Workbench(Parts(home, engine, workspace, network, spec, settings, emit, context.confirm), DockerContainer)
 
 
 def resources_of(settings: Settings) -> Resources:

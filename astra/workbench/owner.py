@@ -1,7 +1,6 @@
 """The one thread that touches a live session's container, workspace and checkpoints.
 
-    Stopped -> Starting -> Recording -> Idle -> Acting -> Recording
-    any -> Restarting -> Recording          any -> Closing -> Stopped
+    Stopped -> Starting -> Recording -> Idle -> Acting -> Recording          any -> Closing -> Stopped
 
 It answers an action first and records it afterwards. Since it takes requests in order, whoever asks next finds the
 last action recorded, and needs no lock.
@@ -10,8 +9,9 @@ last action recorded, and needs no lock.
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from enum import Enum, auto
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
@@ -25,7 +25,6 @@ T = TypeVar("T")
 
 _FOR_THE_MODEL_CALL = 0.008
 """Recording waits this long after an answer, or it would share the interpreter with the next model call."""
-_AFTER_A_FAILURE = 1.0
 
 _log = logging.getLogger(__name__)
 
@@ -37,7 +36,6 @@ class State(Enum):
     ACTING = auto()
     RECORDING = auto()
     """A checkpoint is due, or is being taken."""
-    RESTARTING = auto()
     CLOSING = auto()
 
 
@@ -55,8 +53,8 @@ class Duties(Protocol):
 
 
 class OwnerThread:
-    def __init__(self, duties: Duties, emit: Emit) -> None:
-        self._duties, self._emit = duties, emit
+    def __init__(self, duties: Duties, emit: Emit, retry_after: float = 1.0) -> None:
+        self._duties, self._emit, self._retry_after = duties, emit, retry_after
         self._requests: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self._warned = ""
         self._is_closed = False
@@ -118,7 +116,7 @@ class OwnerThread:
         except BaseException as error:  # If this thread ended, nothing could stop the container.
             _log.debug("Keeping the workspace in step failed.", exc_info=True)
             self._warn(error)
-        return _AFTER_A_FAILURE
+        return self._retry_after
 
     def _warn(self, error: BaseException) -> None:
         """A failure is reported once for as long as it lasts."""
@@ -130,3 +128,16 @@ class OwnerThread:
                 self._emit(Notice(f"The sandbox and your folder are not in step for now: {cause}", "warning"))
             except BaseException:
                 _log.debug("The report of that failure failed too.", exc_info=True)
+
+
+@contextmanager
+def either(first: Cancel, second: Cancel) -> Iterator[Cancel]:
+    """Give a `Cancel` that is requested as soon as one of these two is."""
+    combined = Cancel()
+
+    def pass_on() -> None:
+        if reason := first.reason or second.reason:
+            combined.request(reason)
+
+    with first.waking(pass_on), second.waking(pass_on):
+        yield combined

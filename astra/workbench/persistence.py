@@ -19,9 +19,9 @@ class Persistence:
         self._state = timeline.session.state.sandbox
         self._snapshots = Snapshots(sandbox.engine, sandbox.spec.identity)
         self._must_restore = False
-        self.recorder = DeltaRecorder(sandbox, timeline, in_step=self._state.container != "open")
+        self.recorder = DeltaRecorder(sandbox, timeline, is_complete=self._state.container != "open")
 
-    def prepare(self) -> str | None:
+    def before_start(self) -> str | None:
         """Before a start. Returns the image to start from, if the files have to be rebuilt on it."""
         left = self._state.container
         if left == "void":
@@ -34,7 +34,7 @@ class Persistence:
         needed = deltas.surviving(self._timeline.checkpoints)
         return needed[-1].base if needed and not self._sandbox.spec.cached_setup else None
 
-    def started(self) -> None:
+    def after_start(self) -> None:
         sandbox, timeline = self._sandbox, self._timeline
         if self._must_restore or sandbox.was_removed:
             if is_lossy := deltas.needed(timeline.checkpoints) is None:
@@ -48,25 +48,25 @@ class Persistence:
                     moved |= dict.fromkeys(["/etc/passwd", "/etc/group"])
                 deltas.restore(sandbox, timeline.trees, needed, moved)
                 self.recorder.restored(on_another_setup=on_another_setup)
-            self.recorder.in_step &= not is_lossy
+            self.recorder.is_complete &= not is_lossy
             self._must_restore = sandbox.was_removed = False
         if self._state.had_another_image(sandbox.spec.image):
             self._emit(Notice("With another image, the files outside the workspace start afresh.", "warning"))
         self._state.container, self._state.image = "open", sandbox.spec.image
-        self._state.base = sandbox.provision.base
+        self._state.base = sandbox.provisioned.base
         timeline.session.save()
 
     def stop(self) -> None:
-        sandbox, in_step, was_running = self._sandbox, self.recorder.in_step, self._sandbox.is_running
-        needed = deltas.needed(self._timeline.checkpoints) if in_step else None
+        sandbox, is_complete, was_running = self._sandbox, self.recorder.is_complete, self._sandbox.is_running
+        needed = deltas.needed(self._timeline.checkpoints) if is_complete else None
         is_light = needed is not None and sum(delta.size for delta in needed) < _QUICK_TO_RESTORE
-        commit = not (self._timeline.session.state.scratch or (is_light and sandbox.engine.commits_slowly))
+        commit = not (self._timeline.session.state.scratch or is_light)
         changed = sandbox.stop(commit=commit)
-        if in_step and was_running and self._state.container == "open":
+        if is_complete and was_running and self._state.container == "open":
             latest = self._snapshots.latest()
             # A container that someone has just removed cannot have been committed.
             is_saved = commit and (
-                (latest and latest["Id"] != sandbox.provision.image["Id"]) or self._snapshots.containers()
+                (latest and latest["Id"] != sandbox.provisioned.image["Id"]) or self._snapshots.containers()
             )
             self._state.snapshot = bool(latest)
             self._state.container = "patched" if changed and not is_saved else "closed"

@@ -1,18 +1,44 @@
-"""All that comes before a session's container starts, in order."""
+"""The work that comes before a session's container starts, and the wait for what the model is told of it."""
 
+from concurrent.futures import Future
 from dataclasses import replace
 
 from astra.base.threads import background, wait_for
 from astra.cancel import Cancel
 from astra.sandbox.engine import images
 from astra.sandbox.exec.shell import ROOT
+from astra.sandbox.facts import Facts
 from astra.workbench.parts import Parts
 from astra.workbench.setup.setup import Prepared, Setup
 from astra.workbench.workspace import migration
 from astra.workbench.workspace.host import HostWorkspace
 
 
+class Description:
+    """What the model is told of its sandbox. The owner's thread fills it in during one start, and others wait."""
+
+    def __init__(self) -> None:
+        self._facts: Future[Facts] = Future()
+        self.dependency_check: Future[None] | None = None
+        """The check of what the project lacks, which adds to the setup's notes. It is set before the facts are."""
+
+    def set_facts(self, facts: Facts) -> None:
+        if not self._facts.done():
+            self._facts.set_result(facts)
+
+    def fail(self, error: BaseException) -> None:
+        if not self._facts.done():
+            self._facts.set_exception(error)
+
+    def wait(self, cancel: Cancel) -> Facts:
+        facts = wait_for(self._facts, cancel)
+        if self.dependency_check:
+            wait_for(self.dependency_check, cancel)
+        return facts
+
+
 def prepare(parts: Parts, cancel: Cancel) -> Prepared:
+    """Get the image, choose the user, open the workspace, and run the setup if one is due."""
     workspace, session, spec = parts.workspace, parts.workspace.session, parts.spec
     if not session.state.sandbox.container or session.state.sandbox.had_another_image(spec.image):
         # A pull or a build can take minutes, and must heed Ctrl-C.

@@ -1,7 +1,9 @@
 """The watchdog's sums, on a made-up disk. `test_limits` has it stop a real sandbox."""
 
+import shutil
 import threading
 from contextlib import closing
+from types import SimpleNamespace
 
 from astra.sandbox import disk
 from astra.sandbox.disk import DiskWatch
@@ -25,6 +27,8 @@ def test_a_sandbox_that_has_tidied_a_volume_gets_its_whole_limit_back(tmp_path, 
         return watch.trips
 
     monkeypatch.setattr(disk, "_TICK", 0.01)
-    monkeypatch.setattr(DiskWatch, "_read_free", lambda _: looks.release() or [100_000 * MB - used])
-    with closing(DiskWatch(1000 * MB, [tmp_path], lambda: used if is_running else 0, stop, blind=False)) as watch:
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: looks.release() or SimpleNamespace(free=100_000 * MB - used))
+    with closing(
+        DiskWatch(1000 * MB, [tmp_path], lambda: used if is_running else 0, stop, has_remote_disk=False)
+    ) as watch:
         assert [write(megabytes) for megabytes in (1100, -1000, 50, 50, 900)] == [1, 1, 1, 1, 2]

@@ -2,20 +2,21 @@
 
 import signal
 import threading
+from concurrent.futures import wait
+from types import SimpleNamespace
 
 import pytest
 
 from astra import api
-from astra.base.threads import background
 from astra.cancel import Cancel
 from astra.errors import Status, Stop, UsageError
 from astra.events import ActionOutput, Notice
 from astra.frontends.evals.scripted_model import ScriptedServer, act
-from astra.sandbox.disk import DiskWatch
-from astra.workbench.executor import Executor
+from astra.workbench import live
 from astra.workbench.setup import setup
 from astra.workbench.workbench import Workbench
 from tests.driver import KEY, SUBMIT
+from tests.fake_container import FakeContainer
 
 SLOW = "echo begun; sleep 600"
 
@@ -42,7 +43,7 @@ def ctrl_c():
 
 def test_a_disk_watchdog_that_dies_stops_the_sandbox_and_the_run_says_so(astra, monkeypatch):
     def break_it():
-        monkeypatch.setattr(DiskWatch, "_read_free", lambda _: 1 / 0)
+        monkeypatch.setattr("astra.sandbox.disk.shutil", SimpleNamespace(disk_usage=lambda _: 1 / 0))
 
     end = run_task(astra, act(f"touch kept; {SLOW}"), timeout=0, on_event=once_begun(break_it))
 
@@ -65,46 +66,45 @@ def test_giving_up_on_a_slow_start_leaves_nothing(astra, use, raised):
     assert not astra.leftovers()
 
 
-def test_ctrl_c_in_a_program_that_uses_the_api_ends_the_action(astra):
-    with pytest.raises(KeyboardInterrupt):
-        use_sandbox(astra, on_event=once_begun(ctrl_c))
+def test_ctrl_c_in_a_program_that_uses_the_api_ends_the_action(fake_containers, folder):
+    with pytest.raises(KeyboardInterrupt), api.open_sandbox(folder, on_event=once_begun(ctrl_c)) as sandbox:
+        sandbox.run(SLOW, timeout=0)
 
-    assert not astra.containers()
-
-
-def test_closing_awaits_the_look_at_what_the_project_lacks(astra, monkeypatch):
-    closed, order, close = threading.Event(), [], Workbench.close
-    monkeypatch.setattr(setup, "lacking", lambda _: closed.wait(1.5) or order.append("looked") or [])
-    monkeypatch.setattr(Workbench, "close", lambda workbench: (close(workbench), order.append("closed"), closed.set()))
-    monkeypatch.setattr(Executor, "start", lambda *_: 1 / 0)
-
-    with pytest.raises(ZeroDivisionError):
-        use_sandbox(astra)
-
-    assert order == ["looked", "closed"]
+    assert not fake_containers[0].is_running
+    assert not fake_containers[0].has_jobs()
 
 
-def test_a_run_does_not_repeat_a_start_that_failed_at_once(astra, monkeypatch):
+def test_closing_awaits_the_check_of_what_the_project_lacks(fake_containers, folder, monkeypatch):
+    awaited, order = threading.Event(), []
+    monkeypatch.setattr(setup, "lacking", lambda _: awaited.wait(60) and (order.append("checked") or []))
+    monkeypatch.setattr(live, "wait", lambda futures: (awaited.set(), wait(futures)))
+    monkeypatch.setattr(FakeContainer, "start", lambda *_: 1 / 0)
+
+    with pytest.raises(ZeroDivisionError), api.open_sandbox(folder):
+        pass
+
+    assert order == ["checked"]
+
+
+def test_a_run_does_not_repeat_a_start_that_failed_at_once(fake_containers, folder, monkeypatch):
     starts, start = [], Workbench.start
 
-    def start_and_fail(workbench, cancel):
+    def start_and_await_failure(workbench, cancel):
         starts.append(future := start(workbench, cancel))
         future.exception()
         return future
 
-    monkeypatch.setattr(Workbench, "start", start_and_fail)
-    with pytest.raises(UsageError, match="not a package name"):
-        run_task(astra, setup="astra-install -y")
+    monkeypatch.setattr(Workbench, "start", start_and_await_failure)
+    with ScriptedServer([SUBMIT]) as model, pytest.raises(UsageError, match="not a package name"):
+        api.run_task("Do it.", folder, model="scripted", base_url=model.url, api_key=KEY, setup="astra-install -y")
 
     assert len(starts) == 1
 
 
-def test_a_result_comes_only_once_its_changes_are_in_the_folder(astra):
-    with api.open_sandbox(astra.workspace, image=astra.image) as sandbox:
+def test_a_result_comes_only_once_its_changes_are_in_the_folder(fake_containers, folder):
+    with api.open_sandbox(folder, on_event=once_begun(lambda: fake_containers[0].crash())) as sandbox:
         for number in range(20):
             sandbox.run(f"rm -rf d*; mkdir -p d{number}/e; echo {number} > d{number}/e/f")
-            assert [path.read_text() for path in astra.workspace.glob("*/e/f")] == [f"{number}\n"]
-        killing = background(lambda: astra.wait_for("last") and astra.engine.api.kill(astra.containers()[0]))
-        assert sandbox.run("touch last; sleep 600").returncode == -1
-        killing.result()
-        assert (astra.workspace / "last").exists()
+            assert [path.read_text() for path in folder.glob("*/e/f")] == [f"{number}\n"]
+        assert sandbox.run(f"touch last; {SLOW}").returncode == -1
+        assert (folder / "last").exists()

@@ -26,13 +26,11 @@ class Approvals:
     yolo: Callable[[], bool]
     _commands: set[str] = field(default_factory=set)
     _files: set[str] = field(default_factory=set)
-    _installing: Workbench | None = None
 
     def objection(self, command: str, task: Task, cancel: Cancel) -> str | None:
         """Return None if the command may run, and otherwise the user's reason, which may be empty."""
-        self.close()
         if packages.requested(command) is not None and not task.workbench.may_install:
-            return self._ask_to_install(command, task, cancel)
+            return self._ask_to_install(command, cancel)
         if self.yolo() or command.strip() in self._commands:
             return None
         programs = {"cat", "echo"} if is_submission(command) else programs_of(command)
@@ -45,11 +43,6 @@ class Approvals:
             return None
         doubt = ["It looks read-only, but the sandbox's PATH or git settings could make it run something else."]
         return self._ask_to_run(command, path, doubt if programs else [], task, cancel)
-
-    def close(self) -> None:
-        """Take back the leave to install, which is for one action."""
-        if self._installing:
-            self._installing.install_answer, self._installing = None, None
 
     def _ask_to_run(self, command: str, path: str | None, notes: list[str], task: Task, cancel: Cancel) -> str | None:
         title = f"Edit {path}?" if path else "Run this command?"
@@ -65,13 +58,10 @@ class Approvals:
             self._commands.add(command.strip())
         return None if answer.yes else answer.reason
 
-    def _ask_to_install(self, command: str, task: Task, cancel: Cancel) -> str | None:
+    def _ask_to_install(self, command: str, cancel: Cancel) -> str | None:
         note = "The package manager runs as the sandbox's root, with public network. Background jobs end first."
         answer = self.ask(Card("Install system packages?", command, [note], is_command=True), cancel)
-        if not answer.yes:
-            return answer.reason
-        task.workbench.install_answer, self._installing = True, task.workbench
-        return None
+        return None if answer.yes else answer.reason
 
 
 def _request(task: Task) -> str:

@@ -96,8 +96,8 @@ class StepRunner:
                 self._restart()
             return replace(outcome, verdict="restored")
         # An install that was refused then is refused now.
-        self._workbench.install_answer = self._settings.allow_install and action.returncode != -1
-        result = self._manual.run(action.command, self._timeout(action) or 0)
+        may_install = self._settings.allow_install and action.returncode != -1
+        result = self._manual.run(action.command, self._timeout(action) or 0, may_install=may_install)
         if installs and result.returncode == action.returncode:
             return outcome  # What a package manager says depends on the mirror. The packages are compared at the end.
         return self._compare_result(outcome, action, result)

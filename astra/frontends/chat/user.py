@@ -59,9 +59,7 @@ class InteractiveUser:
 
     def end_task(self) -> None:
         """Forget the approvals that were given during the task."""
-        if approvals := self._approvals:
-            self._approvals = None
-            approvals.close()
+        self._approvals = None
 
     def allows_host(self, host: str, port: int) -> bool:
         active, rule = self._active, str(Rule(host, port))

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from astra.sandbox.changes import listing
 from astra.sandbox.changes.layer import NOT_ITS_OWN, Layer, image_listing, writable_note
-from astra.sandbox.engine.provision import Provision
+from astra.sandbox.engine.provision import ProvisionedContainer
 from astra.sandbox.exec.running_container import RunningContainer
 from astra.sandbox.spec import Spec
 
 _CLOCK_TICK = 0.011
 
 
-def track(running: RunningContainer, spec: Spec, provision: Provision, skip: Set[str]) -> dict[str, Layer]:
+def track(running: RunningContainer, spec: Spec, provision: ProvisionedContainer, skip: Set[str]) -> dict[str, Layer]:
     """Start following changes, by root. Raises ShellCallError if the image lacks the tools to list its files."""
     container, root_shell, image = running.container, running.root_shell, provision.image
     engine = container.engine

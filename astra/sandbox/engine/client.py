@@ -45,11 +45,6 @@ class Engine:
         """Whether the paths that the engine reports are paths of this machine."""
         return self.info.get("Name") == socket.gethostname() and os.path.isdir(self.info.get("DockerRootDir", ""))
 
-    @property
-    def commits_slowly(self) -> bool:
-        """These drivers find what changed by comparing the whole image, which takes seconds."""
-        return self.info.get("Driver") in ("fuse-overlayfs", "vfs")
-
     def has(self, security_option: str) -> bool:
         """Whether the engine lists an option such as `rootless` or `selinux`."""
         return any(f"name={security_option}" in option for option in self.info.get("SecurityOptions") or [])

@@ -18,35 +18,39 @@ from astra.sandbox.spec import Spec
 
 
 @dataclass(frozen=True)
-class Provision:
+class ProvisionedContainer:
     container: Container
     image: dict[str, Any]
     """What the container was made from."""
     base: str
     """The id of the image that the session's first container was made from."""
     reused: bool
-    salvaged: bool
+    has_leftover_files: bool
     """It has the files of a leftover."""
 
 
-def provide(
+def provision_container(
     engine: Engine, spec: Spec, mounts: list[Mount], leftovers: list[Container], base: str | None, emit: Emit
-) -> Provision:
+) -> ProvisionedContainer:
     snapshots = Snapshots(engine, spec.identity)
     # By name, not by id: a tag that has moved since is no reason to drop the session's files.
     origin = spec.image or "default"
     # Mounts and limits are fixed at creation, so a leftover serves only if they are the same.
     shape = hashlib.sha256(ascii((mounts, spec.resources, spec.runtime, origin)).encode()).hexdigest()[:16]
     reusable = not any(mount.carried for mount in mounts)
-    salvaged = False
+    has_leftover_files = False
     for leftover in leftovers:
         details = leftover.inspect()
         labels = details["Config"]["Labels"] if details else {}
         if reusable and details and (labels["astra.role"], labels.get("astra.shape")) == ("sandbox", shape):
-            return Provision(
-                leftover, engine.image(details["Image"]) or {}, labels["astra.base"], reused=True, salvaged=True
+            return ProvisionedContainer(
+                leftover,
+                engine.image(details["Image"]) or {},
+                labels["astra.base"],
+                reused=True,
+                has_leftover_files=True,
             )
-        salvaged |= snapshots.take(leftover)
+        has_leftover_files |= snapshots.take(leftover)
 
     image = snapshots.latest()
     if image and image["Config"]["Labels"]["astra.origin"] == origin:
@@ -68,4 +72,4 @@ def provide(
         if "source path does not exist" in str(error) or "mounts denied" in str(error).lower():
             raise BlindEngineError(str(error)) from error
         raise
-    return Provision(made, image, base, reused=False, salvaged=salvaged)
+    return ProvisionedContainer(made, image, base, reused=False, has_leftover_files=has_leftover_files)

@@ -56,7 +56,7 @@ class ProcessControl:
             pids = {str(process.pid) for process in self.processes() if process.session != 1}
             self.shell.call("signal", "KILL", *pids - {own, "1"})
 
-    def held_open(self) -> int:
+    def deleted_but_open_bytes(self) -> int:
         """Bytes in files that are deleted but still open."""
         with closing(Shell(self._container, self._user, "process-control")) as shell:
             files = {tuple(line.split()) for line in shell.call("deleted_files").splitlines()}

@@ -73,10 +73,10 @@ class Runner:
         name, home = shlex.quote(name), shlex.quote(home)
         self.profile = f'export USER={name} LOGNAME={name} HOME={home} PATH="$PATH":{home}/.local/bin:{PRIVATE}/bin'
 
-    def ready(self, *, undisturbed: bool = False) -> None:
+    def ensure_ready(self, *, has_no_jobs: bool = False) -> None:
         """Make sure that a shell is waiting for the next action. If no job can have meddled, silence is proof."""
         self._hurry()
-        if self._serving and undisturbed and self._serving.is_silent():
+        if self._serving and has_no_jobs and self._serving.is_silent():
             return
         if self._serving:
             with suppress(ShellLostError):
@@ -97,9 +97,9 @@ class Runner:
         self.release()
         self.shell.exchange(channel, ":", timeout=10)
 
-    def ask(self, question: str) -> str:
-        """What the waiting shell prints for a command that changes nothing."""
-        return self.shell.call("eval", f"({question}); :").decode(errors="replace")
+    def query(self, command: str) -> str:
+        """Return what the waiting shell prints for a command that changes nothing."""
+        return self.shell.call("eval", f"({command}); :").decode(errors="replace")
 
     def close(self) -> None:
         self._serving = None

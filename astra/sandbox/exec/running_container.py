@@ -9,7 +9,7 @@ from typing import IO
 
 from astra.base.mounts import WORKSPACE
 from astra.base.text import size
-from astra.base.threads import background, wait_until_done
+from astra.base.threads import Scope, wait_until_done
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.messages import Result
@@ -55,31 +55,33 @@ class RunningContainer:
         self.root_shell = Shell(container, ROOT, "root-shell")
         self.runner = Runner(container, user, self.env)
         self.process_control = ProcessControl(container, user)
-        self.broken = False
+        self.needs_restart = False
         """Only a restart can bring the container back under control."""
         self.is_idle = False
         """The last action is known to have left no job. If not, `has_jobs` can tell, but takes longer."""
         self._own_pids: set[int] = set()
         self._spec = spec
+        self._opening_shells = Scope()
 
     def open(self, volumes: list[str]) -> Facts:
         self.container.start()
-        runner = background(self.runner.shell.open)
+        runner = self._opening_shells.start(self.runner.shell.open)
         name, home = (
             self.root_shell.call("prepare", *self.user.split(":"), *volumes).decode(errors="replace").splitlines()
         )
         runner.result()
-        background(self.process_control.shell.open)  # Now, because in a process flood no exec can start.
+        # This shell is opened before it is needed, because no exec can start during a process flood.
+        self._opening_shells.start(self.process_control.shell.open)
         self.home = home
         self.runner.log_in(name, home)
-        self.runner.ready()
-        tools = self.runner.ask(f"for tool in {_TOOLS}; do command -v $tool >/dev/null && echo $tool; done").split()
+        self.runner.ensure_ready()
+        tools = self.runner.query(f"for tool in {_TOOLS}; do command -v $tool >/dev/null && echo $tool; done").split()
         return Facts(self.root_shell.call("system").decode(errors="replace").strip()[:80], name, tools)
 
     def check_mount(self, folder: Path, *, writable: bool) -> None:
         """An engine on another machine mounts its own folder of that name, so leave a mark here and look for it."""
         mark = folder / self._spec.identity.mark
-        usable = self.runner.ask(f"[ -r {WORKSPACE}/. ] && [ -{'w' if writable else 'r'} {WORKSPACE}/. ] && echo yes")
+        usable = self.runner.query(f"[ -r {WORKSPACE}/. ] && [ -{'w' if writable else 'r'} {WORKSPACE}/. ] && echo yes")
         with suppress(OSError):  # If the host cannot write here either, there is nothing that could go missing.
             mark.mkdir(exist_ok=True)
             try:
@@ -95,7 +97,7 @@ class RunningContainer:
     def execute(
         self, script: str, timeout: float | None, cancel: Cancel, show: Callable[[str], object], max_output: int = 0
     ) -> Result:
-        """Call `runner.ready` first."""
+        """Call `runner.ensure_ready` first."""
         output = Output(max_output or self._spec.max_output, show, self._spec.redactor)
         self.is_idle = False
         job = self.runner.start(script, output.feed)
@@ -149,26 +151,28 @@ class RunningContainer:
             raise ShellLostError("A background job in the sandbox could not be killed.")
         return True
 
-    def kill_everyone(self) -> None:
+    def kill_all_user_processes(self) -> None:
         """Also what may be hiding among astra's own shells, which are opened again when next needed."""
         self.process_control.kill_the_rest()
         self.runner.close()
 
     def close(self) -> None:
-        self.broken = True
+        self.needs_restart = True
         for shell in (self.runner, self.process_control.shell, self.root_shell):
             shell.close()
+        with suppress(ShellLostError):  # A shell that failed to open was tried again by whoever needed it.
+            self._opening_shells.join(timeout=0)
 
     def _kill(self, job: RunningAction) -> None:
         wait_until_done(job.begun, Cancel(), timeout=1)
         for _ in range(2):  # The action may have stopped or killed the first process-control shell.
             with suppress(ShellLostError):
                 process = job.begun.result() if job.begun.done() else None
-                self.broken = not (process and self.process_control.kill(process))
+                self.needs_restart = not (process and self.process_control.kill(process))
                 break
         else:
-            self.broken = True
-        if wait_until_done(job.ended, Cancel(), timeout=0 if self.broken else 1) and job.ended.result():
+            self.needs_restart = True
+        if wait_until_done(job.ended, Cancel(), timeout=0 if self.needs_restart else 1) and job.ended.result():
             self.runner.release()
         else:
             self.runner.close()

@@ -23,24 +23,24 @@ _MAX_BYTES = 4 << 30
 
 
 class DeltaRecorder:
-    """`in_step` says that the session's deltas add up to the files that the sandbox starts with."""
+    """`is_complete` says that the session's deltas add up to the files that the sandbox starts with."""
 
-    def __init__(self, sandbox: Sandbox, timeline: Timeline, *, in_step: bool) -> None:
+    def __init__(self, sandbox: Sandbox, timeline: Timeline, *, is_complete: bool) -> None:
         self._sandbox = sandbox
         self._timeline = timeline
-        self.in_step = in_step
+        self.is_complete = is_complete
         self._layers: dict[str, Layer] | None = None
         self._lost = self._afresh = False
 
     def take(self) -> ContainerDelta | None:
         sandbox, trees, owner = self._sandbox, self._timeline.trees, self._timeline.session.id
         # A new container starts a new count of changes, and what the old one had not reported is in neither.
-        whole = not self.in_step or self._layers not in (None, sandbox.layers)
+        whole = not self.is_complete or self._layers not in (None, sandbox.layers)
         last = next((saved.delta for saved in reversed(self._timeline.checkpoints) if saved.delta), None)
-        whole |= bool(last and last.base != sandbox.provision.base and not self._afresh)
-        self._layers, self.in_step = sandbox.layers, False
+        whole |= bool(last and last.base != sandbox.provisioned.base and not self._afresh)
+        self._layers, self.is_complete = sandbox.layers, False
         delta = ContainerDelta(
-            base=sandbox.provision.base, cached_setup=cached_setup_of(sandbox), whole=whole or self._afresh
+            base=sandbox.provisioned.base, cached_setup=cached_setup_of(sandbox), whole=whole or self._afresh
         )
         self._afresh = False
         try:
@@ -56,7 +56,7 @@ class DeltaRecorder:
             return None if was_lost else ContainerDelta(base=delta.base, lost=True)
         if changed.deleted:
             delta.deleted = trees.put_stream(owner, [b"\0".join(changed.deleted)])
-        self.in_step, self._lost = True, False
+        self.is_complete, self._lost = True, False
         return delta if changed or delta.whole else None
 
     def restored(self, *, on_another_setup: bool) -> None:
@@ -64,7 +64,7 @@ class DeltaRecorder:
         self._afresh = on_another_setup
         if not on_another_setup:
             self._scan()
-        self._layers, self.in_step = self._sandbox.layers, True
+        self._layers, self.is_complete = self._sandbox.layers, True
 
     def _scan(self) -> ChangedPaths:
         layers = (layer for root, layer in self._sandbox.layers.items() if root != WORKSPACE)
@@ -72,7 +72,7 @@ class DeltaRecorder:
 
     def _since_the_image(self) -> ChangedPaths:
         sandbox, root_shell = self._sandbox, self._sandbox.running.root_shell
-        image = sandbox.engine.image(sandbox.provision.base)
+        image = sandbox.engine.image(sandbox.provisioned.base)
         pristine = image_listing(sandbox.engine, sandbox.spec, image, ["/"]) if image else {}
         changed = listing.compare_across_images(pristine, sandbox.layers["/"].look(root_shell))
         for root in sandbox.layers.keys() - {"/", WORKSPACE}:

@@ -19,6 +19,8 @@ from astra.sandbox.spec import SessionIdentity
 from astra.storage.trees.copies import with_subtrees
 from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.tar import record_tar
+from astra.workbench.container import SessionContainer
+from astra.workbench.docker_container import DockerContainer
 from astra.workbench.executor import Executor
 from astra.workbench.history.timeline import Sides
 from astra.workbench.parts import Parts
@@ -105,24 +107,24 @@ class SetupBuilder:
         cache.add(entry)
         return entry
 
-    def run_offline(self, executor: Executor) -> list[str]:
+    def run_offline(self, executor: Executor[SessionContainer]) -> list[str]:
         return [failure for step in self.recipe.offline if (failure := self._steps.offline(executor, step))]
 
     @property
     def _work(self) -> str:
         return self._timeline.sides.work
 
-    def _fetch(self, executor: Executor, identity: SessionIdentity) -> str:
+    def _fetch(self, executor: Executor[DockerContainer], identity: SessionIdentity) -> str:
         """Returns the tree of the dependency folders."""
-        self._steps.install(executor.sandbox, self.system_packages)
+        self._steps.install(executor, self.system_packages)
         for step in self.recipe.fetch:
             self._steps.online(executor, step)
-        store, tar = self._timeline.trees, executor.sandbox.running.container.archive(WORKSPACE)
+        store, tar = self._timeline.trees, executor.container.sandbox.running.container.archive(WORKSPACE)
         tree = record_tar(store, identity.session, tar, under=WORKSPACE[1:])
         folders = dependency_folders(store, Sides(sandbox=tree))
         return with_subtrees(store, identity.session, EMPTY, {path: store.find(tree, path) for path in folders})
 
-    def _run_command(self, executor: Executor) -> None:
+    def _run_command(self, executor: Executor[DockerContainer]) -> None:
         if command := self.request.command:
             title = self._parts.spec.redactor(" ".join(command.split()))[:200]
             self._steps.online(executor, RecipeStep(f"Running `{title}`", f"{_PRELUDE}\n{command}"))

@@ -15,6 +15,7 @@ from astra.events import Notice
 from astra.sandbox.spec import SessionIdentity, Spec
 from astra.storage.sessions.state import CachedSetupState, SetupState
 from astra.storage.trees.objects import EMPTY
+from astra.workbench.container import SessionContainer
 from astra.workbench.executor import Executor
 from astra.workbench.parts import Parts
 from astra.workbench.setup.cache import Cache, CachedSetup
@@ -28,9 +29,9 @@ from astra.workbench.workspace.data import WorkspaceData
 class Prepared:
     spec: Spec
     """For the session's own sandbox."""
-    survey: Future[None] | None = None
+    dependency_check: Future[None] | None = None
     """A look at what the project lacks, which is still under way. It ends by adding to the session's setup notes."""
-    redo: Callable[[Executor], None] | None = None
+    remaining_steps: Callable[[Executor[SessionContainer]], None] | None = None
     """Steps to run in that sandbox before the model is asked."""
 
 
@@ -58,7 +59,7 @@ class Setup:
         parts, site = self._parts, WorkspaceData(self._parts.home.folder, self._workspace.folder)
         answer = site.load("setup")
         if answer is False or not (answer or parts.confirm):  # Nothing hangs on it, so it need not hold up the start.
-            return Prepared(parts.spec, survey=background(lambda: self._do_without(lacking(parts))))
+            return Prepared(parts.spec, dependency_check=background(lambda: self._do_without(lacking(parts))))
         missing = lacking(parts)
         if missing and answer is None and parts.confirm:
             question = (
@@ -99,7 +100,9 @@ class Setup:
             self._state.container = "void"
         spec = self._spec(entry.env, self._parts.home.identity(entry.name))
         if found and (entry.unfinished or not entry.is_in(self._workspace.timeline)):
-            return Prepared(spec, redo=lambda executor: self._record(job, entry.env, job.run_offline(executor)))
+            return Prepared(
+                spec, remaining_steps=lambda executor: self._record(job, entry.env, job.run_offline(executor))
+            )
         return Prepared(spec)
 
     def _find(self, key: str, job: SetupBuilder) -> CachedSetup | None:

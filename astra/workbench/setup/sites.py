@@ -12,6 +12,7 @@ from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.sandbox.spec import Spec
 from astra.storage.trees.rules import parents_and_self
+from astra.workbench.docker_container import DockerContainer
 from astra.workbench.executor import Executor
 from astra.workbench.parts import Parts
 from astra.workbench.workspace.bare import BareWorkspace
@@ -23,19 +24,21 @@ _FOR_PACKAGE_MANAGERS = (
 
 
 @contextmanager
-def among_manifests(parts: Parts, spec: Spec, files: Mapping[str, bytes], cancel: Cancel) -> Iterator[Executor]:
+def among_manifests(
+    parts: Parts, spec: Spec, files: Mapping[str, bytes], cancel: Cancel
+) -> Iterator[Executor[DockerContainer]]:
     """What is fetched runs its own code with public network, so of `--env` it gets only what package managers read."""
     secret = {name for name in parts.settings.variables() if not re.fullmatch(_FOR_PACKAGE_MANAGERS, name)}
     spec = replace(spec, env=parts.network.env | {name: spec.env[name] for name in spec.env.keys() - secret})
     empty = BareWorkspace(parts.workspace.timeline, spec.identity.folder, parts.emit)
     with _running(replace(parts, spec=spec, workspace=empty), cancel) as executor:
-        running = executor.sandbox.running
+        running = executor.container.sandbox.running
         running.container.unpack(_tar(files, running.user), WORKSPACE)
         yield executor
 
 
 @contextmanager
-def in_workspace(parts: Parts, spec: Spec, cancel: Cancel) -> Iterator[Executor]:
+def in_workspace(parts: Parts, spec: Spec, cancel: Cancel) -> Iterator[Executor[DockerContainer]]:
     """A sandbox that is not the session's, but has its workspace. What it changes there is recorded as a step is."""
     with _running(replace(parts, spec=spec), cancel) as executor:
         try:
@@ -45,18 +48,20 @@ def in_workspace(parts: Parts, spec: Spec, cancel: Cancel) -> Iterator[Executor]
 
 
 @contextmanager
-def _running(parts: Parts, cancel: Cancel) -> Iterator[Executor]:
+def _running(parts: Parts, cancel: Cancel) -> Iterator[Executor[DockerContainer]]:
     """If the block ends well, its snapshot is kept."""
-    executor = Executor(parts, is_the_sessions=False)
+    container = DockerContainer(parts, for_setup=True)
     try:
         with closing(parts.network):
-            executor.start(cancel)
-            yield executor
+            container.start(cancel)
+            yield Executor(parts, container)
     except BaseException:
         with suppress(SandboxError):
-            executor.stop(commit=False)
+            container.stop(commit=False)
+            parts.workspace.stopped()
         raise
-    executor.stop()
+    container.stop()
+    parts.workspace.stopped()
 
 
 def _tar(files: Mapping[str, bytes], user: str) -> io.BytesIO:

@@ -1,8 +1,7 @@
 """Running a setup's steps: against one clock, with progress, and with public network only where it is due."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from astra.base.text import listed
@@ -11,8 +10,7 @@ from astra.errors import UsageError
 from astra.events import Notice
 from astra.messages import Result
 from astra.project.recipes.recipe import RecipeStep
-from astra.sandbox.exec import packages
-from astra.sandbox.sandbox import Sandbox
+from astra.workbench.container import SessionContainer
 from astra.workbench.executor import Action, Executor
 from astra.workbench.parts import Parts
 
@@ -31,20 +29,26 @@ class Steps:
         self._emit, self._cancel = parts.emit, cancel
         self._spent = self._shown_at = 0.0
 
-    def install(self, sandbox: Sandbox, names: Sequence[str]) -> None:
+    def install(self, executor: Executor[SessionContainer], names: Sequence[str]) -> None:
+        """Install system packages, or raise SetupError."""
         if names:
-            with self._online(sandbox):
-                env = self._network.env
-                self._insist(
-                    f"Installing {listed(names)}",
-                    lambda timeout: packages.install(sandbox, names, env, timeout, self._cancel, self._show),
-                )
+            with self._network.public_step():  # The relay may need an image built, which is not the setup's time.
+                self._network.ensure_ready(self._cancel)
+            install = partial(executor.install, names, cancel=self._cancel, show=self._show)
+            self._run_or_raise(f"Installing {listed(names)}", install)
+            executor.container.end_jobs()
 
-    def online(self, executor: Executor, step: RecipeStep) -> None:
-        with self._online(executor.sandbox):
-            self._insist(step.title, partial(self._execute, executor, step))
+    def online(self, executor: Executor[SessionContainer], step: RecipeStep) -> None:
+        """Run a step with public network, or raise SetupError."""
+        # The network opens for the whole container, so no other process may be running before, or be left after.
+        executor.container.revive()
+        executor.container.end_jobs()
+        with self._network.public_step():
+            self._network.ensure_ready(self._cancel)
+            self._run_or_raise(step.title, partial(self._execute, executor, step))
+        executor.container.end_jobs()
 
-    def offline(self, executor: Executor, step: RecipeStep) -> str:
+    def offline(self, executor: Executor[SessionContainer], step: RecipeStep) -> str:
         """Returns what went wrong. It stops no run: the source may be broken, and mending that may be the task."""
         result = self._run(step.title, partial(self._execute, executor, step))
         if not result.returncode:
@@ -52,21 +56,10 @@ class Steps:
         self._emit(Notice(f"{self._explain(step.title, result)}\nIt had no network. The run goes on.", "warning"))
         return f"This setup step failed: {step.title}."
 
-    @contextmanager
-    def _online(self, sandbox: Sandbox) -> Iterator[None]:
-        """The network opens for the whole container, so nothing else may be running before, or be left after."""
-        sandbox.revive()
-        sandbox.running.end_jobs()
-        with self._network.public_step():
-            if problem := self._network.ensure_ready(self._cancel):
-                self._emit(Notice(problem, "warning"))
-            yield
-        sandbox.running.end_jobs()
-
-    def _execute(self, executor: Executor, step: RecipeStep, timeout: float | None) -> Result:
+    def _execute(self, executor: Executor[SessionContainer], step: RecipeStep, timeout: float | None) -> Result:
         return executor.run(Action(step.script, timeout, self._show, _OUTPUT, "tool"), self._cancel)
 
-    def _insist(self, title: str, work: Callable[[float | None], Result]) -> None:
+    def _run_or_raise(self, title: str, work: Callable[[float | None], Result]) -> None:
         if (result := self._run(title, work)).returncode:
             raise SetupError(f"{self._explain(title, result)}\n{self._remedy()}")
 

@@ -52,7 +52,7 @@ class ImageWorkspace(BareWorkspace):
                 f"The image needs git, and a repository at {self._repository}. "
                 f'Name another place with "repository". {error}'
             ) from error
-        running.runner.ready()
+        running.runner.ensure_ready()
         running.execute(_call("activate", _VARIABLES), _ACTIVATION_SECONDS, Cancel(), discard)
 
     def before_action(self, command: str, author: Author, cancel: Cancel) -> str:

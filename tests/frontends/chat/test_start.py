@@ -10,7 +10,7 @@ from astra.frontends.chat.controller import Chat
 from astra.frontends.chat.events import Report, TerminalHandover
 from astra.frontends.evals.scripted_model import ScriptedServer, act
 from astra.runtime.launch import Launch
-from astra.workbench.executor import Executor
+from astra.workbench.docker_container import DockerContainer
 from tests.driver import KEY
 
 pytestmark = pytest.mark.usefixtures("image")  # The relay needs it.
@@ -58,14 +58,14 @@ def test_a_failed_start_is_tried_again(astra):
 
 
 def test_a_start_that_failed_after_its_setup_keeps_that_for_the_next(astra, monkeypatch):
-    furnish, failures = Executor.furnish, [SandboxError("The engine broke off.")]
+    after_start, failures = DockerContainer.after_start, [SandboxError("The engine broke off.")]
 
-    def fail_once(executor):
-        furnish(executor)
-        if executor.services and failures:  # The setup's own sandbox has no services.
+    def fail_once(container, cancel):
+        after_start(container, cancel)
+        if container.services and failures:  # The setup's own sandbox has no services.
             raise failures.pop()
 
-    monkeypatch.setattr(Executor, "furnish", fail_once)
+    monkeypatch.setattr(DockerContainer, "after_start", fail_once)
     look = act("cat ~/made > seen; echo $PATH >> seen")
     with opened(astra, look, "Done.", setup="echo begun; echo made > ~/made", service=["true"]) as chat:
         wait_for(chat, Notice, "'begun'")  # The setup runs before the failure.

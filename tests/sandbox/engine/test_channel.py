@@ -27,7 +27,7 @@ def output(data):
 
 
 def exchange(channel, text, timeout=0.05):
-    return Shell(None, "0", "steward").exchange(channel, text, timeout, answers_with="\x1eend")
+    return Shell(None, "0", "root-shell").exchange(channel, text, timeout, answers_with="\x1eend")
 
 
 @pytest.mark.parametrize("length", [1, 16 << 20], ids=["no answer", "a send that blocks"])

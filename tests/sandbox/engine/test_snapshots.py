@@ -167,6 +167,6 @@ def test_a_change_is_found_though_the_container_that_lists_the_image_is_removed(
 
     with running(engine, tmp_path, busybox_image) as box:
         box("touch /tmp/a")
-        monkeypatch.setattr(layers, "scratch_steward", removed_once)
+        monkeypatch.setattr(layers, "scratch_root_shell", removed_once)
         assert box.sandbox.layers["/"].scan(box.sandbox.running.root_shell).written == [b"/tmp/a"]
         assert removed

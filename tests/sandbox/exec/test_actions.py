@@ -74,9 +74,7 @@ def test_a_process_that_keeps_moving_is_caught(box):
 
 def test_cancel_kills_and_keeps_partial_output(box):
     cancel = Cancel()
-    result = box.sandbox.run(
-        "echo so far; sleep 300", None, cancel, lambda _: cancel.request(Stop(Status.INTERRUPTED, ""))
-    )
+    result = box("echo so far; sleep 300", None, cancel, lambda _: cancel.request(Stop(Status.INTERRUPTED, "")))
     assert result.output == "so far\n"
     assert "interrupted" in result.exception
     assert sleepers(box) == []
@@ -144,7 +142,7 @@ def test_signalling_everyone_loses_no_file(box, signal):
 
 def test_a_job_that_kills_the_waiting_shell_costs_no_action(box):
     box("sleep 300 &")
-    waiting = box.sandbox.running.runner.ask("echo $$").strip()
+    waiting = box.sandbox.running.runner.query("echo $$").strip()
     box.sandbox.running.process_control.shell.call("signal", "KILL", waiting)
     assert box("echo once >>count; cat count").output == "once\n"
 
@@ -155,13 +153,13 @@ def test_nothing_waits_for_the_next_shell_to_be_started_in_its_own_time(box, mon
     assert not running.has_jobs()
     assert (box("echo one").output, running.is_idle) == ("one\n", True)
     assert box("echo two").output == "two\n"
-    assert running.runner.ask("echo three") == "three\n"
+    assert running.runner.query("echo three") == "three\n"
 
 
 def test_container_that_dies_is_restarted_with_its_files(box):
     box("echo kept >/tmp/note")
     kill = lambda _: box.engine.api.kill(box.sandbox.running.container.id)  # noqa: E731
-    assert "restarted" in box.sandbox.run("echo go; sleep 300", 60, Cancel(), kill).exception
+    assert "restarted" in box("echo go; sleep 300", 60, Cancel(), kill).exception
     box.sandbox.running.container.stop()
     result = box("cat /tmp/note")
     assert result.output == "kept\n"
@@ -170,6 +168,6 @@ def test_container_that_dies_is_restarted_with_its_files(box):
 
 def test_killing_everyone_spares_the_container_itself(box):
     box("sleep 300 &")
-    box.sandbox.running.kill_everyone()
+    box.sandbox.running.kill_all_user_processes()
     assert box("echo on").exception == ""
     assert sleepers(box) == []

@@ -1,4 +1,4 @@
-"""What happens in a real sandbox while no action runs, and which step a change is filed under."""
+"""What happens while no action runs, and which step a change is filed under."""
 
 import time
 
@@ -49,11 +49,13 @@ def test_a_checkpoint_that_could_not_be_stored_is_taken_again(astra, monkeypatch
     assert "kept" in forked(astra, "cat /tmp/a")
 
 
-def test_each_change_is_filed_under_its_step_whatever_is_held_hidden_or_restarted(astra):
-    astra.write({"deep/.env": "secret"})
-    with api.open_sandbox(astra.workspace, image=astra.image) as sandbox:
-        sandbox.run("echo planted >.mcp.json; echo made >deep/.env.made; sleep 0.5; echo edited >a.py")
-        astra.write({".env": "secret", "mise.toml": "mine"})
+def test_each_change_is_filed_under_its_step_whatever_is_held_hidden_or_restarted(fake_containers, folder):
+    (folder / "deep").mkdir()
+    (folder / "deep/.env").write_text("secret")
+    with api.open_sandbox(folder) as sandbox:
+        sandbox.run("echo planted >.mcp.json; echo made >deep/.env.made; echo edited >a.py")
+        (folder / ".env").write_text("secret")
+        (folder / "mise.toml").write_text("mine")
         sandbox.run("true")
         sandbox.workbench.restart("the test asked for it")
         sandbox.run("echo later >b.py")
@@ -61,5 +63,5 @@ def test_each_change_is_filed_under_its_step_whatever_is_held_hidden_or_restarte
         steps = [timeline.changes(saved for saved in checkpoints if saved.step == step) for step in range(4)]
     paths = [[change.path for change in changes] for changes in steps]
     assert paths == [[], [".mcp.json", "a.py", "deep/.env.made"], [], ["b.py"]]
-    assert not (astra.workspace / ".mcp.json").exists()
-    assert (astra.workspace / "mise.toml").read_text() == "mine"
+    assert not (folder / ".mcp.json").exists()
+    assert (folder / "mise.toml").read_text() == "mine"

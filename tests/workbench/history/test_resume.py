@@ -7,7 +7,6 @@ import pytest
 from astra import api
 from astra.base.threads import background
 from astra.frontends.evals.scripted_model import act
-from astra.workbench.history import deltas
 from tests.driver import SUBMIT, clean_up
 
 WORK = act("echo kept >/tmp/a; echo once >>count; touch begun; sleep 300")
@@ -30,33 +29,41 @@ def test_any_signal_leaves_nothing_running_and_a_session_to_resume(astra, number
 
 
 def test_files_come_back_from_the_checkpoints_when_the_engine_has_lost_them(astra):
-    def remove_container(_):
-        time.sleep(1)  # The step is being recorded.
+    with api.open_sandbox(astra.workspace, image=astra.image) as sandbox:
+        sandbox.run("echo kept >/tmp/a")
         astra.engine.api.remove_container(astra.containers()[0], force=True)
-        return act("cat /tmp/a")
-
-    run = astra.run(act("echo kept >/tmp/a"), act("true"), remove_container)
-    assert "kept" in run.seen(3)
+        assert sandbox.run("cat /tmp/a").output == "kept\n"
     clean_up(astra.engine, astra.home)
-    assert "kept" in astra.resume(act("cat /tmp/a"), flags=["-t", "More."]).seen(1)
+    assert "kept" in astra.resume(act("cat /tmp/a"), flags=["-t", "More.", "-m", "scripted"]).seen(1)
 
 
-def test_a_container_removed_mid_action_is_restored_before_its_checkpoint(astra, monkeypatch):
+@pytest.mark.parametrize(("megabytes", "is_committed"), [(1, False), (65, True)], ids=["light", "heavy"])
+def test_light_changes_come_back_from_checkpoints_and_heavy_ones_from_a_snapshot(astra, megabytes, is_committed):
+    with api.open_sandbox(astra.workspace, image=astra.image) as sandbox:
+        sandbox.run(f"head -c {megabytes << 20} /dev/zero >/tmp/a")
+    assert bool(astra.leftovers()) == is_committed
+    with api.open_sandbox(resume="last") as sandbox:
+        assert int(sandbox.run("wc -c </tmp/a").output) == megabytes << 20
+
+
+def test_changes_that_no_checkpoint_could_hold_come_back_from_a_snapshot(astra):
+    with api.open_sandbox(astra.workspace, image=astra.image, user="0") as sandbox:
+        sandbox.run('echo kept >/tmp/a; rm "$(command -v tar)"')
+    assert astra.leftovers()
+    with api.open_sandbox(resume="last") as sandbox:
+        assert sandbox.run("cat /tmp/a").output == "kept\n"
+
+
+def test_a_container_removed_mid_action_is_rebuilt_from_its_checkpoints(astra):
     def remove_container():
         astra.wait_for("begun")
         astra.engine.api.remove_container(astra.containers()[0], force=True)
 
-    def slow_restore(*args):
-        time.sleep(2)
-        restore(*args)
-
-    restore, take = deltas.restore, deltas.DeltaRecorder.take
-    monkeypatch.setattr(deltas, "restore", slow_restore)
-    monkeypatch.setattr(deltas.DeltaRecorder, "take", lambda self: time.sleep(0.5) or take(self))
     with api.open_sandbox(astra.workspace, image=astra.image) as sandbox:
         sandbox.run("echo kept >/tmp/a; mkdir /tmp/many; cd /tmp/many; mkdir $(seq 3000)")  # Removal takes a while.
-        background(remove_container)
+        removing = background(remove_container)
         assert "removed and rebuilt" in sandbox.run("touch begun; sleep 300").exception
+        removing.result()
     fork = astra.scripted(["fork", "last", "-t", "Look.", "-m", "scripted"], [act("cat /tmp/a")])
     assert "kept" in fork.seen(1)
 

@@ -152,10 +152,11 @@ def test_a_blocked_check_is_mended_by_resuming_with_setup(astra, registry, image
 EDITING_DURING_THE_FETCH = """
 from pathlib import Path
 from astra.cli import main
-from astra.workbench.setup.job import Job
+from astra.workbench.setup.job import SetupBuilder
 
-fetch = Job._fetch
-Job._fetch = lambda *args: (fetch(*args), Path("requirements.txt").write_text("prices\\nfixtures\\n"))[0]
+edit = lambda: Path("requirements.txt").write_text("prices\\nfixtures\\n")
+fetch = SetupBuilder._fetch
+SetupBuilder._fetch = lambda *args: (fetch(*args), edit())[0]
 main()
 """
 

@@ -71,8 +71,7 @@ def test_an_engine_that_cannot_see_the_workspace_gives_the_same_result(astra, tm
         ]
         assert files == ["a\nb\n", "old\n", "user\n", "{}"]
         assert os.access(astra.workspace / "a.txt", os.X_OK)
-        # This engine commits quickly, so this is also a resume from a snapshot.
-        assert len(second.api.images("astra-snapshot")) == 1
+        assert second.api.images("astra-snapshot") == []  # Light changes come back from the checkpoints.
         assert "kept\nuser\nx\n" in astra.resume(act("cat /tmp/t users.txt; ls node_modules"), flags=MORE).seen(1)
         plan = astra.resume(act("touch x"), act("ls x"), flags=["-t", "Plan.", "--plan"])
         assert ("No such file" in plan.seen(2), (astra.workspace / "x").exists()) == (True, False)

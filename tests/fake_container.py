@@ -1,0 +1,192 @@
+"""A stand-in for Docker, for tests of the order in which things happen. `test_container_contract.py` keeps it honest.
+
+It isolates nothing: it runs the test's own scripts with the host's sh, in the session's copy. So a script must use
+only relative paths. The workspace must not be a git repository, and the run must use neither a setup nor --mount.
+"""
+
+import os
+import select
+import signal
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, closing, contextmanager, suppress
+from types import SimpleNamespace
+
+import docker
+import pytest
+
+from astra.base.callbacks import discard
+from astra.cancel import Cancel
+from astra.messages import Result
+from astra.sandbox.engine.client import Engine
+from astra.sandbox.exec.output import Output
+from astra.sandbox.facts import Facts
+from astra.settings import Settings
+from astra.workbench import assemble
+from astra.workbench.home import Home
+
+
+class _ProcessGroup:
+    """A script and all that it starts. The shell is reaped only by `kill`, so no other group can take its id."""
+
+    def __init__(self, script, folder, env):
+        self.output = tempfile.TemporaryFile()  # noqa: SIM115
+        self._alive, inherited = os.pipe()  # This reaches its end once every process of the group has gone.
+        self._shell = subprocess.Popen(
+            ["/bin/sh", "-c", script],
+            cwd=folder,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=self.output,
+            stderr=self.output,
+            pass_fds=[inherited],
+            start_new_session=True,
+        )
+        os.close(inherited)
+
+    def exit_status(self):
+        ended = os.waitid(os.P_PID, self._shell.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return ended and ended.si_status + (0 if ended.si_code == os.CLD_EXITED else 128)
+
+    def has_ended(self, timeout=0):
+        poll = select.poll()
+        poll.register(self._alive)
+        return bool(poll.poll(timeout * 1000))
+
+    def kill(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self._shell.pid, signal.SIGKILL)
+        self._shell.wait()
+        assert self.has_ended(timeout=30), "A process has left its group, which the fake container cannot follow."
+        os.close(self._alive)
+        self.output.close()
+
+
+class FakeContainer:
+    """A `SessionContainer` without installs, a terminal, or files outside the workspace."""
+
+    facts = Facts("Fake Linux", "tester", [])
+    kept_bytes = 0
+
+    def __init__(self, parts):
+        self._workspace, self._spec = parts.workspace, parts.spec
+        self.services, self.user = parts.settings.service, parts.spec.user
+        self.is_running, self.restarts, self._groups = False, 0, []
+        self.has_unrecorded_changes = False
+
+    def start(self, cancel, on_facts):
+        self._start(cancel, is_restart=False)
+        on_facts(self.facts)
+
+    def revive(self):
+        return "" if self.is_running else self.restart("it had stopped answering")
+
+    def restart(self, reason):
+        self.stop()
+        self.restarts += 1
+        self._start(Cancel(), is_restart=True)
+        return f"The sandbox was restarted because {reason}. Files are kept, but background jobs have ended."
+
+    def execute(self, script, timeout, cancel, show, max_output):
+        group, output = self._spawn(script), Output(max_output or self._spec.max_output, show, self._spec.redactor)
+        deadline, read = timeout and time.monotonic() + timeout, 0
+        while True:
+            status = group.exit_status()
+            while data := os.pread(group.output.fileno(), 1 << 20, read):
+                read += len(data)
+                output.feed(data)
+            if not self.is_running:
+                return Result(output.finish(), -1, self.restart("it died"))
+            if status is not None:
+                return Result(output.finish(), status)
+            if cancel.reason or (deadline and time.monotonic() > deadline):
+                self._groups.pop().kill()
+                cause = "was interrupted" if cancel.reason else f"timed out after {timeout:g} seconds"
+                return Result(output.finish(), -1, f"The action {cause}, and all that it started was killed.")
+            time.sleep(0.001)
+
+    def query(self, command):
+        return self.execute(command, 10, Cancel(), discard, 0).output
+
+    def has_jobs(self):
+        return not all(group.has_ended() for group in self._groups)
+
+    def end_jobs(self):
+        had_jobs = self.has_jobs()
+        while self._groups:
+            self._groups.pop().kill()
+        return had_jobs
+
+    def take_delta(self):
+        self.has_unrecorded_changes = False
+
+    def mark_unrecorded(self):
+        self.has_unrecorded_changes = True
+
+    def stop(self):
+        self.end_jobs()
+        self.is_running = False
+
+    def crash(self):
+        """Act as if the container had been killed from outside. Any thread may call this."""
+        self.is_running = False
+
+    def _start(self, cancel, *, is_restart):
+        self._workspace.mounts(cancel, is_restart=is_restart)
+        self.is_running = True
+        self._workspace.attach(self)
+        for command in self.services:
+            self._spawn(command)
+
+    def _spawn(self, script):
+        self._groups.append(group := _ProcessGroup(script, self._workspace.root, {"PATH": os.defpath}))
+        return group
+
+
+@pytest.fixture
+def fake_containers(monkeypatch):
+    """Give every session in this process a fake container, and an engine that holds nothing. It lists the fakes."""
+    made = []
+    api = SimpleNamespace(
+        api_version="fake",
+        info=lambda: {"OSType": "linux"},
+        inspect_image=lambda _: {"Id": "sha256:fake"},
+        containers=lambda **_: [],
+        images=lambda **_: [],
+        volumes=lambda _: {"Volumes": []},
+        send=discard,
+        close=discard,
+    )
+    monkeypatch.setattr(docker, "from_env", lambda **_: SimpleNamespace(api=api))
+    monkeypatch.setattr(assemble, "DockerContainer", lambda parts: made.append(FakeContainer(parts)) or made[-1])
+    yield made
+    for container in made:
+        container.stop()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """The user's folder."""
+    (tmp_path / "folder").mkdir()
+    return tmp_path / "folder"
+
+
+@contextmanager
+def open_workbench(folder, emit=discard, **settings):
+    """Give a new session's workbench, not yet started. It is on Docker unless `fake_containers` is in use."""
+    with ExitStack() as stack:
+        home = stack.enter_context(Home())
+        session = home.sessions.new(str(folder))
+        stack.enter_context(home.sessions.claim(session.id))
+        context = assemble.RunContext(home, stack.enter_context(closing(Engine())), emit)
+        yield stack.enter_context(closing(assemble.assemble(context, session, Settings(setup="none", **settings))))
+
+
+@pytest.fixture
+def fake_workbench(fake_containers, folder):
+    """A real, started workbench on `folder`, whose container is `fake_containers[0]`."""
+    with open_workbench(folder) as workbench:
+        workbench.start(Cancel()).result()
+        workbench.describe(Cancel())
+        yield workbench
