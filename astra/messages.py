@@ -68,7 +68,10 @@ class Extra(Record):
 
 
 class Message(Record):
-    """One entry of a conversation. What follows a reply with `tool_calls` answers those calls; `exit` entries never reach a model."""
+    """One entry of a conversation. An `exit` entry never reaches a model.
+
+    What follows a reply with `tool_calls` answers those calls.
+    """
 
     role: Role
     content: str

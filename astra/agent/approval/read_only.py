@@ -66,7 +66,7 @@ _OPTIONS = {
 _HARMLESS = {"cat", "echo", "grep", "head", "ls", "nl", "tail", "wc"}
 """No option makes these write or run anything, so a glob may turn up a file whose name looks like one."""
 _NO_OPERANDS = {"uniq", "git branch"}
-"""An operand of these would name an output file or a new branch. After `--`, a word that looks like an option is one too."""
+"""An operand of these would name an output file or a new branch. After `--`, every word is an operand."""
 _ADDRESS = r"(\d+|\$|/[\w ^$.*:=()<>-]+/)"
 _PRINT_LINES = rf"{_ADDRESS}(,\+?{_ADDRESS})?p"
 
