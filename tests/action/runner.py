@@ -1,4 +1,4 @@
-"""As much of a GitHub runner as the action needs."""
+"""Imitates as much of a GitHub runner as the action needs."""
 
 import os
 import re
@@ -18,7 +18,7 @@ HOSTILE = (
 
 
 def commands_in(log):
-    """The lines that a runner would try to obey."""
+    """Return the lines that a runner would take for workflow commands."""
     lines = re.split(r"\r\n?|\n", log)
     return [line for line in lines if line.lstrip().startswith("::") or "##[" in line or "##vso[" in line]
 

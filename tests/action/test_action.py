@@ -56,7 +56,8 @@ def test_actionlint_accepts_the_action_and_the_example(tmp_path):
     job = {"runs-on": "ubuntu-latest", "steps": ACTION["runs"]["steps"]}
     job["outputs"] = {name: about["value"] for name, about in ACTION["outputs"].items()}
     (workflows / "steps.yml").write_text(yaml.dump({"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"job": job}}))
-    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}  # With shellcheck, it checks the shell too.
+    # This lets actionlint find shellcheck, and so check the shell steps too.
+    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     done = subprocess.run(["actionlint"], cwd=tmp_path, env=os.environ | path, capture_output=True, text=True)
     assert not done.returncode, done.stdout + done.stderr
     assert not any("${{" in step.get("run", "") for step in ACTION["runs"]["steps"])
@@ -114,7 +115,7 @@ def test_a_clash_fails_the_step_with_exit_5_and_still_gives_every_output(astra, 
     assert (astra.workspace / "a.txt").read_text() == "user\n"
 
 
-@pytest.mark.usefixtures("image")  # The relay of a setup on BusyBox runs on it.
+@pytest.mark.usefixtures("image")  # A setup on BusyBox needs the default image for its network relay.
 def test_a_fresh_runner_gets_the_setup_from_the_cache(astra, runner, tmp_path):
     astra.commit({"package.json": "{}"})
     setup = "mkdir node_modules; cat /proc/sys/kernel/random/uuid | tee /tmp/made >node_modules/made"

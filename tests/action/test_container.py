@@ -31,7 +31,7 @@ def runner_image(engine, image):
     yield name
     engine.api.remove_image(name, force=True)
     steps = [line.split()[1] for line in built.stdout.splitlines() if line.startswith(" ---> ") and len(line) == 18]
-    for stage in set(engine.api.images(quiet=True, filters={"dangling": True})):  # What the older builder leaves.
+    for stage in set(engine.api.images(quiet=True, filters={"dangling": True})):  # The legacy builder leaves these.
         if stage.removeprefix("sha256:")[:12] in steps:
             engine.api.remove_image(stage)
 

@@ -63,7 +63,7 @@ def test_no_text_leaves_its_place_in_a_report(text):
 
 
 def left_behind(astra, status):
-    """The patch and the task's test case, once all four files are seen to tell the same story."""
+    """Check that all four output files agree, and return the patch and the task's JUnit case."""
     out = astra.workspace / "out"
     run = json.loads((out / "run.json").read_text())
     assert (run["trajectory_format"], run["info"]["exit_status"]) == ("astra-1", status)

@@ -70,7 +70,7 @@ def test_no_permission_on_the_socket(monkeypatch):
         raise PermissionError(13, "Permission denied")
 
     monkeypatch.setenv("DOCKER_HOST", "unix:///of/the/test.sock")
-    monkeypatch.setattr(socket.socket, "connect", refuse)  # No file's mode would stop a test that runs as root.
+    monkeypatch.setattr(socket.socket, "connect", refuse)  # File permissions would not stop a test run as root.
     with pytest.raises(SandboxError, match=r"no permission .* Join its group"):
         Engine()
 

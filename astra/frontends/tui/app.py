@@ -78,7 +78,7 @@ class Astra(App[int], inherit_bindings=False):
         super()._handle_exception(error)
 
     def on_events_queued(self) -> None:
-        # Textual's `set_timer` skips a callback that is already overdue, which would stop events from being shown for
+        # Textual's `set_timer` skips a callback that is already overdue, after which no event would ever be shown.
         # good.
         asyncio.get_running_loop().call_later(self.FRAME_SECONDS, self.call_next, self._drain_events)
 

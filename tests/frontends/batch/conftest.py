@@ -10,7 +10,7 @@ def batch(astra):
 
 @pytest.fixture(scope="module")
 def testbed(engine, busybox_image, tmp_path_factory):
-    """The name of an instance's image, and a folder with the same repository."""
+    """Give the name of an image like a SWE-bench instance's, and a folder with the same repository."""
     repository = tmp_path_factory.mktemp("testbed")
     files = {
         ".gitattributes": b"*.txt diff=python\n",

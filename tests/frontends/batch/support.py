@@ -15,7 +15,7 @@ from tests.driver import SUBMIT, git
 
 
 class Model(ScriptedServer):
-    """A task's text is its script: each `[[command]]` in it is one action, and then it submits."""
+    """A model that takes its script from the task's text: it runs each `[[command]]` there, and then submits."""
 
     request_queue_size = 256
 
@@ -50,7 +50,7 @@ def read_lines(path):
 
 
 class Batch:
-    """The command, with its tasks file and its results beside the workspace."""
+    """Runs `astra batch`, with its tasks file and its results beside the workspace."""
 
     def __init__(self, astra):
         self.astra = astra
@@ -75,7 +75,7 @@ class Batch:
 
 @contextmanager
 def instance_image(engine, busybox_image, repository):
-    """As SWE-bench's are: `greet` is on the PATH only once ~/.bashrc has run, and reads /testbed by that name."""
+    """Build an image like SWE-bench's, with a repository in /testbed and a tool only ~/.bashrc puts on the PATH."""
     git(repository, "init", "-qb", "main")
     git(repository, "add", "-A")
     git(repository, "commit", "-qm", "Start")

@@ -21,7 +21,7 @@ scratch, homes, users, second_engine, image = sys.argv[1:]
 
 
 def start_node(name, *options, **variables):
-    """It cannot see the user's files, and all its processes end with the one that is returned."""
+    """Start a Ray node that cannot see the user's files. Killing the returned process ends the whole node."""
     ray = [Path(sys.executable).with_name("ray"), "start", "--block", "--disable-usage-stats", "--num-cpus=1"]
     ray += ["--node-ip-address=127.0.0.2", "--object-store-memory=100000000", *options]
     apart = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -39,7 +39,10 @@ def start_node(name, *options, **variables):
 
 
 def kill_the_second_node(request):
-    """Once it has a task half done. Until then the other node's tasks wait, so that they cannot take all the work."""
+    """Kill the node once it has a task half done.
+
+    Until then the other node waits, so that it cannot take all the work.
+    """
     if request.headers["authorization"].endswith("doomed") and steps_done(request):
         doomed.kill()
         killed.set()

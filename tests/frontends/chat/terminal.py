@@ -1,4 +1,4 @@
-"""A program on a real pseudo-terminal. The benchmark uses this too."""
+"""Runs astra on a real pseudo-terminal. The benchmark uses this too."""
 
 import fcntl
 import os
@@ -21,7 +21,7 @@ class Terminal:
         self._open = [self._ours, self._theirs]
         fcntl.ioctl(self._ours, termios.TIOCSWINSZ, struct.pack("4H", *size, 0, 0))
         self.modes = termios.tcgetattr(self._theirs)
-        self.modes[3] &= ~termios.ECHO  # So whatever shows was written by the program.
+        self.modes[3] &= ~termios.ECHO  # With no echo, all output comes from astra.
         termios.tcsetattr(self._theirs, termios.TCSANOW, self.modes)
         self.raw, self._seen = b"", 0
         inherited = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "LINES", "NO_COLOR")}
@@ -41,7 +41,7 @@ class Terminal:
         self.hang_up()
 
     def hang_up(self):
-        """As closing the window does."""
+        """Close the terminal, as closing its window would."""
         while self._open:
             os.close(self._open.pop())
 
@@ -53,13 +53,13 @@ class Terminal:
         os.write(self._ours, text.encode())
 
     def read(self, seconds):
-        """Take in what is written for that long."""
+        """Collect the output for that many seconds."""
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             self._take(left)
 
     def shows(self, text):
-        """Text is looked for in what can be read, and a pattern in the bytes themselves."""
+        """Search the output since `forget`. A string is sought in the plain text, and a pattern in the raw bytes."""
         fresh = self.raw[self._seen :]
         return text.encode() in _SEQUENCE.sub(b"", fresh) if isinstance(text, str) else text.search(fresh)
 

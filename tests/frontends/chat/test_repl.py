@@ -7,7 +7,7 @@ import pytest
 from astra.frontends.evals.scripted_model import ScriptedServer, act
 from tests.frontends.chat.terminal import Terminal
 
-pytestmark = pytest.mark.usefixtures("image")  # The relay needs it.
+pytestmark = pytest.mark.usefixtures("image")  # The network relay runs on the default image.
 
 
 def flags(astra, server):
@@ -95,7 +95,7 @@ def test_ctrl_c_at_the_prompt_with_another_signal_on_its_heels(astra):
         for _ in range(10):
             terminal.read(0.05)
             terminal.forget()
-            terminal.process.send_signal(signal.SIGSTOP)  # So that both are there when it wakes.
+            terminal.process.send_signal(signal.SIGSTOP)  # Both signals are then pending when it resumes.
             os.waitid(os.P_PID, terminal.process.pid, os.WSTOPPED)
             for number in (signal.SIGINT, signal.SIGURG, signal.SIGCONT):
                 terminal.process.send_signal(number)

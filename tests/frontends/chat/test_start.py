@@ -13,7 +13,7 @@ from astra.runtime.launch import Launch
 from astra.workbench.docker_container import DockerContainer
 from tests.driver import KEY
 
-pytestmark = pytest.mark.usefixtures("image")  # The relay needs it.
+pytestmark = pytest.mark.usefixtures("image")  # The network relay runs on the default image.
 
 
 @contextmanager

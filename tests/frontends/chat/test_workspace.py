@@ -1,4 +1,4 @@
-"""The user's folder and the sandbox's jobs, over a conversation in the line chat."""
+"""What happens to the user's folder and the sandbox's background jobs during a chat in the plain REPL."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from astra.frontends.evals.scripted_model import ScriptedServer, act
 from tests.clashes import CLASHING, clash
 from tests.frontends.chat.terminal import Terminal
 
-pytestmark = pytest.mark.usefixtures("image")  # The relay needs it.
+pytestmark = pytest.mark.usefixtures("image")  # The network relay runs on the default image.
 
 PLAN = act(f"echo {SENTINEL}; echo '{json.dumps({'goal': 'Make a', 'steps': [{'action': 'Touch it'}]})}'")
 PROMPT = re.compile(rb"/workspace ?[$#] ")

@@ -9,7 +9,7 @@ from tests.driver import Astra, Finished, clean_up
 
 @pytest.fixture
 def astra_eval(capsys):
-    """`astra eval` in this process, so that a test can break what lies beneath it."""
+    """Run `astra eval` in this process, so that a test can break the code beneath it."""
 
     def call(*words):
         code = run(["eval", *map(str, words)])
@@ -22,7 +22,7 @@ def astra_eval(capsys):
 
 @pytest.fixture
 def tidy(engine, image, home, tmp_path, monkeypatch):
-    """For tests that start sandboxes. It fails those after which an evaluation has left anything."""
+    """Prepare for a test that starts sandboxes, and fail it if the evaluation leaves anything behind."""
     (temporary := tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(temporary))
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))

@@ -16,7 +16,7 @@ from tests.driver import Astra
 
 
 def patch(case, files):
-    """None deletes a file."""
+    """Return a patch that gives the files these contents. A content of None deletes the file."""
 
     def diff(path, new):
         old = case.files.get(path)

@@ -27,7 +27,7 @@ class Screen:
 
     @property
     def transcript(self):
-        """All of it, in view or not."""
+        """The whole transcript, including what has scrolled out of view."""
         lines = (line for block in self.app.feed.blocks for line in block.lines(200, self.app.transcript.is_expanded))
         return "\n".join(line.text for line in lines)
 
@@ -49,7 +49,7 @@ class Screen:
             await asyncio.sleep(0.01)
 
     async def press(self, *keys):
-        """All at once, as a fast typist would, and then wait for them to be handled."""
+        """Press the keys all at once, as a fast typist would, and wait for them to be handled."""
         for key in keys:
             self.app.post_message(events.Key(key, key if len(key) == 1 else None))
         await self.pilot.pause(0)

@@ -64,7 +64,7 @@ async def test_earlier_keys_never_answer_and_the_whole_command_can_be_read(astra
         monkeypatch.setattr(CardDialog, "PAUSE_WHILE_DRAFTING", 1000)
         for key in early:
             screen.app.post_message(key)
-        await screen.press(*"yn")  # Someone who is in mid-sentence.
+        await screen.press(*"yn")  # The user is still typing a message.
         await screen.until(lambda: screen.app.prompt.text == "yayn")
         screen.app.dialog.armed_at = 0
         await screen.press("enter")
@@ -126,7 +126,7 @@ async def test_yolo_skips_commands_but_not_hosts_or_packages(astra, image, monke
             await screen.idle()
             assert "declined by the user" in screen.transcript
             assert not screen.chat.active.run.workbench.may_install
-        # A yes does not open a private address, which is all that these names have. Naming the host does.
+        # These names resolve only to a private address. A yes does not allow that, but naming the host does.
         assert [request.headers["host"] for request in site.requests] == [f"named.test:{port}"]
     assert installed == [["jq"]]
     saved = read_config()["workspaces"][str(astra.workspace)]

@@ -67,7 +67,7 @@ def shell(chat: ChatContext) -> None:
         try:
             run.begin_turn(chat.cancel)
             greeting = "This is the sandbox. `exit` takes you back to astra."
-            # Only the shell itself runs on the main thread. Its changes are recorded here, where no signal can
+            # Only the shell runs on the main thread. Its changes are recorded here, safe from signals.
             # interrupt that.
             with run.workbench.terminal(chat.cancel) as attach:
                 chat.emit(handover := TerminalHandover(greeting, attach))
