@@ -28,10 +28,10 @@ MAX_BYTES = 4 << 20
 _MAX_LINE = 1000
 _SHORTEST_SECRET = 4
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|COOKIE|PRIVATE|_PWD|_PAT$|DSN", re.IGNORECASE)
-_LOGIN = re.compile(r"(?<=://)[^/\s]+(?=@)")
-_QUERY = re.compile(r"\?\S+")
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s]+(?=@)")
+_URL_QUERY = re.compile(r"\?\S+")
 
-_astra = logging.getLogger("astra")
+_astra_logger = logging.getLogger("astra")
 _log = logging.getLogger(__name__)
 _starting = threading.Lock()
 
@@ -41,15 +41,17 @@ def logged(operation: str, *, asked: bool = False) -> Iterator[None]:
     """Log the start and the end of a command or a call of the API. The log is opened if `asked` or by ASTRA_DEBUG."""
     if asked or os.environ.get("ASTRA_DEBUG", "").strip().lower() not in ("", "0", "false", "no", "off"):
         _start()
-    elif not _astra.level:
-        _astra.setLevel(logging.WARNING)  # A program that logs everything of its own has not asked for this.
+    elif not _astra_logger.level:
+        # Keep astra's debug records out of the log of a host program that has turned on DEBUG for itself.
+        _astra_logger.setLevel(logging.WARNING)
     _log.debug("Began %s", operation)
     try:
         yield
     except BaseException as error:
         code = getattr(error, "exit_code", None)
-        is_orderly = code is not None and not isinstance(error, AstraError)  # It is how a command gives its code.
-        _log.debug("Ended%s", "" if code is None else f" with exit code {code}", exc_info=not is_orderly)
+        # Commands raise to set their exit code, and that needs no traceback.
+        is_plain_exit = code is not None and not isinstance(error, AstraError)
+        _log.debug("Ended%s", "" if code is None else f" with exit code {code}", exc_info=not is_plain_exit)
         raise
     _log.debug("Ended")
 
@@ -60,44 +62,47 @@ def _start() -> None:
 
     for name, value in os.environ.items():
         redaction.remember(value if _SECRET_NAME.search(name) else "")
-        for login in _LOGIN.findall(value):
+        for login in _URL_LOGIN.findall(value):
             redaction.remember(login, login.partition(":")[2])
     with _starting:
-        if any(isinstance(handler, _File) for handler in _astra.handlers):
+        if any(isinstance(handler, _LogFile) for handler in _astra_logger.handlers):
             return
         folder = config.home() / "logs"
         try:
             folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             folder.mkdir(mode=0o700, exist_ok=True)
-            file = _File(folder / f"debug-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}.log")
+            file = _LogFile(folder / f"debug-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}.log")
         except OSError as error:
-            _say(f"There is no debug log, as {folder} cannot be written to ({error.strerror}). Check ASTRA_HOME.")
+            _tell_user(f"There is no debug log, as {folder} cannot be written to ({error.strerror}). Check ASTRA_HOME.")
             return
         # Only astra's own records come here, and they go nowhere else, since no other handler would redact them.
-        _astra.addHandler(file)
-        _astra.setLevel(logging.DEBUG)
-        _astra.propagate = False
+        _astra_logger.addHandler(file)
+        _astra_logger.setLevel(logging.DEBUG)
+        _astra_logger.propagate = False
     _prune(folder)
-    _say(f"The debug log is {file.path}")
+    _tell_user(f"The debug log is {file.path}")
     system = f"{platform.system()} {platform.release()} {platform.machine()}"
     _log.debug("astra %s, Python %s, %s", __version__, platform.python_version(), system)
 
 
-def _say(text: str) -> None:
+def _tell_user(text: str) -> None:
     if sys.stderr:
         with suppress(OSError):
             sys.stderr.write(f"astra: {visible(text)}\n")
 
 
 def _prune(folder: Path) -> None:
-    with suppress(OSError):  # Another astra is pruning too.
+    with suppress(OSError):  # Another astra may be removing the same files.
         for old in sorted(folder.glob("debug-*.log"), key=os.path.getmtime)[:-MAX_LOGS]:
             Path(f"{old}.1").unlink(missing_ok=True)
             old.unlink()
 
 
-class _File(logging.Handler):
-    """Writes each record at once, so that a crash loses none. A full log becomes `NAME.1`, in place of the last."""
+class _LogFile(logging.Handler):
+    """Appends each record at once, so that a crash loses none.
+
+    A full log is renamed to `NAME.1`, replacing any older one.
+    """
 
     def __init__(self, path: Path) -> None:
         super().__init__()
@@ -118,11 +123,11 @@ class _File(logging.Handler):
 
 
 def render(record: logging.LogRecord) -> str:
-    """The record as one line, and below it the traceback if it has one, all redacted."""
+    """Format the record as one redacted line, followed by its traceback if it has one."""
     arguments = record.args
     if isinstance(arguments, tuple):
-        arguments = tuple(_kind(each) if isinstance(each, BaseException) else each for each in arguments)
-    message = _kind(record.msg) if isinstance(record.msg, BaseException) else str(record.msg)
+        arguments = tuple(_describe_error(each) if isinstance(each, BaseException) else each for each in arguments)
+    message = _describe_error(record.msg) if isinstance(record.msg, BaseException) else str(record.msg)
     with suppress(TypeError, ValueError, KeyError):  # A mistake in a log call must not end the work.
         message = message % arguments if arguments else message
     when = f"{time.strftime('%H:%M:%S', time.localtime(record.created))}.{int(record.msecs):03}"
@@ -133,9 +138,12 @@ def render(record: logging.LogRecord) -> str:
 
 
 def _traceback(error: BaseException, seen: set[int]) -> Iterator[str]:
-    """Source lines are left out too: those of a program that calls astra may hold its keys."""
+    """Yield the types and frames of an exception and its causes.
+
+    Source lines are left out, because those of a program that calls astra may hold its keys.
+    """
     seen.add(id(error))
-    yield _kind(error)
+    yield _describe_error(error)
     for frame, number in traceback.walk_tb(error.__traceback__):
         yield f"  {frame.f_globals.get('__name__')}:{number} in {frame.f_code.co_qualname}"
     members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
@@ -145,8 +153,8 @@ def _traceback(error: BaseException, seen: set[int]) -> Iterator[str]:
             yield from _traceback(cause, seen)
 
 
-def _kind(error: BaseException) -> str:
-    """The exception's type, with those details that come from a fixed list."""
+def _describe_error(error: BaseException) -> str:
+    """Name the exception's type, with its errno or status. Those come from fixed lists and cannot hold a secret."""
     name = f"{type(error).__module__}.{type(error).__qualname__}".removeprefix("builtins.")
     if isinstance(error, OSError) and isinstance(error.errno, int):
         return f"{name} ({errno.errorcode.get(error.errno, error.errno)})"
@@ -154,13 +162,17 @@ def _kind(error: BaseException) -> str:
 
 
 def _redacted(text: str) -> str:
-    text = _pattern(redaction.remembered()).sub("[redacted]", text)
-    return _QUERY.sub("?[redacted]", _LOGIN.sub("[redacted]", text))
+    text = _secrets_pattern(redaction.remembered()).sub("[redacted]", text)
+    return _URL_QUERY.sub("?[redacted]", _URL_LOGIN.sub("[redacted]", text))
 
 
 @lru_cache(maxsize=1)
-def _pattern(secrets: frozenset[str]) -> re.Pattern[str]:
-    """Matches each secret in any case, as a host name would have it, and also as `repr` or a URL would spell it."""
+def _secrets_pattern(secrets: frozenset[str]) -> re.Pattern[str]:
+    """Build a pattern for the secrets.
+
+    It ignores case, since host names get lower-cased, and it also matches the way that `repr` or a URL would spell each
+    one.
+    """
     forms = {
         form
         for secret in secrets

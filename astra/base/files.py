@@ -15,14 +15,14 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
     """Replace `path`, making its folder if need be. A link at `path` is replaced, not followed."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".astra-")
+        descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".astra-")
         try:
             with open(descriptor, "wb") as file:
                 os.fchmod(descriptor, mode)
                 file.write(data)
-            os.replace(draft, path)
+            os.replace(temporary, path)
         except BaseException:
-            os.unlink(draft)
+            os.unlink(temporary)
             raise
     except OSError as error:
         raise StorageError(f"Cannot write {path}: {error.strerror}. Free some space or check access.") from error
@@ -30,7 +30,10 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
 
 @contextmanager
 def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
-    """Hold a lock that the kernel frees if this process dies. Without `wait`, a held one raises BlockingIOError."""
+    """Hold a file lock that the kernel frees if this process dies.
+
+    Without `wait`, BlockingIOError is raised if another holds the lock.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
@@ -38,16 +41,16 @@ def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
 
 
 def grant_owner_access(folder: Path) -> None:
-    """Give the owner the run of a folder that a sandbox has written to. No link is followed."""
-    _on_tree(folder, "chmod", "-R", "u+rwX")
+    """Let the owner read, write and enter all of a folder, whatever modes a sandbox set. No link is followed."""
+    _run_on_tree(folder, "chmod", "-R", "u+rwX")
 
 
 def remove_tree(folder: Path) -> None:
     grant_owner_access(folder)
-    _on_tree(folder, "rm", "-rf")
+    _run_on_tree(folder, "rm", "-rf")
 
 
-def _on_tree(folder: Path, *command: str) -> None:
-    """The system's tools reach any depth, where Python's own walks run out of stack."""
+def _run_on_tree(folder: Path, *command: str) -> None:
+    """Run a system tool on the folder. Those tools reach any depth, whereas Python's own walks run out of stack."""
     if folder.is_dir() and not folder.is_symlink():
         subprocess.run([*command, folder.absolute()], stdin=subprocess.DEVNULL, capture_output=True, cwd="/")

@@ -9,19 +9,25 @@ _ESCAPES = {code: ascii(chr(code))[1:-1] for code in [*_CONTROLS, *_BIDI, *range
 
 
 def visible(text: str) -> str:
-    """Spell out each character that a terminal would obey. One at a time, so splitting a sequence gains nothing."""
+    """Escape each character that a terminal would obey.
+
+    Characters are escaped one by one, so a sequence that is split between two calls cannot get through.
+    """
     return text.translate(_ESCAPES)
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:
+    """Join the first `most` names with commas, and say how many more there are."""
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def counted(count: int, noun: str) -> str:
+    """Put a count before a noun in the right number, as in `1 file` and `1,200 files`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def size(count: float) -> str:
+    """Write a number of bytes for people, as in `1.5 MB`."""
     for unit in ("B", "kB", "MB", "GB"):
         if count < 1024:
             return f"{count:.{0 if unit == 'B' or count >= 10 else 1}f} {unit}"

@@ -16,10 +16,10 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
-_GRACE = 0.02
+_CLOSE_SECONDS = 0.02
 
 
-class _Outcome(Future[T]):
+class _TrackedFuture(Future[T]):
     """A future that knows whether anyone has been given its result or its exception."""
 
     is_retrieved = False
@@ -42,11 +42,11 @@ class Scope:
         self._on_failure = on_failure
         self._lock = threading.Lock()
         self._running: set[threading.Thread] = set()
-        self._failed: list[_Outcome[Any]] = []
+        self._failed: list[_TrackedFuture[Any]] = []
 
     def start(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         """Start `work` on a daemon thread: unlike an executor's, it cannot keep the process from exiting."""
-        future: _Outcome[T] = _Outcome()
+        future: _TrackedFuture[T] = _TrackedFuture()
         future.set_running_or_notify_cancel()
 
         def run() -> None:
@@ -74,9 +74,9 @@ class Scope:
         """
         self._wait(timeout)
         with self._lock:
-            unseen = [future for future in self._failed if future.done() and not future.is_retrieved]
-        if unseen:
-            unseen[0].result()
+            unretrieved = [future for future in self._failed if future.done() and not future.is_retrieved]
+        if unretrieved:
+            unretrieved[0].result()
 
     def __enter__(self) -> Self:
         return self
@@ -97,7 +97,7 @@ class Scope:
                 return
             others.pop().join(left)
 
-    def _fail(self, future: _Outcome[Any], error: BaseException) -> None:
+    def _fail(self, future: _TrackedFuture[Any], error: BaseException) -> None:
         _log.debug("The thread failed.", exc_info=error)
         with self._lock:
             self._failed = [*(earlier for earlier in self._failed if not earlier.is_retrieved), future]
@@ -120,16 +120,16 @@ class WarningScope(Scope):
         self._is_closed = False
 
     def close(self) -> None:
-        """Give the threads a moment to end. One that fails later has lost its owner, and is only logged."""
-        self._wait(_GRACE)
+        """Give the threads a moment to end. A failure after that is only logged, as nobody is left to warn."""
+        self._wait(_CLOSE_SECONDS)
         self._is_closed = True
 
-    def _fail(self, future: _Outcome[Any], error: BaseException) -> None:
+    def _fail(self, future: _TrackedFuture[Any], error: BaseException) -> None:
         future.is_retrieved = True
         try:
             if not (self._is_closed or isinstance(error, self._expected) or type(error) in self._warned):
                 self._warned.add(type(error))
-                # The message of an error that astra did not word may quote a secret.
+                # Only astra's own messages are shown, because any other may quote a secret.
                 cause = error if isinstance(error, AstraError) else f"{type(error).__name__}. --debug logs where."
                 self._warn(f"{self._title} failed: {cause}")
         finally:
@@ -143,7 +143,7 @@ def background(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Futur
 
 @contextmanager
 def call_after(seconds: float, work: Callable[[], object]) -> Iterator[None]:
-    """Do `work` on another thread if the block lasts that long."""
+    """Call `work` on another thread after `seconds`, unless the block has ended by then."""
     ended = threading.Event()
 
     def alarm() -> None:
@@ -166,6 +166,7 @@ class Deferred:
         self.future = background(self._run, delay, work)
 
     def hurry(self) -> Future[None]:
+        """Start the work now if it is still waiting, and return its future."""
         self._due.set()
         return self.future
 
@@ -184,7 +185,7 @@ def wait_until_done(future: Future[Any], cancel: Cancel, timeout: float | None =
 
 
 def wait_for(future: Future[T], cancel: Cancel) -> T:
-    """The work's result, unless it is cancelled first. The thread is then left to end by itself."""
+    """Return the future's result, or raise `Stop` if `cancel` comes first. The thread is then left to end by itself."""
     if not wait_until_done(future, cancel):
         cancel.check()
     return future.result()

@@ -1,1 +1,5 @@
-"""Reading a repository without running any of it: its files, its map, its checks and its dependencies."""
+"""Reading a repository without running any of it.
+
+`map` describes it to the model, `checks` finds its test commands and judges their output, and `recipes` works out how
+to install its dependencies.
+"""

@@ -8,7 +8,7 @@ _TOKEN = r"""#[^\n]*|([;&|()\n])|((?:"[^"]*"|'[^']*'|[^\s;&|()<>'"])+)"""
 
 
 def simple_commands(script: str) -> list[list[str]]:
-    """The words of each command, without quotes, comments and here-documents."""
+    """Split a script into the words of each command, dropping quotes, comments and here-documents."""
     lines, delimiter = [], None
     for line in script.replace("\\\n", " ").split("\n"):
         if delimiter is None:

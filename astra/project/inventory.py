@@ -18,12 +18,15 @@ _MAX_DEPTH = 40
 _GIT_SECONDS = 10
 
 Stamp = tuple[int, int, str]
-"""Size, time of last change in nanoseconds, and role."""
+"""A file's size, its modification time in nanoseconds, and its role."""
 
 
 def survey(workspace: Path, hidden: tuple[str, ...], only: Sequence[str] = ()) -> dict[str, Stamp]:
-    """The tracked and unignored files, or those among `only`. Each of `hidden` is a folder, ending in a slash."""
-    listed = _ask_git(workspace, only)
+    """Stamp the files that git tracks or does not ignore, or just those of them that are in `only`.
+
+    `hidden` has the folders to leave out, each ending in a slash.
+    """
+    listed = _list_with_git(workspace, only)
     if listed is None:
         listed = dict.fromkeys(only or walk(workspace), False)
     folders: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
@@ -35,12 +38,15 @@ def survey(workspace: Path, hidden: tuple[str, ...], only: Sequence[str] = ()) -
 
 
 def stamps(workspace: Path, listed: Iterable[str]) -> dict[str, Stamp]:
-    """Fresh stamps for files that are already known to belong in the inventory. Those that are gone are left out."""
+    """Stamp again some files that are known to belong in the inventory. Those that are gone are left out."""
     return dict(item for path in listed for item in _stamp_siblings(workspace, [path]))
 
 
 def walk(workspace: Path, start: str = "", limit: int = 2 * MAX_FILES, depth: int = _MAX_DEPTH) -> Iterator[str]:
-    """Files and links at most `depth` folders below `start`, shallow ones first. It looks at `limit` entries."""
+    """Yield the files and links at most `depth` folders below `start`, shallow ones first.
+
+    It stops after looking at `limit` entries.
+    """
     waiting = deque([(start, 0)])
     while waiting and limit > 0:
         folder, level = waiting.popleft()
@@ -57,7 +63,7 @@ def walk(workspace: Path, start: str = "", limit: int = 2 * MAX_FILES, depth: in
 
 
 def git_state(workspace: Path, hidden: tuple[str, ...]) -> tuple[str, str, str, list[str]] | None:
-    """The checkout's root, branch and HEAD, and the workspace's changed paths. None if git cannot tell."""
+    """Return the checkout's root, branch and HEAD, and the workspace's changed paths, or None if git cannot tell."""
     with suppress(GitError, OSError):
         if checkout := find_checkout(workspace):
             options = ("--porcelain=v2", "--branch", "--no-renames", "--ignore-submodules=all", "--untracked-files=all")
@@ -65,26 +71,26 @@ def git_state(workspace: Path, hidden: tuple[str, ...]) -> tuple[str, str, str, 
             headers = dict(line[2:].split(" ", 1) for line in lines if line.startswith("# "))
             fields_before_path = {"1": 8, "u": 10, "?": 1}
             named = (line.split(" ", fields_before_path[line[0]])[-1] for line in lines if line[0] != "#")
-            inside = (path.removeprefix(_prefix(checkout, workspace)) for path in named)
+            inside = (path.removeprefix(_prefix_in_checkout(checkout, workspace)) for path in named)
             changed = [path for path in inside if not (path.startswith(hidden) or roles.is_skipped_folder(path, True))]
             return str(checkout.top), headers["branch.head"], headers["branch.oid"], changed
     return None
 
 
-def _ask_git(workspace: Path, only: Sequence[str]) -> dict[str, bool] | None:
-    """Each path, and whether it is tracked."""
+def _list_with_git(workspace: Path, only: Sequence[str]) -> dict[str, bool] | None:
+    """Map each path that git lists to whether it is tracked. Returns None if git cannot list the workspace."""
     with suppress(GitError, OSError):
         if checkout := find_checkout(workspace):
             lines = _git(checkout, workspace, "ls-files", "-t", "--cached", "--others", "--exclude-standard", only=only)
-            start = len("? ") + len(_prefix(checkout, workspace))
+            start = len("? ") + len(_prefix_in_checkout(checkout, workspace))
             # A checkout further up, such as one of dotfiles, may ignore the whole workspace.
-            if lines or checkout.top == workspace or (only and _ask_git(workspace, ())):
+            if lines or checkout.top == workspace or (only and _list_with_git(workspace, ())):
                 return {line[start:]: line[0] != "?" for line in lines}
     return None
 
 
 def _git(checkout: Checkout, workspace: Path, *words: str, only: Sequence[str] = ()) -> list[str]:
-    scope = [_prefix(checkout, workspace) + path for path in only or [""]]
+    scope = [_prefix_in_checkout(checkout, workspace) + path for path in only or [""]]
     with inspecting(checkout) as git:
         with open(git.git_dir / "info/exclude", "a") as excluded:
             excluded.writelines(f"\n{name}/" for name in roles.DEPENDENCY_FOLDERS)
@@ -92,11 +98,12 @@ def _git(checkout: Checkout, workspace: Path, *words: str, only: Sequence[str] =
     return os.fsdecode(output).split("\0")[:-1]
 
 
-def _prefix(checkout: Checkout, workspace: Path) -> str:
+def _prefix_in_checkout(checkout: Checkout, workspace: Path) -> str:
     return "".join(f"{part}/" for part in workspace.relative_to(checkout.top).parts)
 
 
 def _stamp_siblings(workspace: Path, siblings: list[str]) -> Iterator[tuple[str, Stamp]]:
+    """Stamp the regular files among `siblings`, which must all be in the same folder."""
     with suppress(OSError), paths.open_folder(workspace, siblings[0].rpartition("/")[0]) as folder:
         for path in siblings:
             name = path.rpartition("/")[2]

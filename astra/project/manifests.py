@@ -1,4 +1,4 @@
-"""Reading a project folder's manifests as data. One that is malformed reads as empty."""
+"""Reading a project folder's manifests as data. A malformed manifest reads as empty."""
 
 import configparser
 import json
@@ -21,6 +21,8 @@ MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 
 
 class Folder:
+    """One folder of the workspace, whose files are read without following links and parsed at most once."""
+
     def __init__(self, workspace: Path, path: str = "") -> None:
         self.workspace, self.path = workspace, path
         self._parsed: dict[str, Any] = {}
@@ -32,18 +34,21 @@ class Folder:
         return frozenset()
 
     def inside(self, name: str) -> str:
+        """Return the path of `name` relative to the workspace."""
         return posixpath.join(self.path, name)
 
     def child(self, name: str) -> "Folder":
         return Folder(self.workspace, self.inside(name))
 
     def first(self, *names: str) -> str | None:
+        """Return the first of `names` that exists in this folder."""
         return next((name for name in names if name in self.names), None)
 
     def matching(self, *patterns: str) -> list[str]:
         return sorted(name for name in self.names if any(fnmatchcase(name, pattern) for pattern in patterns))[:50]
 
     def text(self, name: str) -> str:
+        """Return a file's text, or "" if it is missing, is a link or may hold secrets."""
         data = None
         with suppress(ValueError):
             if not roles.is_private(self.inside(name)):
@@ -51,11 +56,11 @@ class Folder:
         return (data or b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
     def value(self, name: str, *keys: str) -> Any:
-        """What a JSON, TOML or INI file holds under `keys`, or None."""
+        """Return the value under the nested `keys` of a JSON, TOML or INI file, or None."""
         if name not in self._parsed:
             self._parsed[name] = None
             with suppress(ValueError, RecursionError, configparser.Error):
-                self._parsed[name] = _PARSERS.get(name.rpartition(".")[2], _ini)(self.text(name))
+                self._parsed[name] = _PARSERS.get(name.rpartition(".")[2], _parse_ini)(self.text(name))
         found = self._parsed[name]
         for key in keys:
             found = found.get(key) if isinstance(found, dict) else None
@@ -66,22 +71,22 @@ class Folder:
         return found if isinstance(found, dict) else {}
 
 
-def _ini(text: str) -> dict[str, dict[str, str]]:
+def _parse_ini(text: str) -> dict[str, dict[str, str]]:
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     parser.read_string("\n".join(line[:2000] for line in text[: 64 << 10].split("\n")))
     return {section: dict(parser[section]) for section in parser.sections()}
 
 
-def _toml(text: str) -> dict[str, Any]:
+def _parse_toml(text: str) -> dict[str, Any]:
     # tomllib's time and memory grow with the square of a dotted key's length.
     return tomllib.loads(text) if sum(line.count(".") ** 2 for line in text.split("\n")) < 2_000_000 else {}
 
 
-_PARSERS: dict[str, Callable[[str], Any]] = {"json": json.loads, "toml": _toml}
+_PARSERS: dict[str, Callable[[str], Any]] = {"json": json.loads, "toml": _parse_toml}
 
 
 def strings(value: Any, depth: int = 6) -> list[str]:
-    """Every key and string in parsed data."""
+    """Collect every key and string in parsed data, down to `depth` levels."""
     if isinstance(value, dict | list) and depth:
         parts = [*value, *value.values()] if isinstance(value, dict) else value
         return [text for part in parts for text in strings(part, depth - 1)]
@@ -124,13 +129,13 @@ def jvm_dependencies(folder: Folder) -> set[str]:
 
 
 def node_scripts(folder: Folder, name: str) -> dict[str, str]:
-    """A script, with its hooks and the scripts that it runs."""
+    """Return a package.json script by name, with its hooks and the scripts that it runs."""
     scripts = {key: text for key, text in folder.table("package.json", "scripts").items() if isinstance(text, str)}
     return _reachable(scripts, name, lambda key: [f"pre{key}", f"post{key}", *re.findall(r"[\w:.-]+", scripts[key])])
 
 
 def make_rules(folder: Folder, target: str) -> dict[str, str]:
-    """A target's rule, with the rules and variables that it uses. Included files are not read."""
+    """Return a make target's rule by name, with the rules and variables that it uses. Included files are not read."""
     blocks: dict[str, list[str]] = {}
     names: list[str] = []
     for line in folder.text(folder.first(*MAKEFILES) or "").replace("\\\n", " ").split("\n"):
@@ -144,6 +149,7 @@ def make_rules(folder: Folder, target: str) -> dict[str, str]:
 
 
 def _reachable(texts: dict[str, str], start: str, mentioned: Callable[[str], list[str]]) -> dict[str, str]:
+    """Return the text named `start`, and up to a hundred texts that it mentions directly or indirectly."""
     found: dict[str, str] = {}
     waiting = [start]
     while waiting and len(found) < 100:

@@ -17,26 +17,26 @@ ECOSYSTEMS = {
 INSTRUCTION_NAMES = ("agents.md", "claude.md")
 
 
-def _set(words: str) -> frozenset[str]:
+def _words(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-DEPENDENCY_FOLDERS = _set(
+DEPENDENCY_FOLDERS = _words(
     ".git .hg .svn node_modules bower_components vendor .yarn .pnpm-store .venv site-packages __pycache__ .tox .nox"
     " .eggs .mypy_cache .pytest_cache .ruff_cache .hypothesis .gradle .next .nuxt .svelte-kit .turbo .terraform .cache"
 )
-# People also keep source under these names, so git's word that a file is tracked outweighs them.
-_OUTPUT_FOLDERS = _set("build _build dist out target obj coverage htmlcov venv deps")
-_SOURCE_FOLDERS = _set("src lib internal pkg")
-_TEST_FOLDERS = _set("test tests __tests__ spec testdata e2e")
-_SOURCE = _set(
+# Some projects keep source under these names, so such a folder is skipped only for untracked files.
+_OUTPUT_FOLDERS = _words("build _build dist out target obj coverage htmlcov venv deps")
+_SOURCE_FOLDERS = _words("src lib internal pkg")
+_TEST_FOLDERS = _words("test tests __tests__ spec testdata e2e")
+_SOURCE = _words(
     "py pyi js jsx mjs cjs ts tsx mts cts vue svelte go rs java kt scala groovy clj rb php ex exs erl cs fs vb c h cc"
     " cpp hpp cxx m swift dart zig lua pl r jl hs ml sh bash ps1 sql proto graphql css scss html tf"
 )
-_DOCS = _set("md mdx rst adoc txt")
-_CONFIG = _set("toml yaml yml json jsonc ini cfg conf xml properties")
-_BUILD = _set("makefile gnumakefile dockerfile justfile rakefile cmakelists.txt meson.build build.bazel gradlew mvnw")
-_UNREADABLE = _set(
+_DOCS = _words("md mdx rst adoc txt")
+_CONFIG = _words("toml yaml yml json jsonc ini cfg conf xml properties")
+_BUILD = _words("makefile gnumakefile dockerfile justfile rakefile cmakelists.txt meson.build build.bazel gradlew mvnw")
+_BINARY = _words(
     "png jpg jpeg gif webp ico bmp tif tiff pdf zip gz tgz bz2 xz zst 7z tar jar war class whl egg pyc pyo so dylib dll"
     " exe o a rlib wasm bin db sqlite sqlite3 mo woff woff2 ttf otf eot mp3 mp4 mov wav ogg webm parquet npy pkl map"
 )
@@ -51,20 +51,22 @@ def is_private(path: str) -> bool:
 
 
 def is_skipped_folder(folder: str, tracked: bool = False) -> bool:
+    """Return whether a folder holds dependencies, build output or secrets rather than the project's own files."""
     parts = folder.split("/")
     if not DEPENDENCY_FOLDERS.isdisjoint(parts) or ".." in parts or is_private(folder):
         return True
-    telling = (part for part in parts if part in _OUTPUT_FOLDERS or part in _SOURCE_FOLDERS)
-    return not tracked and next(telling, None) in _OUTPUT_FOLDERS
+    decisive = (part for part in parts if part in _OUTPUT_FOLDERS or part in _SOURCE_FOLDERS)
+    return not tracked and next(decisive, None) in _OUTPUT_FOLDERS
 
 
 def is_skipped_name(name: str) -> bool:
+    """Return whether a file's name marks it as secret, binary or generated."""
     name = name.lower()
-    return name.startswith(".env") or _suffix(name) in _UNREADABLE or name.endswith(_GENERATED)
+    return name.startswith(".env") or _suffix(name) in _BINARY or name.endswith(_GENERATED)
 
 
 def is_test(path: str) -> bool:
-    """Whether the path is a test, or a helper or fixture that tests rest on."""
+    """Whether the path is a test, or a helper or fixture that tests use."""
     *folders, name = path.split("/")
     if name.endswith(".py") and folders[1:] and folders[-1] == "test":
         # Libraries ship tools for their users' tests under this name, as in `django.test`.
@@ -83,7 +85,7 @@ def ecosystem(path: str) -> str | None:
 
 
 def role(path: str) -> str:
-    """One of source, test, manifest, ci, build, docs, config, instructions and other."""
+    """Classify a path as source, test, manifest, ci, build, docs, config, instructions or other."""
     name = path.rpartition("/")[2].lower()
     suffix = _suffix(name)
     if name in INSTRUCTION_NAMES or path.startswith((".cursor/rules/", ".github/copilot-instructions.md")):

@@ -15,13 +15,16 @@ class Checkout:
     top: Path
     """The root of the working tree: the workspace, or a folder above it."""
     git_dir: Path
-    """Holds HEAD and the index."""
+    """The folder that holds HEAD and the index."""
     common_dir: Path
-    """Holds objects, refs and config. It differs from `git_dir` in a linked worktree."""
+    """The folder that holds objects, refs and config. It differs from `git_dir` in a linked worktree."""
 
 
 def find_checkout(workspace: Path) -> Checkout | None:
-    """The checkout that holds `workspace`, a resolved path. None if there is none, or its `.git` is not credible."""
+    """Find the checkout that holds `workspace`, which must be a resolved path.
+
+    Returns None if there is none, or if its `.git` is incomplete or may lead to another repository.
+    """
     top = next((folder for folder in (workspace, *workspace.parents) if _has_git_entry(folder)), None)
     if top is None or (top / ".git").is_symlink():
         return None
@@ -35,12 +38,16 @@ def find_checkout(workspace: Path) -> Checkout | None:
 
 
 def read_git_config(folder: Path) -> dict[str, str]:
-    """The `config` file of a git directory as plain data, with lower-case section and key names and no includes."""
+    """Read a git directory's `config` as plain data.
+
+    Section and key names are in lower case, and includes are not followed.
+    """
     return dict(git_config_entries("--file", "-", "--no-includes", text=paths.read(folder, "config") or b""))
 
 
 @lru_cache(maxsize=64)
 def git_config_entries(*source: str, text: bytes = b"") -> tuple[tuple[str, str], ...]:
+    """Return the keys and values that `git config SOURCE --list` prints, given `text` as its input."""
     try:
         listed = subprocess.run(["git", "config", *source, "-z", "--list"], input=text, capture_output=True, cwd="/")
     except FileNotFoundError:
@@ -50,18 +57,24 @@ def git_config_entries(*source: str, text: bytes = b"") -> tuple[tuple[str, str]
 
 
 def _has_git_entry(folder: Path) -> bool:
-    """An empty `.git` is the mount point of a running sandbox. git looks past it too."""
+    """Return whether the folder has a `.git`.
+
+    An empty one does not count, here or for git: it is the mount point of a running sandbox.
+    """
     with suppress(OSError):
         return bool(os.listdir(folder / ".git"))
     return os.path.lexists(folder / ".git")
 
 
 def _follow_gitfile(top: Path) -> Checkout | None:
-    """A `.git` file can name any folder. Believe it only if that folder names this checkout in return."""
-    git_dir = _pointer(top, ".git", prefix="gitdir: ")
+    """Follow a `.git` file to its git directory.
+
+    The file can name any folder, so it is believed only if that folder names this checkout in return.
+    """
+    git_dir = _read_path_from(top, ".git", prefix="gitdir: ")
     if git_dir is None:
         return None
-    if git_dir.parent.name == "worktrees" and _pointer(git_dir, "gitdir") == top / ".git":
+    if git_dir.parent.name == "worktrees" and _read_path_from(git_dir, "gitdir") == top / ".git":
         return Checkout(top, git_dir, git_dir.parent.parent)
     worktree = read_git_config(git_dir).get("core.worktree")
     if worktree and Path(os.path.realpath(git_dir / worktree)) == top:
@@ -69,7 +82,8 @@ def _follow_gitfile(top: Path) -> Checkout | None:
     return None
 
 
-def _pointer(folder: Path, name: str, prefix: str = "") -> Path | None:
+def _read_path_from(folder: Path, name: str, prefix: str = "") -> Path | None:
+    """Resolve the path that a small file holds after `prefix`, or return None if it holds none."""
     text = os.fsdecode(paths.read(folder, name, limit=4096) or b"").rstrip("\r\n")
     if not text or not text.startswith(prefix) or "\0" in text:
         return None

@@ -1,4 +1,4 @@
-"""Running git on the host against a checkout, deaf to that checkout's config, hooks and filters."""
+"""Running git on the host against a checkout, without obeying that checkout's config, hooks or filters."""
 
 import os
 import subprocess
@@ -31,7 +31,10 @@ class GitError(UsageError):
 
 @dataclass(frozen=True)
 class Git:
-    """git with a git directory that astra wrote. Never ask it to enter submodules: they have configs of their own."""
+    """Runs git with a git directory that astra wrote.
+
+    Never ask it to enter submodules, because they have configs of their own.
+    """
 
     git_dir: Path
     work_tree: Path
@@ -39,9 +42,8 @@ class Git:
 
     def __call__(self, *words: str, stdin: bytes = b"", timeout: float = 60) -> bytes:
         environment = {
-            "PATH": os.pathsep.join(
-                filter(os.path.isabs, os.get_exec_path())
-            ),  # A relative entry would be the workspace.
+            # A relative entry of PATH would find programs in the workspace.
+            "PATH": os.pathsep.join(filter(os.path.isabs, os.get_exec_path())),
             "GIT_DIR": str(self.git_dir),
             "GIT_WORK_TREE": str(self.work_tree),
             "GIT_OBJECT_DIRECTORY": str(self.objects or self.git_dir / "objects"),
@@ -61,40 +63,41 @@ class Git:
 
 
 def ask(git: Git, *words: str) -> str:
-    """An answer of one line, or nothing if git has none."""
+    """Run git and return its stripped output, or "" if it fails."""
     with suppress(GitError):
         return os.fsdecode(git(*words)).strip()
     return ""
 
 
 def clean_config(config: Mapping[str, str]) -> str:
-    """A config with the storage format of `config` and nothing else."""
+    """Write a config file that has only those settings of `config` that describe the storage format."""
     kept = ([*key.split("."), config[key]] for key in FORMAT_KEYS if config.get(key, "").isalnum())
     return "".join(f"[{section}]\n\t{name} = {value}\n" for section, name, value in kept)
 
 
 @contextmanager
 def inspecting(checkout: Checkout) -> Iterator[Git]:
-    """git for questions about `checkout`: its index, refs and objects, seen through a throwaway git directory."""
+    """Yield a `Git` that reads the index, refs and objects of `checkout` through a throwaway git directory."""
     with tempfile.TemporaryDirectory(prefix="astra-git-") as name:
         view = Path(name)
         (view / "config").write_text(clean_config(read_git_config(checkout.common_dir) | {"core.bare": "false"}))
         (view / "info").mkdir()
         (view / "info/exclude").write_bytes(paths.read(checkout.common_dir, "info/exclude") or b"")
         _link(view, checkout.common_dir, "objects", "refs", "packed-refs", "reftable", "shallow")
-        own = view
+        git_dir_view = view
         if checkout.git_dir != checkout.common_dir and (checkout.git_dir / "reftable").is_dir():
             # A linked worktree keeps its HEAD in a reftable of its own.
-            own = view / "worktrees/own"
-            own.mkdir(parents=True)
-            (own / "commondir").write_text("../..\n")
-            _link(own, checkout.git_dir, "reftable")
-        (own / "HEAD").write_bytes(paths.read(checkout.git_dir, "HEAD") or b"")
-        _link(own, checkout.git_dir, "index", *(path.name for path in checkout.git_dir.glob("sharedindex.*")))
-        yield Git(own, checkout.top, view / "objects")
+            git_dir_view = view / "worktrees/own"
+            git_dir_view.mkdir(parents=True)
+            (git_dir_view / "commondir").write_text("../..\n")
+            _link(git_dir_view, checkout.git_dir, "reftable")
+        (git_dir_view / "HEAD").write_bytes(paths.read(checkout.git_dir, "HEAD") or b"")
+        _link(git_dir_view, checkout.git_dir, "index", *(path.name for path in checkout.git_dir.glob("sharedindex.*")))
+        yield Git(git_dir_view, checkout.top, view / "objects")
 
 
 def _link(view: Path, folder: Path, *names: str) -> None:
+    """Link the named files and folders of `folder` into `view`, except any that are links themselves."""
     for part in (folder / name for name in names):
         if not part.is_symlink() and (part.is_file() or part.is_dir()):
             (view / part.name).symlink_to(part)

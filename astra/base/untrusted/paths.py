@@ -1,4 +1,4 @@
-"""Opening workspace paths one component at a time, so that swapping in a link wins no race."""
+"""Opening workspace paths one component at a time, so that a link is refused even if it is swapped in midway."""
 
 import errno
 import os
@@ -13,7 +13,7 @@ FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 @contextmanager
 def open_folder(root: Path, relative: str = "") -> Iterator[int]:
-    """A descriptor for `dir_fd=`. Raises OSError if any part of `relative` is a link or leads upwards."""
+    """Open a folder for use as `dir_fd=`. Raises OSError if any part of `relative` is a link or is `..`."""
     descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     try:
         for name in filter(None, relative.split("/")):
@@ -27,7 +27,7 @@ def open_folder(root: Path, relative: str = "") -> Iterator[int]:
 
 
 def open_file(folder: int, name: str) -> BinaryIO:
-    """Open a regular file for reading. Raises OSError for a link, and for a pipe or device instead of blocking."""
+    """Open a regular file for reading. Raises OSError for a link, a pipe or a device, and never blocks."""
     descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
@@ -36,7 +36,7 @@ def open_file(folder: int, name: str) -> BinaryIO:
 
 
 def read(root: Path, relative: str, limit: int = 1 << 20) -> bytes | None:
-    """The first `limit` bytes of a regular file, or None if no such file can be reached without a link."""
+    """Return the first `limit` bytes of a regular file, or None if no such file can be reached without a link."""
     parent, _, name = relative.rpartition("/")
     try:
         with open_folder(root, parent) as folder, open_file(folder, name) as file:

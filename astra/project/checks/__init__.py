@@ -1,1 +1,1 @@
-"""Finding the project's own checks, and judging what they print."""
+"""Finding the commands that test a project, and judging their results. The caller runs them, in the sandbox."""

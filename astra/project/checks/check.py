@@ -1,4 +1,4 @@
-"""A check, and recognising it in a command."""
+"""What a check is, which checks a change calls for, and whether a command runs one."""
 
 import posixpath
 import re
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from astra.project.command_hints import simple_commands
 
-_PREFIX = r"(?:(?:\w+=\S*|env|time|exec|timeout \S+|(?:uv|poetry|pdm|pipenv) run|npx|then|do|if) )*"
+_COMMAND_WRAPPERS = r"(?:(?:\w+=\S*|env|time|exec|timeout \S+|(?:uv|poetry|pdm|pipenv) run|npx|then|do|if) )*"
 _PYTHON = r"python[\d.]* "
 _RUNNERS = {
     "node": r"(?:npm|pnpm|yarn|bun)(?: -\S+)*(?: run| run-script)? (?:t|test\S*|typecheck)"
@@ -21,29 +21,33 @@ _RUNNERS = {
     "gradle": r"(?:sh )?(?:\./)?gradlew?(?: \S+)* (?:\S*:)?(?:test|check)",
     "make": r"make(?: \S+)* (?:tests?|check)",
 }
-_WEB = ("js", "jsx", "ts", "tsx", "json", "css", "html", ".vue", ".svelte", "lock", "lock.yaml")
+_WEB_SUFFIXES = ("js", "jsx", "ts", "tsx", "json", "css", "html", ".vue", ".svelte", "lock", "lock.yaml")
 
 
 @dataclass(frozen=True)
 class Check:
-    """Plain data, so `Check(**asdict(check))` survives JSON. Everything in it dates from the start of the run."""
+    """A command that tests the project, as it was found at the start of the run.
+
+    It is plain data, so `Check(**asdict(check))` survives a trip through JSON.
+    """
 
     kind: str
-    """node, pytest, django, go, cargo, maven, gradle, make or custom."""
+    """The runner: node, pytest, django, go, cargo, maven, gradle, make or custom."""
     label: str
     """The command as a person would type it in `folder`."""
     run: str
     """The exact command, to which arguments can be added."""
     evidence: str
+    """Where the check was found, such as `package.json: scripts.test`."""
     folder: str = ""
     needs: list[str] = field(default_factory=list)
-    """Programs and declared dependencies. If one is missing, the fault is not the agent's."""
+    """The programs and declared dependencies that it needs. If one is missing, the fault is not the agent's."""
     definition: dict[str, str] = field(default_factory=dict)
     """A digest of each part of a file that says what the check does."""
 
     @property
     def command(self) -> str:
-        """For a POSIX shell in /workspace."""
+        """The full command, for a POSIX shell that starts in /workspace."""
         return f"cd {shlex.quote('./' + self.folder)} && {self.run}" if self.folder else self.run
 
     def covers(self, path: str) -> bool:
@@ -51,15 +55,20 @@ class Check:
 
 
 def applicable(checks: Sequence[Check], changed: Collection[str]) -> list[Check]:
-    """The checks whose folder holds a change. If there are none, shared code may have changed, so all of them."""
+    """Return the checks whose folder holds a change.
+
+    If there are none, shared code may have changed, so all checks are returned.
+    """
     touched = [check for check in checks if any(map(check.covers, changed))]
-    if not any(path.endswith(_WEB) for path in changed):
-        # Many projects have a package.json for their pages alone.
-        touched = [check for check in touched if check.kind != "node" or not _has_neighbour(check, touched)]
+    if not any(path.endswith(_WEB_SUFFIXES) for path in changed):
+        # Many projects have a package.json only for their web pages, which this change does not touch.
+        touched = [
+            check for check in touched if check.kind != "node" or not _shares_folder_with_other_kind(check, touched)
+        ]
     return touched or list(checks)
 
 
-def _has_neighbour(check: Check, checks: Iterable[Check]) -> bool:
+def _shares_folder_with_other_kind(check: Check, checks: Iterable[Check]) -> bool:
     return any(other.folder == check.folder and other.kind != check.kind for other in checks)
 
 
@@ -76,10 +85,10 @@ def is_check(command: str, checks: Iterable[Check]) -> bool:
 
 
 def kinds_in(command: str) -> set[str]:
-    """The kinds of test runner that a command starts."""
+    """Return the kinds of test runner that a command starts."""
     found = set()
     for words in simple_commands(command):
-        line = re.sub(f"^{_PREFIX}", "", " ".join(word.replace(" ", "_") for word in words[:40]))
+        line = re.sub(f"^{_COMMAND_WRAPPERS}", "", " ".join(word.replace(" ", "_") for word in words[:40]))
         program, space, arguments = line.partition(" ")
         line = posixpath.basename(program) + space + arguments
         found |= {kind for kind, runner in _RUNNERS.items() if re.match(f"(?:{runner})(?: |$)", line)}

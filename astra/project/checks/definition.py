@@ -40,11 +40,11 @@ _GRADLE_DEPENDENCY = r"\s*(?:\w*(?:[iI]mplementation|Only|Processor)|api|version
 
 
 def fingerprint(workspace: Path, check: Check) -> dict[str, str]:
-    """A digest for each part of the definition, by a name fit to show."""
+    """Return a digest of each setting or script that defines the check, under a name that can be shown to the user."""
     folder = Folder(workspace, check.folder)
-    parts = _scripts_named(folder, check.label)
+    parts = _scripts_run_by(folder, check.label)
     for kind in kinds_in(check.label) | {check.kind}:
-        parts |= _parts(folder, kind, check.label)
+        parts |= _defining_parts(folder, kind, check.label)
     return {
         folder.inside(name): hashlib.sha256(json.dumps(part, sort_keys=True, default=str).encode()).hexdigest()[:16]
         for name, part in parts.items()
@@ -53,22 +53,25 @@ def fingerprint(workspace: Path, check: Check) -> dict[str, str]:
 
 
 def edits(workspace: Path, check: Check) -> list[str]:
-    """The parts that were added, changed or removed since the check was found, such as `package.json: scripts.test`."""
+    """Name the parts of a check's definition that have changed since it was found.
+
+    An example is `package.json: scripts.test`. Added and removed parts count too.
+    """
     return sorted({name for name, _ in fingerprint(workspace, check).items() ^ check.definition.items()})
 
 
-def _parts(folder: Folder, kind: str, label: str) -> dict[str, Any]:
+def _defining_parts(folder: Folder, kind: str, label: str) -> dict[str, Any]:
     parts = {f"{name}: {'.'.join(keys)}": folder.value(name, *keys) for name, *keys in _SECTIONS.get(kind, ())}
     parts |= {name: folder.text(name) for name in _WHOLE_FILES.get(kind, ())}
     words = [word for command in simple_commands(label) for word in command[1:]]
     if kind == "node":
         parts |= {name: folder.text(name) for name in folder.matching("jest.config.*", "vitest.config.*", ".mocharc*")}
         for name, script in (item for word in words for item in node_scripts(folder, word).items()):
-            parts |= {f"package.json: scripts.{name}": script, **_scripts_named(folder, script)}
+            parts |= {f"package.json: scripts.{name}": script, **_scripts_run_by(folder, script)}
     elif kind == "make":
         for name, rule in (item for word in words for item in make_rules(folder, word).items()):
             recipe = "\n".join(line.lstrip("\t@-") for line in rule.split("\n") if line.startswith("\t"))
-            parts |= {f"{folder.first(*MAKEFILES)}: {name}": rule, **_scripts_named(folder, recipe)}
+            parts |= {f"{folder.first(*MAKEFILES)}: {name}": rule, **_scripts_run_by(folder, recipe)}
     elif kind == "maven":
         pom = folder.text("pom.xml")
         plugins = [block.partition("</plugin>")[0] for block in pom.split("<plugin>")[1:]]
@@ -81,8 +84,8 @@ def _parts(folder: Folder, kind: str, label: str) -> dict[str, Any]:
     return parts
 
 
-def _scripts_named(folder: Folder, command: str) -> dict[str, Any]:
-    """The files that a command runs, such as `./ci.sh` or `node run.js`, as opposed to those that it works on."""
+def _scripts_run_by(folder: Folder, command: str) -> dict[str, Any]:
+    """Read the files that a command runs, such as `./ci.sh` or `node run.js`, but not those that it works on."""
     named = []
     for program, *arguments in simple_commands(command):
         if "/" in program:

@@ -17,10 +17,10 @@ _NODE_RUNNER = r"(?:jest|vitest|vitest run|mocha|node --test)(?: -\S+)*"
 
 
 def focused(workspace: Path, check: Check, tests: Sequence[str]) -> Check | None:
-    """`check` for only the first few of `tests`. None if it runs none of them, or cannot be narrowed."""
+    """Narrow `check` to the first few of `tests`. Returns None if it runs none of them or cannot be narrowed."""
     folder = Folder(workspace, check.folder)
     inside = [path.removeprefix(folder.inside("")) for path in tests if check.covers(path) and path.isprintable()]
-    narrow = _NARROW.get(check.kind)
+    narrow = _NARROWING_ARGUMENTS.get(check.kind)
     arguments = narrow(folder, check, inside) if narrow else []
     if not arguments:
         return None
@@ -29,16 +29,16 @@ def focused(workspace: Path, check: Check, tests: Sequence[str]) -> Check | None
     return replace(check, label=label, run=run)
 
 
-def _named(pattern: str, tests: list[str]) -> list[str]:
+def _matching(pattern: str, tests: list[str]) -> list[str]:
     return [path for path in tests if re.fullmatch(pattern, posixpath.basename(path))]
 
 
 def _as_paths(tests: list[str]) -> list[str]:
-    """With `./`, no name is taken for an option."""
+    """Turn the first few tests into arguments. They start with `./`, so that none is taken for an option."""
     return [f"./{path}" for path in dict.fromkeys(tests)][:_MAX_TESTS]
 
 
-def _pytest(folder: Folder, check: Check, tests: list[str]) -> list[str]:
+def _pytest_arguments(folder: Folder, check: Check, tests: list[str]) -> list[str]:
     # pytest runs a named file even where the project's settings leave it out.
     tables = [folder.table(*section) for section in PYTEST_SECTIONS]
     settings = {key: value for table in tables for key, value in (table | _table(table.get("ini_options"))).items()}
@@ -49,33 +49,33 @@ def _pytest(folder: Folder, check: Check, tests: list[str]) -> list[str]:
     roots = tuple(f"{posixpath.normpath(root)}/" for root in " ".join(strings(settings.get("testpaths"))).split())
     tests = [path for path in tests if not roots or "./" in roots or f"{path}/".startswith(roots)]
     # Brackets and double colons are pytest's own syntax.
-    return _as_paths([path for path in _named(r"test_.*\.py|.*_test\.py", tests) if not re.search(r"\[|::", path)])
+    return _as_paths([path for path in _matching(r"test_.*\.py|.*_test\.py", tests) if not re.search(r"\[|::", path)])
 
 
 def _table(value: object) -> dict[str, object]:
     return value if isinstance(value, dict) else {}
 
 
-def _django(folder: Folder, check: Check, tests: list[str]) -> list[str]:
+def _django_arguments(folder: Folder, check: Check, tests: list[str]) -> list[str]:
     start = "tests/" if "runtests" in check.label else ""
-    modules = [path[len(start) : -len(".py")] for path in _named(r"test.*\.py", tests) if path.startswith(start)]
+    modules = [path[len(start) : -len(".py")] for path in _matching(r"test.*\.py", tests) if path.startswith(start)]
     return [module.replace("/", ".") for module in modules if re.fullmatch(r"[\w/]+", module)][:_MAX_TESTS]
 
 
-def _node(folder: Folder, check: Check, tests: list[str]) -> list[str]:
-    """Only where the script is a known runner on its own: any other might mistake the arguments."""
+def _node_arguments(folder: Folder, check: Check, tests: list[str]) -> list[str]:
+    """Narrow only a script that is just a known runner, because any other might misread the arguments."""
     commands = simple_commands(str(folder.value("package.json", "scripts", check.label.split()[-1])))
     if len(commands) != 1 or not re.fullmatch(_NODE_RUNNER, " ".join(commands[0])):
         return []
     # Jest takes a name as a regular expression, and Yarn passes it through a shell.
     plain = [path for path in tests if re.fullmatch(r"[\w./-]+", path)]
     suffix = "[cm]?js" if commands[0][0] == "node" else "[cm]?[jt]sx?"
-    names = _as_paths(_named(rf".*\.(?:test|spec)\.{suffix}", plain))
+    names = _as_paths(_matching(rf".*\.(?:test|spec)\.{suffix}", plain))
     return ["--", *names] if names and check.label.startswith("npm") else names
 
 
-def _go(folder: Folder, check: Check, tests: list[str]) -> list[str]:
-    packages = [posixpath.dirname(path) for path in _named(r".*_test\.go", tests)]
+def _go_arguments(folder: Folder, check: Check, tests: list[str]) -> list[str]:
+    packages = [posixpath.dirname(path) for path in _matching(r".*_test\.go", tests)]
     own = [path for path in packages if not re.search(r"(?:^|/)(?:[._]|testdata)|\.\.\.", path)]
     return _as_paths([path for path in own[:100] if not _in_other_module(folder, path)])
 
@@ -84,36 +84,36 @@ def _in_other_module(folder: Folder, path: str) -> bool:
     return bool(path) and ("go.mod" in folder.child(path).names or _in_other_module(folder, posixpath.dirname(path)))
 
 
-def _cargo(folder: Folder, check: Check, tests: list[str]) -> list[str]:
+def _cargo_arguments(folder: Folder, check: Check, tests: list[str]) -> list[str]:
     # Targets that are declared by hand may have other names, or need features.
     if folder.value("Cargo.toml", "test") or folder.value("Cargo.toml", "package", "autotests") is False:
         return []
     return [f"--test={match[1]}" for path in tests if (match := re.fullmatch(r"tests/([\w-]+)\.rs", path))][:_MAX_TESTS]
 
 
-def _classes(tests: list[str]) -> list[str]:
-    named = _named(r"(?:Test\w*|\w*Tests?)\.(?:java|kt)", tests)
+def _test_classes(tests: list[str]) -> list[str]:
+    named = _matching(r"(?:Test\w*|\w*Tests?)\.(?:java|kt)", tests)
     return [posixpath.basename(path).partition(".")[0] for path in named][:_MAX_TESTS]
 
 
-def _maven(folder: Folder, check: Check, tests: list[str]) -> list[str]:
-    classes = ",".join(_classes(tests))
+def _maven_arguments(folder: Folder, check: Check, tests: list[str]) -> list[str]:
+    classes = ",".join(_test_classes(tests))
     return [f"-Dtest={classes}", "-Dsurefire.failIfNoSpecifiedTests=false", "-DfailIfNoTests=false"] if classes else []
 
 
-def _gradle(folder: Folder, check: Check, tests: list[str]) -> list[str]:
+def _gradle_arguments(folder: Folder, check: Check, tests: list[str]) -> list[str]:
     # Gradle fails in each subproject that has no test of the name, so only a single project is narrowed.
     if "include" in folder.text("settings.gradle") + folder.text("settings.gradle.kts"):
         return []
-    return [f"--tests={name}" for name in _classes([path for path in tests if path.startswith("src/test/")])]
+    return [f"--tests={name}" for name in _test_classes([path for path in tests if path.startswith("src/test/")])]
 
 
-_NARROW = {
-    "pytest": _pytest,
-    "django": _django,
-    "node": _node,
-    "go": _go,
-    "cargo": _cargo,
-    "maven": _maven,
-    "gradle": _gradle,
+_NARROWING_ARGUMENTS = {
+    "pytest": _pytest_arguments,
+    "django": _django_arguments,
+    "node": _node_arguments,
+    "go": _go_arguments,
+    "cargo": _cargo_arguments,
+    "maven": _maven_arguments,
+    "gradle": _gradle_arguments,
 }

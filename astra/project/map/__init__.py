@@ -1,1 +1,5 @@
-"""What astra knows of a repository before the model asks: its files, symbols and instructions."""
+"""Describing a repository to the model: its facts, its most relevant files and its instruction files.
+
+`context.RepoContext` is the entry point. An `Indexer` keeps a cached profile of every file up to date, and reads the
+files in a worker process.
+"""

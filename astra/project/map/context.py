@@ -1,4 +1,4 @@
-"""The one door to this package: what to tell the model about the repository, and when."""
+"""The entry point of this package: what to tell the model about the repository, and when."""
 
 import time
 from collections.abc import Callable, Container, Iterable
@@ -14,14 +14,17 @@ from astra.project.map.instructions import Instructions
 from astra.project.map.profile import PARSED, SCANNED
 from astra.project.map.ranking import Query
 
-# Below the promised 1 s and 150 ms, to leave time for writing the text.
+# A briefing may take 1 s with no cached profile, and 150 ms with one. These leave time to write its text.
 COLD_SECONDS, WARM_SECONDS = 0.85, 0.1
 _RANKING_SECONDS = 0.03
 _MAP_FILES, _FILES_WITH_TESTS, _LIKELY_FILES = 12, 3, 40
 
 
 class RepoContext:
-    """Starts reading the workspace in the background at once. No method raises for anything that it finds there."""
+    """What the model is told about a workspace, which is indexed in the background from the moment this is made.
+
+    No method raises an error because of what the workspace holds.
+    """
 
     def __init__(
         self,
@@ -30,16 +33,21 @@ class RepoContext:
         emit: Emit = discard,
         secrets: Callable[[], Container[str]] = frozenset,
     ) -> None:
-        """`secrets` gives the paths of which the model must learn nothing."""
+        """`secrets` returns the paths that the model must not be told about."""
         self._secrets = secrets
         self._workspace = workspace = workspace.resolve()
-        own = (home(), cache_folder.resolve())
-        hidden = tuple(f"{folder.relative_to(workspace)}/" for folder in own if folder.is_relative_to(workspace))
+        own_folders = (home(), cache_folder.resolve())
+        hidden = tuple(
+            f"{folder.relative_to(workspace)}/" for folder in own_folders if folder.is_relative_to(workspace)
+        )
         self.index = Indexer(workspace, cache_folder, hidden, emit)
         self._instructions = Instructions(workspace, hidden, emit, secrets)
 
     def briefing(self, task: str) -> str:
-        """Facts, a ranked map, and the root instructions that were not given yet. The first two are as far as known."""
+        """Describe the project, the files most relevant to `task`, and any root instructions that were not given yet.
+
+        This does not wait for indexing to finish, but uses what is known at the deadline.
+        """
         index = self.index
         deadline = time.monotonic() + (WARM_SECONDS if index.warm else COLD_SECONDS)
         instructions = self._instructions.at_root()
@@ -61,16 +69,21 @@ class RepoContext:
         self.index.note_changes(changed)
 
     def instructions_for(self, command: str, changed: Iterable[str]) -> str:
-        """Nested instructions that apply from now on because of this action. Mostly empty."""
+        """Return the instruction files of the folders that an action has touched for the first time, or ""."""
         return self._instructions.for_work(command, changed)
 
     def restore(self, texts: Iterable[str]) -> None:
-        """After a resume or a compaction, pass the user messages that the model still sees. Their instructions count
-        as given, and any others will be given again."""
+        """Reset which instructions count as given, after a resume or a compaction.
+
+        `texts` are the user messages that the model still sees. Instructions that are not in them will be given again.
+        """
         self._instructions.restore(texts)
 
     def tests_for(self, changed: Iterable[str], wait: float = 0.3) -> list[str]:
-        """Existing tests that are among `changed` or linked to it, closest first, as far as known after `wait`."""
+        """Return the tests that are among `changed` or linked to it, closest first.
+
+        This waits at most `wait` seconds for the index to catch up.
+        """
         self.index.wait(self.index.is_idle, time.monotonic() + wait)
         return links.tests_for(set(changed), self.index.profile.entries.copy())
 
@@ -86,7 +99,7 @@ class RepoContext:
         unread = [path for path, entry in entries.items() if not entry.words and entry.role == "source"]
         index.hurry(query.likely_paths(unread, _LIKELY_FILES), SCANNED)
         paths = query.rank(entries, _MAP_FILES, deadline)
-        # A cold start also needs time to parse what comes out on top.
+        # With no cached profile, time must also be left to parse the best files.
         last_start = deadline - (_RANKING_SECONDS if index.warm else 0.2)
         if time.monotonic() < last_start:
             index.wait(index.is_scanned, last_start)

@@ -1,4 +1,4 @@
-"""What the inventory says of the project as a whole."""
+"""Facts about the project as a whole, derived from the list of its files."""
 
 import zlib
 from collections import Counter
@@ -10,7 +10,7 @@ from astra.project import roles
 
 class ProjectFacts(NamedTuple):
     fingerprint: int
-    """Changes when a file is added, removed or written."""
+    """A checksum that changes when a file is added, removed or written."""
     roles: dict[str, int]
     ecosystems: list[str]
     manifests: list[str]
@@ -41,7 +41,10 @@ def summarise(stamps: Mapping[str, tuple[int, int, str]]) -> ProjectFacts:
 
 
 def _roots(paths: Iterable[str]) -> list[str]:
-    """The folders that hold most of `paths`. Those that only group projects or source sets are looked into."""
+    """Return the top folders that hold most of `paths`.
+
+    A folder that only groups others, such as `packages` or the `src` of `src/main`, is reported one level deeper.
+    """
     counts: Counter[str] = Counter()
     for folder, count in Counter(path.rpartition("/")[0] for path in paths).items():
         parts = folder.split("/")

@@ -14,7 +14,7 @@ def pack(value: Any) -> bytes:
 
 
 def unpack(stream: IO[bytes]) -> Any:
-    """The next value. Raises EOFError at the end of the stream, and where it is damaged."""
+    """Read the next value. Raises EOFError at the end of the stream, and where it is damaged."""
     length, checksum = _HEADER.unpack(stream.read(_HEADER.size).ljust(_HEADER.size, b"\0"))
     body = stream.read(length) if length < 1 << 28 else b""
     if not body or zlib.crc32(body) != checksum:

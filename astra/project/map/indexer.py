@@ -26,18 +26,21 @@ _MAX_CRASHES = 8
 
 
 class Indexer:
+    """Updates a workspace's profile on a background thread, until it is closed."""
+
     def __init__(self, workspace: Path, cache_folder: Path, hidden: tuple[str, ...], emit: Emit = discard) -> None:
         self.profile = Profile(workspace, cache_folder)
         self.warm = self.profile.file.is_file()
+        """Whether an earlier run left a profile to start from."""
         self.git: GitState | None = None
         self.loaded = self.listed = self.asked_git = False
         self.revision = 0
-        """Goes up whenever a ranking might change."""
+        """A counter that goes up whenever a ranking might change."""
         self._changed: set[str] = set()
         self._urgent: deque[str] = deque()
         self._unscanned: deque[str] = deque()
         self._unparsed: deque[str] = deque()
-        self._doing: Callable[[], None] | None = self._start
+        self._current_job: Callable[[], None] | None = self._start
         self._crashes = 0
         self._stopped = False
         self._progress = threading.Condition()
@@ -48,19 +51,21 @@ class Indexer:
         self._scope.start(self._ask_git)
 
     def wait(self, done: Callable[[], object], deadline: float) -> None:
+        """Wait until `done()` is true, the indexer stops, or `time.monotonic()` reaches `deadline`."""
         with self._progress:
             self._progress.wait_for(lambda: self._stopped or done(), deadline - time.monotonic())
 
     def is_current(self) -> bool:
         """Whether the inventory is up to date and all urgent files are read."""
-        busy = self._doing in (self._start, self._follow_changes, self._read_urgent)
+        busy = self._current_job in (self._start, self._follow_changes, self._read_urgent)
         return not (busy or self._changed or self._urgent)
 
     def is_scanned(self) -> bool:
-        return self.is_current() and not self._unscanned and self._doing != self._scan_next
+        """Whether the words of all files are known, which is all that ranking needs."""
+        return self.is_current() and not self._unscanned and self._current_job != self._scan_next
 
     def is_idle(self) -> bool:
-        return not (self._doing or self._next_job())
+        return not (self._current_job or self._next_job())
 
     def note_changes(self, paths: Iterable[str]) -> None:
         with self._progress:
@@ -68,9 +73,9 @@ class Indexer:
             self._progress.notify_all()
 
     def hurry(self, paths: Iterable[str], stage: int) -> None:
-        """Read these before the others, if they have not reached `stage`."""
+        """Read these files before the others, unless they have already reached `stage`."""
         with self._progress:
-            self._urgent.extend(path for path in paths if self._is_before(path, stage))
+            self._urgent.extend(path for path in paths if self._needs_reading(path, stage))
             self._progress.notify_all()
 
     def close(self) -> None:
@@ -99,18 +104,18 @@ class Indexer:
 
     def _run(self) -> None:
         try:
-            while self._doing and not self._stopped:
-                self._doing()
+            while self._current_job and not self._stopped:
+                self._current_job()
                 if not (self._stopped or self._next_job()):
                     self.profile.tidy()
                 with self._progress:
-                    self._doing = None
+                    self._current_job = None
                     self._progress.notify_all()
                     self._progress.wait_for(lambda: self._stopped or self._next_job())
-                    self._doing = self._next_job()
+                    self._current_job = self._next_job()
         except WorkerError:
             if not self._stopped:
-                raise  # The run goes on with what is known.
+                raise  # The scope turns this into a warning, and the run goes on with what is known.
         finally:
             self._stop()
 
@@ -128,15 +133,17 @@ class Indexer:
         with self._progress:
             self.loaded = True
             self._progress.notify_all()
-        self._take_survey()
+        self._list_all_files()
 
-    def _take_survey(self, rewritten: Iterable[str] = ()) -> None:
+    def _list_all_files(self, rewritten: Iterable[str] = ()) -> None:
         ((summary, stamps),) = self._worker.ask("survey")
         entries = self.profile.entries
         stale = {path for path, stamp in stamps.items() if path not in entries or entries[path][:2] != stamp[:2]}
         stale.update(stamps.keys() & rewritten)
-        self._restamp({path: stamps[path] for path in stale}, entries.keys() - stamps.keys(), ProjectFacts(*summary))
-        self._plan()
+        self._apply_stamps(
+            {path: stamps[path] for path in stale}, entries.keys() - stamps.keys(), ProjectFacts(*summary)
+        )
+        self._queue_unread_files()
         self.listed = True
 
     def _follow_changes(self) -> None:
@@ -145,24 +152,28 @@ class Indexer:
         known = [path for path in changed if path in self.profile.entries]
         new = [path for path in changed.difference(known) if not roles.is_skipped_folder(path.rpartition("/")[0])]
         if len(new) > _MAX_NEW_PATHS or any(path.endswith(".gitignore") for path in (*known, *new)):
-            self._take_survey(known)
+            self._list_all_files(known)
         elif known or new:
             (stamps,) = self._worker.ask("restamp", [(known, new)])
-            self._restamp(stamps, set(known) - stamps.keys())
+            self._apply_stamps(stamps, set(known) - stamps.keys())
             readable = [path for path in stamps if _read_limit(path, self.profile.entries[path])]
             self._unscanned.extendleft(readable)
             self._unparsed.extendleft(readable)
 
-    def _restamp(
+    def _apply_stamps(
         self, stamps: Mapping[str, tuple[int, int, str]], removed: set[str], facts: ProjectFacts | None = None
     ) -> None:
-        """Old words stay until new ones are read: after a fresh clone, every time differs and little else does."""
+        """Mark these files as unread, but keep their old words and symbols until they are read again.
+
+        After a fresh clone every modification time differs and little else does, so the old data still ranks well.
+        """
         old, blank = self.profile.entries, FileProfile(0, 0, "")
         fresh = {path: FileProfile(*stamp, LISTED, *old.get(path, blank)[4:]) for path, stamp in stamps.items()}
         self.profile.update(fresh, removed, facts)
         self.revision += bool(fresh or removed)
 
-    def _plan(self) -> None:
+    def _queue_unread_files(self) -> None:
+        """Queue the files that are not fully read, source first, up to the limits for the whole workspace."""
         entries = self.profile.entries
         by_order: dict[int, list[str]] = {order: [] for order in sorted(_READ_ORDER.values())}
         for path, entry in entries.items():
@@ -170,35 +181,37 @@ class Indexer:
                 by_order[_READ_ORDER[entry.role]].append(path)
         unread = [path for paths in by_order.values() for path in sorted(paths)]
         read = [entry.size for entry in entries.values() if entry.stage == PARSED and entry.words] if unread else []
-        files, room = MAX_READ_FILES - len(read), MAX_READ_BYTES - sum(read)
-        self._unparsed = deque(self._take(deque(unread), PARSED, files, room))
+        files, bytes_left = MAX_READ_FILES - len(read), MAX_READ_BYTES - sum(read)
+        self._unparsed = deque(self._take_batch(deque(unread), PARSED, files, bytes_left))
         self._unscanned = deque(path for path in self._unparsed if entries[path].stage == LISTED)
 
-    def _is_before(self, path: str, stage: int) -> bool:
+    def _needs_reading(self, path: str, stage: int) -> bool:
         entry = self.profile.entries.get(path)
         return entry is not None and entry.stage < stage and _read_limit(path, entry) > 0
 
-    def _take(self, waiting: deque[str], stage: int, files: int = _BATCH_FILES, room: int = _BATCH_BYTES) -> list[str]:
+    def _take_batch(
+        self, waiting: deque[str], stage: int, files: int = _BATCH_FILES, bytes_left: int = _BATCH_BYTES
+    ) -> list[str]:
         batch: list[str] = []
-        while waiting and len(batch) < files and room > 0:
-            if self._is_before(path := waiting.popleft(), stage):
+        while waiting and len(batch) < files and bytes_left > 0:
+            if self._needs_reading(path := waiting.popleft(), stage):
                 batch.append(path)
-                room -= min(self.profile.entries[path].size, _read_limit(path, self.profile.entries[path]))
+                bytes_left -= min(self.profile.entries[path].size, _read_limit(path, self.profile.entries[path]))
         return batch
 
     def _read_urgent(self) -> None:
-        batch = self._take(self._urgent, PARSED)
+        batch = self._take_batch(self._urgent, PARSED)
         self._scan(batch)
         self._parse(batch)
 
     def _scan_next(self) -> None:
-        self._scan(self._take(self._unscanned, SCANNED))
+        self._scan(self._take_batch(self._unscanned, SCANNED))
 
     def _parse_next(self) -> None:
-        self._parse(self._take(self._unparsed, PARSED))
+        self._parse(self._take_batch(self._unparsed, PARSED))
 
     def _scan(self, paths: list[str]) -> None:
-        batch = {path: self.profile.entries[path] for path in paths if self._is_before(path, SCANNED)}
+        batch = {path: self.profile.entries[path] for path in paths if self._needs_reading(path, SCANNED)}
         found = self._worker.ask("scan", [(path, _read_limit(path, entry)) for path, entry in batch.items()])
         for (path, entry), words in zip(batch.items(), found, strict=True):
             if words is None:
@@ -209,7 +222,8 @@ class Indexer:
         self.revision += bool(batch)
 
     def _parse(self, paths: list[str]) -> None:
-        batch = {path: self.profile.entries[path] for path in paths if self._is_before(path, PARSED)}
+        """Parse a batch of files. If the worker crashes, each file is tried alone to find the cause."""
+        batch = {path: self.profile.entries[path] for path in paths if self._needs_reading(path, PARSED)}
         try:
             found = self._worker.ask("parse", [(path, _read_limit(path, entry)) for path, entry in batch.items()])
         except WorkerError:
@@ -228,7 +242,7 @@ class Indexer:
 
 
 def _read_limit(path: str, entry: FileProfile) -> int:
-    """How many bytes of a file are worth reading. Of prose and data, the opening says enough."""
+    """Return how many bytes of a file are worth reading. For prose and data, the beginning is enough."""
     if entry.role not in _READ_ORDER:
         return 0
     return 1 << 20 if roles.is_code(path) else 0 if entry.role == "test" else 16 << 10

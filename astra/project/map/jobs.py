@@ -1,4 +1,7 @@
-"""The worker process: everything that runs git or reads source, off astra's GIL and out of its address space."""
+"""The worker process, which runs git and reads source files.
+
+As a separate process it does not compete for astra's GIL, and a crash in a parser cannot take astra down.
+"""
 
 import os
 import resource
@@ -20,7 +23,7 @@ from astra.project.map.facts import summarise
 from astra.project.map.words import Vocabulary
 
 _PARSE_SECONDS = 2
-_MEMORY = 1 << 30
+_PARSE_MEMORY_BYTES = 1 << 30
 
 
 class Jobs:
@@ -42,7 +45,7 @@ class Jobs:
         return inventory.stamps(self._workspace, known) | admitted
 
     def scan(self, path: str, limit: int) -> str | None:
-        """The file's words, or None if it is binary or generated."""
+        """Return the file's hashed words, or None if it is binary or generated."""
         data = paths.read(self._workspace, path, limit) or b""
         head = data[:500]
         if b"\0" in data or (b"DO NOT EDIT" in head and b"generated" in head.lower()) or b" @generated" in head:
@@ -60,9 +63,10 @@ class Jobs:
 
 
 def _listen(deliver: Callable[[Any], None]) -> None:
-    """The pipe closes when astra dies, however it dies. This process leads a group that holds only it and its git.
+    """Deliver requests until the pipe closes, and then kill this process and any git that it started.
 
-    Any other failure here ends the process too, or astra would wait for an answer that never comes.
+    The pipe closes even if astra is killed. Any other failure here ends the process too, or astra would wait for an
+    answer that never comes.
     """
     try:
         while True:
@@ -78,15 +82,15 @@ def serve(workspace: str, *hidden: str) -> None:
     threading.Thread(target=_listen, args=[requests.put]).start()
     jobs = Jobs(Path(workspace), hidden)
     # The first model call waits for this process for a second at most. After that, all other work comes first.
-    polite_from = time.monotonic() + 1
+    low_priority_from = time.monotonic() + 1
     try:
         while True:
             job, calls = requests.get()
-            if time.monotonic() > polite_from:
+            if time.monotonic() > low_priority_from:
                 os.setpriority(os.PRIO_PROCESS, 0, 19)
             if job == "parse":
-                with suppress(ValueError, OSError):  # macOS refuses, and leaves the time limit to do the work.
-                    resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY, _MEMORY))
+                with suppress(ValueError, OSError):  # macOS refuses this limit, so only the time limit applies there.
+                    resource.setrlimit(resource.RLIMIT_DATA, (_PARSE_MEMORY_BYTES, _PARSE_MEMORY_BYTES))
             sys.stdout.buffer.write(frames.pack([getattr(jobs, job)(*arguments) for arguments in calls]))
             sys.stdout.buffer.flush()
     except BrokenPipeError:

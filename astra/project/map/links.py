@@ -7,13 +7,16 @@ from collections.abc import Collection, Mapping
 from astra.project import roles
 from astra.project.map.profile import FileProfile
 
-_AFFIXES = r"^test_|^Test(?=[A-Z])|[._](?:tests?|spec)$|Tests?$|(?<=[a-z])IT$"
+_TEST_AFFIXES = r"^test_|^Test(?=[A-Z])|[._](?:tests?|spec)$|Tests?$|(?<=[a-z])IT$"
 _PACKAGE_FILES = ("__init__", "index", "mod")
-_SCRIPTS = ("js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts", "vue", "svelte")
+_JS_SUFFIXES = ("js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts", "vue", "svelte")
 
 
 def tests_for(sources: Collection[str], entries: Mapping[str, FileProfile]) -> list[str]:
-    """The tests among `sources`, then those linked to the others: strong links first, then similar folders."""
+    """Return the tests among `sources`, then the tests linked to the other files.
+
+    Stronger links come first, and then tests in similar folders.
+    """
     code = [path for path in sources if roles.is_code(path) and not roles.is_test(path)]
     names = {(_language(path), posixpath.basename(_module(path))) for path in code}
     modules = {(_language(path), name) for path in code for name in _import_names(path)}
@@ -21,10 +24,10 @@ def tests_for(sources: Collection[str], entries: Mapping[str, FileProfile]) -> l
     tests = {path: entry.imports for path, entry in entries.items() if entry.role == "test"}
     hints = {"_test.go" if language == "go" else name for language, name in names}
     if len(hints) < 20:
-        # A quick way to pass over most tests.
+        # A substring test rules out most tests cheaply.
         tests = {path: text for hint in hints for path, text in tests.items() if hint in path or hint in text}
     strengths = {path: 4 for path in sources if path in entries and entries[path].role == "test"}
-    languages, affixes = {language for language, _ in names}, re.compile(_AFFIXES)
+    languages, affixes = {language for language, _ in names}, re.compile(_TEST_AFFIXES)
     for path, imports in tests.items():
         if (language := _language(path)) not in languages:
             continue
@@ -44,7 +47,7 @@ def tests_for(sources: Collection[str], entries: Mapping[str, FileProfile]) -> l
 
 def _language(path: str) -> str:
     suffix = path.rpartition(".")[2]
-    return "js" if suffix in _SCRIPTS else "java" if suffix == "kt" else suffix
+    return "js" if suffix in _JS_SUFFIXES else "java" if suffix == "kt" else suffix
 
 
 def _module(path: str) -> str:
@@ -54,14 +57,21 @@ def _module(path: str) -> str:
 
 
 def _import_names(path: str) -> list[str]:
-    """Where import paths start is a matter of settings, so any tail of the path will do, bar a name on its own."""
+    """Return the names by which a file may be imported.
+
+    Where import paths start depends on settings, so any tail of the path counts. The bare file name counts only at the
+    root, or directly in `src` or `lib`.
+    """
     parts = _module(path).split("/")
     bare = len(parts) == 1 or parts[-2] in ("src", "lib")
     return ["/".join(parts[start:]) for start in range(len(parts) - (not bare))]
 
 
 def _targets(imported: str, language: str) -> list[str]:
-    """The modules that an import may mean. Its last part may be an item, and in Rust its first is the crate."""
+    """Return the modules that an import may refer to.
+
+    Its last part may be an item in a module, and in Rust its first part is the crate.
+    """
     if language == "js":
         return [imported.removeprefix("@/"), _module(imported)]
     if language == "rs":

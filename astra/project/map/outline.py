@@ -1,4 +1,7 @@
-"""A file's symbols and imports, from tree-sitter. Native code meets hostile input here: call it in the worker."""
+"""Extracting a file's symbols and imports with tree-sitter.
+
+This runs native code on untrusted input, so call it only in the worker process.
+"""
 
 import posixpath
 from functools import cache
@@ -20,7 +23,10 @@ _MAX_SYMBOLS, _MAX_IMPORTS, _MAX_NAME = 1000, 300, 200
 
 
 def outline(path: str, source: bytes) -> tuple[str, str]:
-    """Symbols as lines of `NUMBER NAME`, and imports as lines like paths: `a.b` and `a::b` are both `a/b`."""
+    """Return a file's symbols and its imports, each as lines of text.
+
+    A symbol is written as `LINE NAME`. An import is written like a path, so `a.b` and `a::b` are both `a/b`.
+    """
     dialect = _DIALECTS.get(path.rpartition(".")[2])
     if dialect is None:
         return "", ""

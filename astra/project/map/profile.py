@@ -1,7 +1,7 @@
 """The stored profile: an append-only log of metadata about a workspace's files.
 
-Each entry is whole and carries the size and time that it describes. So processes may append in any order, and the
-worst that a lost write costs is reading a file again.
+Each entry is self-contained, and carries the size and time of the file that it describes. So processes may append in
+any order, and the worst that a lost write costs is reading a file again.
 """
 
 import os
@@ -17,10 +17,10 @@ from astra.project.map import frames
 from astra.project.map.facts import ProjectFacts
 
 VERSION = 1
-"""Raise it whenever entries, words or outlines change their meaning."""
+"""Raise this whenever entries, words or outlines change their meaning, so that older caches are ignored."""
 LISTED, SCANNED, PARSED = range(3)
 EXCLUDED = "excluded"
-"""The role of a file that proved binary or generated. Its entry only saves reading it again."""
+"""The role of a file that turned out to be binary or generated. Its entry exists only to save reading it again."""
 
 
 class FileProfile(NamedTuple):
@@ -28,25 +28,25 @@ class FileProfile(NamedTuple):
     time: int
     role: str
     stage: int = LISTED
-    """How far this version of the file has been read. Until then, the fields below describe an earlier one."""
+    """How far this version of the file has been read. Fields of a later stage still describe an earlier version."""
     words: str = ""
     symbols: str = ""
     imports: str = ""
 
 
 class Profile:
-    """One thread writes. Others may read a copy of `entries`."""
+    """What is known of each file in a workspace. One thread writes it, and others may read a copy of `entries`."""
 
     def __init__(self, workspace: Path, cache_folder: Path) -> None:
         self.file = cache_folder / f"{zlib.crc32(bytes(workspace)):08x}-{VERSION}.profile"
         self.entries: dict[str, FileProfile] = {}
         self.facts: ProjectFacts | None = None
         self._header = (VERSION, str(workspace))
-        self._logged = 0
+        self._entries_in_log = 0
 
     def load(self) -> None:
-        """Take in what is sound, and cut off the rest so that later appends can be read."""
-        sound = False
+        """Load the log up to any damage, and cut off the rest so that later appends can be read."""
+        is_intact = False
         with suppress(OSError, EOFError), open(self.file, "rb") as log:
             if frames.unpack(log) == self._header:
                 while log.peek(1):
@@ -56,8 +56,8 @@ class Profile:
                         {path: FileProfile._make(row) for path, row in rows.items()},
                         removed,
                     )
-                sound = True
-        if not sound:
+                is_intact = True
+        if not is_intact:
             self._rewrite()
 
     def update(
@@ -71,8 +71,8 @@ class Profile:
                 log.write(_frame(facts, entries.items(), removed))
 
     def tidy(self) -> None:
-        """Drop superseded entries from the log once they are a fair part of it."""
-        if self._logged > 1.2 * len(self.entries) + 200:
+        """Rewrite the log without its superseded entries, once those are about a sixth of it."""
+        if self._entries_in_log > 1.2 * len(self.entries) + 200:
             self._rewrite()
 
     def _apply(self, facts: ProjectFacts | None, entries: Mapping[str, FileProfile], removed: list[str]) -> None:
@@ -80,15 +80,15 @@ class Profile:
         for path in removed:
             self.entries.pop(path, None)
         self.facts = facts or self.facts
-        self._logged += len(entries) + len(removed)
+        self._entries_in_log += len(entries) + len(removed)
 
     def _rewrite(self) -> None:
-        # Source first: if loading runs late, ranking uses what has been loaded.
+        # Source files come first, because ranking uses what has been loaded if loading runs late.
         items = sorted(self.entries.items(), key=lambda item: item[1].role != "source")
         parts = (_frame(self.facts, items[start : start + 1000], []) for start in range(0, len(items), 1000))
         with suppress(StorageError):
             write_atomically(self.file, b"".join([frames.pack(self._header), *parts]))
-        self._logged = len(items)
+        self._entries_in_log = len(items)
 
 
 def _frame(facts: ProjectFacts | None, entries: Iterable[tuple[str, FileProfile]], removed: list[str]) -> bytes:

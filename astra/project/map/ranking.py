@@ -19,6 +19,8 @@ _ROLE_WEIGHTS = {"source": 1.0, "test": 0.6, "docs": 0.6}
 
 
 class Query:
+    """The words, file names and symbols of a task, against which files are ranked."""
+
     def __init__(self, task: str) -> None:
         task = task[:_MAX_TASK]
         self._vocabulary = vocabulary = Vocabulary()
@@ -35,7 +37,7 @@ class Query:
         self._rarities: dict[str, float] = {}
 
     def likely_paths(self, paths: list[str], count: int) -> list[str]:
-        """Those of `paths` whose names suggest that they are worth reading first."""
+        """Return the `count` paths whose names best suggest that they are worth reading first."""
         scores: Counter[str] = Counter()
         for stem in sorted(self._stems, key=len, reverse=True)[: _MAX_PATH_LOOKUPS // (len(paths) + 1) + 1]:
             found = [path for path in paths if stem in path.lower()]
@@ -44,7 +46,7 @@ class Query:
         return [path for path, _ in scores.most_common(count)]
 
     def rank(self, entries: Mapping[str, FileProfile], count: int, deadline: float = math.inf) -> list[str]:
-        """The best paths. At the deadline, the task's commonest words are left out."""
+        """Return the `count` best paths. Rare words are scored first, so a deadline drops only the commonest."""
         paths = list(entries)
         scores = self._score([entry.words for entry in entries.values()], deadline)
         weighted = {paths[index]: score * _role_weight(entries[paths[index]]) for index, score in scores.items()}
@@ -61,7 +63,7 @@ class Query:
         return [path for _, _, path in sorted(ranked)[:count]]
 
     def closest(self, symbols: Collection[str]) -> list[str]:
-        """The symbols that share a word with the task, best first, going by the last ranking."""
+        """Return the symbols that share a word with the task, best first. Call `rank` first, as it weighs the words."""
         # Splitting a name into words is slow, so first pass over those that cannot match.
         hinted = [name for name in symbols if self._hints.search(name.lower())][:60]
         close = sorted(filter(self._relevance, hinted), key=self._relevance, reverse=True)
@@ -71,6 +73,7 @@ class Query:
         return math.fsum(self._rarities.get(term, 0) for term in set(self._vocabulary.terms(name)))
 
     def _score(self, texts: list[str], deadline: float) -> dict[int, float]:
+        """Return the BM25 score of each text that has a word of the task, by its index."""
         total = len(texts) - texts.count("")
         per_word = _SATURATION * _LENGTH_PENALTY * total / (sum(map(len, texts)) + 1)
         floor = _SATURATION * (1 - _LENGTH_PENALTY)

@@ -1,4 +1,4 @@
-"""Starting, asking and ending a worker process. `jobs.py` is the other end."""
+"""Starting, calling and stopping the worker process. `jobs.py` is the code that runs in it."""
 
 import os
 import shutil
@@ -20,7 +20,7 @@ class WorkerError(Exception):
 
 
 class WorkerProcess:
-    """One thread asks. Any thread may close."""
+    """A worker that starts at the first request. Only one thread may call `ask`, but any thread may `close`."""
 
     def __init__(self, workspace: Path, hidden: Sequence[str]) -> None:
         self._arguments = [str(workspace), *hidden]
@@ -68,7 +68,8 @@ class WorkerProcess:
         with self._lock:
             if process := self._process:
                 self._process = None
-                # It is not yet reaped, so the id is still its own. Leaving the block closes its pipes and reaps it.
+                # The process is not yet reaped, so its id cannot have been reused. Leaving the block closes its pipes
+                # and reaps it.
                 with suppress(OSError), process:
                     os.killpg(process.pid, signal.SIGKILL)
             if self._scratch:

@@ -1,1 +1,1 @@
-"""What a project depends on, and the commands that fetch it. Nothing here runs anything."""
+"""Working out a project's dependencies and the commands that install them. `workbench.setup` runs those commands."""

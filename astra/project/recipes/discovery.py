@@ -18,7 +18,7 @@ _MAX_LOCK_FILE = 64 << 20
 
 
 def derive(workspace: Path) -> Recipe:
-    """For the project at the root, and those up to two folders down."""
+    """Build the recipe for the project at the root, and for those up to two folders down."""
     recipe, folders = Recipe(), _projects(workspace)
     for language in (python, node, go, rust):
         language.add(recipe, folders)
@@ -26,7 +26,7 @@ def derive(workspace: Path) -> Recipe:
 
 
 def read_files(workspace: Path, recipe: Recipe) -> dict[str, bytes]:
-    """What the fetch sees."""
+    """Read the files that the recipe's fetch steps are given."""
     files = {}
     for path, given in recipe.files.items():
         data = paths.read(workspace, path, _MAX_LOCK_FILE + 1) if given is None else given
@@ -37,7 +37,11 @@ def read_files(workspace: Path, recipe: Recipe) -> dict[str, bytes]:
 
 
 def fingerprint(workspace: Path, request: SetupRequest, recipe: Recipe) -> str:
-    """The source is no part of it. For a command, every manifest and lock file is, and each file that it names."""
+    """Hash the inputs of a setup, so that its result can be cached.
+
+    Source files do not count. For a custom command, every manifest and lock file counts, and so does each file that the
+    command names.
+    """
     files = dict(recipe.files)
     if request.command:
         root, words = Folder(workspace), re.findall(r"[\w./@+-]+", request.command.replace("/workspace/", "./"))

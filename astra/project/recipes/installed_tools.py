@@ -1,4 +1,4 @@
-"""What an image has, and so what a recipe would add to it."""
+"""The tools and Python packages that an image already has, and what a recipe would add to them."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Self
 from astra.project.recipes.metadata import canonical, name_in
 from astra.project.recipes.recipe import Recipe
 
-_ENOUGH_TO_TELL = 1000
+_MAX_REQUIREMENTS_CHECKED = 1000
 _TOOLCHAINS = {
     "python3": {"apt-get": "python3 python3-pip python3-venv", "apk": "python3 py3-pip", "": "python3 python3-pip"},
     "npm": {"": "nodejs npm"},
@@ -20,12 +20,13 @@ _TOOLCHAINS = {
 class InstalledTools:
     tools: frozenset[str]
     python: str
-    """Its version."""
+    """The version of the image's Python, or "" if it has none."""
     distributions: dict[str, str]
+    """The version of each installed Python package, by its canonical name."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """From the output of `scripts/installed_tools.sh`."""
+        """Read the output of `scripts/installed_tools.sh`."""
         rows = [[*line.split(), "", ""] for line in text.splitlines() if line.strip()]
         return cls(
             frozenset(row[1] for row in rows if row[0] == "tool"),
@@ -34,7 +35,7 @@ class InstalledTools:
         )
 
     def toolchains(self, recipe: Recipe) -> list[str]:
-        """The system packages to install before the recipe can run."""
+        """Return the system packages to install before the recipe can run."""
         # A Python with neither pip nor the means to get it cannot fill a virtualenv.
         tools = self.tools if "pip" in self.tools else self.tools - {"python3"}
         choices = (_TOOLCHAINS[tool] for tool in sorted(recipe.tools - tools))
@@ -42,7 +43,8 @@ class InstalledTools:
         return [*dict.fromkeys(" ".join(names).split()), "ca-certificates"] if names else []
 
     def lacks(self, recipe: Recipe) -> list[str]:
-        lines = list(dict.fromkeys(recipe.requirements))[:_ENOUGH_TO_TELL]
+        """Name the tools and packages that the recipe needs and the image does not have."""
+        lines = list(dict.fromkeys(recipe.requirements))[:_MAX_REQUIREMENTS_CHECKED]
         requirements = [name_in(line) or line for line in lines if not self._satisfies(line)]
         return list(dict.fromkeys([*sorted(recipe.tools - self.tools), *requirements, *recipe.packages]))
 
@@ -52,10 +54,11 @@ class InstalledTools:
         with suppress(ValueError, RecursionError):
             requirement = Requirement(line.partition(" --hash")[0])
             version = self.python or "3"
-            where = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "extra": ""}
-            where |= {"python_version": ".".join(version.split(".")[:2]), "python_full_version": version}
-            if requirement.marker and not requirement.marker.evaluate(where):
+            environment = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "extra": ""}
+            environment |= {"python_version": ".".join(version.split(".")[:2]), "python_full_version": version}
+            if requirement.marker and not requirement.marker.evaluate(environment):
                 return True
             installed = self.distributions.get(canonical(requirement.name))
             return bool(installed and not requirement.url and requirement.specifier.contains(installed, True))
-        return line.startswith("-") and not line.startswith(("-e", "--editable"))  # An option asks for nothing.
+        # A pip option needs nothing to be installed.
+        return line.startswith("-") and not line.startswith(("-e", "--editable"))

@@ -11,7 +11,7 @@ from typing import Any
 from astra.project.manifests import Folder
 from astra.project.recipes.recipe import locate, tables, texts
 
-_FOR_TESTS = ("dev", "develop", "development", "test", "tests", "testing")
+_TEST_GROUP_NAMES = ("dev", "develop", "development", "test", "tests", "testing")
 _PYPROJECT = "pyproject.toml"
 
 
@@ -20,20 +20,20 @@ def canonical(name: str) -> str:
 
 
 def name_in(requirement: str) -> str:
-    """Empty for a line that is an option or a bare URL."""
+    """Return the canonical name in a requirement, or "" for a line that is an option or a bare URL."""
     found = re.match(r"\s*([A-Za-z0-9][\w.-]*)\s*(?:$|[\s\[(<>=!~;@])", requirement)
     return canonical(found[1]) if found else ""
 
 
 def for_tests(names: Iterable[str]) -> list[str]:
-    """Those among a project's extras or groups that its tests are likely to need."""
-    return [name for name in names if name.lower() in _FOR_TESTS]
+    """Pick the names of the extras or groups that a project's tests are likely to need."""
+    return [name for name in names if name.lower() in _TEST_GROUP_NAMES]
 
 
 class Project:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
-        setup, options = _setup_call(folder.text("setup.py")), folder.table("setup.cfg", "options")
+        setup, options = _setup_arguments(folder.text("setup.py")), folder.table("setup.cfg", "options")
         names = [self.value("project name"), self.value("tool poetry name"), setup.get("name")]
         self.name = canonical(str(next(filter(None, names), folder.value("setup.cfg", "metadata", "name") or "")))
         self.groups = self.table("dependency-groups")
@@ -53,8 +53,11 @@ class Project:
         return self.folder.table(_PYPROJECT, *keys.split())
 
     def requirements(self, extras: Iterable[str] = (), *, to_test: bool) -> list[str]:
-        """An extra may ask for other extras of the project itself, as `all = ["project[a,b]"]` does."""
-        lines = self._needed + (self._for_tests + self._grouped(for_tests(self.groups)) if to_test else [])
+        """List the project's requirements with those of `extras`, and those of its tests if `to_test`.
+
+        An extra may ask for other extras of the project itself, as `all = ["project[a,b]"]` does.
+        """
+        lines = self._needed + (self._for_tests + self._group_requirements(for_tests(self.groups)) if to_test else [])
         asked, taken = {*extras, *(for_tests(self.extras) if to_test else ())}, set[str]()
         asked |= self._own_extras(lines)
         while fresh := set(map(canonical, asked)) - taken:
@@ -62,10 +65,10 @@ class Project:
             asked = self._own_extras(added)
             lines += added
             taken |= fresh
-        return [line for line in lines if not self._is_own(line)]
+        return [line for line in lines if not self._names_this_project(line)]
 
     def requirement_files(self) -> list[str]:
-        """Those that setuptools is told to read."""
+        """Return the requirements files that pyproject.toml tells setuptools to read."""
         named = _lines(self.value("tool setuptools dynamic dependencies file"))
         places = filter(None, (locate(self.folder, name) for name in named))
         return [place.path for place in places if re.search(r"(?i)req|dep", posixpath.basename(place.path))]
@@ -79,21 +82,21 @@ class Project:
         return has_source or bool(self.table("build-system")) or "setup.py" in self.folder.names
 
     def build_requirements(self) -> list[str]:
-        """With what the usual backends ask for only once they run."""
+        """List what is needed to build the project, including what the usual backends ask for only once they run."""
         lines = (texts(self.value("build-system requires")) or ["setuptools"]) + self._to_build
         asked = {"setuptools": "wheel", "hatchling": "editables", "pdm-backend": "editables"}
         return lines + [asked[name] for name in map(name_in, lines) if name in asked]
 
-    def _is_own(self, line: str) -> bool:
+    def _names_this_project(self, line: str) -> bool:
         return bool(self.name) and name_in(line) == self.name
 
     def _own_extras(self, lines: list[str]) -> set[str]:
-        brackets = (line.partition("[")[2].partition("]")[0] for line in lines if self._is_own(line))
+        brackets = (line.partition("[")[2].partition("]")[0] for line in lines if self._names_this_project(line))
         return set(re.findall(r"[\w.-]+", ",".join(brackets)))
 
-    def _grouped(self, names: list[str]) -> list[str]:
+    def _group_requirements(self, names: list[str]) -> list[str]:
         seen = set(names)
-        for name in names:  # It grows as groups include others.
+        for name in names:  # The list grows as groups include others.
             included = {str(entry.get("include-group")) for entry in tables(self.groups.get(name))} - seen
             names += sorted(included)
             seen |= included
@@ -105,8 +108,8 @@ def _lines(value: object) -> list[str]:
     return [line.strip() for line in lines if line.strip() and not line.lstrip().startswith(("#", "file:"))]
 
 
-def _setup_call(source: str) -> dict[str, object]:
-    """The keywords of `setup(...)`, as far as they are literals, sums of them, or names for those."""
+def _setup_arguments(source: str) -> dict[str, object]:
+    """Return the keyword arguments of `setup(...)`, as far as they are literals, sums of lists, or names for those."""
     if not source:
         return {}
     names: dict[str, object] = {}

@@ -24,34 +24,42 @@ class RecipeStep:
 
 @dataclass
 class Recipe:
+    """The steps that install a project's dependencies.
+
+    The `fetch` steps have the network but see only `files`, so that the project's source cannot leak.
+    """
+
     files: dict[str, bytes | None] = field(default_factory=dict)
-    """All that the fetch sees, by path. None stands for the workspace's own file, which is not read until needed."""
+    """The only files that the fetch steps see, by path. None stands for the workspace's own file, read when needed."""
     fetch: list[RecipeStep] = field(default_factory=list)
     offline: list[RecipeStep] = field(default_factory=list)
-    """These see the workspace, and have no network."""
+    """The steps that run after the fetch. They see the workspace, and have no network."""
     tools: set[str] = field(default_factory=set)
     env: dict[str, str] = field(default_factory=dict)
-    """For the steps, and for every action afterwards."""
+    """The variables for the steps, and for every action afterwards."""
     folders: set[str] = field(default_factory=set)
-    """The `node_modules` that the fetch fills."""
+    """The `node_modules` folders that the fetch fills."""
     requirements: list[str] = field(default_factory=list)
-    """Python's, which an image may well have."""
+    """The Python requirements, which an image may already satisfy."""
     packages: list[str] = field(default_factory=list)
-    """The other languages', which it is taken not to have."""
+    """The packages of other languages, which an image is assumed not to have."""
     problems: list[str] = field(default_factory=list)
 
-    def show(self, folder: Folder, *names: str) -> None:
-        """Let the fetch see those of these files that exist."""
+    def include(self, folder: Folder, *names: str) -> None:
+        """Give the fetch steps those of these files that exist."""
         self.files |= {folder.inside(name): None for name in names if name in folder.names}
 
-    def check(self, folder: Folder, name: str) -> None:
-        """A manifest that does not parse reads as empty, which must not pass for having no dependencies."""
+    def check_parses(self, folder: Folder, name: str) -> None:
+        """Note a problem if a manifest does not parse. It would otherwise read as having no dependencies."""
         if name in folder.names and not isinstance(folder.value(name), dict):
             self.problems.append(f"{folder.inside(name)} is malformed, a link, or larger than 1 MB")
 
 
 def step(title: str, folder: Folder, library: str, *commands: list[str]) -> RecipeStep:
-    """Commands that may call the functions of `scripts/<library>.sh`. Whatever is in their words stays text."""
+    """Make a step that runs `commands` in `folder`.
+
+    They may call the functions of `scripts/<library>.sh`. Every word is quoted, so the shell interprets none of it.
+    """
     lines = [script("prelude"), script(library) if library else ""]
     lines += map(shlex.join, [["cd", f"./{folder.path}"], *commands])
     return RecipeStep(f"{title} in {folder.path}" if folder.path else title, "\n".join(lines))
@@ -62,7 +70,7 @@ def script(name: str) -> str:
 
 
 def locate(folder: Folder, relative: str) -> Folder | None:
-    """The place that a manifest in `folder` names, unless it lies outside the workspace or among its secrets."""
+    """Resolve a path that a manifest in `folder` names. Returns None if it leaves the workspace or may hold secrets."""
     path = posixpath.normpath(folder.inside(relative))
     if path.startswith("/") or ".." in path.split("/") or roles.is_private(path):
         return None
@@ -71,19 +79,19 @@ def locate(folder: Folder, relative: str) -> Folder | None:
     return Folder(folder.workspace, "" if path == "." else path)
 
 
-def family(root: Folder, manifest: str, named: Callable[[Folder], Iterable[str]]) -> list[Folder]:
-    """`root` first, then each folder with that manifest that is `named` from one already found.
+def with_members(root: Folder, manifest: str, named: Callable[[Folder], Iterable[str]]) -> list[Folder]:
+    """Return `root` and each folder with `manifest` that it refers to, directly or indirectly.
 
-    The root may name folders by a pattern such as `packages/*`.
+    `named` gives the paths that one folder refers to. Only the root may use patterns such as `packages/*`.
     """
     found = {root.path: root}
     waiting = [root]
     while waiting and len(found) < _MAX_MEMBERS:
         folder = waiting.pop()
         patterns = list(dict.fromkeys(named(folder)))[:_MAX_MEMBERS]
-        wild = [pattern for pattern in patterns if _is_wild(pattern) and folder is root][:_MAX_GLOBS]
-        plain = filter(None, (locate(folder, pattern) for pattern in patterns if not _is_wild(pattern)))
-        for member in (*plain, *(member for pattern in wild for member in _expand(folder, pattern))):
+        globs = [pattern for pattern in patterns if _is_glob(pattern) and folder is root][:_MAX_GLOBS]
+        plain = filter(None, (locate(folder, pattern) for pattern in patterns if not _is_glob(pattern)))
+        for member in (*plain, *(member for pattern in globs for member in _expand(folder, pattern))):
             if member.path not in found and manifest in member.names:
                 found[member.path] = member
                 waiting.append(member)
@@ -91,17 +99,17 @@ def family(root: Folder, manifest: str, named: Callable[[Folder], Iterable[str]]
 
 
 def texts(value: object) -> list[str]:
-    """The strings in what should be a list of them."""
+    """Return the strings in a parsed value that should be a list of strings, ignoring anything else."""
     return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
 
 
 def tables(value: object) -> list[dict[str, object]]:
-    """The tables in what should be a list, or a table, of them."""
+    """Return the tables in a parsed value that should be a list or a table of them, ignoring anything else."""
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return [item for item in items if isinstance(item, dict)]
 
 
-def _is_wild(pattern: str) -> bool:
+def _is_glob(pattern: str) -> bool:
     return not set(pattern).isdisjoint("*?[")
 
 
@@ -109,16 +117,16 @@ def _expand(folder: Folder, pattern: str) -> list[Folder]:
     found = [folder]
     for part in pattern.split("/")[: 2 * _DEEPEST_GLOB]:
         if part == "**":
-            found = [*found, *_below(found, _DEEPEST_GLOB)]
-        elif _is_wild(part):
-            found = [child for child in _below(found, 1) if fnmatchcase(posixpath.basename(child.path), part)]
+            found = [*found, *_subfolders(found, _DEEPEST_GLOB)]
+        elif _is_glob(part):
+            found = [child for child in _subfolders(found, 1) if fnmatchcase(posixpath.basename(child.path), part)]
         else:
             found = list(filter(None, (locate(parent, part) for parent in found)))
         found = list({place.path: place for place in found}.values())[:_MAX_MEMBERS]
     return found
 
 
-def _below(folders: list[Folder], depth: int) -> Iterator[Folder]:
+def _subfolders(folders: list[Folder], depth: int) -> Iterator[Folder]:
     for _ in range(depth):
         children = (parent.child(name) for parent in folders for name in sorted(parent.names) if name[0] != ".")
         folders = [child for child in children if not roles.is_skipped_folder(child.path, True) and child.names]

@@ -12,8 +12,8 @@ from astra.project.manifests import Folder
 from astra.project.recipes.recipe import locate, texts
 
 _FOR_DEVELOPERS = "base|common|main|dev|develop|development|local|test|tests|testing"
-_WANTED = rf"(?i)(?:(?:{_FOR_DEVELOPERS})[-_.])?requirements(?:[-_.](?:{_FOR_DEVELOPERS}))?\.txt"
-# What is included gets to see the network, so a line such as `-r passwords.txt` must not be followed.
+_REQUIREMENTS_FILE = rf"(?i)(?:(?:{_FOR_DEVELOPERS})[-_.])?requirements(?:[-_.](?:{_FOR_DEVELOPERS}))?\.txt"
+# An included file reaches a container that has the network, so a line such as `-r passwords.txt` must not be followed.
 _INCLUDABLE = rf"(?i)(?:.*(?:req|constraint|dep|pins|lock).*|(?:.*/)?(?:{_FOR_DEVELOPERS}|prod\w*))\.(?:txt|in|pip)"
 _INCLUDE = r"(-r|-c|--requirement|--constraint)[\s=]*(.+)"
 _LOCAL = r"(?:(?:-e|--editable)[\s=]*)?(?:[\w.-]+\s*@\s*)?(?:file:)?((?:\.|[\w-]+/)[^\s\[;#]*)(?:\[([^\]]*)\])?.*"
@@ -21,7 +21,7 @@ _MAX_FILES, _MAX_BYTES = 100, 8 << 20
 
 
 @dataclass
-class Wanted:
+class PipInstall:
     """What one run of pip is asked for."""
 
     lines: list[str] = field(default_factory=list)
@@ -32,23 +32,28 @@ class Wanted:
 
     @property
     def is_hashed(self) -> bool:
-        """pip then wants a hash for everything, so these cannot be joined with others."""
+        """Whether any line has a hash. pip then wants one for every line, so this list cannot be joined with others."""
         return any("--hash" in line for line in self.lines)
 
 
 def requirement_files(folder: Folder) -> list[str]:
-    """Those that someone who runs the tests would install."""
+    """Return the requirements files that someone who runs the tests would install."""
     lists = folder.child("requirements")
-    found = [folder.inside(name) for name in sorted(folder.names) if re.fullmatch(_WANTED, name)]
+    found = [folder.inside(name) for name in sorted(folder.names) if re.fullmatch(_REQUIREMENTS_FILE, name)]
     inner = [
-        name for name in sorted(lists.names) if re.fullmatch(rf"(?i)(?:{_FOR_DEVELOPERS})\.txt|{_WANTED[4:]}", name)
+        name
+        for name in sorted(lists.names)
+        if re.fullmatch(rf"(?i)(?:{_FOR_DEVELOPERS})\.txt|{_REQUIREMENTS_FILE[4:]}", name)
     ]
     return [*found, *map(lists.inside, inner)] or list(map(folder.inside, folder.matching("requirements.in")))
 
 
-def read_file(project: Folder, path: str) -> Wanted:
-    """One file with its includes in line. As for pip, those are relative to the file, and other paths to `project`."""
-    wanted, seen = Wanted(), set[str]()
+def read_file(project: Folder, path: str) -> PipInstall:
+    """Read a requirements file with all that it includes.
+
+    As in pip, includes are relative to the file, and other paths are relative to `project`.
+    """
+    wanted, seen = PipInstall(), set[str]()
 
     def read(path: str, lines: list[str]) -> None:
         seen.add(path)
@@ -73,9 +78,9 @@ def read_file(project: Folder, path: str) -> Wanted:
     return wanted
 
 
-def read_pipfile(folder: Folder) -> Wanted:
-    """From the lock file if there is one."""
-    wanted, name = Wanted(), folder.first("Pipfile.lock") or "Pipfile"
+def read_pipfile(folder: Folder) -> PipInstall:
+    """Read Pipenv's requirements, from the lock file if there is one."""
+    wanted, name = PipInstall(), folder.first("Pipfile.lock") or "Pipfile"
     if name == "Pipfile":
         sections = [folder.table(name, "packages"), folder.table(name, "dev-packages")]
     else:
@@ -110,7 +115,7 @@ def _pipenv_line(package: str, entry: dict[str, object], is_hashed: bool) -> str
     return package + extras + version + marker + hashes
 
 
-def _add_local(wanted: Wanted, project: Folder, relative: str, extras: list[str]) -> None:
+def _add_local(wanted: PipInstall, project: Folder, relative: str, extras: list[str]) -> None:
     if place := locate(project, relative):
         wanted.local.setdefault(place.path, []).extend(extras)
     else:

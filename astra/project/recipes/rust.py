@@ -1,10 +1,10 @@
 """Rust: crates go into Cargo's registry in the sandbox's home."""
 
 from astra.project.manifests import Folder
-from astra.project.recipes.recipe import Recipe, family, locate, step, tables, texts
+from astra.project.recipes.recipe import Recipe, locate, step, tables, texts, with_members
 
 _MANIFEST = "Cargo.toml"
-_KINDS = ("dependencies", "dev-dependencies", "build-dependencies")
+_DEPENDENCY_KINDS = ("dependencies", "dev-dependencies", "build-dependencies")
 _TARGET_FOLDERS = {"bin": "src/bin", "test": "tests", "bench": "benches", "example": "examples"}
 
 
@@ -12,7 +12,7 @@ def add(recipe: Recipe, folders: list[Folder]) -> None:
     covered: set[str] = set()
     for root in (folder for folder in folders if _MANIFEST in folder.names):
         if root.path not in covered:
-            members = family(root, _MANIFEST, _named)
+            members = with_members(root, _MANIFEST, _local_crates)
             covered |= {member.path for member in members if "Cargo.lock" not in member.names}
             _add_project(recipe, root, members)
 
@@ -20,16 +20,16 @@ def add(recipe: Recipe, folders: list[Folder]) -> None:
 def _add_project(recipe: Recipe, root: Folder, members: list[Folder]) -> None:
     recipe.tools.add("cargo")
     for member in members:
-        recipe.check(member, _MANIFEST)
+        recipe.check_parses(member, _MANIFEST)
     entries = [entry for member in members for entry in _dependencies(member)]
     if remote := [
         name for name, entry in entries if not (isinstance(entry, dict) and {"path", "workspace"} & {*entry})
     ]:
         recipe.packages += remote
-        recipe.show(root, "Cargo.lock")
+        recipe.include(root, "Cargo.lock")
         for member in members:
-            recipe.show(member, _MANIFEST)
-            recipe.files |= dict.fromkeys(_targets(member), b"")
+            recipe.include(member, _MANIFEST)
+            recipe.files |= dict.fromkeys(_target_files(member), b"")
         recipe.fetch.append(step("Fetching crates", root, "", ["cargo", "fetch", "--config", "net.offline=false"]))
         if "Cargo.lock" not in root.names:
             recipe.env["CARGO_NET_OFFLINE"] = "true"  # With no lock file, Cargo would want a fresh index.
@@ -38,17 +38,20 @@ def _add_project(recipe: Recipe, root: Folder, members: list[Folder]) -> None:
 def _dependencies(folder: Folder) -> list[tuple[str, object]]:
     manifest = folder.table(_MANIFEST)
     scopes = [manifest, *tables([manifest.get("workspace")]), *tables(manifest.get("target"))]
-    lists = tables([scope.get(kind) for scope in scopes for kind in _KINDS]) + tables(manifest.get("patch"))
+    lists = tables([scope.get(kind) for scope in scopes for kind in _DEPENDENCY_KINDS]) + tables(manifest.get("patch"))
     return [entry for entries in lists for entry in entries.items()]
 
 
-def _named(folder: Folder) -> list[str]:
+def _local_crates(folder: Folder) -> list[str]:
     entries = tables([entry for _, entry in _dependencies(folder)])
     return texts(folder.value(_MANIFEST, "workspace", "members")) + texts([entry.get("path") for entry in entries])
 
 
-def _targets(folder: Folder) -> list[str]:
-    """Cargo refuses a manifest whose targets have no files. Empty ones satisfy it."""
+def _target_files(folder: Folder) -> list[str]:
+    """Return the paths of a crate's target files.
+
+    Cargo refuses a manifest whose targets have no files, so the fetch is given empty ones.
+    """
     if not folder.table(_MANIFEST, "package"):
         return []
     names = ["src/lib.rs", "src/main.rs"]

@@ -1,4 +1,4 @@
-"""Which sessions a home has, and who is using them. It loads none, and so needs no heavy import."""
+"""Finding, claiming and deleting a home's sessions. This loads no session, so it avoids the slow import of pydantic."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from astra.errors import UsageError
 from astra.storage.sessions.database import SessionDatabase
 
 _USABLE_ID = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
-"""An id becomes part of the names of containers, images and branches."""
+"""Ids are restricted because they become part of the names of containers, images and branches."""
 
 
 class InUseError(UsageError):
@@ -26,13 +26,18 @@ class Catalogue:
 
     @cached_property
     def id(self) -> str:
+        """A random id that tells this home's database from any other."""
         return str(self.database.rows("SELECT id FROM store")[0][0])
 
     def file(self, session: str) -> Path:
+        """Return the path of the session's `astra-1` file."""
         return self.home / "sessions" / f"{session}.json"
 
     def updated(self, *, scratch: bool = False) -> dict[str, float]:
-        """When each session was last used, newest first. Those that exist only as an `astra-1` file are included."""
+        """Return when each session was last used, newest first.
+
+        Sessions that exist only as an `astra-1` file are included, and throwaway ones only with `scratch`.
+        """
         query = "SELECT id, updated FROM sessions WHERE ? OR json_extract(header, '$.state.scratch') IS NULL"
         updated = dict(self.database.rows(query, scratch))
         for path in self.file("*").parent.glob("*.json"):
@@ -42,7 +47,7 @@ class Catalogue:
         return dict(sorted(updated.items(), key=lambda item: item[1], reverse=True))
 
     def resolve(self, name: str) -> str:
-        """The id that is meant by an id, a unique prefix of one, or `last`."""
+        """Turn a full id, a unique prefix of one, or `last` into a session's id."""
         ids = list(self.updated())
         found = (
             ids[:1] if name == "last" else [name] if name in ids else [i for i in ids if name and i.startswith(name)]
@@ -55,7 +60,10 @@ class Catalogue:
 
     @contextmanager
     def claim(self, session: str) -> Iterator[None]:
-        """Be the only process that runs or changes a session. The claim ends with the process, however that ends."""
+        """Lock a session, so that no other process runs or changes it.
+
+        The lock is freed even if this process is killed.
+        """
         with ExitStack() as stack:
             try:
                 stack.enter_context(locked(self.home / "locks" / f"session-{session}", wait=False))
@@ -64,11 +72,12 @@ class Catalogue:
             yield
 
     def having(self, kind: str) -> list[str]:
-        """The sessions that have an entry of this kind."""
+        """Return the ids of the sessions that have an entry of this kind."""
         query = "SELECT id FROM sessions WHERE EXISTS (SELECT 1 FROM entries WHERE session = id AND kind = ?)"
-        return [identity for (identity,) in self.database.rows(query, kind)]
+        return [session_id for (session_id,) in self.database.rows(query, kind)]
 
     def any_in(self, workspace: str) -> bool:
+        """Return whether any stored session uses this workspace."""
         query = "SELECT 1 FROM sessions WHERE instr(header, ?) LIMIT 1"
         return bool(self.database.rows(query, f'"workspace": {json.dumps(workspace)}'))
 

@@ -23,7 +23,7 @@ FROM entries WHERE session = :session AND kind = :kind
 
 
 class Header(Record):
-    """All but a session's entries. A file from the Node.js astra has no workspace and no options."""
+    """Everything about a session except its entries. A file from the Node.js astra has no workspace and no options."""
 
     id: str
     created: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
@@ -31,7 +31,7 @@ class Header(Record):
     info: Info = Info()
     workspace: str | None = None
     options: dict[str, Any] = {}
-    """The settings to resume with. They hold no key and no value of `--env`."""
+    """The settings to resume with. They hold no API key and no value of `--env`."""
     state: SessionState = Field(default_factory=SessionState)
 
     @field_serializer("state")
@@ -40,12 +40,15 @@ class Header(Record):
 
 
 def to_json(record: BaseModel) -> str:
-    """By way of `json`, which unlike pydantic can write a path that is not UTF-8."""
+    """Serialise a record with `json`, which unlike pydantic can write a path that is not UTF-8."""
     return json.dumps(record.model_dump(exclude_none=True))
 
 
 class Session:
-    """Each kind of entry has one writer at a time. Any thread may `save`."""
+    """A header, and lists of entries such as messages and checkpoints.
+
+    Only one thread at a time may write each kind of entry, but any thread may `save`.
+    """
 
     def __init__(self, database: SessionDatabase, header: Header, *, counts_as_use: bool = True) -> None:
         """Unless `counts_as_use` is false, each write makes this the most recently used session."""
@@ -85,7 +88,7 @@ class Session:
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """Store all that is written during the block, to any session of this home, or none of it."""
+        """Make the block one transaction: all of its writes, to any session of this home, are stored or none is."""
         with self._database.transaction() as connection:
             self._save_header(connection)
             yield

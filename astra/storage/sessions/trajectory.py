@@ -1,4 +1,4 @@
-"""The `astra-1` file, which the Node.js astra writes too."""
+"""Reading and writing a session as an `astra-1` trajectory file, a format that the Node.js astra shares."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,7 @@ from astra.messages import Message, Record
 from astra.storage.sessions.session import Header, Session
 
 
-class _File(Record):
+class _TrajectoryFile(Record):
     trajectory_format: Literal["astra-1"]
     messages: list[Message]
 
@@ -29,9 +29,12 @@ def dump(session: Session) -> bytes:
 
 
 def read(path: Path) -> tuple[Header, list[Message]]:
-    """The file's name is the session's id. What it says of a workspace or of options is not believed."""
+    """Read a trajectory, taking the session's id from the file's name.
+
+    Any workspace, options or state in the file are ignored, because the file may come from anyone.
+    """
     try:
-        found = _File.model_validate(json.loads(path.read_bytes()))
+        found = _TrajectoryFile.model_validate(json.loads(path.read_bytes()))
         trusted: dict[str, Any] = {"id": path.stem, "workspace": None, "options": {}, "state": {}}
         return Header.model_validate((found.model_extra or {}) | trusted), found.messages
     except ValidationError as error:

@@ -10,7 +10,7 @@ from astra.storage.trees.store import Store
 
 
 class Change(NamedTuple):
-    """One path. A folder that comes or goes is one change, and each path in it is another."""
+    """The change to one path. When a folder is added or removed, it and each path in it have a change of their own."""
 
     path: str
     before: Entry | None
@@ -22,22 +22,25 @@ class Change(NamedTuple):
 
     @property
     def size(self) -> int:
-        """Of both sides together."""
+        """The bytes of the old and the new version together."""
         return sum(entry.size for entry in (self.before, self.after) if entry)
 
     @property
     def recorded(self) -> bool:
-        """False if either side was too large or unreadable. Nothing is then claimed about the paths beneath it."""
+        """Whether both versions are in the store.
+
+        If one was too large or unreadable, no changes are reported for the paths beneath it.
+        """
         return all(entry.id for entry in (self.before, self.after) if entry)
 
 
 def between(store: Store, before: str, after: str) -> list[Change]:
-    """In order of path, each folder before what it holds."""
+    """List the changes from one tree to another, sorted by path with each folder before its contents."""
     return _in_order(_compare_trees(store, "", before, after))
 
 
 def outermost(store: Store, before: str, after: str, prefix: str = "") -> Iterator[Change]:
-    """As `between`, except that a folder which comes or goes is one change, with all that it holds."""
+    """Yield changes as `between` does, except that an added or removed folder is one change with all its contents."""
     old, new = (store.entries(before), store.entries(after)) if before != after else ({}, {})
     for name in sorted(old | new):
         one, other = old.get(name), new.get(name)
@@ -48,24 +51,25 @@ def outermost(store: Store, before: str, after: str, prefix: str = "") -> Iterat
 
 
 def reverse(changes: Sequence[Change]) -> list[Change]:
-    """The changes that take `changes` back."""
+    """Return the changes that undo `changes`."""
     return _in_order(Change(path, after, before) for path, before, after in reversed(changes))
 
 
 def net(store: Store, pairs: Iterable[tuple[str, str]]) -> list[Change]:
-    """The sum of the changes within (before, after) pairs of trees, without those made between one pair and the next.
+    """Add up the changes within (before, after) pairs of trees, leaving out those between one pair and the next.
 
     An edit made between pairs ends up on both sides of its file's change. Where it overlaps an earlier edit, the two
     cannot be told apart, and the path has one change up to that edit and another from it.
     """
     history: dict[str, list[Change]] = {}
-    for before, after in _joined(pairs):
+    for before, after in _join_adjacent(pairs):
         for change in _compare_trees(store, "", before, after):
-            _add(store, history, change)
+            _add_to_history(store, history, change)
     return _in_order(change for changes in history.values() for change in changes)
 
 
-def _joined(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+def _join_adjacent(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Join each pair to the one before it, if it starts from the tree where that one ended."""
     joined: list[tuple[str, str]] = []
     for before, after in pairs:
         start = joined.pop()[0] if joined and joined[-1][1] == before else before
@@ -73,13 +77,14 @@ def _joined(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     return joined
 
 
-def _add(store: Store, history: dict[str, list[Change]], change: Change) -> None:
+def _add_to_history(store: Store, history: dict[str, list[Change]], change: Change) -> None:
+    """Fold a change into the last change of its path, or append it if the two cannot be merged."""
     path, before, after = change
     earlier = history.setdefault(path, [])
     if earlier and before and not before.id and earlier[-1].after == before:
-        # It was out of sight for a while, so only now can its two ends be compared.
+        # The path was unrecorded for a while, so compare the versions from before and after that gap.
         for found in _compare(store, path, earlier.pop().before, after):
-            _add(store, history, found)
+            _add_to_history(store, history, found)
         return
     if earlier:
         try:

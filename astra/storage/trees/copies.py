@@ -22,25 +22,32 @@ def materialise(store: Store, tree: str, folder: Path) -> None:
 
 
 def with_changes(store: Store, owner: str, tree: str, changes: Iterable[Change]) -> str:
-    """Pin `tree` with the outcome of each change in it, whatever the path held before."""
+    """Pin a copy of `tree` in which each changed path has its new version, whatever it held before."""
     return with_entries(store, owner, tree, {change.path: change.after for change in changes})
 
 
 def with_subtrees(store: Store, owner: str, tree: str, edits: Mapping[str, Entry | None]) -> str:
-    """As `with_entries`, except that a folder comes with all that it holds."""
+    """Pin a copy of `tree` with each path set to its entry, or removed for None.
+
+    A folder's entry brings its own contents, which replace any that were there.
+    """
     with store.writing(owner) as batch:
-        return batch.pin(_amend(store, batch.put, tree, edits, graft=True))
+        return batch.pin(_edit(store, batch.put, tree, edits, with_contents=True))
 
 
 def with_entries(store: Store, owner: str, tree: str, edits: Mapping[str, Entry | None]) -> str:
-    """Pin `tree` with each path set to its entry, or removed. A folder keeps what it holds; missing ones are made."""
+    """Pin a copy of `tree` with each path set to its entry, or removed for None.
+
+    A folder's entry sets only the mode, so the folder keeps the contents that it had in `tree`. Missing parents are
+    made.
+    """
     if not edits:
         return tree
     with store.writing(owner) as batch:
-        return batch.pin(_amend(store, batch.put, tree, edits, graft=False))
+        return batch.pin(_edit(store, batch.put, tree, edits, with_contents=False))
 
 
-def _amend(store: Store, put: Put, tree: str, edits: Mapping[str, Entry | None], *, graft: bool) -> str:
+def _edit(store: Store, put: Put, tree: str, edits: Mapping[str, Entry | None], *, with_contents: bool) -> str:
     entries = store.entries(tree)
     deeper: dict[str, dict[str, Entry | None]] = {}
     for path, entry in edits.items():
@@ -49,7 +56,7 @@ def _amend(store: Store, put: Put, tree: str, edits: Mapping[str, Entry | None],
             deeper.setdefault(name, {})[rest] = entry
         elif entry is None:
             entries.pop(name, None)
-        elif entry.is_folder and entry.id and not graft:
+        elif entry.is_folder and entry.id and not with_contents:
             old = entries.get(name)
             entries[name] = entry._replace(id=old.id if old and old.is_folder and old.id else objects.EMPTY)
         else:
@@ -59,12 +66,12 @@ def _amend(store: Store, put: Put, tree: str, edits: Mapping[str, Entry | None],
         if not (folder and folder.is_folder and folder.id):
             folder = Entry(objects.FOLDER_MODE, 0, objects.EMPTY) if any(inner.values()) else None
         if folder:
-            entries[name] = folder._replace(id=_amend(store, put, folder.id, inner, graft=graft))
+            entries[name] = folder._replace(id=_edit(store, put, folder.id, inner, with_contents=with_contents))
     return objects.put_folder(put, entries)
 
 
 def filtered(store: Store, owner: str, tree: str, keep: Callable[[str, Entry], bool]) -> str:
-    """Pin a tree with only the paths that `keep` passes. A folder that it fails goes with all that it holds."""
+    """Pin a copy of `tree` with only the paths that `keep` accepts. A rejected folder is dropped with its contents."""
     with store.writing(owner) as batch:
         return batch.pin(_filter(store, batch.put, tree, "", keep))
 

@@ -1,4 +1,4 @@
-"""Reading and making single entries in a folder that other code may be changing."""
+"""Reading and creating single files, links and folders on disk, while other programs may be changing them."""
 
 import ctypes
 import errno
@@ -19,8 +19,8 @@ from astra.storage.trees.store import Store
 
 Owner = tuple[int, int] | None
 NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-_HOLE = bytes(objects.CHUNK_SIZE)
-_EXCHANGE = 2
+_ZERO_CHUNK = bytes(objects.CHUNK_SIZE)
+_RENAME_EXCHANGE = 2
 """The flag has this value for both Linux's renameat2 and macOS's renameatx_np."""
 
 
@@ -35,7 +35,7 @@ def subfolder(folder: int, name: str) -> Iterator[int]:
 
 @contextmanager
 def writable(folder: int) -> Iterator[None]:
-    """Give a read-only folder's owner leave to write in it for the length of the block."""
+    """Let a read-only folder's owner write in it for the length of the block."""
     mode = stat.S_IMODE(os.fstat(folder).st_mode)
     if mode & stat.S_IWUSR:
         yield
@@ -48,7 +48,7 @@ def writable(folder: int) -> Iterator[None]:
 
 
 def identify(folder: int, name: str, status: os.stat_result) -> Entry:
-    """The entry that the name would have in a tree. A folder is not entered, and a special file gets no id."""
+    """Compute the entry that `name` would have in a tree. A folder is not entered, and a special file gets no id."""
     mode = objects.kept_mode(status.st_mode)
     if stat.S_ISLNK(mode):
         target = os.fsencode(os.readlink(name, dir_fd=folder))
@@ -60,7 +60,10 @@ def identify(folder: int, name: str, status: os.stat_result) -> Entry:
 
 
 def owner_of(status: os.stat_result) -> Owner:
-    """Whom to give new things to. Only root can, and only root needs to."""
+    """Return the user and group that new files should get, or None unless astra runs as root.
+
+    Only root can change a file's owner, and only root needs to.
+    """
     return (status.st_uid, status.st_gid) if os.geteuid() == 0 else None
 
 
@@ -84,7 +87,7 @@ def make(store: Store, folder: int, name: str, entry: Entry, owner: Owner) -> No
 def fill(descriptor: int, chunks: Iterable[bytes]) -> None:
     """Write a new file's content. A chunk of zeros becomes a hole, so that a sparse file stays small."""
     for chunk in chunks:
-        if chunk == _HOLE:
+        if chunk == _ZERO_CHUNK:
             os.ftruncate(descriptor, os.lseek(descriptor, len(chunk), os.SEEK_CUR))
             continue
         while chunk:
@@ -92,16 +95,20 @@ def fill(descriptor: int, chunks: Iterable[bytes]) -> None:
 
 
 def set_mode(folder: int, entry: Entry) -> None:
-    """A folder in a group's shared tree keeps the setgid bit that it has."""
+    """Give a folder the mode of `entry`, but keep its setgid bit, on which a group's shared folder relies."""
     os.fchmod(folder, entry.permissions | os.fstat(folder).st_mode & stat.S_ISGID)
 
 
 def is_open_elsewhere(folder: int, name: str, *, for_writing: bool) -> bool:
-    """Linux tells, by refusing a lease on the file. Other systems give no answer, which counts as a no."""
+    """Return whether another program has the file open.
+
+    Linux reveals this by refusing a lease on the file. On other systems the answer is always False.
+    """
     if sys.platform == "linux":
         try:
             with paths.open_file(folder, name) as file:
-                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # The usual signal for a broken lease would kill.
+                # A broken lease sends SIGIO by default, which would kill astra.
+                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
                 fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK if for_writing else fcntl.F_WRLCK)
         except OSError as error:
             return isinstance(error, BlockingIOError)
@@ -111,7 +118,7 @@ def is_open_elsewhere(folder: int, name: str, *, for_writing: bool) -> bool:
 def exchange(folder: int, one: str, other: str) -> bool:
     """Swap two names in one step. Returns False, having done nothing, if the filesystem cannot."""
     call = _exchange_call()
-    if call and call(folder, os.fsencode(one), folder, os.fsencode(other), _EXCHANGE) == 0:
+    if call and call(folder, os.fsencode(one), folder, os.fsencode(other), _RENAME_EXCHANGE) == 0:
         return True
     code = ctypes.get_errno() if call else errno.ENOSYS
     if code in (errno.ENOSYS, errno.EINVAL, errno.ENOTSUP):

@@ -10,8 +10,8 @@ from astra.storage.trees import objects
 from astra.storage.trees.objects import Entry, Put
 from astra.storage.trees.rules import MAX_DEPTH, TOO_DEEP, TreeLimits
 
-_NAME_LENGTH = 255
-_TARGET_BYTES = 4095
+_MAX_NAME_LENGTH = 255
+_MAX_TARGET_BYTES = 4095
 
 
 class BadArchiveError(UsageError):
@@ -35,7 +35,11 @@ def _mode(kind: int, member: tarfile.TarInfo) -> int:
 
 
 class TreeBuilder:
-    """If it is `lenient`, it leaves out whatever does not fit, as a look at a folder would. Otherwise it refuses."""
+    """Collects a tar's members into a tree.
+
+    A member that no tree can hold, or that is over a size limit, raises BadArchiveError. With `lenient` it is left out
+    instead, as in a scan of a folder.
+    """
 
     def __init__(self, put: Put, under: str, limits: TreeLimits, *, lenient: bool) -> None:
         self._put, self._limits, self._is_lenient = put, limits, lenient
@@ -44,7 +48,7 @@ class TreeBuilder:
         self._bytes = self._paths = 0
 
     def add(self, archive: tarfile.TarFile, member: tarfile.TarInfo) -> None:
-        names = self._names(member, member.name)
+        names = self._split_path(member, member.name)
         if self._is_lenient and (member.isdev() or len(names) > MAX_DEPTH + 1):
             return
         if member.isdir() and len(names) <= MAX_DEPTH:
@@ -71,12 +75,12 @@ class TreeBuilder:
             entries[name] = child
         return objects.put_folder(self._put, entries)
 
-    def _names(self, member: tarfile.TarInfo, path: str) -> list[str]:
-        # Through bytes and back, so that two spellings of one name meet as duplicates.
+    def _split_path(self, member: tarfile.TarInfo, path: str) -> list[str]:
+        # Encoding and decoding makes two spellings of the same bytes equal, so that they count as duplicates.
         names = [name for name in os.fsdecode(os.fsencode(path)).split("/") if name not in ("", ".")]
         if path.startswith("/") or ".." in names or names[: len(self._top)] != self._top:
             raise _refuse(member, "leads outside its folder")
-        if "\0" in path or any(len(name) > _NAME_LENGTH for name in names):
+        if "\0" in path or any(len(name) > _MAX_NAME_LENGTH for name in names):
             raise _refuse(member, "is not a possible file name")
         return names[len(self._top) :]
 
@@ -104,12 +108,12 @@ class TreeBuilder:
             return self._skip(member, TOO_DEEP)
         if member.issym():
             target = os.fsencode(member.linkname)
-            if not 0 < len(target) <= _TARGET_BYTES or b"\0" in target:
+            if not 0 < len(target) <= _MAX_TARGET_BYTES or b"\0" in target:
                 raise _refuse(member, "is not a possible link")
             return Entry(objects.LINK_MODE, len(target), self._put(objects.BYTES, target))
         if not (member.isreg() or member.islnk()):
             raise _refuse(member, "is a device, a pipe or some other special file")
-        entry = self._original(member) if member.islnk() else Entry(_mode(stat.S_IFREG, member), member.size)
+        entry = self._hard_link_target(member) if member.islnk() else Entry(_mode(stat.S_IFREG, member), member.size)
         if member.islnk() and not entry.id:
             return self._skip(member, "a hard link to no recorded file")
         over = self._bytes + entry.size > self._limits.total_bytes
@@ -120,10 +124,10 @@ class TreeBuilder:
             entry = Entry(entry.mode, *objects.put_content(self._put, file.read, entry.size))
         return entry
 
-    def _original(self, member: tarfile.TarInfo) -> Entry:
-        """A hard link becomes a copy of the earlier member that it names."""
+    def _hard_link_target(self, member: tarfile.TarInfo) -> Entry:
+        """Return the entry of the earlier member that a hard link names, or an entry with no id if there is none."""
         found: Entry | _Folder | None = self._root
-        for name in self._names(member, member.linkname):
+        for name in self._split_path(member, member.linkname):
             found = found.children.get(name) if isinstance(found, _Folder) else None
         return found if isinstance(found, Entry) else Entry(_mode(stat.S_IFREG, member))
 

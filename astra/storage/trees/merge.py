@@ -15,9 +15,9 @@ class Clash(Exception):
 
 
 def merge_trees(store: Store, owner: str, base: str, ours: str, theirs: str) -> tuple[str, dict[str, str]]:
-    """Pin `ours` with the changes from `base` to `theirs` in it, and return that tree and the clashes.
+    """Apply the changes from `base` to `theirs` to `ours`, and pin the result.
 
-    At the path of a clash, and beneath it, `ours` stands.
+    Returns that tree, and the reason for each path that clashed. At such a path, and beneath it, `ours` is kept.
     """
     clashes: dict[str, str] = {}
     if ours == base or theirs in (base, ours):
@@ -36,7 +36,7 @@ def _merge_folders(store: Store, put: Put, prefix: str, ids: tuple[str, ...], cl
             continue
         entries = [side.get(name) for side in sides]
         try:
-            _refuse_half_a_database(store, name, base, ours, theirs)
+            _refuse_mixed_database(store, name, base, ours, theirs)
             if all(not entry or entry.is_folder for entry in entries[1:]) and any(entries[1:]):
                 inner = tuple(entry.id if entry and entry.is_folder else EMPTY for entry in entries)
                 entry = _merged_folder(_merge_folders(store, put, f"{prefix}{name}/", inner, clashes), *entries)
@@ -55,14 +55,18 @@ def _merge_folders(store: Store, put: Put, prefix: str, ids: tuple[str, ...], cl
 
 
 def _merged_folder(id: str, base: Entry | None, ours: Entry | None, theirs: Entry | None) -> Entry | None:
-    """A folder that one side deleted stays for as long as the other side has something new in it."""
+    """Return the entry for a merged folder whose contents are `id`.
+
+    A folder that one side deleted is kept if the other side has put something new in it.
+    """
     if base and base.is_folder and not (ours and theirs) and id == EMPTY:
         return None
     chosen = theirs if not ours or (theirs and base and ours.mode == base.mode) else ours
     return chosen and chosen._replace(id=id)
 
 
-def _refuse_half_a_database(store: Store, name: str, *sides: dict[str, Entry]) -> None:
+def _refuse_mixed_database(store: Store, name: str, *sides: dict[str, Entry]) -> None:
+    """Raise Clash if the merge could pair one side's SQLite database with the other side's journal."""
     names = sqlite.members(sqlite.database_of(name))
     versions = base, ours, theirs = [[side.get(member) for member in names] for side in sides]
     if any(entry for side in versions for entry in side[1:]) and ours not in (base, theirs):
@@ -74,7 +78,7 @@ def _refuse_half_a_database(store: Store, name: str, *sides: dict[str, Entry]) -
 def merge(
     store: Store, base: Entry | None, ours: Entry | None, theirs: Entry | None, *, put: Put | None = None
 ) -> Entry | None:
-    """`ours`, with the change from `base` to `theirs` made to it too. Raises Clash.
+    """Apply the change from `base` to `theirs` to `ours`, for one path, or raise Clash.
 
     Without `put`, merged text is only held in memory.
     """

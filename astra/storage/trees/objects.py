@@ -12,22 +12,22 @@ from typing import NamedTuple
 BYTES = b"b"  # A link's target, a small file, or one chunk of a large one.
 CHUNKS = b"c"  # The ids of a large file's chunks, so that appending to it stores only the tail again.
 ENTRIES = b"e"  # A folder's names and entries.
-SHARDS = b"s"  # The ids of a crowded folder's sixteen parts, so that one edit stores only one part again.
+SHARDS = b"s"  # The ids of a large folder's sixteen parts, so that one edit stores only one part again.
 
 CHUNK_SIZE = 1 << 20
 LINK_MODE = stat.S_IFLNK | 0o777
 FOLDER_MODE = stat.S_IFDIR | 0o755
-_CROWDED = 128
-_HEAD = struct.Struct(">HQ32s")
-_ROW = re.compile(rb"(.{%d})([^\0]+)\0" % _HEAD.size, re.DOTALL)
+_MAX_UNSHARDED = 128
+_ENTRY_HEADER = struct.Struct(">HQ32s")
+_ROW = re.compile(rb"(.{%d})([^\0]+)\0" % _ENTRY_HEADER.size, re.DOTALL)
 _NO_ID = bytes(32)
 
 Put = Callable[[bytes, bytes], str]
-"""Takes an object's kind and bytes, and returns its id."""
+"""A function that stores an object, given its kind and bytes, and returns its id."""
 
 
 class Entry(NamedTuple):
-    """A file, link or folder. With no `id`, something was there but what it held could not be recorded."""
+    """A file, link or folder in a tree. An empty `id` means that it existed but its content could not be recorded."""
 
     mode: int
     size: int = 0
@@ -51,18 +51,19 @@ class Entry(NamedTuple):
 
 
 def same(one: Entry | None, other: Entry | None) -> bool:
-    """Whether a path itself is alike in both. What a folder holds has paths of its own."""
+    """Return whether two entries are equal. Folders are compared by mode alone, without their contents."""
     if one and other and one.is_folder and one.id and other.id:
         return one.mode == other.mode
     return one == other
 
 
 def kept_mode(mode: int) -> int:
-    """No tree holds a setuid or setgid bit, so nothing can restore one."""
+    """Return the mode to record. Setuid and setgid bits are dropped, so that no checkout can restore one."""
     return LINK_MODE if stat.S_ISLNK(mode) else mode & ~(stat.S_ISUID | stat.S_ISGID)
 
 
 def identify(kind: bytes, data: bytes) -> str:
+    """Return the id of an object, without storing it."""
     digest = hashlib.sha256(kind)
     digest.update(data)
     return digest.hexdigest()
@@ -90,8 +91,9 @@ def put_folder(put: Put, entries: Mapping[str, Entry]) -> str:
 
 
 def _put_rows(put: Put, rows: list[tuple[bytes, Entry]], shift: int) -> str:
-    if len(rows) <= _CROWDED or shift == 32:
-        packed = (_HEAD.pack(mode, size, bytes.fromhex(id)) + name + b"\0" for name, (mode, size, id) in rows)
+    """Store a folder's rows. Too many are split into sixteen shards, by four more bits of each name's hash."""
+    if len(rows) <= _MAX_UNSHARDED or shift == 32:
+        packed = (_ENTRY_HEADER.pack(mode, size, bytes.fromhex(id)) + name + b"\0" for name, (mode, size, id) in rows)
         return put(ENTRIES, b"".join(packed))
     shards: list[list[tuple[bytes, Entry]]] = [[] for _ in range(16)]
     for row in rows:
@@ -102,7 +104,7 @@ def _put_rows(put: Put, rows: list[tuple[bytes, Entry]], shift: int) -> str:
 def parse_entries(data: bytes) -> dict[str, Entry]:
     entries = {}
     for head, name in _ROW.findall(data):
-        mode, size, id = _HEAD.unpack(head)
+        mode, size, id = _ENTRY_HEADER.unpack(head)
         entries[os.fsdecode(name)] = Entry(mode, size, "" if id == _NO_ID else id.hex())
     return entries
 

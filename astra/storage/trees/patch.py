@@ -1,4 +1,4 @@
-"""Changes as git shows them. git has no word for empty folders, or for modes other than the executable bit."""
+"""Turning changes into git patches. Those cannot express empty folders, or modes other than the executable bit."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +11,7 @@ from astra.storage.trees.scratch import scratch_git
 from astra.storage.trees.store import Store
 
 _BATCH_BYTES = 16 << 20
-_PATCH = ("--patch", "--binary")
+_PATCH_OPTIONS = ("--patch", "--binary")
 
 
 class LineCount(NamedTuple):
@@ -22,12 +22,12 @@ class LineCount(NamedTuple):
 
 
 def patch(store: Store, changes: Iterable[Change]) -> Iterator[bytes]:
-    """A patch for `git apply`, in pieces. It leaves out what lies in any `.git`, and what was not recorded."""
-    return (_diff(store, [batch], *_PATCH)[0] for batch in _batches(changes))
+    """Yield a patch for `git apply` in pieces. It leaves out any `.git` folder, and unrecorded files."""
+    return (_diff(store, [batch], *_PATCH_OPTIONS)[0] for batch in _batches(changes))
 
 
 def patch_each(store: Store, groups: Sequence[Iterable[Change]]) -> list[bytes]:
-    """A patch for each group. git is slow to start, so it gets many at once."""
+    """Return one patch for each group. git is slow to start, so each run of it is given many groups."""
     rounds: list[list[tuple[int, list[Change]]]] = []
     size = _BATCH_BYTES
     for number, group in enumerate(groups):
@@ -39,13 +39,15 @@ def patch_each(store: Store, groups: Sequence[Iterable[Change]]) -> list[bytes]:
             size += sum(change.size for change in batch)
     patches = [b""] * len(groups)
     for numbered in rounds:
-        for (number, _), text in zip(numbered, _diff(store, [batch for _, batch in numbered], *_PATCH), strict=True):
+        for (number, _), text in zip(
+            numbered, _diff(store, [batch for _, batch in numbered], *_PATCH_OPTIONS), strict=True
+        ):
             patches[number] += text
     return patches
 
 
 def line_counts(store: Store, changes: Iterable[Change]) -> list[LineCount]:
-    """One count for each file in the patch."""
+    """Count the added and removed lines of each file in the patch."""
     counts: dict[str, LineCount] = {}
     for batch in _batches(changes):
         for row in _diff(store, [batch], "--numstat", "-z")[0].split(b"\0")[:-1]:
@@ -59,7 +61,10 @@ def line_counts(store: Store, changes: Iterable[Change]) -> list[LineCount]:
 
 
 def _batches(changes: Iterable[Change]) -> Iterator[list[Change]]:
-    """Groups of files that fit in memory, and in one git tree: no path is there twice, or beneath another."""
+    """Split the changed files into batches that fit in memory.
+
+    Each batch must also fit in one git tree, so no path is in it twice or beneath another.
+    """
     batch: dict[str, Change] = {}
     size = 0
     for change in changes:
@@ -76,21 +81,22 @@ def _batches(changes: Iterable[Change]) -> Iterator[list[Change]]:
 
 
 def _diff(store: Store, batches: list[list[Change]], *options: str) -> list[bytes]:
+    """Return git's diff of each batch, by importing its old and new files as two commits of a scratch repository."""
     script: list[bytes] = []
     for batch in batches:
         script += _commit(store, ((change.path, change.before) for change in batch))
         script += _commit(store, ((change.path, change.after) for change in batch))
         script.append(b"\nget-mark :1\n")
-    end = b"end-%s\n" % os.urandom(16).hex().encode()  # git repeats a line that names no commit.
+    separator = b"end-%s\n" % os.urandom(16).hex().encode()  # git echoes any line that names no commit.
     with scratch_git() as git:
         commits = git("fast-import", "--quiet", "--depth=0", stdin=b"".join(script)).splitlines(keepends=True)
-        question = b"".join(commit + end for commit in commits)
-        answer = git("diff-tree", "--stdin", "--no-commit-id", "-r", *options, stdin=question, timeout=300)
-    return answer.split(end)[:-1]
+        requests = b"".join(commit + separator for commit in commits)
+        output = git("diff-tree", "--stdin", "--no-commit-id", "-r", *options, stdin=requests, timeout=300)
+    return output.split(separator)[:-1]
 
 
 def _commit(store: Store, files: Iterable[tuple[str, Entry | None]]) -> Iterator[bytes]:
-    """The next commit, with only these files, in the language of git fast-import."""
+    """Yield the `git fast-import` commands for a commit that holds only these files."""
     yield b"commit refs/heads/all\nmark :1\ncommitter astra <> 0 +0000\ndata 0\ndeleteall\n"
     for path, entry in files:
         if entry:

@@ -1,7 +1,7 @@
-"""The steps of a write that are done.
+"""A log of the finished steps of a write to a folder, so that the write can be resumed after a crash.
 
-After a kill, a file that holds neither its old nor its new version may have been edited before astra got to it, or
-after. Only this record can say which, and so whose change it holds.
+A file that then holds neither its old nor its new version was edited either before astra wrote it or after. Only this
+log can say which, and so whether the file already has astra's change.
 """
 
 import os
@@ -17,7 +17,7 @@ Phase = Literal["start", "remove", "put"]
 
 
 class WriteProgress:
-    """It outlasts the process only if `begin` has been called with this name for the drafts."""
+    """The finished steps of one write. They are also logged on disk if `begin` was called with the same `draft`."""
 
     def __init__(self, store: Store, root: Path, draft: str) -> None:
         self._root, self._descriptor, stored = f"{zlib.crc32(bytes(root)):08x}", None, b""
@@ -35,7 +35,7 @@ class WriteProgress:
         if (step := f"{self._root} {phase} {path}") not in self._done:
             self._done.add(step)
             if self._descriptor is not None:
-                with suppress(OSError):  # The step is done all the same, and the record matters only after a kill.
+                with suppress(OSError):  # A failed log write is harmless unless astra also crashes.
                     os.write(self._descriptor, os.fsencode(f"{step}\0"))
 
     def close(self) -> None:
@@ -44,6 +44,7 @@ class WriteProgress:
 
 
 def begin(store: Store, draft: str) -> None:
+    """Create the log for the write that names its temporary files `draft`."""
     try:
         (store.database.folder / draft).touch(0o600)
     except OSError as error:
@@ -51,6 +52,6 @@ def begin(store: Store, draft: str) -> None:
 
 
 def forget(store: Store, start: str) -> None:
-    """Drop the records of the writes whose draft names begin with `start`."""
+    """Delete the logs of the writes whose draft names begin with `start`."""
     for file in store.database.folder.glob(f"{start}*"):
         file.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Following a folder as a tree, while other programs, perhaps hostile ones, are changing it."""
+"""Recording a folder as a tree, again and again, while other programs, perhaps hostile ones, are changing it."""
 
 import marshal
 import os
@@ -16,12 +16,12 @@ from astra.storage.trees.reader import BEING_WRITTEN, Reader
 from astra.storage.trees.rules import DRAFT, Filter, TreeLimits
 from astra.storage.trees.store import Store, WriteBatch
 
-_LIMITS = TreeLimits()
+_DEFAULT_LIMITS = TreeLimits()
 _NOTHING_REMEMBERED = marshal.dumps(({}, []))
 
 
-class _Pass(NamedTuple):
-    """What the folders of one recording share."""
+class _Recording(NamedTuple):
+    """The state that all folders share during one call of `Scanner.record`."""
 
     batch: WriteBatch
     reader: Reader
@@ -30,20 +30,24 @@ class _Pass(NamedTuple):
 
 
 class Scanner:
-    """A look has two parts: `refresh` lists the folders, and `record` reads the files that have changed.
+    """Scans a folder in two steps: `refresh` lists the folders, and `record` reads the files that have changed.
 
-    A file's stamp is kept in the store, so what any session has read once is not read again. A path that cannot be
-    read is no deletion: it keeps the entry that it had.
+    A file's stamp is kept in the store, so what any session has read once is not read again. A path that cannot be read
+    does not count as deleted: it keeps the entry that it had.
     """
 
-    def __init__(self, store: Store, owner: str, root: Path, rules: Filter, limits: TreeLimits = _LIMITS) -> None:
+    def __init__(
+        self, store: Store, owner: str, root: Path, rules: Filter, limits: TreeLimits = _DEFAULT_LIMITS
+    ) -> None:
         self.root = root
         self.listings = Listings(root, rules)
         self.revision = 0
-        """Goes up whenever a refresh finds a change."""
+        """A counter that goes up whenever a refresh finds a change."""
         self._store, self._owner, self._filter, self._limits = store, owner, rules, limits
         self._trees: dict[str, str] = {}
+        """The tree of each folder that has not changed since it was recorded."""
         self._unsettled: set[str] = set()
+        """The folders with a file that could not be read, or that was too new for its stamp to be relied on."""
         self._unread: dict[str, dict[str, str]] = {}
         self._hidden: dict[str, list[str]] = {}
 
@@ -70,7 +74,7 @@ class Scanner:
         return "" in self._trees
 
     def refresh(self, cancel: Cancel, *, everything: bool = False) -> set[str]:
-        """Returns the prefixes of the folders that have changed."""
+        """Bring the listings up to date, and return the prefixes of the folders that have changed."""
         try:
             changed = self.listings.refresh(cancel, everything=everything)
         except BaseException:
@@ -82,7 +86,7 @@ class Scanner:
         return changed
 
     def invalidate(self, prefixes: Iterable[str]) -> None:
-        """Have these folders recorded again, as when the filter has changed its mind about them."""
+        """Have these folders and their parents recorded again, as is needed when the filter's rules change."""
         for prefix in prefixes:
             self._trees.pop(prefix, None)
             if prefix not in self.listings.folders or prefix in self.listings.skipped:
@@ -102,9 +106,9 @@ class Scanner:
             try:
                 with self._store.writing(self._owner) as batch:
                     reader = Reader(batch.put, self._filter, self._limits, cancel)
-                    batch.pin(self._folder("", _Pass(batch, reader, previous, trust)))
+                    batch.pin(self._record_folder("", _Recording(batch, reader, previous, trust)))
             except BaseException:
-                self._trees = recorded  # The rest may not have reached the store.
+                self._trees = recorded  # The trees made since then may not have reached the store.
                 raise
         tree = self._trees[""]
         self.invalidate([prefix for prefix, names in self._unread.items() if BEING_WRITTEN in names.values()])
@@ -113,7 +117,7 @@ class Scanner:
     def close(self) -> None:
         self.listings.close()
 
-    def _folder(self, prefix: str, work: _Pass) -> str:
+    def _record_folder(self, prefix: str, recording: _Recording) -> str:
         if tree := self._trees.get(prefix):
             return tree
         listing = self.listings.folders[prefix]
@@ -121,22 +125,27 @@ class Scanner:
         for name in self._filter.left_out(prefix, listing):
             stamps.pop(name, None)
         for name, mode in listing.folders.items():
-            if entry := self._subfolder(f"{prefix}{name}/", mode, work):
+            if entry := self._record_subfolder(f"{prefix}{name}/", mode, recording):
                 entries[name], stamps[name] = entry, f"{entry.mode} {entry.id}".encode()
-        self._trees[prefix] = tree = self._with_files(prefix, stamps, entries, work)
+        self._trees[prefix] = tree = self._record_files(prefix, stamps, entries, recording)
         return tree
 
-    def _subfolder(self, prefix: str, mode: int, work: _Pass) -> Entry | None:
+    def _record_subfolder(self, prefix: str, mode: int, recording: _Recording) -> Entry | None:
         if prefix in self.listings.unreadable:
-            return self._store.find(work.previous, prefix[:-1])
+            return self._store.find(recording.previous, prefix[:-1])
         if prefix in self.listings.skipped or prefix not in self.listings.folders:
             return None
-        return Entry(objects.kept_mode(mode), 0, self._folder(prefix, work))
+        return Entry(objects.kept_mode(mode), 0, self._record_folder(prefix, recording))
 
-    def _with_files(self, prefix: str, stamps: dict[str, bytes], entries: dict[str, Entry], work: _Pass) -> str:
-        """`stamps` says how each name looks now. If that is how they all looked when last read, that tree stands."""
+    def _record_files(
+        self, prefix: str, stamps: dict[str, bytes], entries: dict[str, Entry], recording: _Recording
+    ) -> str:
+        """Add a folder's files to `entries`, which has its subfolders, and return the folder's tree.
+
+        `stamps` has the current stamp of each name. If all match those that were stored last time, so does the tree.
+        """
         key = os.fsencode(f"vetted:{self.root}/{prefix}")
-        recalled = work.batch.recall(key)
+        recalled = recording.batch.recall(key)
         last_tree, remembered = recalled or (EMPTY, _NOTHING_REMEMBERED)
         last_stamps, plain = marshal.loads(remembered)
         doubtful = self._filter.doubtful(prefix, self.listings.folders[prefix]) & stamps.keys()
@@ -147,8 +156,8 @@ class Scanner:
         if stamps == last_stamps and not unvetted:
             return last_tree
         last_entries = self._store.entries(last_tree)
-        written = self._store.entries_at(work.previous, prefix) if work.trust else {}
-        due = []
+        written = self._store.entries_at(recording.previous, prefix) if recording.trust else {}
+        to_read = []
         for name in sorted(stamps.keys() - entries.keys()):
             if stamps[name] == last_stamps.get(name) and name not in unvetted:
                 entries[name] = last_entries[name]
@@ -157,27 +166,32 @@ class Scanner:
             elif name.startswith(DRAFT) or sqlite.is_shared_memory(name, stamps):
                 del stamps[name]
             else:
-                due.append(name)
+                to_read.append(name)
         plain = {name for name in plain if name in entries}
-        if due:
-            plain |= self._read(prefix, {name: name in doubtful for name in due}, stamps, entries, work)
-        tree = objects.put_folder(work.batch.put, entries)
-        work.batch.remember(key, tree, marshal.dumps((stamps, sorted(plain)), 2))
+        if to_read:
+            plain |= self._read(prefix, {name: name in doubtful for name in to_read}, stamps, entries, recording)
+        tree = objects.put_folder(recording.batch.put, entries)
+        recording.batch.remember(key, tree, marshal.dumps((stamps, sorted(plain)), 2))
         return tree
 
     def _read(
-        self, prefix: str, due: dict[str, bool], stamps: dict[str, bytes], entries: dict[str, Entry], work: _Pass
+        self,
+        prefix: str,
+        to_read: dict[str, bool],
+        stamps: dict[str, bytes],
+        entries: dict[str, Entry],
+        recording: _Recording,
     ) -> set[str]:
-        """Add the `due` files to `entries` and renew their `stamps`. Returns the names that were found plain."""
+        """Add the `to_read` files to `entries` and renew their `stamps`. Returns the names that were found plain."""
         listed = self.listings.folders[prefix].stamps
         with ExitStack() as stack:
             try:
                 descriptor = stack.enter_context(paths.open_folder(self.root, prefix))
             except OSError:
                 descriptor = None
-            found = work.reader.read(descriptor, prefix, due, listed)
-        previous = self._store.entries_at(work.previous, prefix) if found.unread else {}
-        for name in (*due, *found.unread):
+            found = recording.reader.read(descriptor, prefix, to_read, listed)
+        previous = self._store.entries_at(recording.previous, prefix) if found.unread else {}
+        for name in (*to_read, *found.unread):
             entries.pop(name, None)
             stamps.pop(name, None)
         entries |= found.entries | {name: previous[name] for name in found.unread if name in previous}

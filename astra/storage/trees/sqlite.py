@@ -1,4 +1,4 @@
-"""SQLite databases, which are whole only together with their journal files, and must not be replaced while open."""
+"""Recognising a workspace's SQLite databases, which must stay with their journals and not be replaced while open."""
 
 import os
 from collections.abc import Container
@@ -14,16 +14,20 @@ _LOCK_BYTES = (512, 1 << 30)
 
 
 def database_of(name: str) -> str:
-    """The name of the database to which a journal belongs. Any other name is its own."""
+    """Return the name of the database that a journal belongs to. Any other name is returned unchanged."""
     return name.rpartition("-")[0] if name.endswith(_JOURNALS) else name
 
 
 def members(database: str) -> tuple[str, ...]:
+    """Return the name of a database, followed by the names that its journals would have."""
     return (database, *(database + suffix for suffix in _JOURNALS))
 
 
 def is_shared_memory(name: str, siblings: Container[str]) -> bool:
-    """SQLite makes this file afresh from the others, and changes it even to read."""
+    """Return whether this is a database's `-shm` file.
+
+    It is not worth recording: SQLite rebuilds it from the other files, and changes it even to read.
+    """
     return name.endswith("-shm") and f"{name[:-4]}-wal" in siblings
 
 
@@ -41,7 +45,10 @@ def is_open(folder: int, database: str) -> bool:
 
 
 def _is_locked(descriptor: int) -> bool:
-    """A connection holds a lock during a transaction, and at all times if it uses a write-ahead log."""
+    """Return whether another process holds SQLite's lock on the file.
+
+    A connection holds it during a transaction, and at all times if it uses a write-ahead log.
+    """
     length, offset = _LOCK_BYTES
     os.lseek(descriptor, offset, os.SEEK_SET)
     try:

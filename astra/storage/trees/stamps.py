@@ -1,4 +1,7 @@
-"""What `lstat` says of a folder's names. A look at a large workspace spends its time here."""
+"""Listing a folder with a stamp for each file: the `lstat` fields that change when the file does.
+
+A scan of a large workspace spends most of its time here.
+"""
 
 import os
 import stat
@@ -50,7 +53,10 @@ def changed_since(listing: Listing, time_ns: int) -> list[str]:
 
 
 def is_settled(status: os.stat_result, now: int) -> bool:
-    """Whether any later write must give another ctime. Whole seconds betray a filesystem with a coarse clock."""
+    """Return whether the file is old enough that any later write must give it another ctime.
+
+    A ctime in whole seconds suggests a filesystem with a coarse clock, which needs a longer wait.
+    """
     tick = _SECOND // 10 if status.st_ctime_ns % _SECOND else 3 * _SECOND
     return status.st_ctime_ns < now - tick
 

@@ -1,7 +1,7 @@
-"""The objects that all sessions share, and the pins that keep them.
+"""The objects that all sessions share, and the pins that keep them from garbage collection.
 
-An object is written with or after all that it names, and garbage goes in one transaction. So wherever a process is
-killed, each object that is there is whole, down to its last leaf.
+An object is written with or after all that it refers to, and garbage is deleted in one transaction. So whenever a
+process is killed, each stored object is complete, down to its last leaf.
 """
 
 import fcntl
@@ -19,17 +19,21 @@ from astra.storage.trees.database import TreeDatabase
 from astra.storage.trees.objects import Entry
 from astra.storage.trees.streams import Source, as_file
 
-_IDS_A_QUERY = 500
+_MAX_IDS_PER_QUERY = 500
 _BATCH_BYTES = 4 << 20
-_ROW_BYTES = 256  # What a waiting row costs in memory besides its data.
+_ROW_BYTES = 256  # What a pending row costs in memory besides its data.
 
 
 class Store:
-    """Threads may share one, and processes may share its folder. Whatever makes a tree or stream also pins it."""
+    """Stores files, folders and byte streams by their content.
+
+    Threads may share a store, and processes may share its folder. Every function that makes a tree or a stream also
+    pins it.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.database = TreeDatabase(folder)
-        self._held = {objects.EMPTY: (objects.ENTRIES, b""), objects.EMPTY_FILE.id: (objects.BYTES, b"")}
+        self._in_memory = {objects.EMPTY: (objects.ENTRIES, b""), objects.EMPTY_FILE.id: (objects.BYTES, b"")}
         self._recent_entries = lru_cache(maxsize=256)(self._load_entries)
 
     def close(self) -> None:
@@ -47,7 +51,7 @@ class Store:
             return batch.pin(id)
 
     def chunks(self, id: str) -> Iterator[bytes]:
-        """A stream, a file or a link's target, a megabyte at a time."""
+        """Yield the content of a stream, a file or a link, a megabyte at a time."""
         kind, data = self.load(id)
         if kind == objects.CHUNKS:
             yield from (self.load(part)[1] for part in objects.parse_ids(data))
@@ -58,8 +62,8 @@ class Store:
         return b"".join(self.chunks(id))
 
     def read_all(self, ids: Iterable[str]) -> dict[str, bytes]:
-        """The first few hundred of these small files, in one query. Any that is missing or damaged is left out."""
-        wanted = [bytes.fromhex(id) for id in islice(ids, _IDS_A_QUERY)]
+        """Read the first few hundred of these small files in one query. Missing or damaged ones are left out."""
+        wanted = [bytes.fromhex(id) for id in islice(ids, _MAX_IDS_PER_QUERY)]
         query = f"SELECT kind, data FROM objects WHERE id IN ({','.join('?' * len(wanted))})"
         return {objects.identify(kind, data): data for kind, data in self.database.rows(query, *wanted)}
 
@@ -80,14 +84,14 @@ class Store:
         return self.find(entry.id, rest) if entry and entry.is_folder and entry.id else None
 
     def walk(self, tree: str, prefix: str = "") -> Iterator[tuple[str, Entry]]:
-        """Every path in `tree` by name, each folder before what it holds."""
+        """Yield every path in `tree` with its entry, sorted by name, each folder before its contents."""
         for name, entry in sorted(self.entries(tree).items()):
             yield prefix + name, entry
             if entry.is_folder and entry.id:
                 yield from self.walk(entry.id, f"{prefix}{name}/")
 
     def entries_at(self, tree: str, prefix: str) -> dict[str, Entry]:
-        """What the folder with this prefix holds, or nothing if there is no such folder."""
+        """Return the entries of the folder with this prefix, or none if there is no such folder."""
         folder = self.find(tree, prefix[:-1]) if prefix else Entry(objects.FOLDER_MODE, 0, tree)
         return self.entries(folder.id) if folder and folder.is_folder and folder.id else {}
 
@@ -108,6 +112,7 @@ class Store:
         self.database.rows("DELETE FROM pins WHERE owner = ? AND id = ?", owner, id)
 
     def keep_only(self, owner: str, ids: Set[str]) -> None:
+        """Drop all of an owner's pins except those of `ids`."""
         for (id,) in self.database.rows("SELECT id FROM pins WHERE owner = ?", owner):
             if id not in ids:
                 self.unpin(owner, id)
@@ -119,7 +124,10 @@ class Store:
             connection.execute("DELETE FROM usage WHERE owner = ?", (owner,))
 
     def usage(self) -> dict[str, int]:
-        """The bytes that each owner added. Collecting garbage passes what is still shared on to its next owner."""
+        """Return the bytes that each owner added.
+
+        Garbage collection charges a departed owner's shared objects to the next owner that pinned them.
+        """
         return dict(self.database.rows("SELECT owner, bytes FROM usage"))
 
     def usage_of(self, owner: str) -> int:
@@ -128,12 +136,13 @@ class Store:
     def hold(self, kind: bytes, data: bytes) -> str:
         """Make an object readable without writing it, for a merge that may be shown and never applied."""
         id = objects.identify(kind, data)
-        self._held[id] = kind, data
+        self._in_memory[id] = kind, data
         return id
 
     def load(self, id: str) -> tuple[bytes, bytes]:
-        if held := self._held.get(id):
-            return held
+        """Return an object's kind and bytes. Raises StorageError if it is missing or does not match its id."""
+        if in_memory := self._in_memory.get(id):
+            return in_memory
         for kind, data in self.database.rows("SELECT kind, data FROM objects WHERE id = ?", bytes.fromhex(id)):
             if objects.identify(kind, data) == id:
                 return kind, data
@@ -144,7 +153,10 @@ class Store:
 
     @contextmanager
     def writing(self, owner: str) -> Iterator["WriteBatch"]:
-        """No garbage is collected during the block, so what it finds or puts stays until it is pinned."""
+        """Yield a batch to write with.
+
+        No garbage is collected during the block, so there is time to pin any object that the block finds or stores.
+        """
         with ExitStack() as stack:
             with self.database.lock("gate", fcntl.LOCK_SH):
                 stack.enter_context(self.database.lock("writers", fcntl.LOCK_SH))
@@ -154,7 +166,7 @@ class Store:
 
 
 class WriteBatch:
-    """Writes gathered into short transactions, so that other processes get their turn."""
+    """Gathers writes into short transactions, so that other processes get their turn."""
 
     def __init__(self, database: TreeDatabase, owner: str) -> None:
         self._database = database
@@ -162,12 +174,12 @@ class WriteBatch:
         self._objects: list[tuple[bytes, bytes, bytes]] = []
         self._stamps: list[tuple[bytes, str, bytes]] = []
         self._pins: list[tuple[str, str]] = []
-        self._waiting = 0
+        self._pending_bytes = 0
 
     def put(self, kind: bytes, data: bytes) -> str:
         id = objects.identify(kind, data)
         self._objects.append((bytes.fromhex(id), kind, data))
-        self._grow(len(data))
+        self._count_and_flush_if_full(len(data))
         return id
 
     def pin(self, id: str) -> str:
@@ -176,21 +188,24 @@ class WriteBatch:
         return id
 
     def recall(self, folder: bytes) -> tuple[str, bytes] | None:
-        """The tree and stamps last remembered for a folder on the host. Both go when that tree is collected."""
+        """Return the tree and stamps last remembered for a folder on the host.
+
+        Both are forgotten when that tree is collected.
+        """
         rows = self._database.rows("SELECT tree, stamps FROM stamps WHERE folder = ?", folder)
         return rows[0] if rows else None
 
     def remember(self, folder: bytes, tree: str, stamps: bytes) -> None:
         self._stamps.append((folder, tree, stamps))
-        self._grow(len(stamps))
+        self._count_and_flush_if_full(len(stamps))
 
-    def _grow(self, count: int) -> None:
-        self._waiting += count + _ROW_BYTES
-        if self._waiting > _BATCH_BYTES:
+    def _count_and_flush_if_full(self, count: int) -> None:
+        self._pending_bytes += count + _ROW_BYTES
+        if self._pending_bytes > _BATCH_BYTES:
             self.flush()
 
     def flush(self) -> None:
-        if not (self._waiting or self._pins):
+        if not (self._pending_bytes or self._pins):
             return
         with self._database.transaction() as connection:
             (last,) = connection.execute("SELECT coalesce(max(rowid), 0) FROM objects").fetchone()
@@ -202,4 +217,4 @@ class WriteBatch:
                 "ON CONFLICT (owner) DO UPDATE SET bytes = bytes + excluded.bytes",
                 (self._owner, last),
             )
-        self._objects, self._stamps, self._pins, self._waiting = [], [], [], 0
+        self._objects, self._stamps, self._pins, self._pending_bytes = [], [], [], 0

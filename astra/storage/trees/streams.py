@@ -9,7 +9,7 @@ Source = IO[bytes] | Iterable[bytes]
 
 
 def as_file(source: Source) -> io.BufferedReader:
-    """A reader whose `read(n)` falls short only at the end. Closing it leaves `source` open."""
+    """Wrap `source` in a reader whose `read(n)` falls short only at the end. Closing it leaves `source` open."""
     pieces = iter(partial(source.read, 1 << 18), b"") if hasattr(source, "read") else source
     return io.BufferedReader(_Pieces(pieces))
 

@@ -13,13 +13,16 @@ from astra.storage.trees.rules import MAX_PATHS, TreeLimits
 from astra.storage.trees.store import Store
 from astra.storage.trees.streams import Source, as_file
 
-_HEADER_BYTES = 24 << 10
+_MAX_HEADER_BYTES = 24 << 10
 
 
 def write_tar(
     store: Store, tree: str, *, under: str = "", uid: int = 0, gid: int = 0, mtime: int | None = None
 ) -> Iterator[bytes]:
-    """All that `tree` recorded, in pieces, beneath the folder `under`. Trees hold no dates: `mtime` defaults to now."""
+    """Yield a tar of `tree` in pieces, with its paths beneath the folder `under`.
+
+    Trees hold no dates, so every member gets `mtime`, which defaults to now.
+    """
     mtime = int(time.time()) if mtime is None else mtime
     for path, entry in store.walk(tree, f"{under}/" if under else ""):
         if not entry.id:
@@ -47,21 +50,24 @@ def read_tar(store: Store, owner: str, source: Source, limits: TreeLimits, *, un
 
 
 def record_tar(store: Store, owner: str, source: Source, *, under: str = "") -> str:
-    """As `read_tar`, for a tar of a sandbox's folder: what no tree could hold is left out, and not refused."""
+    """Pin the tree of a tar of a sandbox's folder. Unlike `read_tar`, this leaves out what no tree can hold."""
     return _read(store, owner, source, under, TreeLimits(total_bytes=sys.maxsize, paths=MAX_PATHS), lenient=True)
 
 
 def members(source: Source) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
-    """Each member of an uncompressed tar, in bounded memory. Raises BadArchiveError."""
-    meter = _Meter(as_file(source))
-    with _refusing_damage(), tarfile.open(fileobj=cast(IO[bytes], meter), mode="r|", tarinfo=_Member) as archive:
+    """Yield each member of an uncompressed tar, in bounded memory. Raises BadArchiveError."""
+    reader = _LimitedReader(as_file(source))
+    with (
+        _refusing_damage(),
+        tarfile.open(fileobj=cast(IO[bytes], reader), mode="r|", tarinfo=_StrictTarInfo) as archive,
+    ):
         while member := archive.next():
             if member.size < 0 or member.sparse is not None or len(archive.pax_headers) > 16:
                 raise BadArchiveError(f"{member.name!r} is sparse or has a damaged header")
-            meter.allowance = member.size + _HEADER_BYTES
+            reader.allowance = member.size + _MAX_HEADER_BYTES
             yield archive, member
-            # Data that was skipped is read with the next header. tarfile would also keep every member.
-            meter.allowance = archive.offset - archive.fileobj.tell() + _HEADER_BYTES
+            # tarfile reads past any unread data to reach the next header. Its list of members must not grow.
+            reader.allowance = archive.offset - archive.fileobj.tell() + _MAX_HEADER_BYTES
             archive.members.clear()  # type: ignore[attr-defined]
 
 
@@ -82,12 +88,15 @@ def _refusing_damage() -> Iterator[None]:
         raise BadArchiveError(f"it is damaged or cut short ({error})") from error
 
 
-class _Meter:
-    """tarfile reads a header into memory whatever size it claims, so each one gets only so many bytes."""
+class _LimitedReader:
+    """A file that refuses to be read past `allowance`.
+
+    Without it, tarfile would read a header into memory whatever size it claims.
+    """
 
     def __init__(self, file: IO[bytes]) -> None:
         self.file = file
-        self.allowance = _HEADER_BYTES
+        self.allowance = _MAX_HEADER_BYTES
 
     def read(self, count: int) -> bytes:
         if self.allowance <= 0:
@@ -97,10 +106,13 @@ class _Meter:
         return data
 
 
-class _Member(tarfile.TarInfo):
+class _StrictTarInfo(tarfile.TarInfo):
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
-        """tarfile takes a damaged or missing header for the end, and the files after it would seem deleted."""
+        """Raise an error for a damaged or missing header.
+
+        Left alone, tarfile takes one for the end of the archive, and the files after it would seem deleted.
+        """
         try:
             return super().fromtarfile(archive)
         except tarfile.EOFHeaderError:  # type: ignore[attr-defined]

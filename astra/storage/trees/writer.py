@@ -1,4 +1,7 @@
-"""Making changes in a folder that is in use. A path is replaced or removed only if it holds what the store does."""
+"""Writing changes into a folder that is in use, without losing anyone's edit.
+
+A path is replaced or removed only if it still holds the version that the change starts from.
+"""
 
 import errno
 import os
@@ -21,7 +24,7 @@ COLLIDES = "another name there differs only in letter case or Unicode form"
 OPEN = "a program has it open"
 OCCUPIED = "its folder holds files that astra leaves alone"
 
-_Work = Callable[[int, str, Change], object]
+_Step = Callable[[int, str, Change], object]
 
 
 class _RefusedError(Exception):
@@ -29,26 +32,30 @@ class _RefusedError(Exception):
 
 
 def write(store: Store, folder: Path, changes: Sequence[Change], draft: str) -> dict[str, str]:
-    """Make `changes`, which are in order of path. Returns the paths that were left as they are, with the reasons.
+    """Write `changes`, which must be sorted by path.
 
-    After `progress.begin` and a kill, doing it again with the same name for its `draft` files finishes the work.
-    A folder that is to go stays if anything else is in it, and that is no failure.
+    Returns each path that was left as it is, with the reason. `draft` is the name for temporary files. If
+    `progress.begin` was called with it and the process is killed, calling this again finishes the work. A folder that
+    is to be removed stays if anything else is in it, and that is not a failure.
     """
     with closing(WriteProgress(store, folder, draft)) as progress:
         writer = _Writer(store, folder, draft, progress)
         if progress.is_resumed:
-            writer.each(writer.settle, changes)
-        writer.each(writer.check_database, changes)
+            writer.for_each(writer.clean_up_drafts, changes)
+        writer.for_each(writer.check_database, changes)
         writer.keep_databases_whole(changes)
-        writer.each(writer.remove, (change for change in reversed(changes) if _needs_room(change)), "remove")
-        writer.each(writer.put, (change for change in changes if change.after), "put")
-        # Last and from the inside out, since a folder's mode may shut the door on what it holds.
-        writer.each(writer.finish, (c for c in reversed(changes) if c.after and c.after.is_folder))
+        writer.for_each(writer.remove, (change for change in reversed(changes) if _must_remove_first(change)), "remove")
+        writer.for_each(writer.put, (change for change in changes if change.after), "put")
+        # Modes are set last and from the inside out, since a folder's mode may block access to its contents.
+        writer.for_each(writer.set_folder_mode, (c for c in reversed(changes) if c.after and c.after.is_folder))
     return writer.failures
 
 
-def _needs_room(change: Change) -> bool:
-    """Only files and links can take each other's place in one rename."""
+def _must_remove_first(change: Change) -> bool:
+    """Return whether the old entry must be removed in a step of its own.
+
+    Only files and links can replace each other in one rename.
+    """
     return change.before is not None and (not change.after or change.before.is_folder != change.after.is_folder)
 
 
@@ -56,38 +63,43 @@ class _Writer:
     def __init__(self, store: Store, root: Path, draft: str, progress: WriteProgress) -> None:
         self._store, self._root, self._draft, self._progress = store, root, draft, progress
         self._owner = live.owner_of(os.stat(root))
-        self._above_failures: dict[str, str] = {}
+        self._failures_beneath: dict[str, str] = {}
         self.failures: dict[str, str] = {}
 
-    def each(self, work: _Work, changes: Iterable[Change], phase: Phase | None = None) -> None:
-        """What has become of a path since its change was made is no failure, and the change is not made again."""
+    def for_each(self, step: _Step, changes: Iterable[Change], phase: Phase | None = None) -> None:
+        """Run `step` for each change, noting successes under `phase` and failures in `failures`.
+
+        A change that was made before a crash is not made again, and does not fail if its path was edited since.
+        """
         for change in changes:
             if phase and self._progress.has(phase, change.path):
                 continue
-            if reason := self._reason_above(change.path) or self._attempt(work, change):
+            if reason := self._inherited_failure(change.path) or self._attempt(step, change):
                 if not self._progress.has("put" if change.after else "remove", change.path):
                     self._fail(change.path, reason)
             elif phase:
                 self._progress.note(phase, change.path)
 
-    def _reason_above(self, path: str) -> str:
+    def _inherited_failure(self, path: str) -> str:
+        """Return the reason why this path or a folder above it has already failed, or ""."""
         return next((self.failures[at] for at in parents_and_self(path) if at in self.failures), "")
 
-    def _attempt(self, work: _Work, change: Change) -> str:
-        """Returns why the work could not be done, if it could not."""
+    def _attempt(self, step: _Step, change: Change) -> str:
+        """Run `step` in the folder that holds the changed path. Returns the reason for a failure, or ""."""
         parent, _, name = change.path.rpartition("/")
         try:
             with paths.open_folder(self._root, parent) as folder:
-                work(folder, name, change)
+                step(folder, name, change)
         except _RefusedError as error:
             return str(error)
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EEXIST):
                 return f"it could not be written ({error.strerror})"
-            return JUST_CHANGED if work == self.put else ""
+            return JUST_CHANGED if step == self.put else ""
         return ""
 
     def check_database(self, folder: int, name: str, change: Change) -> None:
+        """Refuse to write a SQLite database that is open, or that has a journal which the store has not seen."""
         if not sqlite.is_database(folder, database := sqlite.database_of(name)):
             return
         if sqlite.is_open(folder, database):
@@ -104,7 +116,7 @@ class _Writer:
             sqlite.database_of(c.path) for c in changes if sqlite.database_of(c.path) != c.path and not c.is_folder
         }
         members = [change for change in changes if sqlite.database_of(change.path) in together]
-        self.each(lambda folder, name, change: self._look(folder, name, change.before, change.after), members)
+        self.for_each(lambda folder, name, change: self._expect(folder, name, change.before, change.after), members)
         reasons = {sqlite.database_of(path): reason for path, reason in self.failures.items()}
         for change in members:
             if reason := reasons.get(sqlite.database_of(change.path)):
@@ -115,15 +127,16 @@ class _Writer:
         with live.writable(folder):
             if change.before.is_folder:
                 self._remove_folder(folder, name, change)
-            elif self._look(folder, name, change.before, None, change.after)[1] == change.before:
+            elif self._expect(folder, name, change.before, None, change.after)[1] == change.before:
                 os.rename(name, drafts.spare_name(self._draft, name), src_dir_fd=folder, dst_dir_fd=folder)
-                self.settle(folder, name, change)
+                self.clean_up_drafts(folder, name, change)
 
     def put(self, folder: int, name: str, change: Change) -> None:
-        wanted, expected = change.after, None if _needs_room(change) else change.before
+        """Create or replace one path. A file is written as a draft and then moved into place."""
+        wanted, expected = change.after, None if _must_remove_first(change) else change.before
         assert wanted
         with live.writable(folder):
-            status, found = self._look(folder, name, expected, wanted)
+            status, found = self._expect(folder, name, expected, wanted)
             if wanted.is_folder and not found:
                 live.make(self._store, folder, name, wanted, self._owner)
             elif not (wanted.is_folder or found == wanted):
@@ -137,15 +150,18 @@ class _Writer:
                     )
                     (self._replace(folder, name, change) if status else self._create(folder, name))
                 finally:
-                    self.settle(folder, name, change)
+                    self.clean_up_drafts(folder, name, change)
 
-    def finish(self, folder: int, name: str, change: Change) -> None:
+    def set_folder_mode(self, folder: int, name: str, change: Change) -> None:
         assert change.after
         with live.subfolder(folder, name) as descriptor:
             live.set_mode(descriptor, change.after)
 
-    def _look(self, folder: int, name: str, *allowed: Entry | None) -> tuple[os.stat_result | None, Entry | None]:
-        """What is at the name now, which must be one of `allowed`. Any folder passes for any other."""
+    def _expect(self, folder: int, name: str, *allowed: Entry | None) -> tuple[os.stat_result | None, Entry | None]:
+        """Return the status and entry of `name`, and refuse the change unless the entry is one of `allowed`.
+
+        Any folder matches any other.
+        """
         try:
             status = os.lstat(name, dir_fd=folder)
         except FileNotFoundError:
@@ -171,30 +187,39 @@ class _Writer:
         except OSError as error:
             if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.EBUSY):
                 raise
-            if change.after or change.path in self._above_failures:
-                raise _RefusedError(self._above_failures.get(change.path, OCCUPIED)) from error
+            if change.after or change.path in self._failures_beneath:
+                raise _RefusedError(self._failures_beneath.get(change.path, OCCUPIED)) from error
 
     def _replace(self, folder: int, name: str, change: Change) -> None:
-        """The draft gets the spare name only once it is whole, so that half a draft is never taken for a save."""
+        """Swap the draft with the file `name`, which is left at the spare name.
+
+        The draft gets that name only once it is complete, so that half a draft is never mistaken for someone's save.
+        """
         spare = drafts.spare_name(self._draft, name)
         drafts.copy_attributes(folder, name, self._draft)
         os.rename(self._draft, spare, src_dir_fd=folder, dst_dir_fd=folder)
         if not live.exchange(folder, spare, name):
-            self._look(folder, name, change.before)
+            self._expect(folder, name, change.before)
             os.replace(spare, name, src_dir_fd=folder, dst_dir_fd=folder)
 
     def _create(self, folder: int, name: str) -> None:
-        """Unlike a rename, a link refuses to replace a file that has just appeared."""
+        """Give the draft its real name.
+
+        A hard link is used because, unlike a rename, it will not replace a file that has just appeared.
+        """
         try:
             os.link(self._draft, name, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
         except FileExistsError:
             raise _RefusedError(JUST_CHANGED) from None
         except OSError:  # This filesystem has no hard links.
-            self._look(folder, name, None)
+            self._expect(folder, name, None)
             os.rename(self._draft, name, src_dir_fd=folder, dst_dir_fd=folder)
 
-    def settle(self, folder: int, name: str, change: Change) -> None:
-        """Clear away the drafts of this write, or of the one that a kill cut off."""
+    def clean_up_drafts(self, folder: int, name: str, change: Change) -> None:
+        """Remove the temporary files of this write, or of one that a crash cut off.
+
+        If the spare file turns out to hold someone's save, it is put back and the change is refused.
+        """
         drafts.discard(folder, self._draft)
         spare, stored = drafts.spare_name(self._draft, name), drafts.files_of([change])
         if not (found := drafts.entry_at(folder, spare)):
@@ -202,10 +227,10 @@ class _Writer:
         if found not in stored:
             drafts.put_back(folder, spare, name, stored)
             raise _RefusedError(JUST_CHANGED)
-        if found == change.before:  # This is the last moment at which the disk itself shows that the step is done.
-            self._progress.note("remove" if _needs_room(change) else "put", change.path)
+        if found == change.before:  # Once the spare file is gone, only the log can show that this step is done.
+            self._progress.note("remove" if _must_remove_first(change) else "put", change.path)
         drafts.discard(folder, spare)
 
     def _fail(self, path: str, reason: str) -> None:
         self.failures.setdefault(path, reason)
-        self._above_failures |= dict.fromkeys(parents_and_self(path)[:-1], reason)
+        self._failures_beneath |= dict.fromkeys(parents_and_self(path)[:-1], reason)

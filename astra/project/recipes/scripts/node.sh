@@ -3,7 +3,7 @@ export CI=true npm_config_cache="$scratch/npm" npm_config_audit=false npm_config
 export npm_config_fetch_retry_mintimeout=1000 NODE_COMPILE_CACHE="$scratch/node"
 
 # get PACKAGE VERSION
-# An image's own manager stands, since it comes first on PATH.
+# Installs a package manager, unless the image has its own, which comes first on PATH.
 get() {
     case $1 in pnpm) name=pnpm ;; *) name=yarn ;; esac
     command -v $name >/dev/null || (cd / && npm install --global --prefix "$HOME/.local" "$1@$2")

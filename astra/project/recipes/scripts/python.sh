@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# The virtualenv, which is first on PATH already. It sees the image's own packages, so they are not fetched again.
+# The virtualenv is already first on PATH. It sees the image's own packages, so they are not fetched again.
 export PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
 # With this set, bytecode is checked against its source's hash. A cached virtualenv does not keep file times.
 export SOURCE_DATE_EPOCH=315619200
@@ -15,7 +15,7 @@ make_venv() {
 }
 
 # command_for NAME MODULE
-# The image's command of that name would run on the image's Python, and miss the virtualenv.
+# Adds a command to the virtualenv. The image's command of that name would use the image's Python instead.
 command_for() {
     [ ! -e "$VIRTUAL_ENV/bin/$1" ] || return 0
     printf '#!%s\nimport runpy\nrunpy.run_module("%s", run_name="__main__", alter_sys=True)\n' \
@@ -41,7 +41,7 @@ fetch_builders() {
     python -m pip wheel --retries 2 --wheel-dir "$builders" -r "$scratch/builders.txt"
 }
 
-# A manager gets an environment of its own, so that its dependencies are not the project's.
+# Installs a package manager in a virtualenv of its own, so that its dependencies are not the project's.
 get() {
     command -v "$1" >/dev/null && return
     python -m venv --without-pip "$HOME/.local/share/$1-tool"
