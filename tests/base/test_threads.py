@@ -13,6 +13,25 @@ def fail(error, when=None):
     raise error
 
 
+@pytest.fixture
+def until_joined(monkeypatch):
+    """Gives a function that blocks its thread until another thread has begun to join that one."""
+    joined, changed, join = set(), threading.Condition(), threading.Thread.join
+
+    def note_and_join(thread, timeout=None):
+        with changed:
+            joined.add(thread)
+            changed.notify_all()
+        join(thread, timeout)
+
+    def wait():
+        with changed:
+            assert changed.wait_for(lambda: threading.current_thread() in joined, 60)
+
+    monkeypatch.setattr(threading.Thread, "join", note_and_join)
+    return wait
+
+
 def test_deferred_work_waits_until_it_is_hurried_and_runs_once():
     runs = []
     deferred = Deferred(3600, lambda: runs.append("ran"))
@@ -64,9 +83,9 @@ def test_a_wait_that_timed_out_has_retrieved_nothing():
         scope.join()
 
 
-def test_join_waits_for_threads_that_its_threads_start():
+def test_join_waits_for_threads_that_its_threads_start(until_joined):
     scope = Scope()
-    scope.start(lambda: threading.Event().wait(0.05) or scope.start(lambda: threading.Event().wait(0.05) or 1 / 0))
+    scope.start(lambda: until_joined() or scope.start(lambda: until_joined() or 1 / 0))
     with pytest.raises(ZeroDivisionError):
         scope.join()
 
@@ -86,12 +105,12 @@ def test_on_failure_runs_on_the_failing_thread_and_may_join_or_fail():
     assert heard == [(error, "fail")]
 
 
-def test_the_blocks_own_exception_is_not_hidden():
+def test_the_blocks_own_exception_is_not_hidden(until_joined):
     futures = []
 
     def block():
         with Scope() as scope:
-            futures.append(scope.start(lambda: threading.Event().wait(0.05) or 1 / 0))
+            futures.append(scope.start(lambda: until_joined() or 1 / 0))
             raise KeyError
 
     with pytest.raises(KeyError):

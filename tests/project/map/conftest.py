@@ -13,8 +13,8 @@ def workspace(tmp_path):
 
 
 @pytest.fixture
-def aware(workspace, tmp_path, monkeypatch):
-    """Starts an `RepoContext` and lets it finish. Deadlines are lifted, so that a busy machine changes no result."""
+def open_context(workspace, tmp_path, monkeypatch):
+    """Starts a `RepoContext` and lets it finish. Deadlines are lifted, so that a busy machine changes no result."""
     monkeypatch.setattr(module, "COLD_SECONDS", 60)
     monkeypatch.setattr(module, "WARM_SECONDS", 60)
     started = []

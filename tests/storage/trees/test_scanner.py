@@ -56,9 +56,12 @@ def reads(monkeypatch):
     return names
 
 
-def settle():
-    """A stamp is relied on only once its file is a clock tick old."""
-    time.sleep(0.12)
+def settle(folder):
+    """Wait until each file is a clock tick old, as only then is its stamp relied on."""
+    deadline = time.monotonic() + 60
+    while not all(stamps.is_settled(path.lstat(), time.time_ns()) for path in folder.rglob("*")):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def test_what_is_left_out(store, work, snap):
@@ -72,14 +75,14 @@ def test_what_is_left_out(store, work, snap):
 
 def test_a_file_that_was_read_without_vetting_is_vetted_all_the_same(store, work, snap):
     write(work, {"key": "a secret"})
-    settle()
+    settle(work)
     snap()
     assert snap(rules=Picky()) == EMPTY
 
 
 def test_only_changed_files_are_read_even_by_a_later_session(store, work, snap, reads):
     write(work, {"a": "1", "sub/b": "1", "sub/c": "1"})
-    settle()
+    settle(work)
     first = snap()
     reads.clear()
     with Store(store.database.folder) as later:
@@ -104,7 +107,7 @@ def test_two_writes_in_one_clock_tick_are_both_seen(store, work, snap, monkeypat
 
 def test_collected_files_are_read_again(store, work, snap):
     write(work, {"sub/a": "1"})
-    settle()
+    settle(work)
     snap()
     store.release("session")
     collect(store)
