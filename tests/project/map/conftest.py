@@ -7,12 +7,6 @@ from astra.project.map.context import RepoContext
 
 
 @pytest.fixture
-def workspace(tmp_path):
-    (tmp_path / "workspace").mkdir()
-    return (tmp_path / "workspace").resolve()
-
-
-@pytest.fixture
 def open_context(workspace, tmp_path, monkeypatch):
     """Starts a `RepoContext` and lets it finish. Deadlines are lifted, so that a busy machine changes no result."""
     monkeypatch.setattr(module, "COLD_SECONDS", 60)
