@@ -44,7 +44,7 @@ def test_a_scripted_run_fails_when_the_plumbing_is_broken(astra_eval, monkeypatc
 
 
 def test_jev_notices_advice_that_is_taken_too_readily(astra_eval, monkeypatch):
-    monkeypatch.setattr(jev, "CONFIDENCE", 0.5)
+    monkeypatch.setattr(jev, "MIN_CONFIDENCE", 0.5)
     finished = astra_eval("jev", "-c", "jev-plan", "-c", "jev-unsure", "--json")
     assert (finished.code, finished.json["scripted"]) == (1, True)
     assert [outcome for outcome, _ in outcomes(finished)] == ["passed", "failed"]
