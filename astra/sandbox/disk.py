@@ -11,9 +11,9 @@ from pathlib import Path
 from astra.base.threads import Scope
 from astra.errors import SandboxError
 
-_TICK = 0.2
-_GRACE = 0.02
-_SLACK = 16 << 20
+_POLL_INTERVAL = 0.2
+_JOIN_TIMEOUT = 0.02
+_HEADROOM = 16 << 20
 _SHARE_OF_FREE_SPACE = 0.3
 """What the sandbox writes may be stored three times: in its copy, in a checkpoint and in the user's folder."""
 
@@ -36,7 +36,7 @@ class DiskWatch:
     ) -> None:
         self._disks = list({os.stat(path).st_dev: path for path in disks}.values())
         self._free = self._read_free()
-        self.limit = min(limit, max(int(min(self._free) * _SHARE_OF_FREE_SPACE), _SLACK))
+        self.limit = min(limit, max(int(min(self._free) * _SHARE_OF_FREE_SPACE), _HEADROOM))
         self.trips = 0
         self._measure = measure
         self._trip = trip
@@ -55,33 +55,33 @@ class DiskWatch:
     def close(self) -> None:
         self._closed.set()
         with suppress(Exception):  # `check` reports it, and the sandbox has to stop all the same.
-            self._scope.join(_GRACE)
+            self._scope.join(_JOIN_TIMEOUT)
 
     def _watch(self) -> None:
-        ceiling, at_most, next_look = self.limit, 0, time.monotonic() + 2
-        while not self._closed.wait(_TICK):
+        ceiling, upper_bound, next_measurement = self.limit, 0, time.monotonic() + 2
+        while not self._closed.wait(_POLL_INTERVAL):
             with suppress(SandboxError, OSError):  # The container is restarting. The next tick tries again.
-                at_most += self._newly_taken()
+                upper_bound += self._free_space_lost()
                 began = time.monotonic()
-                if at_most <= ceiling and not (self._has_remote_disk and began > next_look):
+                if upper_bound <= ceiling and not (self._has_remote_disk and began > next_measurement):
                     continue
-                at_most = self._measured(at_most)
-                next_look = began + max(2, 5 * (time.monotonic() - began))
-                if at_most > ceiling and not self._closed.is_set():
+                upper_bound = self._measure_or(upper_bound)
+                next_measurement = began + max(2, 5 * (time.monotonic() - began))
+                if upper_bound > ceiling and not self._closed.is_set():
                     self.trips += 1
                     self._trip()
                     # A stopped container's volumes cannot be measured, so the figure may only go up.
-                    at_most = max(at_most + self._newly_taken(), self._measured(at_most))
-                    ceiling = at_most + _SLACK  # Leaves room to run the commands that tidy up.
-                elif at_most <= self.limit:
+                    upper_bound = max(upper_bound + self._free_space_lost(), self._measure_or(upper_bound))
+                    ceiling = upper_bound + _HEADROOM  # Leaves room to run the commands that tidy up.
+                elif upper_bound <= self.limit:
                     ceiling = self.limit
 
-    def _measured(self, at_most: int) -> int:
+    def _measure_or(self, upper_bound: int) -> int:
         """Where the sandbox has put files out of sight, all the space that has gone counts as its own."""
         measured = self._measure()
-        return at_most if measured is None else measured
+        return upper_bound if measured is None else measured
 
-    def _newly_taken(self) -> int:
+    def _free_space_lost(self) -> int:
         before, self._free = self._free, self._read_free()
         return sum(max(0, old - new) for old, new in zip(before, self._free, strict=True))
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 from astra.base.files import write_atomically
-from astra.sandbox.changes.layer import image_notes
+from astra.sandbox.changes.layer import image_cache_folder
 from astra.sandbox.spec import Spec
 
 if TYPE_CHECKING:
@@ -23,9 +23,9 @@ class Facts:
 class FactsCache:
     """There is none for a container with a session's own files, which may hold programs that its image lacks."""
 
-    def __init__(self, spec: Spec, provision: "ProvisionedContainer", user: str) -> None:
-        is_pristine = not provision.reused and provision.image["Id"] == provision.base
-        self._path = image_notes(spec.identity.home) / f"{provision.base}-{user}.json" if is_pristine else None
+    def __init__(self, spec: Spec, provisioned: "ProvisionedContainer", user: str) -> None:
+        is_pristine = not provisioned.reused and provisioned.image["Id"] == provisioned.base
+        self._path = image_cache_folder(spec.identity.home) / f"{provisioned.base}-{user}.json" if is_pristine else None
 
     def read(self) -> Facts | None:
         with suppress(OSError, ValueError, TypeError):

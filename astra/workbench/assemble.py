@@ -47,7 +47,7 @@ def assemble(context: RunContext, session: Session, settings: Settings, reposito
 
     has_setup = settings.setup not in (None, "none")
     can_open = settings.allow_host or settings.network == "public" or settings.allow_install or has_setup
-    network = (_Closed if repository and not can_open else Network)(
+    network = (_NetworkWithoutRelay if repository and not can_open else Network)(
         map(parse_rule, settings.allow_host),
         settings.network == "public",
         identity.folder / "network.jsonl",
@@ -76,7 +76,7 @@ def resources_of(settings: Settings) -> Resources:
     return Resources(settings.memory, settings.cpus, settings.pids, settings.disk)
 
 
-class _Closed(Network):
+class _NetworkWithoutRelay(Network):
     """With no host to allow, a relay would only tell which were asked for. That is not worth a Python for each task."""
 
     def attach(self, container: Container) -> None:

@@ -13,7 +13,7 @@ from astra.events import Notice
 from astra.messages import Result
 from astra.sandbox.exec import packages
 from astra.sandbox.exec.output import Show
-from astra.sandbox.exec.running_container import BlindEngineError
+from astra.sandbox.exec.running_container import MountError
 from astra.sandbox.exec.scripts import script
 from astra.sandbox.exec.terminal import attach
 from astra.sandbox.facts import Facts
@@ -57,7 +57,7 @@ class DockerContainer:
         base = self._persistence.before_start() if self._persistence else None
         try:
             self.sandbox.start(cancel, base, on_facts)
-        except BlindEngineError as error:
+        except MountError as error:
             self._workspace.use_volume(error)
             self.sandbox.start(cancel, base, on_facts)
 

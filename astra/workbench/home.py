@@ -82,7 +82,7 @@ class Home:
         """
         timeline, folder = Timeline(session, self.trees), session.header.workspace
         has_crashed = (
-            session.state.sandbox.container == "open" or session.entries(JOURNAL) or session.id in self._unswept()
+            session.state.sandbox.container == "open" or session.entries(JOURNAL) or session.id in self._crashed_under_0_1()
         )
         if not ((has_crashed or migration.awaits_adoption(timeline)) and folder and Path(folder).is_dir()):
             return timeline
@@ -100,11 +100,11 @@ class Home:
 
     def finish_cut_off_writes(self, emit: Emit, is_due: Callable[[Header], bool]) -> None:
         """Finish, for the sessions that `is_due` picks, what a kill has left half written in a user's folder."""
-        for session_id in {*self.sessions.having(JOURNAL), *self._unswept()}:
+        for session_id in {*self.sessions.having(JOURNAL), *self._crashed_under_0_1()}:
             if (header := self.sessions.header(session_id)) and is_due(header):
                 with suppress(AstraError, OSError):
                     self.recorded(session_id, emit)
 
-    def _unswept(self) -> list[str]:
+    def _crashed_under_0_1(self) -> list[str]:
         """The sessions whose run under version 0.1 was killed."""
         return [path.parent.name for path in self.identity().folder.glob(f"*/{migration.CRASH_MARK}")]

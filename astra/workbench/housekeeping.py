@@ -11,7 +11,7 @@ from astra.errors import AstraError, SandboxError, Stop
 from astra.events import Notice
 from astra.sandbox.engine import transfer
 from astra.sandbox.engine.client import Engine
-from astra.sandbox.engine.inventory import owners, prune_image_notes
+from astra.sandbox.engine.inventory import prune_image_cache, sessions_on_engine
 from astra.sandbox.engine.snapshots import Snapshots
 from astra.storage.sessions.catalogue import InUseError
 from astra.storage.sessions.session import Header
@@ -58,7 +58,7 @@ def remove_session(home: Home, engine: Engine, session: str, *, keep_copy: bool 
     home.forget(session)
     if header and header.workspace and not (keep_copy or home.sessions.any_in(header.workspace)):  # A fork shares it.
         workspace = Path(header.workspace)
-        _clear_site(WorkspaceData(home.folder, workspace).folder, lambda _: True)
+        _remove_idle_copies(WorkspaceData(home.folder, workspace).folder, lambda _: True)
         if workspace.parent == home.folder / "replays":
             remove_tree(workspace)
     if (loaded := header and header.state.loaded_image) and loaded not in loaded_images(home):
@@ -90,18 +90,18 @@ def tidy_up(home: Home, engine: Engine, days: float) -> int:
         header.state.sandbox.cached_setup.name for header in headers.values() if header.state.sandbox.cached_setup
     }
     folders = {path.name for path in home.identity().folder.glob("*")}
-    restless = owners(engine, home.identity(), volumes=False)
-    for name in owners(engine, home.identity()) | folders | set(home.trees.usage()):
+    with_container_or_image = sessions_on_engine(engine, home.identity(), volumes=False)
+    for name in sessions_on_engine(engine, home.identity()) | folders | set(home.trees.usage()):
         with suppress(InUseError), home.sessions.claim(name):
             if not _is_wanted(home, name, cached_setups, days):
                 remove_session(home, engine, name)
-            elif name in restless:
-                _put_to_rest(Snapshots(engine, home.identity(name)))
-    _thin_out(home, list(headers.values()), days)
+            elif name in with_container_or_image:
+                _stop_and_prune(Snapshots(engine, home.identity(name)))
+    _thin_checkpoints(home, list(headers.values()), days)
     updated = home.sessions.updated(scratch=True)
-    for site in home.folder.glob("workspaces/*/"):
-        _clear_site(site, lambda slot: time.time() - updated.get(slot.status.session, 0) > days * _DAY)
-    prune_image_notes(engine, home.folder)
+    for workspace_data in home.folder.glob("workspaces/*/"):
+        _remove_idle_copies(workspace_data, lambda slot: time.time() - updated.get(slot.status.session, 0) > days * _DAY)
+    prune_image_cache(engine, home.folder)
     for profile in (home.folder / "cache/profiles").glob("*"):
         if _age(profile) > days * _DAY:
             profile.unlink(missing_ok=True)
@@ -109,12 +109,12 @@ def tidy_up(home: Home, engine: Engine, days: float) -> int:
     return collect(home.trees)
 
 
-def _clear_site(site: Path, is_spare: Callable[[Slot], bool]) -> None:
+def _remove_idle_copies(workspace_data: Path, is_spare: Callable[[Slot], bool]) -> None:
     """Remove a workspace's spare idle copies, and with the last copy, the git history that its sessions share."""
-    for slot in Slot.idle(site.glob("copies/*/")):
+    for slot in Slot.idle(workspace_data.glob("copies/*/")):
         (slot.remove if is_spare(slot) else slot.release)()
-    if not any(site.glob("copies/*/")):
-        remove_tree(site / "git")
+    if not any(workspace_data.glob("copies/*/")):
+        remove_tree(workspace_data / "git")
 
 
 def _is_wanted(home: Home, name: str, cached_setups: set[str], days: float) -> bool:
@@ -124,14 +124,14 @@ def _is_wanted(home: Home, name: str, cached_setups: set[str], days: float) -> b
     return bool(header and not header.state.scratch)
 
 
-def _put_to_rest(snapshots: Snapshots) -> None:
+def _stop_and_prune(snapshots: Snapshots) -> None:
     """A crash's container stays, stopped: it is that session's snapshot."""
     for container in snapshots.containers():
         container.stop()
     snapshots.prune()
 
 
-def _thin_out(home: Home, newest_first: list[Header], days: float) -> None:
+def _thin_checkpoints(home: Home, newest_first: list[Header], days: float) -> None:
     usage, updated, total = home.trees.usage(), home.sessions.updated(), 0
     for header in newest_first:
         total += usage.get(header.id, 0)

@@ -23,7 +23,7 @@ from astra.events import Emit, Notice
 
 T = TypeVar("T")
 
-_FOR_THE_MODEL_CALL = 0.008
+_YIELD_TO_MODEL_CALL = 0.008
 """Recording waits this long after an answer, or it would share the interpreter with the next model call."""
 
 _log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class OwnerThread:
     def __init__(self, duties: Duties, emit: Emit, retry_after: float = 1.0) -> None:
         self._duties, self._emit, self._retry_after = duties, emit, retry_after
         self._requests: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
-        self._warned = ""
+        self._last_warning = ""
         self._is_closed = False
         self._lock = threading.Lock()
         """Keeps a request from being queued behind the order to end, where nobody would answer it."""
@@ -102,14 +102,14 @@ class OwnerThread:
                     future.set_result(work())
                 except BaseException as error:
                     future.set_exception(error)
-            due_at = time.monotonic() + _FOR_THE_MODEL_CALL
+            due_at = time.monotonic() + _YIELD_TO_MODEL_CALL
 
     def _do_duties(self) -> float:
         """Returns the seconds to wait. What fails is tried again, and the next request raises it if it lasts."""
         try:
             if self._duties.state is State.RECORDING:
                 self._duties.record()
-            pause, self._warned = self._duties.poll(), ""
+            pause, self._last_warning = self._duties.poll(), ""
             return pause
         except SandboxError:
             _log.debug("The sandbox did not answer between actions.", exc_info=True)
@@ -120,10 +120,10 @@ class OwnerThread:
 
     def _warn(self, error: BaseException) -> None:
         """A failure is reported once for as long as it lasts."""
-        is_worded = isinstance(error, AstraError | OSError)
-        cause = str(error) if is_worded else f"{type(error).__name__}. --debug logs where."
-        if cause != self._warned:
-            self._warned = cause
+        is_safe_to_show = isinstance(error, AstraError | OSError)
+        cause = str(error) if is_safe_to_show else f"{type(error).__name__}. --debug logs where."
+        if cause != self._last_warning:
+            self._last_warning = cause
             try:
                 self._emit(Notice(f"The sandbox and your folder are not in step for now: {cause}", "warning"))
             except BaseException:

@@ -8,7 +8,7 @@ from astra.workbench.history import deltas
 from astra.workbench.history.deltas import DeltaRecorder
 from astra.workbench.history.timeline import Timeline
 
-_QUICK_TO_RESTORE = 64 << 20
+_MAX_LIGHT_BYTES = 64 << 20
 
 
 class Persistence:
@@ -23,14 +23,14 @@ class Persistence:
 
     def before_start(self) -> str | None:
         """Before a start. Returns the image to start from, if the files have to be rebuilt on it."""
-        left = self._state.container
-        if left == "void":
+        status = self._state.container
+        if status == "void":
             self._snapshots.purge()
-        elif left is None or self._is_whole(left):
+        elif status is None or self._engine_has_files(status):
             return None
         if self._state.had_another_image(self._sandbox.spec.image):
             return None  # The user has chosen another image, which the deltas do not fit.
-        self._must_restore, self._timeline.session.state.conversation.removed = True, left == "open"
+        self._must_restore, self._timeline.session.state.conversation.removed = True, status == "open"
         needed = deltas.surviving(self._timeline.checkpoints)
         return needed[-1].base if needed and not self._sandbox.spec.cached_setup else None
 
@@ -59,7 +59,7 @@ class Persistence:
     def stop(self) -> None:
         sandbox, is_complete, was_running = self._sandbox, self.recorder.is_complete, self._sandbox.is_running
         needed = deltas.needed(self._timeline.checkpoints) if is_complete else None
-        is_light = needed is not None and sum(delta.size for delta in needed) < _QUICK_TO_RESTORE
+        is_light = needed is not None and sum(delta.size for delta in needed) < _MAX_LIGHT_BYTES
         commit = not (self._timeline.session.state.scratch or is_light)
         changed = sandbox.stop(commit=commit)
         if is_complete and was_running and self._state.container == "open":
@@ -71,9 +71,9 @@ class Persistence:
             self._state.snapshot = bool(latest)
             self._state.container = "patched" if changed and not is_saved else "closed"
 
-    def _is_whole(self, left: str) -> bool:
+    def _engine_has_files(self, status: str) -> bool:
         """Whether the engine still has the session's newest files."""
-        if left == "patched":
+        if status == "patched":
             return False
-        has_snapshot = left == "closed" and (not self._state.snapshot or self._snapshots.latest())
+        has_snapshot = status == "closed" and (not self._state.snapshot or self._snapshots.latest())
         return bool(has_snapshot or self._snapshots.containers())

@@ -26,7 +26,7 @@ def test_a_sandbox_that_has_tidied_a_volume_gets_its_whole_limit_back(tmp_path, 
         assert all(looks.acquire(timeout=60) for _ in range(4))
         return watch.trips
 
-    monkeypatch.setattr(disk, "_TICK", 0.01)
+    monkeypatch.setattr(disk, "_POLL_INTERVAL", 0.01)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: looks.release() or SimpleNamespace(free=100_000 * MB - used))
     with closing(
         DiskWatch(1000 * MB, [tmp_path], lambda: used if is_running else 0, stop, has_remote_disk=False)

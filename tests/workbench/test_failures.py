@@ -76,7 +76,7 @@ def test_ctrl_c_in_a_program_that_uses_the_api_ends_the_action(fake_containers, 
 
 def test_closing_awaits_the_check_of_what_the_project_lacks(fake_containers, folder, monkeypatch):
     awaited, order = threading.Event(), []
-    monkeypatch.setattr(setup, "lacking", lambda _: awaited.wait(60) and (order.append("checked") or []))
+    monkeypatch.setattr(setup, "missing_dependencies", lambda _: awaited.wait(60) and (order.append("checked") or []))
     monkeypatch.setattr(live, "wait", lambda futures: (awaited.set(), wait(futures)))
     monkeypatch.setattr(FakeContainer, "start", lambda *_: 1 / 0)
 

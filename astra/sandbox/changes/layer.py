@@ -22,11 +22,11 @@ from astra.sandbox.engine.client import Engine
 from astra.sandbox.exec.shell import Shell, scratch_root_shell
 from astra.sandbox.spec import Spec
 
-NOT_ITS_OWN = (
+UNTRACKED_PATHS = (
     *("/dev", "/proc", "/sys", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/.dockerenv"),
     *("/sbin/docker-init", "/usr/sbin/docker-init", EXTRA_MOUNTS, WORKSPACE),
 )
-_MOST_SUSPECTS = 30
+_MAX_SCAN_ROOTS = 30
 
 
 class Layer:
@@ -46,91 +46,91 @@ class Layer:
         self._baseline = baseline
         self._listing: Listing = {}
         self._user = ""
-        self._reach: list[str] | None = None
-        self._reach_note: Path | None = None
-        self._root_has_been = False
-        self._listed: set[str] = set()
-        self._hints = self._peek()
+        self._writable_paths: list[str] | None = None
+        self._writable_cache: Path | None = None
+        self._root_has_written = False
+        self._listed_roots: set[str] = set()
+        self._fingerprints = self._fingerprint_upper()
 
-    def look(self, root_shell: Shell, roots: Sequence[str] = ()) -> Listing:
+    def list_now(self, root_shell: Shell, roots: Sequence[str] = ()) -> Listing:
         return listing.parse(listing.list_files(root_shell, roots or [self.root], self._skip))
 
     def touched_by_root(self) -> None:
         """Anything may have changed, and so may what actions can write to."""
-        self._root_has_been, self._reach, self._reach_note = True, None, None
+        self._root_has_written, self._writable_paths, self._writable_cache = True, None, None
 
     def expect(self, root_shell: Shell, paths: Iterable[str]) -> None:
         """Root is about to write these. Where actions can write too, a scan looks anyway."""
-        if self._user and self._hints is None and not self._root_has_been:
-            usual = tuple(f"{place.rstrip('/')}/" for place in (*self._skip, *self._writable(root_shell)))
-            if all(f"{path}/".startswith(usual) for path in paths):
+        if self._user and self._fingerprints is None and not self._root_has_written:
+            covered = tuple(f"{top.rstrip('/')}/" for top in (*self._skip, *self._writable(root_shell)))
+            if all(f"{path}/".startswith(covered) for path in paths):
                 return
         self.touched_by_root()
 
-    def limit_to(self, user: str, note: Path | None) -> None:
-        """Actions run as `user`, so what they cannot write needs no look. `note` keeps the rest for the next start."""
-        self._user, self._reach_note = user, note
+    def limit_to(self, user: str, cache_file: Path | None) -> None:
+        """Actions run as `user`, so what they cannot write needs no look. `cache_file` keeps the rest for the next start."""
+        self._user, self._writable_cache = user, cache_file
 
     def scan(self, root_shell: Shell) -> ChangedPaths:
         """What has changed since the last scan."""
-        hints = self._peek()
-        delta = ChangedPaths()
-        if roots := self._suspects(root_shell, hints):
-            after = self.look(root_shell, roots)
-            self._adopt_untouched(roots, after)
-            before = self._known(roots)
+        fingerprints = self._fingerprint_upper()
+        changed = ChangedPaths()
+        if roots := self._roots_to_scan(root_shell, fingerprints):
+            after = self.list_now(root_shell, roots)
+            self._use_untouched_as_baseline(roots, after)
+            before = self._previous_listing(roots)
             for path in before.keys() - after.keys():
                 del self._listing[path]
             self._listing |= after
-            delta = listing.compare(before, after, self._since)
-        self._hints, self._root_has_been = hints, False
-        self.changed |= bool(delta)
-        return delta
+            changed = listing.compare(before, after, self._since)
+        self._fingerprints, self._root_has_written = fingerprints, False
+        self.changed |= bool(changed)
+        return changed
 
     def size(self, root_shell: Shell | None = None, *, everything: bool = False) -> int:
         """The apparent size of all that is new: as it is now, or without `root_shell` as it was at the last scan."""
-        files = self.look(root_shell) if root_shell else self._known([self.root]) if everything else self._listing
+        files = self.list_now(root_shell) if root_shell else self._previous_listing([self.root]) if everything else self._listing
         since = b"" if everything else self._since
         return sum(int(entry.split()[2]) for entry in files.values() if listing.change_time(entry) > since)
 
-    def _adopt_untouched(self, roots: list[str], now: Listing) -> None:
+    def _use_untouched_as_baseline(self, roots: list[str], now: Listing) -> None:
         """A part in which nothing is new is its own baseline, which saves starting a container to list it."""
-        for root in set(roots) - self._listed if self.root not in self._listed else ():
+        for root in set(roots) - self._listed_roots if self.root not in self._listed_roots else ():
             part = listing.within(now, [root])
             if part and max(map(listing.change_time, part.values())) <= self._since:
                 self._listing |= part
-                self._listed.add(root)
+                self._listed_roots.add(root)
 
-    def _known(self, roots: list[str]) -> Listing:
-        if self.root not in self._listed and (unlisted := [root for root in roots if root not in self._listed]):
-            pristine = self._baseline(unlisted)
-            superseded = listing.within(pristine, self._listed)
-            self._listing |= {path: entry for path, entry in pristine.items() if path not in superseded}
-            self._listed.update(unlisted)
+    def _previous_listing(self, roots: list[str]) -> Listing:
+        if self.root not in self._listed_roots and (unlisted := [root for root in roots if root not in self._listed_roots]):
+            baseline = self._baseline(unlisted)
+            superseded = listing.within(baseline, self._listed_roots)
+            self._listing |= {path: entry for path, entry in baseline.items() if path not in superseded}
+            self._listed_roots.update(unlisted)
         return listing.within(self._listing, roots)
 
-    def _suspects(self, root_shell: Shell, hints: dict[str, int] | None) -> list[str]:
+    def _roots_to_scan(self, root_shell: Shell, fingerprints: dict[str, int] | None) -> list[str]:
         """Where to look. A view of the upper folder narrows that down, most often to nowhere."""
-        if hints is None or self._hints is None:
-            reach = self._writable(root_shell) if self._user and not self._root_has_been else [self.root]
-            return [self.root] if len(reach) > _MOST_SUSPECTS else reach
+        if fingerprints is None or self._fingerprints is None:
+            writable = self._writable(root_shell) if self._user and not self._root_has_written else [self.root]
+            return [self.root] if len(writable) > _MAX_SCAN_ROOTS else writable
         # Some drivers mark a deleted name with this prefix.
-        names = {name.removeprefix(".wh.") for name, _ in hints.items() ^ self._hints.items()}
-        if len(names) > _MOST_SUSPECTS:
+        names = {name.removeprefix(".wh.") for name, _ in fingerprints.items() ^ self._fingerprints.items()}
+        if len(names) > _MAX_SCAN_ROOTS:
             return [self.root]
         return sorted({posixpath.join(self.root, name) for name in names} - set(self._skip))
 
     def _writable(self, root_shell: Shell) -> list[str]:
-        if self._reach is None:
-            if (note := self._reach_note) and note.exists():
-                self._reach = list(json.loads(note.read_bytes()))
+        if self._writable_paths is None:
+            if (cache_file := self._writable_cache) and cache_file.exists():
+                self._writable_paths = list(json.loads(cache_file.read_bytes()))
             else:
-                self._reach = listing.writable(root_shell, self._skip, self._user)
-                if note:
-                    write_atomically(note, json.dumps(self._reach).encode())
-        return self._reach
+                self._writable_paths = listing.writable(root_shell, self._skip, self._user)
+                if cache_file:
+                    write_atomically(cache_file, json.dumps(self._writable_paths).encode())
+        return self._writable_paths
 
-    def _peek(self) -> dict[str, int] | None:
+    def _fingerprint_upper(self) -> dict[str, int] | None:
         """A fingerprint of each top-level entry of the upper folder. Only root and rootless users can read it."""
         if self._upper is None:
             return None
@@ -143,32 +143,32 @@ class Layer:
 
 def image_listing(engine: Engine, spec: Spec, image: dict[str, Any], roots: list[str]) -> Listing:
     """What every container of `image` starts with under `roots`. Listing that once for each image is enough."""
-    place, skip = partial(_note, spec, image), [*NOT_ITS_OWN, *declared_volumes(image)]
+    path_for, skip = partial(_cache_file, spec, image), [*UNTRACKED_PATHS, *declared_volumes(image)]
 
     def list_what_is_missing() -> None:
-        if missing := [root for root in roots if not place(root).exists()]:
+        if missing := [root for root in roots if not path_for(root).exists()]:
             with scratch_root_shell(engine, spec, image["Id"]) as root_shell:
                 for root in missing:
-                    write_atomically(place(root), listing.list_files(root_shell, [root], skip))
+                    write_atomically(path_for(root), listing.list_files(root_shell, [root], skip))
 
     try:
         list_what_is_missing()
     except SandboxError:  # Someone may have removed that container, and giving up would leave a step unrecorded.
         list_what_is_missing()
-    return listing.parse(b"".join(place(root).read_bytes() for root in roots))
+    return listing.parse(b"".join(path_for(root).read_bytes() for root in roots))
 
 
-def writable_note(spec: Spec, image: dict[str, Any], user: str) -> Path:
-    return _note(spec, image, f"writable by {user}")
+def writable_cache_file(spec: Spec, image: dict[str, Any], user: str) -> Path:
+    return _cache_file(spec, image, f"writable by {user}")
 
 
-def _note(spec: Spec, image: dict[str, Any], topic: str) -> Path:
+def _cache_file(spec: Spec, image: dict[str, Any], topic: str) -> Path:
     # Loading the same image again renews its change times, and changes these two.
     identity = json.dumps([topic, image.get("GraphDriver"), image.get("Metadata")], sort_keys=True)
-    return image_notes(spec.identity.home) / f"{image['Id']}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+    return image_cache_folder(spec.identity.home) / f"{image['Id']}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
 
 
-def image_notes(home: Path) -> Path:
+def image_cache_folder(home: Path) -> Path:
     return home / "cache/images"
 
 

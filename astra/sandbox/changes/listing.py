@@ -44,20 +44,20 @@ def change_time(entry: bytes) -> bytes:
 def compare(before: Listing, after: Listing, since: bytes) -> ChangedPaths:
     """What has changed after the change time `since`."""
 
-    def is_news(path: bytes) -> bool:
+    def is_newer(path: bytes) -> bool:
         # `before` may be of another container, whose set-up left other traces. A true change, even a rename or
         # a deletion, leaves a new time on the path or on a folder above it.
-        times = [change_time(after[part]) for part in _lineage(path) if part in after]
+        times = [change_time(after[part]) for part in _self_and_parents(path) if part in after]
         return not times or max(times) > since
 
-    differing = (path for path, entry in after.items() if before.get(path) != entry and is_news(path))
-    return _delta(before, after, differing, filter(is_news, before.keys() - after.keys()))
+    differing = (path for path, entry in after.items() if before.get(path) != entry and is_newer(path))
+    return _changed_paths(before, after, differing, filter(is_newer, before.keys() - after.keys()))
 
 
 def compare_across_images(before: Listing, after: Listing) -> ChangedPaths:
     """A commit renews every change time, so this goes by the rest."""
     differing = (path for path, entry in after.items() if before.get(path, b"").split()[1:] != entry.split()[1:])
-    return _delta(before, after, differing, before.keys() - after.keys())
+    return _changed_paths(before, after, differing, before.keys() - after.keys())
 
 
 def within(listing: Listing, roots: Iterable[str]) -> Listing:
@@ -73,7 +73,7 @@ def writable(root_shell: Shell, skip: Iterable[str], user: str) -> list[str]:
     return sorted(map(os.fsdecode, parse(list_files(root_shell, ["/"], skip, *tests))))
 
 
-def _delta(before: Listing, after: Listing, differing: Iterable[bytes], deleted: Iterable[bytes]) -> ChangedPaths:
+def _changed_paths(before: Listing, after: Listing, differing: Iterable[bytes], deleted: Iterable[bytes]) -> ChangedPaths:
     def is_only_touched(path: bytes) -> bool:
         attributes = after[path].split()[-1]
         return attributes.startswith(b"d") and before.get(path, b"").endswith(b" " + attributes)
@@ -88,7 +88,7 @@ def _kind(entry: bytes) -> bytes:
     return entry.split()[-1][:1]
 
 
-def _lineage(path: bytes) -> Iterator[bytes]:
+def _self_and_parents(path: bytes) -> Iterator[bytes]:
     while path:
         yield path
         path = path.rpartition(b"/")[0]

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from astra.sandbox.changes import listing
-from astra.sandbox.changes.layer import NOT_ITS_OWN, Layer, image_listing, writable_note
+from astra.sandbox.changes.layer import UNTRACKED_PATHS, Layer, image_listing, writable_cache_file
 from astra.sandbox.engine.provision import ProvisionedContainer
 from astra.sandbox.exec.running_container import RunningContainer
 from astra.sandbox.spec import Spec
@@ -14,34 +14,34 @@ from astra.sandbox.spec import Spec
 _CLOCK_TICK = 0.011
 
 
-def track(running: RunningContainer, spec: Spec, provision: ProvisionedContainer, skip: Set[str]) -> dict[str, Layer]:
+def track(running: RunningContainer, spec: Spec, provisioned: ProvisionedContainer, skip: Set[str]) -> dict[str, Layer]:
     """Start following changes, by root. Raises ShellCallError if the image lacks the tools to list its files."""
-    container, root_shell, image = running.container, running.root_shell, provision.image
+    container, root_shell, image = running.container, running.root_shell, provisioned.image
     engine = container.engine
     details = container.inspect() or {}
     mounts = details.get("Mounts") or []
     since = listing.change_time(listing.parse(root_shell.call("stamp")).popitem()[1])
     stamped = time.monotonic()
 
-    def beneath(root: str) -> list[str]:
+    def mounts_under(root: str) -> list[str]:
         return [mount["Destination"] for mount in mounts if mount["Destination"].startswith(root.rstrip("/") + "/")]
 
     upper = ((details.get("GraphDriver") or {}).get("Data") or {}).get("UpperDir")
     baseline = partial(image_listing, engine, spec, image)
     layers = [
-        Layer("/", [*NOT_ITS_OWN, *beneath("/")], Path(upper) if upper and engine.is_local else None, since, baseline)
+        Layer("/", [*UNTRACKED_PATHS, *mounts_under("/")], Path(upper) if upper and engine.is_local else None, since, baseline)
     ]
     if not running.user.startswith("0:"):
-        layers[0].limit_to(running.user, None if provision.reused else writable_note(spec, image, running.user))
+        layers[0].limit_to(running.user, None if provisioned.reused else writable_cache_file(spec, image, running.user))
     for volume in (mount for mount in mounts if mount["Type"] == "volume" and mount["Destination"] not in skip):
         root = volume["Destination"]
-        files = listing.list_files(root_shell, [root], beneath(root))
-        view = Path(volume["Source"]) if engine.is_local else None
-        layers.append(Layer(root, beneath(root), view, since, partial(_part_of, files)))
+        files = listing.list_files(root_shell, [root], mounts_under(root))
+        host_folder = Path(volume["Source"]) if engine.is_local else None
+        layers.append(Layer(root, mounts_under(root), host_folder, since, partial(_listing_within, files)))
     # File times move in ticks. Whatever happens next must be later than the stamp.
     time.sleep(max(0, stamped + _CLOCK_TICK - time.monotonic()))
     return {layer.root: layer for layer in layers}
 
 
-def _part_of(files: bytes, roots: list[str]) -> listing.Listing:
+def _listing_within(files: bytes, roots: list[str]) -> listing.Listing:
     return listing.within(listing.parse(files), roots)

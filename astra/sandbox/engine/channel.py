@@ -28,7 +28,7 @@ class Channel:
         self._frames = bytearray()
         self._unread = b""
         self._deadline: float | None = None
-        self.complaint = b""
+        self.stderr_tail = b""
         """The end of what the process wrote to its standard error."""
 
     @contextmanager
@@ -81,10 +81,10 @@ class Channel:
             data, held = (data[:cut], data[cut:]) if cut >= 0 else (data, b"")
             sink(data)
         sink(data[:at])
-        rest = data[at + len(marker) :]
-        while b"\n" not in rest and len(rest) < 1 << 20:
-            rest += self.receive()
-        line, _, self._unread = rest.partition(b"\n")
+        after_marker = data[at + len(marker) :]
+        while b"\n" not in after_marker and len(after_marker) < 1 << 20:
+            after_marker += self.receive()
+        line, _, self._unread = after_marker.partition(b"\n")
         return line
 
     def close(self) -> None:
@@ -112,7 +112,7 @@ class Channel:
                 if stream == _STDOUT:
                     output.append(payload)
                 else:
-                    self.complaint = (self.complaint + payload)[-1000:]
+                    self.stderr_tail = (self.stderr_tail + payload)[-1000:]
                 start = end
         del self._frames[:start]
         return b"".join(output)

@@ -16,8 +16,8 @@ from urllib3.exceptions import HTTPError
 from astra.errors import SandboxError
 
 _log = logging.getLogger(__name__)
-_FAILURES = (DockerException, HTTPError, OSError)
-_FACTS = (
+_SDK_ERRORS = (DockerException, HTTPError, OSError)
+_LOGGED_INFO = (
     *("ServerVersion", "OperatingSystem", "OSType", "KernelVersion", "Architecture", "NCPU", "MemTotal", "Driver"),
     *("CgroupVersion", "CgroupDriver", "DefaultRuntime", "SecurityOptions"),
 )
@@ -29,9 +29,9 @@ class Engine:
             _check_context()
             self.api = _logged(docker.from_env(timeout=60).api)
             self.info: dict[str, Any] = self.api.info()
-        except _FAILURES as error:
-            raise SandboxError(_unreachable(error)) from error
-        _log.debug("API %s, %s", self.api.api_version, {name: self.info.get(name) for name in _FACTS})
+        except _SDK_ERRORS as error:
+            raise SandboxError(_why_unreachable(error)) from error
+        _log.debug("API %s, %s", self.api.api_version, {name: self.info.get(name) for name in _LOGGED_INFO})
         if self.info.get("OSType") != "linux":
             raise SandboxError(f"The engine at {address()} runs Windows containers. Switch it to Linux containers.")
 
@@ -67,7 +67,7 @@ def asking(purpose: str) -> Iterator[None]:
         yield
     except APIError as error:
         raise SandboxError(f"Docker could not {purpose}: {error.explanation or error}") from error
-    except _FAILURES as error:
+    except _SDK_ERRORS as error:
         raise SandboxError(
             f"Lost the Docker engine at {address()} while trying to {purpose} ({_root_cause(error)}). "
             "Check that it is running."
@@ -78,7 +78,7 @@ def address() -> str:
     """The endpoint, chosen as the docker command chooses it."""
     if host := os.environ.get("DOCKER_HOST"):
         return host
-    with suppress(*_FAILURES):
+    with suppress(*_SDK_ERRORS):
         if host := docker.ContextAPI.kwargs_from_context().get("base_url"):
             return str(host)
     return "unix:///var/run/docker.sock"
@@ -110,7 +110,7 @@ def _check_context() -> None:
         raise SandboxError(f"The Docker context {name or 'in use'} does not exist. See `docker context ls`.")
 
 
-def _unreachable(error: BaseException) -> str:
+def _why_unreachable(error: BaseException) -> str:
     cause = _root_cause(error)
     if isinstance(cause, PermissionError):
         return (

@@ -13,13 +13,13 @@ from astra.sandbox.engine.client import Engine, asking
 from astra.sandbox.exec.scripts import script
 from astra.sandbox.spec import Resources, Spec
 
-_NEEDED_BY_DPKG = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETUID", "SETGID"]
+_CAPABILITIES_FOR_DPKG = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETUID", "SETGID"]
 
 
 class Container:
-    def __init__(self, engine: Engine, identity: str) -> None:
+    def __init__(self, engine: Engine, container_id: str) -> None:
         self.engine = engine
-        self.id = identity
+        self.id = container_id
         self._lifeline: Channel | None = None
 
     @classmethod
@@ -43,7 +43,7 @@ class Container:
                 "Init": True,
                 "NetworkMode": "none",
                 "CapDrop": ["ALL"],
-                "CapAdd": _NEEDED_BY_DPKG,
+                "CapAdd": _CAPABILITIES_FOR_DPKG,
                 "SecurityOpt": ["no-new-privileges"],
                 "Runtime": spec.runtime or "",
                 "Mounts": list(mounts),
@@ -59,7 +59,7 @@ class Container:
             return cls(engine, engine.api.create_container_from_config(config, name)["Id"])
 
     def start(self) -> None:
-        self._let_go()
+        self._close_lifeline()
         with asking("start the sandbox, which needs /bin/sh in its image"):
             self._lifeline = Channel(self.engine.api.attach_socket(self.id, {"stdin": 1, "stdout": 1, "stream": 1}))
             self.engine.api.start(self.id)
@@ -99,16 +99,16 @@ class Container:
             # `docker rm -f` kills first. Until it is done, the container is listed but cannot be started or committed.
             if self.engine.api.inspect_container(self.id)["State"]["Status"] == "removing":
                 self.engine.api.wait(self.id, timeout=60, condition="removed")
-        self._let_go()
+        self._close_lifeline()
 
     def remove(self) -> None:
         try:
             with asking("remove the sandbox"), suppress(NotFound):
                 self.engine.api.remove_container(self.id, force=True, v=True)
         finally:
-            self._let_go()
+            self._close_lifeline()
 
-    def _let_go(self) -> None:
+    def _close_lifeline(self) -> None:
         if lifeline := self._lifeline:
             self._lifeline = None
             lifeline.close()

@@ -71,15 +71,15 @@ def ensure(engine: Engine, name: str | None, emit: Emit) -> dict[str, Any]:
         raise
     with locked(config.home() / "locks/images"):
         if not engine.image(name):
-            _get(engine, name, emit)
+            _pull_or_build(engine, name, emit)
     with asking(f"inspect the image {name}"):
         return dict(engine.api.inspect_image(name))
 
 
-def _get(engine: Engine, name: str, emit: Emit) -> None:
+def _pull_or_build(engine: Engine, name: str, emit: Emit) -> None:
     if name == default_name():
         emit(Notice("Building the sandbox image. This happens once, and takes a few minutes."))
-        return _build(engine, name, _base(engine, emit), emit)
+        return _build(engine, name, _ensure_base(engine, emit), emit)
     try:
         _pull(engine, name, emit)
     except SandboxError as error:
@@ -89,10 +89,10 @@ def _get(engine: Engine, name: str, emit: Emit) -> None:
 def _pull(engine: Engine, name: str, emit: Emit) -> None:
     emit(Notice(f"Pulling {name}"))
     with _with_credentials(f"pull {name}"):
-        _follow(engine.patient_api.pull(name, stream=True, decode=True), f"pull {name}", emit)
+        _show_progress(engine.patient_api.pull(name, stream=True, decode=True), f"pull {name}", emit)
 
 
-def _base(engine: Engine, emit: Emit) -> str:
+def _ensure_base(engine: Engine, emit: Emit) -> str:
     if found := next(filter(engine.image, (_BASE, _BOOTSTRAPPED_BASE)), None):
         return found
     try:
@@ -132,7 +132,7 @@ def _build(engine: Engine, name: str, base: str, emit: Emit) -> None:
             decode=True,
         )
         remedy = "Check that the engine can reach Debian's packages, or name an image with --image."
-        _follow(progress, "build the sandbox image", emit, remedy)
+        _show_progress(progress, "build the sandbox image", emit, remedy)
 
 
 @contextmanager
@@ -152,17 +152,17 @@ def _with_credentials(purpose: str) -> Iterator[None]:
             ) from error
 
 
-def _follow(progress: Iterable[dict[str, Any]], purpose: str, emit: Emit, remedy: str = "") -> None:
+def _show_progress(progress: Iterable[dict[str, Any]], purpose: str, emit: Emit, remedy: str = "") -> None:
     recent: deque[str] = deque(maxlen=8)
-    told, unfinished = set(), ""
+    shown, unfinished = set(), ""
     for update in progress:
         if "error" in update:
             parts = [f"Docker could not {purpose}:", *recent, unfinished, update["error"], remedy]
             raise SandboxError("\n".join(filter(None, parts)))
         # A build's output comes in coloured scraps, and a pull repeats a layer's status for each part of it.
         *lines, unfinished = (unfinished + _COLOUR.sub("", update.get("stream", ""))).split("\n")
-        if "status" in update and (status := ": ".join(filter(None, (update.get("id"), update["status"])))) not in told:
-            told.add(status)
+        if "status" in update and (status := ": ".join(filter(None, (update.get("id"), update["status"])))) not in shown:
+            shown.add(status)
             lines.append(status)
         for line in filter(str.strip, "\n".join(lines).splitlines()):
             recent.append(line)

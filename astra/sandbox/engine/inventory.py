@@ -3,23 +3,23 @@
 from pathlib import Path
 from typing import Any
 
-from astra.sandbox.changes.layer import image_notes
+from astra.sandbox.changes.layer import image_cache_folder
 from astra.sandbox.engine.client import Engine, asking
 from astra.sandbox.spec import SessionIdentity
 
 
-def owners(engine: Engine, home: SessionIdentity, *, volumes: bool = True) -> set[str]:
+def sessions_on_engine(engine: Engine, home: SessionIdentity, *, volumes: bool = True) -> set[str]:
     """The sessions that have a container, an image or a volume."""
     with asking("list astra's containers, images and volumes"):
-        things: list[dict[str, Any]] = [
+        objects: list[dict[str, Any]] = [
             *engine.api.containers(all=True, filters=home.filters),
             *engine.api.images(all=True, filters=home.filters),
             *((volumes and engine.api.volumes(home.filters)["Volumes"]) or []),
         ]
-    return {thing["Labels"]["astra.session"] for thing in things} - {""}
+    return {found["Labels"]["astra.session"] for found in objects} - {""}
 
 
-def prune_image_notes(engine: Engine, home: Path) -> None:
-    for saved in image_notes(home).glob("sha256:*"):
+def prune_image_cache(engine: Engine, home: Path) -> None:
+    for saved in image_cache_folder(home).glob("sha256:*"):
         if not engine.image(saved.name.partition("-")[0]):
             saved.unlink(missing_ok=True)

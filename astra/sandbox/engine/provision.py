@@ -12,7 +12,7 @@ from astra.sandbox.engine.client import Engine
 from astra.sandbox.engine.container import Container
 from astra.sandbox.engine.snapshots import Snapshots
 from astra.sandbox.engine.volumes import Volumes
-from astra.sandbox.exec.running_container import BlindEngineError
+from astra.sandbox.exec.running_container import MountError
 from astra.sandbox.mounts import Mount
 from astra.sandbox.spec import Spec
 
@@ -34,15 +34,15 @@ def provision_container(
 ) -> ProvisionedContainer:
     snapshots = Snapshots(engine, spec.identity)
     # By name, not by id: a tag that has moved since is no reason to drop the session's files.
-    origin = spec.image or "default"
+    image_name = spec.image or "default"
     # Mounts and limits are fixed at creation, so a leftover serves only if they are the same.
-    shape = hashlib.sha256(ascii((mounts, spec.resources, spec.runtime, origin)).encode()).hexdigest()[:16]
+    config_hash = hashlib.sha256(ascii((mounts, spec.resources, spec.runtime, image_name)).encode()).hexdigest()[:16]
     reusable = not any(mount.carried for mount in mounts)
     has_leftover_files = False
     for leftover in leftovers:
         details = leftover.inspect()
         labels = details["Config"]["Labels"] if details else {}
-        if reusable and details and (labels["astra.role"], labels.get("astra.shape")) == ("sandbox", shape):
+        if reusable and details and (labels["astra.role"], labels.get("astra.shape")) == ("sandbox", config_hash):
             return ProvisionedContainer(
                 leftover,
                 engine.image(details["Image"]) or {},
@@ -53,7 +53,7 @@ def provision_container(
         has_leftover_files |= snapshots.take(leftover)
 
     image = snapshots.latest()
-    if image and image["Config"]["Labels"]["astra.origin"] == origin:
+    if image and image["Config"]["Labels"]["astra.origin"] == image_name:
         base = str(image["Config"]["Labels"]["astra.base"])
     else:
         setup_snapshot = spec.cached_setup and Snapshots(engine, spec.cached_setup).latest()
@@ -65,11 +65,11 @@ def provision_container(
     described = [volumes.describe(mount, image["Id"]) for mount in mounts]
     described += [volumes.describe(Mount(path), image["Id"], from_image=True) for path in sorted(declared)]
     try:
-        made = Container.create(
-            engine, spec, image["Id"], described, role="sandbox", shape=shape, origin=origin, base=base
+        created = Container.create(
+            engine, spec, image["Id"], described, role="sandbox", shape=config_hash, origin=image_name, base=base
         )
     except SandboxError as error:
         if "source path does not exist" in str(error) or "mounts denied" in str(error).lower():
-            raise BlindEngineError(str(error)) from error
+            raise MountError(str(error)) from error
         raise
-    return ProvisionedContainer(made, image, base, reused=False, has_leftover_files=has_leftover_files)
+    return ProvisionedContainer(created, image, base, reused=False, has_leftover_files=has_leftover_files)

@@ -27,12 +27,12 @@ class Snapshots:
         return self._engine.image(f"{_REPOSITORY}:{self._identity.session}")
 
     def size(self) -> int:
-        """What the snapshot adds to its base image. A flattened one shares nothing with it."""
+        """What the snapshot adds to its base image. A flattened one shares_layers nothing with it."""
         if not (latest := self.latest()):
             return 0
         base = self._engine.image(latest["Config"]["Labels"]["astra.base"])
-        shares = base and latest["RootFS"]["Layers"][0] == base["RootFS"]["Layers"][0]
-        return int(latest["Size"] - (base["Size"] if base and shares else 0))
+        shares_layers = base and latest["RootFS"]["Layers"][0] == base["RootFS"]["Layers"][0]
+        return int(latest["Size"] - (base["Size"] if base and shares_layers else 0))
 
     def containers(self) -> list[Container]:
         """The session's containers, oldest first. After a crash, one of them holds its newest files."""
@@ -49,7 +49,7 @@ class Snapshots:
         has_files = bool(state and state["Config"]["Labels"].get("astra.role") == "sandbox")
         if state and has_files:
             with asking("snapshot the sandbox"):
-                if self._is_overgrown(state["Image"]):
+                if self._needs_flattening(state["Image"]):
                     self._flatten(container, state["Config"])
                 else:
                     self._commit(container.id)
@@ -80,14 +80,14 @@ class Snapshots:
                         # Pruning would climb on into a base image of the user's that has no tag.
                         self._engine.api.remove_image(leaf, noprune=True)
 
-    def _is_overgrown(self, image: str) -> bool:
+    def _needs_flattening(self, image: str) -> bool:
         """Whether a chain is near the layer limit, or may be more old versions of files than it is files."""
         history = self._engine.api.history(image)
-        ours = [entry["Size"] for entry in history if entry.get("Comment") == _COMMENT]
-        doubtful = sum(ours) - max(ours, default=0)
-        certain = sum(entry["Size"] for entry in history) - doubtful
+        snapshot_sizes = [entry["Size"] for entry in history if entry.get("Comment") == _COMMENT]
+        maybe_superseded = sum(snapshot_sizes) - max(snapshot_sizes, default=0)
+        surely_needed = sum(entry["Size"] for entry in history) - maybe_superseded
         layers = self._engine.api.inspect_image(image)["RootFS"]["Layers"]
-        return max(len(layers), len(ours)) >= _MAX_LAYERS or doubtful > max(certain, _TOLERATED_WASTE)
+        return max(len(layers), len(snapshot_sizes)) >= _MAX_LAYERS or maybe_superseded > max(surely_needed, _TOLERATED_WASTE)
 
     def _commit(self, container: str) -> None:
         self._engine.patient_api.commit(container, _REPOSITORY, self._identity.session, _COMMENT)
@@ -100,8 +100,8 @@ class Snapshots:
         if not flat.startswith("sha256:"):
             raise APIError(answer, explanation=answer)
         # An import drops the image's settings. Committing a container that has them brings them back exactly.
-        scaffold = {"Image": flat, "Labels": config["Labels"] | {"astra.role": "scaffold"}}
-        created = api.create_container_from_config(config | scaffold)["Id"]
+        overrides = {"Image": flat, "Labels": config["Labels"] | {"astra.role": "scaffold"}}
+        created = api.create_container_from_config(config | overrides)["Id"]
         try:
             self._commit(created)
         finally:

@@ -24,9 +24,9 @@ class Volumes:
 
     def describe(self, mount: Mount, image: str, *, from_image: bool = False) -> dict[str, Any]:
         if mount.source and not mount.carried:
-            source = self._nameable(mount.source)
+            source = self._utf8_path_to(mount.source)
             return {"Type": "bind", "Source": source, "Target": mount.target, "ReadOnly": mount.read_only}
-        name = _name(self._identity, mount.target)
+        name = _volume_name(self._identity, mount.target)
         if mount.carried:
             self._fill(name, mount.carried(), image)
         return self._volume(name, mount.target, from_image=from_image) | {"ReadOnly": mount.read_only}
@@ -34,10 +34,10 @@ class Volumes:
     def discard(self, targets: Iterable[str], *, overlays: bool = False) -> None:
         """Version 0.1 laid some volumes over a setup's. Such `overlays` have two more volumes each."""
         parts = ("", "-upper", "-work") if overlays else ("",)
-        self._remove(_name(self._identity, target) + part for target in targets for part in parts)
+        self._remove(_volume_name(self._identity, target) + part for target in targets for part in parts)
 
     def existing(self, targets: Iterable[str]) -> list[str]:
-        return [target for target in targets if self._find(_name(self._identity, target))]
+        return [target for target in targets if self._find(_volume_name(self._identity, target))]
 
     def discard_all(self) -> None:
         with asking("list volumes"):
@@ -66,7 +66,7 @@ class Volumes:
             with asking("remove a volume"), suppress(APIError):  # It is gone already, or something still uses it.
                 self._engine.api.remove_volume(name)
 
-    def _nameable(self, source: Path) -> str:
+    def _utf8_path_to(self, source: Path) -> str:
         """The engine's API is JSON, which cannot carry a path that is not UTF-8. A link to that path it can."""
         if os.fsencode(source).decode(errors="replace") == str(source):
             return str(source)
@@ -77,7 +77,7 @@ class Volumes:
         return str(link)
 
 
-def _name(identity: SessionIdentity, target: str) -> str:
+def _volume_name(identity: SessionIdentity, target: str) -> str:
     return f"astra-{identity.session}-{_digest(target)}"
 
 

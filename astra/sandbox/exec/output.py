@@ -9,48 +9,48 @@ from astra.base.text import size
 
 Show = Callable[[str], object]
 
-_WIDEST_CHARACTER = 4
+_MAX_BYTES_PER_CHARACTER = 4
 
 
 class Output:
     """Keeps the head and the tail. Only the head is shown live: a flood would drown the display too."""
 
     def __init__(self, limit: int, show: Show, redactor: Redactor) -> None:
-        self._redacting = redactor.stream()
+        self._redact = redactor.stream()
         self._limit = limit
         self._show = show
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._head = ""
         self._tail = bytearray()
-        self._after_head = 0
-        self._room = limit // 2
+        self._bytes_after_head = 0
+        self._head_limit = limit // 2
 
     def feed(self, data: bytes, *, last: bool = False) -> None:
-        data = self._redacting(data, last)  # Before the cut, which could leave half a secret.
-        while data and len(self._head) < self._room:
+        data = self._redact(data, last)  # Before the cut, which could leave half a secret.
+        while data and len(self._head) < self._head_limit:
             # No more bytes than there is room for characters, so that the head cannot overshoot.
-            free = self._room - len(self._head)
+            free = self._head_limit - len(self._head)
             text, data = self._decoder.decode(data[:free]), data[free:]
             self._head += text
             if text:
                 self._show(text)
-        keep = self._limit * _WIDEST_CHARACTER
-        self._after_head += len(data)
+        keep = self._limit * _MAX_BYTES_PER_CHARACTER
+        self._bytes_after_head += len(data)
         self._tail += data[-keep:]
         del self._tail[:-keep]
 
     def finish(self) -> str:
-        """Show the rest, and return the whole: at most `limit` characters, and a line on what was cut."""
+        """Show the tail, and return the whole: at most `limit` characters, and a line on what was cut."""
         self.feed(b"", last=True)
-        rest = self._decoder.decode(self._tail, final=True)
+        tail = self._decoder.decode(self._tail, final=True)
         room = self._limit - len(self._head)
-        if len(rest) > room or self._after_head > len(self._tail):
-            rest = rest[-room:]
-            cut = size(max(self._after_head - len(rest.encode()), 1))
-            rest = f"\n[... {cut} of output cut. Ask more narrowly, with head, tail, grep or sed -n ...]\n{rest}"
-        if rest:
-            self._show(rest)
-        return self._head + rest
+        if len(tail) > room or self._bytes_after_head > len(self._tail):
+            tail = tail[-room:]
+            cut = size(max(self._bytes_after_head - len(tail.encode()), 1))
+            tail = f"\n[... {cut} of output cut. Ask more narrowly, with head, tail, grep or sed -n ...]\n{tail}"
+        if tail:
+            self._show(tail)
+        return self._head + tail
 
 
 def clipped(text: str, limit: int) -> str:

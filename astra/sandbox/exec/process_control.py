@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
 from astra.sandbox.engine.container import Container
-from astra.sandbox.exec.processes import Beginning, Process, started_by
+from astra.sandbox.exec.processes import ActionStart, Process, started_by
 from astra.sandbox.exec.shell import Shell
 
-_EVERYONE = "-1"
+_ALL_PROCESSES = "-1"
 
 
 class ProcessControl:
@@ -26,30 +26,30 @@ class ProcessControl:
                 table.append(Process.parse(line))
         return table
 
-    def kill(self, action: Beginning, grace: float = 0.5) -> bool:
+    def kill(self, action: ActionStart, grace: float = 0.5) -> bool:
         """TERM and then KILL all that `action` started. Says whether everything is gone."""
         self._signal("TERM", action)
         deadline = time.monotonic() + grace
         while started_by(action, self.processes()) and time.monotonic() < deadline:
             time.sleep(0.02)
         for attempt in range(1, 6):
-            if not (doomed := self._signal("KILL", action)):
+            if not (survivors := self._signal("KILL", action)):
                 return True
             if attempt > 1:
-                self._kill_as_their_owners(doomed)
+                self._kill_as_their_users(survivors)
             time.sleep(0.05 * attempt)
         return False
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """Stop the user's processes for a moment. The engine's own pause deadlocks if an exec is just starting."""
-        self.shell.call("signal", "STOP", _EVERYONE)
+        self.shell.call("signal", "STOP", _ALL_PROCESSES)
         try:
             yield
         finally:
-            self.shell.call("signal", "CONT", _EVERYONE)
+            self.shell.call("signal", "CONT", _ALL_PROCESSES)
 
-    def kill_the_rest(self) -> None:
+    def kill_all_user_processes(self) -> None:
         """Kill all of the user's processes but this shell, and init's session, which keeps the container alive."""
         with self.frozen():
             own = self.shell.call("eval", "echo $$").strip().decode(errors="replace")
@@ -62,14 +62,14 @@ class ProcessControl:
             files = {tuple(line.split()) for line in shell.call("deleted_files").splitlines()}
         return 512 * sum(int(file[-1]) for file in files if file and file[-1].isdigit())
 
-    def _signal(self, name: str, action: Beginning) -> list[str]:
+    def _signal(self, name: str, action: ActionStart) -> list[str]:
         # Freezing everyone first leaves no gap between listing and signalling for a process to fork through.
         with self.frozen():
             pids = [str(process.pid) for process in started_by(action, self.processes())]
             self.shell.call("signal", name, *pids)
         return pids
 
-    def _kill_as_their_owners(self, pids: list[str]) -> None:
+    def _kill_as_their_users(self, pids: list[str]) -> None:
         """A root action can switch users, and without CAP_KILL only a process's own user can signal it."""
         for uid in sorted(set(self.shell.call("owners", *pids).split()))[:8]:
             with closing(Shell(self._container, uid.decode(errors="replace"), "process-control")) as shell:

@@ -18,29 +18,29 @@ class Process:
     @classmethod
     def parse(cls, line: bytes) -> Self:
         """From a pid and the fields that follow the name in /proc/PID/stat. Raises ValueError for anything else."""
-        pid, state, parent, _, session, *rest = line.split()
-        threads, _, started = rest[13:16]
+        pid, state, parent, _, session, *later_fields = line.split()
+        threads, _, started = later_fields[13:16]
         return cls(int(pid), int(parent), int(session), int(started), zombie=state == b"Z" and int(threads) <= 1)
 
 
 @dataclass(frozen=True)
-class Beginning:
-    """The start of an action: its shell, which is older, the clock's tick and the newest pid at that moment."""
+class ActionStart:
+    """The start of an action: its shell, which is older, the clock's tick and the newest_pid pid at that moment."""
 
     shell: Process
     tick: int
-    newest: int
+    newest_pid: int
 
-    def follows(self, process: Process) -> bool:
+    def is_after(self, process: Process) -> bool:
         # A tick lasts 10 ms, which is time enough for two actions. Within one tick, pids give the order.
-        return (process.started, process.pid) <= (self.tick, self.newest) and process.pid != self.shell.pid
+        return (process.started, process.pid) <= (self.tick, self.newest_pid) and process.pid != self.shell.pid
 
 
-DAWN = Beginning(Process(pid=0, parent=-1, session=-1, started=0), tick=0, newest=0)
+BEFORE_ALL_ACTIONS = ActionStart(Process(pid=0, parent=-1, session=-1, started=0), tick=0, newest_pid=0)
 """Of an action older than every process."""
 
 
-def started_by(action: Beginning, table: Iterable[Process]) -> list[Process]:
+def started_by(action: ActionStart, table: Iterable[Process]) -> list[Process]:
     """An action's shell and the live processes that are new since it began, but for earlier jobs' and astra's own.
 
     A process can leave its group, its session and its parent, and clear its environment. What it cannot do is
@@ -52,9 +52,9 @@ def started_by(action: Beginning, table: Iterable[Process]) -> list[Process]:
         children[process.parent].append(process)
 
     # Only the engine can start a process whose parent is 0.
-    elders = [p for p in processes if action.follows(p) or p.parent == 0]
-    sessions = {elder.session for elder in elders} - {action.shell.session}
-    pending = elders + [process for process in processes if process.session in sessions]
+    older = [p for p in processes if action.is_after(p) or p.parent == 0]
+    sessions = {process.session for process in older} - {action.shell.session}
+    pending = older + [process for process in processes if process.session in sessions]
     spared: set[int] = set()
     while pending:
         process = pending.pop()
@@ -67,4 +67,4 @@ def started_by(action: Beginning, table: Iterable[Process]) -> list[Process]:
 
 def jobs(table: Iterable[Process]) -> list[Process]:
     """What any action has left running: all but init's own session and the execs that astra opened."""
-    return started_by(DAWN, table)
+    return started_by(BEFORE_ALL_ACTIONS, table)

@@ -11,12 +11,12 @@ from astra.base.mounts import PRIVATE
 from astra.base.threads import Deferred, background
 from astra.sandbox.engine.channel import Channel, ChannelClosedError, Sink
 from astra.sandbox.engine.container import Container
-from astra.sandbox.exec.processes import Beginning, Process
+from astra.sandbox.exec.processes import ActionStart, Process
 from astra.sandbox.exec.scripts import script
 from astra.sandbox.exec.shell import Shell, ShellLostError, new_marker
 
 _TICKS_A_SECOND = 100
-_FOR_THE_MODEL_CALL = 0.012
+_YIELD_TO_MODEL_CALL = 0.012
 
 
 @dataclass(frozen=True)
@@ -31,26 +31,26 @@ class RunningAction:
     """An action that has been handed to the runner. Both futures resolve to None if the runner is lost."""
 
     def __init__(self, channel: Channel, text: str, end_marker: str, sink: Sink) -> None:
-        self.begun: Future[Beginning | None] = Future()
+        self.begun: Future[ActionStart | None] = Future()
         self.ended = background(self._follow, channel, text, end_marker.encode(), sink)
-        self.ended.add_done_callback(self._give_up_beginning)
+        self.ended.add_done_callback(self._resolve_begun)
 
     def _follow(self, channel: Channel, text: str, end_marker: bytes, sink: Sink) -> Exit | None:
         marker, file = new_marker(), f"{PRIVATE}/run/action"
         # An action shares the runner's user and can garble its answers, which is the same as killing it.
         with suppress(ChannelClosedError, ValueError):
             channel.send(f"astra_begin {shlex.join([marker, file, text])}; . {file}; exit\n".encode(errors="replace"))
-            kills_before, uptime, newest, stat = channel.read_until(marker.encode(), discard).split(b" ", 3)
+            kills_before, uptime, newest_pid, stat = channel.read_until(marker.encode(), discard).split(b" ", 3)
             shell = Process.parse(stat)
             # gVisor gives every process the start time 0, and then the order of pids has to do.
             tick = round(float(uptime) * _TICKS_A_SECOND) if shell.started else 0
-            self.begun.set_result(Beginning(shell, tick, int(newest)))
+            self.begun.set_result(ActionStart(shell, tick, int(newest_pid)))
             kills, status, relay, *folders = channel.read_until(end_marker, sink).split()
             pids = {int(folder.removeprefix(b"/proc/")) for folder in folders} - {int(relay)}
             return Exit(int(status), kills != kills_before, pids)
         return None
 
-    def _give_up_beginning(self, _: object) -> None:
+    def _resolve_begun(self, _: object) -> None:
         if not self.begun.done():
             self.begun.set_result(None)
 
@@ -59,13 +59,13 @@ class Runner:
     def __init__(self, container: Container, user: str, env: Mapping[str, str]) -> None:
         self._shell = Shell(container, user, "runner", env)
         self.profile = ""
-        self._serving: Channel | None = None
+        self._serving_channel: Channel | None = None
         self._marker = new_marker()
-        self._releasing: Deferred | None = None
+        self._pending_release: Deferred | None = None
 
     @property
     def shell(self) -> Shell:
-        self._hurry()
+        self._finish_release()
         return self._shell
 
     def log_in(self, name: str, home: str) -> None:
@@ -75,15 +75,15 @@ class Runner:
 
     def ensure_ready(self, *, has_no_jobs: bool = False) -> None:
         """Make sure that a shell is waiting for the next action. If no job can have meddled, silence is proof."""
-        self._hurry()
-        if self._serving and has_no_jobs and self._serving.is_silent():
+        self._finish_release()
+        if self._serving_channel and has_no_jobs and self._serving_channel.is_silent():
             return
-        if self._serving:
+        if self._serving_channel:
             with suppress(ShellLostError):
                 # If the waiting shell was killed, the first line starts another, which does not know the function.
                 if (
                     self.shell.exchange(
-                        self._serving, ":\ncommand -v astra_begin >/dev/null && kill -0 $PPID", timeout=2
+                        self._serving_channel, ":\ncommand -v astra_begin >/dev/null && kill -0 $PPID", timeout=2
                     )
                     == b"0"
                 ):
@@ -93,7 +93,7 @@ class Runner:
         # The runner may read ahead, so nothing more is sent until it says that it has stopped reading commands.
         start = f"{self.profile}\n{script('kills')}\nserve {self._marker}"
         self.shell.exchange(channel, start, timeout=10, answers_with=self._marker)
-        self._serving = channel
+        self._serving_channel = channel
         self.release()
         self.shell.exchange(channel, ":", timeout=10)
 
@@ -102,7 +102,7 @@ class Runner:
         return self.shell.call("eval", f"({command}); :").decode(errors="replace")
 
     def close(self) -> None:
-        self._serving = None
+        self._serving_channel = None
         self.shell.close()
 
     def start(self, text: str, sink: Sink) -> RunningAction:
@@ -110,21 +110,21 @@ class Runner:
 
     def release(self) -> None:
         """Have the next action's shell started. Not during a kill, which would take it too."""
-        if channel := self._serving:
+        if channel := self._serving_channel:
             with suppress(ChannelClosedError):
                 channel.send(f"\n{script('kills')}{script('action')}".encode())
 
     def release_soon(self) -> None:
         """Let the next model call have the processor first. Not if a job is left, as its output must be cut off."""
-        self._releasing = Deferred(_FOR_THE_MODEL_CALL, self.release)
+        self._pending_release = Deferred(_YIELD_TO_MODEL_CALL, self.release)
 
-    def _hurry(self) -> None:
+    def _finish_release(self) -> None:
         """Nothing may be sent ahead of a release that is still due."""
-        if self._releasing:
-            self._releasing.hurry().result()
+        if self._pending_release:
+            self._pending_release.hurry().result()
 
     def _channel(self) -> Channel:
-        self._hurry()
-        if not self._serving:
+        self._finish_release()
+        if not self._serving_channel:
             raise ShellLostError("The sandbox's shell is closed.")
-        return self._serving
+        return self._serving_channel

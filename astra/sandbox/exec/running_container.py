@@ -16,13 +16,13 @@ from astra.messages import Result
 from astra.sandbox.engine.container import Container
 from astra.sandbox.exec.output import Output
 from astra.sandbox.exec.process_control import ProcessControl
-from astra.sandbox.exec.processes import DAWN, jobs
+from astra.sandbox.exec.processes import BEFORE_ALL_ACTIONS, jobs
 from astra.sandbox.exec.runner import Runner, RunningAction
 from astra.sandbox.exec.shell import ROOT, Shell, ShellCallError, ShellLostError
 from astra.sandbox.facts import Facts
 from astra.sandbox.spec import Spec
 
-_QUIET_TOOLS = {
+_NON_INTERACTIVE_ENV = {
     **dict.fromkeys(["PAGER", "GIT_PAGER", "MANPAGER"], "cat"),
     **dict.fromkeys(["EDITOR", "VISUAL", "GIT_EDITOR"], "true"),
     "TERM": "dumb",
@@ -40,10 +40,10 @@ _QUIET_TOOLS = {
     "PYTHONUNBUFFERED": "1",
     "PYTHONDONTWRITEBYTECODE": "1",
 }
-_TOOLS = "bash git rg python3 pip pytest uv node npm go cargo java mvn ruby php gcc make curl jq"
+_TOOLS_TO_REPORT = "bash git rg python3 pip pytest uv node npm go cargo java mvn ruby php gcc make curl jq"
 
 
-class BlindEngineError(SandboxError):
+class MountError(SandboxError):
     """The container cannot use this machine's files."""
 
 
@@ -51,7 +51,7 @@ class RunningContainer:
     def __init__(self, container: Container, spec: Spec, user: str) -> None:
         self.container = container
         self.user, self.home = user, "/"
-        self.env = _QUIET_TOOLS | dict(spec.env)
+        self.env = _NON_INTERACTIVE_ENV | dict(spec.env)
         self.root_shell = Shell(container, ROOT, "root-shell")
         self.runner = Runner(container, user, self.env)
         self.process_control = ProcessControl(container, user)
@@ -75,7 +75,7 @@ class RunningContainer:
         self.home = home
         self.runner.log_in(name, home)
         self.runner.ensure_ready()
-        tools = self.runner.query(f"for tool in {_TOOLS}; do command -v $tool >/dev/null && echo $tool; done").split()
+        tools = self.runner.query(f"for tool in {_TOOLS_TO_REPORT}; do command -v $tool >/dev/null && echo $tool; done").split()
         return Facts(self.root_shell.call("system").decode(errors="replace").strip()[:80], name, tools)
 
     def check_mount(self, folder: Path, *, writable: bool) -> None:
@@ -88,11 +88,11 @@ class RunningContainer:
                 self.root_shell.call("test", "-d", f"{WORKSPACE}/{mark.name}")
             except ShellCallError:
                 if usable or not self.container.engine.has("selinux"):
-                    raise BlindEngineError(f"The engine cannot see {folder}.") from None
+                    raise MountError(f"The engine cannot see {folder}.") from None
             finally:
                 mark.rmdir()
         if not usable:
-            raise BlindEngineError(self._why_unusable(folder))
+            raise MountError(self._why_unusable(folder))
 
     def execute(
         self, script: str, timeout: float | None, cancel: Cancel, show: Callable[[str], object], max_output: int = 0
@@ -100,11 +100,11 @@ class RunningContainer:
         """Call `runner.ensure_ready` first."""
         output = Output(max_output or self._spec.max_output, show, self._spec.redactor)
         self.is_idle = False
-        job = self.runner.start(script, output.feed)
-        if not wait_until_done(job.ended, cancel, timeout):
+        action = self.runner.start(script, output.feed)
+        if not wait_until_done(action.ended, cancel, timeout):
             cause = "was interrupted" if cancel.reason else f"timed out after {timeout:g} seconds"
             exception = f"The action {cause}, and all that it started was killed."
-        elif ended := job.ended.result():
+        elif ended := action.ended.result():
             self.is_idle = ended.pids <= self._own_pids
             if self.is_idle:
                 self.runner.release_soon()
@@ -115,20 +115,20 @@ class RunningContainer:
             return Result(output.finish(), ended.status, exception)
         else:
             exception = "The action was cut off, because the sandbox's own shell was killed. It may have run in part."
-        self._kill(job)
+        self._kill(action)
         return Result(output.finish(), -1, exception)
 
     def pack(self, paths: list[bytes]) -> IO[bytes]:
         """A temporary file with a tar of `paths`."""
         spool = tempfile.TemporaryFile(dir=self._spec.identity.home)  # noqa: SIM115
 
-        def take(data: bytes) -> None:
+        def write(data: bytes) -> None:
             spool.write(data)
             if spool.tell() > self._spec.resources.disk:
                 raise ShellCallError("The sandbox's files pass the disk limit.")
 
         try:
-            self.root_shell.stream("pack", *map(os.fsdecode, paths), sink=take, timeout=900)
+            self.root_shell.stream("pack", *map(os.fsdecode, paths), sink=write, timeout=900)
             if not spool.tell():
                 raise ShellCallError("The sandbox's tar wrote nothing.")
         except BaseException:
@@ -147,13 +147,13 @@ class RunningContainer:
         """Give background jobs, such as a database, a moment to put their files in order. Says if there were any."""
         if not self.has_jobs():
             return False
-        if not self.process_control.kill(DAWN, grace=2):
+        if not self.process_control.kill(BEFORE_ALL_ACTIONS, grace=2):
             raise ShellLostError("A background job in the sandbox could not be killed.")
         return True
 
     def kill_all_user_processes(self) -> None:
         """Also what may be hiding among astra's own shells, which are opened again when next needed."""
-        self.process_control.kill_the_rest()
+        self.process_control.kill_all_user_processes()
         self.runner.close()
 
     def close(self) -> None:
@@ -163,20 +163,20 @@ class RunningContainer:
         with suppress(ShellLostError):  # A shell that failed to open was tried again by whoever needed it.
             self._opening_shells.join(timeout=0)
 
-    def _kill(self, job: RunningAction) -> None:
-        wait_until_done(job.begun, Cancel(), timeout=1)
+    def _kill(self, action: RunningAction) -> None:
+        wait_until_done(action.begun, Cancel(), timeout=1)
         for _ in range(2):  # The action may have stopped or killed the first process-control shell.
             with suppress(ShellLostError):
-                process = job.begun.result() if job.begun.done() else None
-                self.needs_restart = not (process and self.process_control.kill(process))
+                start = action.begun.result() if action.begun.done() else None
+                self.needs_restart = not (start and self.process_control.kill(start))
                 break
         else:
             self.needs_restart = True
-        if wait_until_done(job.ended, Cancel(), timeout=0 if self.needs_restart else 1) and job.ended.result():
+        if wait_until_done(action.ended, Cancel(), timeout=0 if self.needs_restart else 1) and action.ended.result():
             self.runner.release()
         else:
             self.runner.close()
-            wait_until_done(job.ended, Cancel(), timeout=1)
+            wait_until_done(action.ended, Cancel(), timeout=1)
 
     def _why_unusable(self, folder: Path) -> str:
         if self.container.engine.has("selinux"):

@@ -80,7 +80,7 @@ class Shell:
         with self._lock:
             channel = self.open()
             if self.exchange(channel, f"{shlex.join(words)} </dev/null", timeout, sink) != b"0":
-                raise ShellCallError(f"A command of astra's failed in the sandbox: {_complaint(channel)}")
+                raise ShellCallError(f"A command of astra's failed in the sandbox: {_stderr_of(channel)}")
 
     def close(self) -> None:
         if channel := self._channel:
@@ -91,7 +91,7 @@ class Shell:
         self, channel: Channel, text: str, timeout: float | None, sink: Sink = discard, answers_with: str = ""
     ) -> bytes:
         """Run `text` and return its status; or, if it never returns, wait for the marker that it `answers_with`."""
-        marker, channel.complaint = answers_with or new_marker(), b""
+        marker, channel.stderr_tail = answers_with or new_marker(), b""
         try:
             with channel.within(timeout):
                 channel.send(os.fsencode(f"{text}\n" if answers_with else f'{text}\necho "{marker}$?"\n'))
@@ -99,7 +99,7 @@ class Shell:
         except BaseException as error:
             self.close()
             if isinstance(error, ChannelClosedError):
-                raise ShellLostError(f"The sandbox's shell stopped answering. {_complaint(channel)}".strip()) from error
+                raise ShellLostError(f"The sandbox's shell stopped answering. {_stderr_of(channel)}".strip()) from error
             raise
 
 
@@ -117,5 +117,5 @@ def scratch_root_shell(
         container.remove()
 
 
-def _complaint(channel: Channel) -> str:
-    return channel.complaint.decode(errors="replace").strip()
+def _stderr_of(channel: Channel) -> str:
+    return channel.stderr_tail.decode(errors="replace").strip()

@@ -14,7 +14,7 @@ from astra.base.mounts import WORKSPACE
 from astra.sandbox.engine.client import asking
 from astra.sandbox.exec.running_container import RunningContainer
 
-_FOR_PROGRAMS_ONLY = (
+_NON_INTERACTIVE_VARIABLES = (
     "PAGER",
     "GIT_PAGER",
     "MANPAGER",
@@ -29,7 +29,7 @@ _FOR_PROGRAMS_ONLY = (
 def attach(running: RunningContainer) -> int:
     """Connect this process's terminal to a shell until that exits. Returns its exit code."""
     api = running.container.engine.api
-    env = {name: value for name, value in running.env.items() if name not in _FOR_PROGRAMS_ONLY}
+    env = {name: value for name, value in running.env.items() if name not in _NON_INTERACTIVE_VARIABLES}
     # The shell waits for a line first, because the SDK drops output that comes early.
     start = f'read -r _; {running.runner.profile}; exec "$(command -v bash || echo /bin/sh)"'
     with asking("open a shell in the sandbox"):

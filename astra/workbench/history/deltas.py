@@ -30,19 +30,19 @@ class DeltaRecorder:
         self._timeline = timeline
         self.is_complete = is_complete
         self._layers: dict[str, Layer] | None = None
-        self._lost = self._afresh = False
+        self._last_was_lost = self._next_scan_is_whole = False
 
     def take(self) -> ContainerDelta | None:
         sandbox, trees, owner = self._sandbox, self._timeline.trees, self._timeline.session.id
         # A new container starts a new count of changes, and what the old one had not reported is in neither.
         whole = not self.is_complete or self._layers not in (None, sandbox.layers)
         last = next((saved.delta for saved in reversed(self._timeline.checkpoints) if saved.delta), None)
-        whole |= bool(last and last.base != sandbox.provisioned.base and not self._afresh)
+        whole |= bool(last and last.base != sandbox.provisioned.base and not self._next_scan_is_whole)
         self._layers, self.is_complete = sandbox.layers, False
         delta = ContainerDelta(
-            base=sandbox.provisioned.base, cached_setup=cached_setup_of(sandbox), whole=whole or self._afresh
+            base=sandbox.provisioned.base, cached_setup=cached_setup_of(sandbox), whole=whole or self._next_scan_is_whole
         )
-        self._afresh = False
+        self._next_scan_is_whole = False
         try:
             changed = self._scan()
             changed = self._since_the_image() if whole and sandbox.layers else changed
@@ -52,16 +52,16 @@ class DeltaRecorder:
                 with sandbox.running.pack(changed.written) as tar:
                     delta.written, delta.size = trees.put_stream(owner, tar), tar.tell()
         except SandboxError:
-            was_lost, self._lost = self._lost, True
+            was_lost, self._last_was_lost = self._last_was_lost, True
             return None if was_lost else ContainerDelta(base=delta.base, lost=True)
         if changed.deleted:
             delta.deleted = trees.put_stream(owner, [b"\0".join(changed.deleted)])
-        self.is_complete, self._lost = True, False
+        self.is_complete, self._last_was_lost = True, False
         return delta if changed or delta.whole else None
 
     def restored(self, *, on_another_setup: bool) -> None:
         """The sandbox has just been given the last checkpoint's files. They are no news, unless the base is."""
-        self._afresh = on_another_setup
+        self._next_scan_is_whole = on_another_setup
         if not on_another_setup:
             self._scan()
         self._layers, self.is_complete = self._sandbox.layers, True
@@ -73,10 +73,10 @@ class DeltaRecorder:
     def _since_the_image(self) -> ChangedPaths:
         sandbox, root_shell = self._sandbox, self._sandbox.running.root_shell
         image = sandbox.engine.image(sandbox.provisioned.base)
-        pristine = image_listing(sandbox.engine, sandbox.spec, image, ["/"]) if image else {}
-        changed = listing.compare_across_images(pristine, sandbox.layers["/"].look(root_shell))
+        in_image = image_listing(sandbox.engine, sandbox.spec, image, ["/"]) if image else {}
+        changed = listing.compare_across_images(in_image, sandbox.layers["/"].list_now(root_shell))
         for root in sandbox.layers.keys() - {"/", WORKSPACE}:
-            changed += listing.compare_across_images({}, sandbox.layers[root].look(root_shell)) + ChangedPaths(
+            changed += listing.compare_across_images({}, sandbox.layers[root].list_now(root_shell)) + ChangedPaths(
                 [], [os.fsencode(root)]
             )
         return changed
@@ -113,9 +113,9 @@ def restore(sandbox: Sandbox, trees: Store, deltas: list[ContainerDelta], moved:
 
 def squash(trees: Store, owner: str, deltas: list[ContainerDelta]) -> ContainerDelta:
     with merged(trees, deltas, {}) as (tar, _, deleted):
-        gone = trees.put_stream(owner, [b"\0".join(map(os.fsencode, deleted))]) if deleted else None
+        deleted_stream = trees.put_stream(owner, [b"\0".join(map(os.fsencode, deleted))]) if deleted else None
         return deltas[-1].model_copy(
-            update={"written": trees.put_stream(owner, tar), "deleted": gone, "size": tar.tell(), "whole": True}
+            update={"written": trees.put_stream(owner, tar), "deleted": deleted_stream, "size": tar.tell(), "whole": True}
         )
 
 
@@ -125,7 +125,7 @@ def merged(
 ) -> Iterator[tuple[IO[bytes], set[str], list[str]]]:
     """One tar with the newest version of each path that is still there, those paths, and the ones to delete first."""
 
-    def place(name: str) -> str:
+    def destination(name: str) -> str:
         path = posixpath.normpath(f"/{name.lstrip('/')}")
         return next(
             (new + path[len(old) :] if new else "" for old, new in moved.items() if f"{path}/".startswith(f"{old}/")),
@@ -138,13 +138,13 @@ def merged(
         with tarfile.open(fileobj=spool, mode="w") as output:
             for delta in reversed(deltas):
                 for member, data in _members(trees, delta):
-                    path = place(member.name)
+                    path = destination(member.name)
                     if path and path not in seen and deleted.isdisjoint(parents_and_self(path)) and not member.isdev():
                         seen.add(path)
                         member.name, member.pax_headers = f".{path}", {}
                         output.addfile(member, data)
                 if delta.deleted:
-                    deleted |= {place(os.fsdecode(path)) for path in trees.read(delta.deleted).split(b"\0")} - {""}
+                    deleted |= {destination(os.fsdecode(path)) for path in trees.read(delta.deleted).split(b"\0")} - {""}
         spool.seek(0)
         yield spool, seen, sorted(path for path in deleted if deleted.isdisjoint(parents_and_self(path)[:-1]))
 

@@ -23,7 +23,7 @@ from astra.storage.sessions.session import to_json
 from astra.workbench.history.timeline import Timeline
 from astra.workbench.home import Home
 
-_ENTRY = "setup.json"
+_ENTRY_FILE = "setup.json"
 
 
 class CachedSetup(Record):
@@ -41,7 +41,7 @@ class CachedSetup(Record):
     unfinished: list[str]
     """A sentence for each offline step that failed."""
 
-    def is_in(self, timeline: Timeline) -> bool:
+    def has_edits_in(self, timeline: Timeline) -> bool:
         """Whether the project has its edits. A cache cannot supply those, as it replaces no file of the user's."""
         found = {path: timeline.trees.find(timeline.sides.work, path) for path in self.edits}
         return self.edits == {path: entry.id if entry else None for path, entry in found.items()}
@@ -58,7 +58,7 @@ class Cache:
         return f"setup-{hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]}"
 
     @contextmanager
-    def turn(self, key: str, emit: Emit, cancel: Cancel) -> Iterator[None]:
+    def lock(self, key: str, emit: Emit, cancel: Cancel) -> Iterator[None]:
         """Runs that want the same setup take turns, so the later ones find it done."""
         with ExitStack() as held:
             for attempt in itertools.count():
@@ -75,18 +75,18 @@ class Cache:
         for folder in sorted(self._home.identity().folder.glob(f"{key}-*")):
             identity = self._home.identity(folder.name)
             with suppress(InUseError), self._home.sessions.claim(identity.session):
-                if not (folder / _ENTRY).exists():
+                if not (folder / _ENTRY_FILE).exists():
                     self._remove(identity)  # Its maker was killed.
                 elif (entry := self.read(identity)) and entry.files and fingerprint in entry.fingerprints:
                     os.utime(folder)
-                    yield from [entry] if self.is_whole(entry) else []
+                    yield from [entry] if self.has_its_snapshot(entry) else []
 
     def read(self, identity: SessionIdentity) -> CachedSetup | None:
         with suppress(OSError, ValueError):
-            return CachedSetup.model_validate(json.loads((identity.folder / _ENTRY).read_bytes()))
+            return CachedSetup.model_validate(json.loads((identity.folder / _ENTRY_FILE).read_bytes()))
         return None
 
-    def is_whole(self, entry: CachedSetup) -> bool:
+    def has_its_snapshot(self, entry: CachedSetup) -> bool:
         """The user may have pruned the engine."""
         return not entry.snapshot or bool(Snapshots(self._engine, self._home.identity(entry.name)).latest())
 
@@ -104,7 +104,7 @@ class Cache:
                 raise
 
     def add(self, entry: CachedSetup) -> None:
-        write_atomically(self._home.identity(entry.name).folder / _ENTRY, to_json(entry).encode())
+        write_atomically(self._home.identity(entry.name).folder / _ENTRY_FILE, to_json(entry).encode())
 
     def _remove(self, identity: SessionIdentity) -> None:
         Snapshots(self._engine, identity).purge()

@@ -1,4 +1,4 @@
-"""Deciding whether a project's dependencies are due to be fetched, and having that done before the sandbox starts.
+"""Deciding whether a project's dependencies are due to be fetched, and having that previous before the sandbox starts.
 
 A setup never runs in a sandbox that the agent has used, which could have left anything there.
 """
@@ -18,9 +18,9 @@ from astra.storage.trees.objects import EMPTY
 from astra.workbench.container import SessionContainer
 from astra.workbench.executor import Executor
 from astra.workbench.parts import Parts
+from astra.workbench.setup.builder import SetupBuilder, environment
 from astra.workbench.setup.cache import Cache, CachedSetup
-from astra.workbench.setup.job import SetupBuilder, environment
-from astra.workbench.setup.offer import lacking
+from astra.workbench.setup.missing import missing_dependencies
 from astra.workbench.setup.steps import SetupError
 from astra.workbench.workspace.data import WorkspaceData
 
@@ -46,33 +46,33 @@ class Setup:
         asked, is_given, given.setup_given = self._parts.settings.setup, given.setup_given, False
         earlier, is_fresh = state.setup.command if state.setup else None, not state.container
         if state.had_another_image(self._parts.spec.image):
-            self._forget()
+            self._forget_setup()
             is_fresh = True
         text = asked or earlier
         if asked == "none" or not (text or is_fresh):
             return Prepared(self._parts.spec)
         if not text:
-            return self._offer()
-        return self._seeded(text) if is_fresh else self._resume(text, is_given)
+            return self._offer_setup()
+        return self._from_cache(text) if is_fresh else self._resume(text, is_given)
 
-    def _offer(self) -> Prepared:
-        parts, site = self._parts, WorkspaceData(self._parts.home.folder, self._workspace.folder)
-        answer = site.load("setup")
+    def _offer_setup(self) -> Prepared:
+        parts, workspace_data = self._parts, WorkspaceData(self._parts.home.folder, self._workspace.folder)
+        answer = workspace_data.load("setup")
         if answer is False or not (answer or parts.confirm):  # Nothing hangs on it, so it need not hold up the start.
-            return Prepared(parts.spec, dependency_check=background(lambda: self._do_without(lacking(parts))))
-        missing = lacking(parts)
+            return Prepared(parts.spec, dependency_check=background(lambda: self._warn_of(missing_dependencies(parts))))
+        missing = missing_dependencies(parts)
         if missing and answer is None and parts.confirm:
             question = (
                 f"This project needs {listed(missing, 5)}, which the sandbox lacks. Fetch what it needs? The fetch has "
                 "public network, and sees only manifests and lock files. The answer is kept for this workspace."
             )
-            site.save("setup", answer := wait_for(background(parts.confirm, question), self._cancel))
+            workspace_data.save("setup", answer := wait_for(background(parts.confirm, question), self._cancel))
         if missing and answer:
-            return self._seeded("auto")
-        self._do_without(missing)
+            return self._from_cache("auto")
+        self._warn_of(missing)
         return Prepared(parts.spec)
 
-    def _do_without(self, missing: list[str]) -> None:
+    def _warn_of(self, missing: list[str]) -> None:
         if missing:
             lack = f"The sandbox lacks {listed(missing, 5)}, which the project declares."
             self._emit(
@@ -80,51 +80,51 @@ class Setup:
             )
             self._state.setup_notes = [lack]
 
-    def _seeded(self, text: str) -> Prepared:
-        spec, job = self._parts.spec, SetupBuilder(self._parts, text, self._cancel)
-        if job.is_empty:
+    def _from_cache(self, text: str) -> Prepared:
+        spec, builder = self._parts.spec, SetupBuilder(self._parts, text, self._cancel)
+        if builder.is_empty:
             self._emit(Notice("--setup auto found nothing to fetch."))
-            self._record(job, {}, [])
+            self._record(builder, {}, [])
             return Prepared(spec)
-        key = self._cache.key(self._workspace.folder, spec.user, job.image["Id"], spec.image, job.request)
-        with self._cache.turn(key, self._emit, self._cancel):
-            if found := self._find(key, job):
+        key = self._cache.key(self._workspace.folder, spec.user, builder.image["Id"], spec.image, builder.request)
+        with self._cache.lock(key, self._emit, self._cancel):
+            if found := self._find(key, builder):
                 entry = found
                 self._workspace.install(entry.files or EMPTY)
             else:
-                with self._cache.draft(key) as identity, self._naming_undo():
-                    entry = job.build(self._cache, identity)
+                with self._cache.draft(key) as identity, self._suggesting_undo():
+                    entry = builder.build(self._cache, identity)
         self._state.cached_setup = CachedSetupState(name=entry.name)
-        self._record(job, entry.env, entry.unfinished)
+        self._record(builder, entry.env, entry.unfinished)
         if self._state.container:  # What it has run in so far is rebuilt on the cached setup, from its checkpoints.
             self._state.container = "void"
         spec = self._spec(entry.env, self._parts.home.identity(entry.name))
-        if found and (entry.unfinished or not entry.is_in(self._workspace.timeline)):
+        if found and (entry.unfinished or not entry.has_edits_in(self._workspace.timeline)):
             return Prepared(
-                spec, remaining_steps=lambda executor: self._record(job, entry.env, job.run_offline(executor))
+                spec, remaining_steps=lambda executor: self._record(builder, entry.env, builder.run_offline(executor))
             )
         return Prepared(spec)
 
-    def _find(self, key: str, job: SetupBuilder) -> CachedSetup | None:
+    def _find(self, key: str, builder: SetupBuilder) -> CachedSetup | None:
         """The offline steps can be done again on top of their own results. A command may not be fit for that."""
         timeline = self._workspace.timeline
-        with closing(self._cache.find(key, job.fingerprint)) as entries:
+        with closing(self._cache.find(key, builder.fingerprint)) as entries:
             return next(
-                (e for e in entries if not job.request.command or (e.is_in(timeline) and not e.unfinished)), None
+                (e for e in entries if not builder.request.command or (e.has_edits_in(timeline) and not e.unfinished)), None
             )
 
     def _resume(self, text: str, is_given: bool) -> Prepared:
         """Manifests that the agent has edited get no network unless the user asks anew."""
-        done = self._state.setup or SetupState()
-        is_due = done.command != text or self._seed_is_gone()
-        if not is_due and self._step < done.step:
-            self._install_again(done)
-        job = SetupBuilder(self._parts, text, self._cancel) if is_due or is_given else None
-        if job and not job.is_empty and (is_due or job.fingerprint != done.fingerprint):
-            return self._seeded(text)
+        previous = self._state.setup or SetupState()
+        is_due = previous.command != text or self._cached_setup_is_gone()
+        if not is_due and self._step < previous.step:
+            self._install_again(previous)
+        builder = SetupBuilder(self._parts, text, self._cancel) if is_due or is_given else None
+        if builder and not builder.is_empty and (is_due or builder.fingerprint != previous.fingerprint):
+            return self._from_cache(text)
         return Prepared(self._parts.spec)
 
-    def _install_again(self, done: SetupState) -> None:
+    def _install_again(self, previous: SetupState) -> None:
         """A rewind or a fork has gone back to before the setup, on whose snapshot the session still stands."""
         if (
             (cached_setup := self._parts.spec.cached_setup)
@@ -132,21 +132,21 @@ class Setup:
             and entry.files
         ):
             self._workspace.install(entry.files)
-        done.step = self._step
+        previous.step = self._step
 
-    def _seed_is_gone(self) -> bool:
+    def _cached_setup_is_gone(self) -> bool:
         cached_setup = self._parts.spec.cached_setup
-        return bool(cached_setup and not ((entry := self._cache.read(cached_setup)) and self._cache.is_whole(entry)))
+        return bool(cached_setup and not ((entry := self._cache.read(cached_setup)) and self._cache.has_its_snapshot(entry)))
 
-    def _record(self, job: SetupBuilder, env: dict[str, str], unfinished: list[str]) -> None:
-        self._state.setup = SetupState(command=job.text, fingerprint=job.fingerprint, env=env, step=self._step)
-        has_run = ["The project's dependencies are installed."] if job.recipe.fetch else []
+    def _record(self, builder: SetupBuilder, env: dict[str, str], unfinished: list[str]) -> None:
+        self._state.setup = SetupState(command=builder.text, fingerprint=builder.fingerprint, env=env, step=self._step)
+        has_run = ["The project's dependencies are installed."] if builder.recipe.fetch else []
         self._state.setup_notes = has_run + unfinished
 
     def _spec(self, env: dict[str, str], cached_setup: SessionIdentity | None) -> Spec:
         return replace(self._parts.spec, cached_setup=cached_setup, env=environment(self._parts, env))
 
-    def _forget(self) -> None:
+    def _forget_setup(self) -> None:
         """What was set up for one image does not fit another."""
         if self._parts.spec.cached_setup:
             self._workspace.install(EMPTY)
@@ -154,7 +154,7 @@ class Setup:
         self._parts = replace(self._parts, spec=self._spec({}, None))
 
     @contextmanager
-    def _naming_undo(self) -> Iterator[None]:
+    def _suggesting_undo(self) -> Iterator[None]:
         timeline = self._workspace.timeline
         try:
             yield

@@ -14,9 +14,9 @@ from astra.workbench.container import SessionContainer
 from astra.workbench.executor import Action, Executor
 from astra.workbench.parts import Parts
 
-_OUTPUT = 1 << 20
+_MAX_OUTPUT = 1 << 20
 _LINES_QUOTED = 25
-_SECONDS_A_LINE = 0.5
+_SECONDS_BETWEEN_PROGRESS_LINES = 0.5
 
 
 class SetupError(UsageError):
@@ -57,7 +57,7 @@ class Steps:
         return f"This setup step failed: {step.title}."
 
     def _execute(self, executor: Executor[SessionContainer], step: RecipeStep, timeout: float | None) -> Result:
-        return executor.run(Action(step.script, timeout, self._show, _OUTPUT, "tool"), self._cancel)
+        return executor.run(Action(step.script, timeout, self._show, _MAX_OUTPUT, "tool"), self._cancel)
 
     def _run_or_raise(self, title: str, work: Callable[[float | None], Result]) -> None:
         if (result := self._run(title, work)).returncode:
@@ -86,6 +86,6 @@ class Steps:
         return "Mend that, give a command of your own with --setup CMD, or do without by --setup none."
 
     def _show(self, text: str) -> None:
-        if (lines := text.strip().splitlines()) and time.monotonic() > self._shown_at + _SECONDS_A_LINE:
+        if (lines := text.strip().splitlines()) and time.monotonic() > self._shown_at + _SECONDS_BETWEEN_PROGRESS_LINES:
             self._shown_at = time.monotonic()
             self._emit(Notice(lines[-1].strip()[:200], "progress"))

@@ -148,7 +148,7 @@ def test_a_job_that_kills_the_waiting_shell_costs_no_action(box):
 
 
 def test_nothing_waits_for_the_next_shell_to_be_started_in_its_own_time(box, monkeypatch):
-    monkeypatch.setattr("astra.sandbox.exec.runner._FOR_THE_MODEL_CALL", 3600)
+    monkeypatch.setattr("astra.sandbox.exec.runner._YIELD_TO_MODEL_CALL", 3600)
     running = box.sandbox.running
     assert not running.has_jobs()
     assert (box("echo one").output, running.is_idle) == ("one\n", True)

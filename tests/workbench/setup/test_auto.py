@@ -152,7 +152,7 @@ def test_a_blocked_check_is_mended_by_resuming_with_setup(astra, registry, image
 EDITING_DURING_THE_FETCH = """
 from pathlib import Path
 from astra.cli import main
-from astra.workbench.setup.job import SetupBuilder
+from astra.workbench.setup.builder import SetupBuilder
 
 edit = lambda: Path("requirements.txt").write_text("prices\\nfixtures\\n")
 fetch = SetupBuilder._fetch

@@ -8,7 +8,7 @@
 trap '' HUP INT TERM # A stray pkill must not end the runner or its relay.
 
 # Leaves a FIFO that nothing writes to. If the relay ended by itself, it saw the last writer go, and the old one will do.
-astra_renew() {
+astra_reset_fifo() {
     if [ -n "${astra_relay:-}" ]; then
         kill -9 "$astra_relay"
         wait "$astra_relay" && [ -p "$astra_fifo" ] && return
@@ -25,7 +25,7 @@ serve() {
     echo "$1"
     # Each line from the host says that it is done with the last action.
     while read -r _; do
-        astra_renew || exit
+        astra_reset_fifo || exit
         exec 4<&-
         LC_ALL=C cat <"$astra_fifo" &
         astra_relay=$!

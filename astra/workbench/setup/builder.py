@@ -25,12 +25,12 @@ from astra.workbench.executor import Executor
 from astra.workbench.history.timeline import Sides
 from astra.workbench.parts import Parts
 from astra.workbench.setup.cache import Cache, CachedSetup
-from astra.workbench.setup.offer import path_of, take_stock
-from astra.workbench.setup.sites import among_manifests, in_workspace
+from astra.workbench.setup.missing import installed_tools_of, search_path_of
+from astra.workbench.setup.sandboxes import manifests_sandbox, workspace_sandbox
 from astra.workbench.setup.steps import SetupError, Steps
 from astra.workbench.workspace.private import by_products, dependency_folders
 
-_SPARE_VIRTUALENV = "/var/tmp/astra-venv"
+_FALLBACK_VIRTUALENV = "/var/tmp/astra-venv"
 """For a workspace whose own `.venv` is tracked, or is no folder."""
 _MAX_EDITS = 2000
 _PRELUDE = 'set -e; export SOURCE_DATE_EPOCH="${SOURCE_DATE_EPOCH:-315619200}"'
@@ -42,14 +42,14 @@ class SetupBuilder:
         self.text, self.request = text, request.parse(text)
         self._parts, self._workspace, self._cancel = parts, parts.workspace, cancel
         self._timeline, self._engine, self._emit = parts.workspace.timeline, parts.engine, parts.emit
-        self.files = (
+        self.manifest_folder = (
             self._workspace.source if self._timeline.session.state.sandbox.container else self._workspace.folder
         )
         """Where the manifests are."""
         if self.request.packages and (refusal := packages.objection(self.request.packages)):
             raise SetupError(f"--setup: {refusal}")
-        self.recipe = self._derive()
-        self.fingerprint = discovery.fingerprint(self.files, self.request, self.recipe)
+        self.recipe = self._derive_recipe()
+        self.fingerprint = discovery.fingerprint(self.manifest_folder, self.request, self.recipe)
         self._steps = Steps(parts, cancel)
 
     @cached_property
@@ -58,7 +58,7 @@ class SetupBuilder:
 
     @cached_property
     def system_packages(self) -> list[str]:
-        missing = take_stock(self._parts, self.image).toolchains(self.recipe) if self.recipe.tools else []
+        missing = installed_tools_of(self._parts, self.image).toolchains(self.recipe) if self.recipe.tools else []
         return list(dict.fromkeys([*self.request.packages, *missing]))
 
     @property
@@ -68,27 +68,27 @@ class SetupBuilder:
     @cached_property
     def env(self) -> dict[str, str]:
         """For the steps, and for every action afterwards."""
-        taken = {path for path in (".venv", *self.recipe.folders) if self._timeline.trees.find(self._work, path)}
-        if lost := sorted(taken & self.recipe.folders):
-            self._emit(Notice(f"Not filled, as it holds files of the project's: {listed(lost)}", "warning"))
-        virtualenv = _SPARE_VIRTUALENV if ".venv" in taken else f"{WORKSPACE}/.venv"
+        taken = {path for path in (".venv", *self.recipe.folders) if self._timeline.trees.find(self._work_tree, path)}
+        if unfilled := sorted(taken & self.recipe.folders):
+            self._emit(Notice(f"Not filled, as it holds files of the project's: {listed(unfilled)}", "warning"))
+        virtualenv = _FALLBACK_VIRTUALENV if ".venv" in taken else f"{WORKSPACE}/.venv"
         names = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT") if "python3" in self.recipe.tools else ()
-        return self.recipe.env | dict.fromkeys(names, virtualenv) | {"PATH": f"{virtualenv}/bin:{path_of(self.image)}"}
+        return self.recipe.env | dict.fromkeys(names, virtualenv) | {"PATH": f"{virtualenv}/bin:{search_path_of(self.image)}"}
 
     def build(self, cache: Cache, identity: SessionIdentity) -> CachedSetup:
         parts, workspace, timeline = self._parts, self._workspace, self._timeline
         spec = replace(parts.spec, identity=identity, cached_setup=None, env=environment(parts, self.env))
         files, unfinished = EMPTY, list[str]()
         if self.system_packages or self.recipe.fetch:
-            with among_manifests(parts, spec, discovery.read_files(self.files, self.recipe), self._cancel) as executor:
+            with manifests_sandbox(parts, spec, discovery.read_files(self.manifest_folder, self.recipe), self._cancel) as executor:
                 files = self._fetch(executor, identity)
         workspace.install(files)
-        recorded, was_edited = len(timeline.checkpoints), self._fingerprint_now(self.files) != self.fingerprint
+        recorded, was_edited = len(timeline.checkpoints), self._fingerprint_now(self.manifest_folder) != self.fingerprint
         # Under --mount, a command installs into the user's own folder, and so leaves the cache without its files.
         is_reusable = not (was_edited or (parts.settings.mount and self.request.command))
         if self.recipe.offline or self.request.command:
             before = timeline.sides.sandbox
-            with in_workspace(parts, spec, self._cancel) as executor:
+            with workspace_sandbox(parts, spec, self._cancel) as executor:
                 unfinished = self.run_offline(executor)
                 self._run_command(executor)
             files = workspace.installed_since(before)
@@ -111,7 +111,7 @@ class SetupBuilder:
         return [failure for step in self.recipe.offline if (failure := self._steps.offline(executor, step))]
 
     @property
-    def _work(self) -> str:
+    def _work_tree(self) -> str:
         return self._timeline.sides.work
 
     def _fetch(self, executor: Executor[DockerContainer], identity: SessionIdentity) -> str:
@@ -130,13 +130,13 @@ class SetupBuilder:
             self._steps.online(executor, RecipeStep(f"Running `{title}`", f"{_PRELUDE}\n{command}"))
 
     def _fingerprint_now(self, folder: Path) -> str:
-        return discovery.fingerprint(folder, self.request, self._derive())
+        return discovery.fingerprint(folder, self.request, self._derive_recipe())
 
-    def _derive(self) -> Recipe:
-        recipe = discovery.derive(self.files) if self.request.auto else Recipe()
+    def _derive_recipe(self) -> Recipe:
+        recipe = discovery.derive(self.manifest_folder) if self.request.auto else Recipe()
         if recipe.problems:
             raise SetupError(f"--setup auto cannot go on: {'; '.join(recipe.problems[:5])}. Or use --setup CMD.")
-        if self.files != self._workspace.folder and (hidden := recipe.files.keys() & self._workspace.hidden):
+        if self.manifest_folder != self._workspace.folder and (hidden := recipe.files.keys() & self._workspace.hidden):
             # A copy has an empty stand-in for a file such as `.npmrc`. A recipe holds only its harmless lines.
             originals = discovery.derive(self._workspace.folder).files
             recipe.files |= {path: lines for path in hidden if (lines := originals.get(path))}

@@ -24,7 +24,7 @@ _FOR_PACKAGE_MANAGERS = (
 
 
 @contextmanager
-def among_manifests(
+def manifests_sandbox(
     parts: Parts, spec: Spec, files: Mapping[str, bytes], cancel: Cancel
 ) -> Iterator[Executor[DockerContainer]]:
     """What is fetched runs its own code with public network, so of `--env` it gets only what package managers read."""
@@ -38,7 +38,7 @@ def among_manifests(
 
 
 @contextmanager
-def in_workspace(parts: Parts, spec: Spec, cancel: Cancel) -> Iterator[Executor[DockerContainer]]:
+def workspace_sandbox(parts: Parts, spec: Spec, cancel: Cancel) -> Iterator[Executor[DockerContainer]]:
     """A sandbox that is not the session's, but has its workspace. What it changes there is recorded as a step is."""
     with _running(replace(parts, spec=spec), cancel) as executor:
         try:

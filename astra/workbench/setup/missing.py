@@ -9,41 +9,41 @@ from astra.base.files import write_atomically
 from astra.project.recipes.discovery import derive
 from astra.project.recipes.installed_tools import InstalledTools
 from astra.project.recipes.recipe import script
-from astra.sandbox.changes.layer import image_notes
+from astra.sandbox.changes.layer import image_cache_folder
 from astra.sandbox.engine import images
 from astra.sandbox.exec.shell import scratch_root_shell
 from astra.workbench.parts import Parts
 
-_ENGINES_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_DOCKERS_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
-def lacking(parts: Parts) -> list[str]:
+def missing_dependencies(parts: Parts) -> list[str]:
     """What the workspace's manifests declare and the image does not have."""
     recipe = derive(parts.workspace.folder)
     if not (recipe.requirements or recipe.packages or recipe.tools - {"python3"}):
         return []
     image = images.ensure(parts.engine, parts.spec.image, parts.emit)
-    return take_stock(parts, image).lacks(recipe)
+    return installed_tools_of(parts, image).lacks(recipe)
 
 
-def take_stock(parts: Parts, image: dict[str, Any]) -> InstalledTools:
+def installed_tools_of(parts: Parts, image: dict[str, Any]) -> InstalledTools:
     """An image is asked once, in a container that sees nothing."""
     home, engine, spec = parts.home, parts.engine, parts.spec
-    note = image_notes(home.folder) / f"{image['Id']}-stock"
+    cache_file = image_cache_folder(home.folder) / f"{image['Id']}-stock"
     with suppress(OSError):
-        return InstalledTools.parse(note.read_text(errors="replace"))
+        return InstalledTools.parse(cache_file.read_text(errors="replace"))
     # Under the session's own name, a start that is under way would take this container for a crash's leftover.
     identity = home.identity(f"{spec.identity.session}-stock")
     with (
         home.sessions.claim(identity.session),
         scratch_root_shell(engine, replace(spec, identity=identity), image["Id"]) as shell,
     ):
-        answer = shell.call("eval", f"(PATH={shlex.quote(path_of(image))}\n{script('installed_tools')})", timeout=60)
+        answer = shell.call("eval", f"(PATH={shlex.quote(search_path_of(image))}\n{script('installed_tools')})", timeout=60)
     home.sessions.delete(identity.session)
-    write_atomically(note, answer)
+    write_atomically(cache_file, answer)
     return InstalledTools.parse(answer.decode(errors="replace"))
 
 
-def path_of(image: dict[str, Any]) -> str:
+def search_path_of(image: dict[str, Any]) -> str:
     variables = dict(entry.partition("=")[::2] for entry in (image.get("Config") or {}).get("Env") or ())
-    return str(variables.get("PATH") or _ENGINES_PATH)
+    return str(variables.get("PATH") or _DOCKERS_DEFAULT_PATH)
