@@ -1,4 +1,4 @@
-"""Bounding how much disk a sandbox takes. The engine has no quota for a bind mount, so this is a watchdog."""
+"""A watchdog on the disk space that a sandbox takes, since the engine has no quota for a bind mount."""
 
 import os
 import shutil
@@ -14,6 +14,7 @@ from astra.errors import SandboxError
 _POLL_INTERVAL = 0.2
 _JOIN_TIMEOUT = 0.02
 _HEADROOM = 16 << 20
+"""After a trip, the sandbox may write this much more, so that it can run the commands that tidy up."""
 _SHARE_OF_FREE_SPACE = 0.3
 """What the sandbox writes may be stored three times: in its copy, in a checkpoint and in the user's folder."""
 
@@ -38,6 +39,7 @@ class DiskWatch:
         self._free = self._read_free()
         self.limit = min(limit, max(int(min(self._free) * _SHARE_OF_FREE_SPACE), _HEADROOM))
         self.trips = 0
+        """How many times the limit has been passed."""
         self._measure = measure
         self._trip = trip
         self._has_remote_disk = has_remote_disk
@@ -46,7 +48,7 @@ class DiskWatch:
         self._watching = self._scope.start(self._watch)
 
     def check(self) -> None:
-        """Raise if the watch has died."""
+        """Raise SandboxError if the watchdog's thread has died."""
         if self._watching.done() and (error := self._watching.exception()):
             raise SandboxError(
                 f"The disk watchdog failed ({type(error).__name__}), so the sandbox was stopped. --debug logs where."
@@ -72,16 +74,17 @@ class DiskWatch:
                     self._trip()
                     # A stopped container's volumes cannot be measured, so the figure may only go up.
                     upper_bound = max(upper_bound + self._free_space_lost(), self._measure_or(upper_bound))
-                    ceiling = upper_bound + _HEADROOM  # Leaves room to run the commands that tidy up.
+                    ceiling = upper_bound + _HEADROOM
                 elif upper_bound <= self.limit:
                     ceiling = self.limit
 
     def _measure_or(self, upper_bound: int) -> int:
-        """Where the sandbox has put files out of sight, all the space that has gone counts as its own."""
+        """Measure. If some files cannot be read, assume that the sandbox took all the free space that has gone."""
         measured = self._measure()
         return upper_bound if measured is None else measured
 
     def _free_space_lost(self) -> int:
+        """Return how much free space has gone since the last call, whoever has taken it."""
         before, self._free = self._free, self._read_free()
         return sum(max(0, old - new) for old, new in zip(before, self._free, strict=True))
 
@@ -90,7 +93,7 @@ class DiskWatch:
 
 
 def written_since(folder: Path, moment: float) -> int | None:
-    """The disk space held by what has changed under `folder`. None if a part of it cannot be looked into."""
+    """Return the disk space of what has changed under `folder`, or None if a part of it cannot be read."""
     sizes, pending = {}, [str(folder)]
     while pending:
         try:

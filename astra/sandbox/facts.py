@@ -1,4 +1,4 @@
-"""What the model is told of its container. It is remembered, so that the first model call can overlap the start."""
+"""What the model is told of its container. It is cached, so that the first model call can overlap the start."""
 
 import json
 from contextlib import suppress
@@ -21,7 +21,7 @@ class Facts:
 
 
 class FactsCache:
-    """There is none for a container with a session's own files, which may hold programs that its image lacks."""
+    """The facts of one image and user. A session's own files may add programs, so their facts are not cached."""
 
     def __init__(self, spec: Spec, provisioned: "ProvisionedContainer", user: str) -> None:
         is_pristine = not provisioned.reused and provisioned.image["Id"] == provisioned.base

@@ -9,11 +9,11 @@ from astra.base.redaction import Redactor
 
 @dataclass(frozen=True)
 class SessionIdentity:
-    """Whose containers, images and volumes these are."""
+    """Names the session that a container, an image or a volume belongs to. With no session, it names the home."""
 
     home: Path
     store: str
-    """Tells apart homes with one path that share an engine, as CI containers do."""
+    """The id of the session database. It tells apart homes that share a path and an engine, as CI containers do."""
     session: str = ""
 
     @property
@@ -22,7 +22,7 @@ class SessionIdentity:
 
     @property
     def mark(self) -> str:
-        """The name of a folder that is in the workspace for a moment, to see whether the engine sees it."""
+        """The name of a folder that is made in the workspace for a moment, to test whether the engine can see it."""
         return f".astra-{self.session}"
 
     @property
@@ -31,7 +31,7 @@ class SessionIdentity:
 
     @property
     def filters(self) -> dict[str, list[str]]:
-        """Selects this session's things, or the whole home's if there is no session."""
+        """The Docker filters that select what belongs to this session, or to the whole home if there is no session."""
         return {"label": [f"{name}={value}" for name, value in self.labels.items() if value]}
 
 
@@ -47,15 +47,15 @@ class Resources:
 class Spec:
     identity: SessionIdentity
     image: str | None = None
-    """None is the built-in image."""
+    """The image's name. None means astra's default image."""
     cached_setup: SessionIdentity | None = None
-    """The cached setup whose snapshot it starts from."""
+    """The cached setup whose snapshot the sandbox starts from."""
     resources: Resources = Resources()
     max_output: int = 16_000
     user: str | None = None
     runtime: str | None = None
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """Passed to each exec. The container's own environment would be stored by a commit."""
+    """These variables are passed to each exec, because a commit would store those of the container itself."""
     redactor: Redactor = field(default_factory=Redactor, repr=False)
     tracked: bool = True
-    """Whether changes to its files are followed, for checkpoints and snapshots."""
+    """Whether changes to the container's files are followed, for checkpoints and snapshots."""

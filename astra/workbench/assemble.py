@@ -1,4 +1,4 @@
-"""From settings to a workbench."""
+"""Building a workbench from a session and its settings."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -31,12 +31,13 @@ class RunContext:
     emit: Emit
     redactor: Redactor = field(default_factory=Redactor)
     allows_host: Callable[[str, int], bool] | None = None
+    """Asks the user whether the sandbox may reach a host and port. It is None in an unattended run."""
     confirm: Callable[[str], bool] | None = None
-    """Asks the user a question, if there is one to ask."""
+    """Asks the user a yes-or-no question. It is None in an unattended run."""
 
 
 def assemble(context: RunContext, session: Session, settings: Settings, repository: str | None = None) -> Workbench:
-    """Nothing is started yet. `repository` is the project's path in the image, if that is where it lies."""
+    """Build a workbench without starting it. `repository` is the project's path in the image, if it lies there."""
     home, engine, emit, identity = context.home, context.engine, context.emit, context.home.identity(session.id)
     workspace: Workspace = (
         ImageWorkspace(Timeline(session, home.trees), repository, emit) if repository else home.workspace(session, emit)
@@ -77,7 +78,10 @@ def resources_of(settings: Settings) -> Resources:
 
 
 class _NetworkWithoutRelay(Network):
-    """With no host to allow, a relay would only tell which were asked for. That is not worth a Python for each task."""
+    """The network of a batch task that may reach no host.
+
+    A relay could only report the hosts that were asked for, which is not worth a Python process for each task.
+    """
 
     def attach(self, container: Container) -> None:
         pass

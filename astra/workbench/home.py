@@ -1,4 +1,4 @@
-"""All that astra has stored for one user."""
+"""astra's home folder, with all that it has stored for one user."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -47,14 +47,14 @@ class Home:
         return SessionIdentity(self.folder, self.sessions.id, session)
 
     def forget(self, session: str) -> None:
-        """Drop all that the host keeps for a session. The checkpoints' space comes back at the next collection."""
+        """Delete all that the host keeps for a session. The next garbage collection frees its checkpoints."""
         remove_tree(self.identity(session).folder)
         self.trees.release(session)
         self.sessions.delete(session)
 
     @contextmanager
     def throwaway(self, workspace: str | None = None) -> Iterator[Session]:
-        """A claimed session that lasts as long as the block."""
+        """Give a new, claimed session that is deleted at the end of the block."""
         session = self.sessions.new(workspace)
         session.state.scratch = True
         with self.sessions.claim(session.id):
@@ -64,25 +64,27 @@ class Home:
                 self.forget(session.id)
 
     def workspace(self, session: Session, emit: Emit) -> HostWorkspace:
-        """The caller holds the session's claim, and closes the workspace."""
+        """Return a session's workspace. The caller holds the session's claim, and closes the workspace."""
         kind = MountedWorkspace if session.header.options.get("mount") else CopiedWorkspace
         return kind(Timeline(session, self.trees), self.identity(session.id), emit)
 
     @contextmanager
     def at_rest(self, session: Session, emit: Emit) -> Iterator[HostWorkspace]:
-        """The workspace of a claimed session that has no sandbox running."""
+        """Give the workspace of a claimed session that has no sandbox running."""
         with closing(self.workspace(session, emit)) as workspace:
             yield workspace
             workspace.release_copy()
 
     def settled(self, session: Session, emit: Emit) -> Timeline:
-        """The checkpoints of a claimed session, first brought up to date if a crash or version 0.1 left them.
+        """Return a claimed session's checkpoints, after recovering from a crash or migrating from version 0.1.
 
-        That takes the workspace, so they stay as they are while it is gone.
+        Both need the user's folder. While that is missing, the checkpoints are returned as they are.
         """
         timeline, folder = Timeline(session, self.trees), session.header.workspace
         has_crashed = (
-            session.state.sandbox.container == "open" or session.entries(JOURNAL) or session.id in self._crashed_under_0_1()
+            session.state.sandbox.container == "open"
+            or session.entries(JOURNAL)
+            or session.id in self._crashed_under_0_1()
         )
         if not ((has_crashed or migration.awaits_adoption(timeline)) and folder and Path(folder).is_dir()):
             return timeline
@@ -91,7 +93,7 @@ class Home:
             return workspace.timeline
 
     def recorded(self, name: str, emit: Emit) -> Timeline:
-        """For reading a session's checkpoints, even while it runs. It does not count as a use of the session."""
+        """Return a session's checkpoints for reading, even while it runs. It does not count as using the session."""
         session_id = self.sessions.resolve(name)
         with suppress(InUseError), self.sessions.claim(session_id):
             session = self.sessions.load(session_id, counts_as_use=False)
@@ -99,12 +101,12 @@ class Home:
         return Timeline(self.sessions.load(session_id), self.trees)
 
     def finish_cut_off_writes(self, emit: Emit, is_due: Callable[[Header], bool]) -> None:
-        """Finish, for the sessions that `is_due` picks, what a kill has left half written in a user's folder."""
+        """Finish the writes to a user's folder that a crash cut off, for the sessions that `is_due` picks."""
         for session_id in {*self.sessions.having(JOURNAL), *self._crashed_under_0_1()}:
             if (header := self.sessions.header(session_id)) and is_due(header):
                 with suppress(AstraError, OSError):
                     self.recorded(session_id, emit)
 
     def _crashed_under_0_1(self) -> list[str]:
-        """The sessions whose run under version 0.1 was killed."""
+        """Return the sessions whose last run, under version 0.1, was killed."""
         return [path.parent.name for path in self.identity().folder.glob(f"*/{migration.CRASH_MARK}")]

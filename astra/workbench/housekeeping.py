@@ -1,4 +1,4 @@
-"""Freeing disk. It touches only what belongs to this home and to no live process."""
+"""Ending runs and freeing disk space. It touches only what belongs to this home and to no live process."""
 
 import time
 from collections.abc import Callable
@@ -36,7 +36,7 @@ def put_away(home: Home, workbench: Workbench) -> None:
     except (Stop, OSError) as stop:
         workbench.emit(Notice(f"{stop} The session can still be resumed.", "warning"))
     if not (session.messages or timeline.changes(timeline.checkpoints)):
-        with suppress(SandboxError):  # What is left, `astra gc` takes.
+        with suppress(SandboxError):  # `astra gc` removes whatever is left.
             remove_session(home, engine, session.id, keep_copy=not session.state.scratch)
         return
     session.info.sandbox = workbench.report()
@@ -49,14 +49,15 @@ def put_away(home: Home, workbench: Workbench) -> None:
 
 
 def remove_session(home: Home, engine: Engine, session: str, *, keep_copy: bool = False) -> None:
-    """The caller holds its claim. With `keep_copy`, the next session of its workspace may still take its copy over."""
+    """Delete a session whose claim the caller holds. With `keep_copy`, a later session may reuse its workspace copy."""
     identity = home.identity(session)
     Snapshots(engine, identity).purge()
     header = home.sessions.header(session)
     if slot := Slot.held_by(session, identity.folder):
         (slot.release if keep_copy and not slot.status.busy else slot.remove)()
     home.forget(session)
-    if header and header.workspace and not (keep_copy or home.sessions.any_in(header.workspace)):  # A fork shares it.
+    # A fork may still use the same workspace.
+    if header and header.workspace and not (keep_copy or home.sessions.any_in(header.workspace)):
         workspace = Path(header.workspace)
         _remove_idle_copies(WorkspaceData(home.folder, workspace).folder, lambda _: True)
         if workspace.parent == home.folder / "replays":
@@ -66,7 +67,7 @@ def remove_session(home: Home, engine: Engine, session: str, *, keep_copy: bool 
 
 
 def loaded_images(home: Home) -> set[str]:
-    """Those that came out of bundles, and stay for as long as a kept replay or a fork of one does."""
+    """Return the images that came out of bundles and that a kept replay, or a fork of one, still uses."""
     states = (header.state for header in home.sessions.headers(scratch=True))
     return {state.loaded_image for state in states if state.loaded_image}
 
@@ -83,8 +84,10 @@ def tidy_up_daily(home: Home, engine: Engine) -> None:
 
 
 def tidy_up(home: Home, engine: Engine, days: float) -> int:
-    """Never drops a conversation, its last snapshot, or its first and last checkpoints. Returns the bytes freed on
-    the host."""
+    """Free what is unused or older than `days`, and return the bytes freed on the host.
+
+    It never drops a conversation, its last snapshot, or its first and last checkpoints.
+    """
     headers = {header.id: header for header in home.sessions.headers(scratch=True)}
     cached_setups = {
         header.state.sandbox.cached_setup.name for header in headers.values() if header.state.sandbox.cached_setup
@@ -100,7 +103,9 @@ def tidy_up(home: Home, engine: Engine, days: float) -> int:
     _thin_checkpoints(home, list(headers.values()), days)
     updated = home.sessions.updated(scratch=True)
     for workspace_data in home.folder.glob("workspaces/*/"):
-        _remove_idle_copies(workspace_data, lambda slot: time.time() - updated.get(slot.status.session, 0) > days * _DAY)
+        _remove_idle_copies(
+            workspace_data, lambda slot: time.time() - updated.get(slot.status.session, 0) > days * _DAY
+        )
     prune_image_cache(engine, home.folder)
     for profile in (home.folder / "cache/profiles").glob("*"):
         if _age(profile) > days * _DAY:
@@ -110,7 +115,7 @@ def tidy_up(home: Home, engine: Engine, days: float) -> int:
 
 
 def _remove_idle_copies(workspace_data: Path, is_spare: Callable[[Slot], bool]) -> None:
-    """Remove a workspace's spare idle copies, and with the last copy, the git history that its sessions share."""
+    """Remove the idle copies that `is_spare` picks. The git history that they share goes with the last copy."""
     for slot in Slot.idle(workspace_data.glob("copies/*/")):
         (slot.remove if is_spare(slot) else slot.release)()
     if not any(workspace_data.glob("copies/*/")):
@@ -120,18 +125,19 @@ def _remove_idle_copies(workspace_data: Path, is_spare: Callable[[Slot], bool]) 
 def _is_wanted(home: Home, name: str, cached_setups: set[str], days: float) -> bool:
     if name.startswith("setup-"):
         return name in cached_setups or _age(home.identity(name).folder) < days * _DAY
-    header = home.sessions.header(name)  # Afresh: it may be younger than any list.
+    header = home.sessions.header(name)  # It is read now, as the session may be newer than the caller's list.
     return bool(header and not header.state.scratch)
 
 
 def _stop_and_prune(snapshots: Snapshots) -> None:
-    """A crash's container stays, stopped: it is that session's snapshot."""
+    """Stop a container that a crash has left, but keep it, because it holds the session's newest files."""
     for container in snapshots.containers():
         container.stop()
     snapshots.prune()
 
 
 def _thin_checkpoints(home: Home, newest_first: list[Header], days: float) -> None:
+    """Drop the middle checkpoints of the sessions that are old, or that take the store past its size limit."""
     usage, updated, total = home.trees.usage(), home.sessions.updated(), 0
     for header in newest_first:
         total += usage.get(header.id, 0)
@@ -141,7 +147,7 @@ def _thin_checkpoints(home: Home, newest_first: list[Header], days: float) -> No
             with suppress(AstraError), home.sessions.claim(header.id):
                 session = home.sessions.load(header.id, counts_as_use=False)
                 timeline = home.settled(session, discard)
-                # Without its workspace it stays unsettled, and thinning would drop the trees that settling needs.
+                # A session whose folder is missing cannot be recovered yet, and thinning would drop what that needs.
                 if timeline.has_sides and not session.entries(JOURNAL):
                     thin(timeline)
 

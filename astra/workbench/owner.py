@@ -24,7 +24,7 @@ from astra.events import Emit, Notice
 T = TypeVar("T")
 
 _YIELD_TO_MODEL_CALL = 0.008
-"""Recording waits this long after an answer, or it would share the interpreter with the next model call."""
+"""Recording waits this many seconds after an answer, so that the next model call gets the interpreter first."""
 
 _log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class State(Enum):
 
 
 class Duties(Protocol):
-    """What the owner does when no request is waiting."""
+    """What the owner's thread does when no request is waiting."""
 
     @property
     def state(self) -> State: ...
@@ -49,7 +49,7 @@ class Duties(Protocol):
         """Take the checkpoint that is due."""
 
     def poll(self) -> float:
-        """Keep the idle session in step with the user's folder. Returns the seconds until that is next due."""
+        """Sync the idle session with the user's folder, and return the seconds until that is next due."""
 
 
 class OwnerThread:
@@ -59,11 +59,12 @@ class OwnerThread:
         self._last_warning = ""
         self._is_closed = False
         self._lock = threading.Lock()
-        """Keeps a request from being queued behind the order to end, where nobody would answer it."""
+        """This keeps a request from being queued after `close`, where nobody would answer it."""
         self._scope = Scope()
         self._scope.start(self._serve)
 
     def submit(self, work: Callable[[], T]) -> Future[T]:
+        """Queue `work` for the owner's thread, and return at once."""
         future: Future[T] = Future()
         with self._lock:
             if self._is_closed:
@@ -72,7 +73,11 @@ class OwnerThread:
         return future
 
     def ask(self, work: Callable[[], T], cancel: Cancel) -> T:
-        """A request that is cancelled while it waits is withdrawn. One that has begun must heed `cancel` itself."""
+        """Run `work` on the owner's thread, and return its result.
+
+        Cancelling withdraws a request that is still queued. Work that has begun is waited for, and must heed `cancel`
+        itself.
+        """
         future = self.submit(work)
         if not wait_until_done(future, cancel) and future.cancel():
             cancel.check()
@@ -105,7 +110,7 @@ class OwnerThread:
             due_at = time.monotonic() + _YIELD_TO_MODEL_CALL
 
     def _do_duties(self) -> float:
-        """Returns the seconds to wait. What fails is tried again, and the next request raises it if it lasts."""
+        """Return the seconds until the next round. A failure is retried, and a request raises it if it lasts."""
         try:
             if self._duties.state is State.RECORDING:
                 self._duties.record()
@@ -119,7 +124,7 @@ class OwnerThread:
         return self._retry_after
 
     def _warn(self, error: BaseException) -> None:
-        """A failure is reported once for as long as it lasts."""
+        """Report a failure once for as long as it lasts. An unexpected error's message may quote a secret."""
         is_safe_to_show = isinstance(error, AstraError | OSError)
         cause = str(error) if is_safe_to_show else f"{type(error).__name__}. --debug logs where."
         if cause != self._last_warning:

@@ -22,4 +22,4 @@ class Parts:
     settings: Settings
     emit: Emit
     confirm: Callable[[str], bool] | None = None
-    """Asks the user a question, if there is one to ask."""
+    """Asks the user a yes-or-no question. It is None in an unattended run."""

@@ -1,4 +1,9 @@
-"""Keeping a session's container in step with its checkpoints, across stops, crashes, rewinds and pruned images."""
+"""Keeping the files that a session's container has outside the workspace, from one start to the next.
+
+Each checkpoint has a delta of those files. Light changes are restored from the deltas at the next start. Heavy changes,
+and any that no delta holds, are committed to a snapshot at the stop. The deltas also serve after a rewind or a fork,
+and when someone has removed the container or the snapshot.
+"""
 
 from astra.base.mounts import EXTRA_MOUNTS, WORKSPACE
 from astra.events import Emit, Notice
@@ -19,10 +24,11 @@ class Persistence:
         self._state = timeline.session.state.sandbox
         self._snapshots = Snapshots(sandbox.engine, sandbox.spec.identity)
         self._must_restore = False
+        """The engine lacks the session's newest files, so the coming start takes them from the deltas."""
         self.recorder = DeltaRecorder(sandbox, timeline, is_complete=self._state.container != "open")
 
     def before_start(self) -> str | None:
-        """Before a start. Returns the image to start from, if the files have to be rebuilt on it."""
+        """Decide whether the files must be restored from deltas. If so, return the image that those apply to."""
         status = self._state.container
         if status == "void":
             self._snapshots.purge()
@@ -37,18 +43,7 @@ class Persistence:
     def after_start(self) -> None:
         sandbox, timeline = self._sandbox, self._timeline
         if self._must_restore or sandbox.was_removed:
-            if is_lossy := deltas.needed(timeline.checkpoints) is None:
-                self._emit(Notice("The last changes to the sandbox's own files could not be recorded.", "warning"))
-            if needed := deltas.surviving(timeline.checkpoints):
-                # Version 0.1 had the workspace's private files in its deltas, and those are in the copy by now.
-                moved: dict[str, str | None] = dict.fromkeys([WORKSPACE, EXTRA_MOUNTS])
-                if on_another_setup := needed[-1].cached_setup != deltas.cached_setup_of(
-                    sandbox
-                ):  # Then the setup's files win.
-                    moved |= dict.fromkeys(["/etc/passwd", "/etc/group"])
-                deltas.restore(sandbox, timeline.trees, needed, moved)
-                self.recorder.restored(on_another_setup=on_another_setup)
-            self.recorder.is_complete &= not is_lossy
+            self._restore()
             self._must_restore = sandbox.was_removed = False
         if self._state.had_another_image(sandbox.spec.image):
             self._emit(Notice("With another image, the files outside the workspace start afresh.", "warning"))
@@ -57,6 +52,7 @@ class Persistence:
         timeline.session.save()
 
     def stop(self) -> None:
+        """Stop the sandbox, commit it if need be, and note in the session where its newest files are."""
         sandbox, is_complete, was_running = self._sandbox, self.recorder.is_complete, self._sandbox.is_running
         needed = deltas.needed(self._timeline.checkpoints) if is_complete else None
         is_light = needed is not None and sum(delta.size for delta in needed) < _MAX_LIGHT_BYTES
@@ -71,8 +67,22 @@ class Persistence:
             self._state.snapshot = bool(latest)
             self._state.container = "patched" if changed and not is_saved else "closed"
 
+    def _restore(self) -> None:
+        sandbox, timeline = self._sandbox, self._timeline
+        if has_lost_some := deltas.needed(timeline.checkpoints) is None:
+            self._emit(Notice("The last changes to the sandbox's own files could not be recorded.", "warning"))
+        if surviving := deltas.surviving(timeline.checkpoints):
+            # Version 0.1 had the workspace's private files in its deltas, and those are in the copy by now.
+            skipped = [WORKSPACE, EXTRA_MOUNTS]
+            has_new_base = surviving[-1].cached_setup != deltas.cached_setup_of(sandbox)
+            if has_new_base:  # The old lists would drop the users and groups that the new setup has added.
+                skipped += ["/etc/passwd", "/etc/group"]
+            deltas.restore(sandbox, timeline.trees, surviving, dict.fromkeys(skipped))
+            self.recorder.after_restore(has_new_base=has_new_base)
+        self.recorder.is_complete &= not has_lost_some
+
     def _engine_has_files(self, status: str) -> bool:
-        """Whether the engine still has the session's newest files."""
+        """Say whether a snapshot or a stopped container still has the session's newest files."""
         if status == "patched":
             return False
         has_snapshot = status == "closed" and (not self._state.snapshot or self._snapshots.latest())

@@ -25,7 +25,10 @@ def scratch_workbench(
     cancel: Cancel,
     tree: str | None = None,
 ) -> Iterator[Workbench]:
-    """The container and workspace as of `checkpoints`, or with the project's files of `tree`. Nothing is kept."""
+    """Give a started workbench that is as it was at the last of `checkpoints`, and is thrown away afterwards.
+
+    With `tree`, its workspace has the project's files of that tree instead.
+    """
     header, home = source.session.header, context.home
     with home.throwaway(header.workspace) as session, ExitStack() as stack:
         stack.callback(Snapshots(context.engine, home.identity(session.id)).purge)

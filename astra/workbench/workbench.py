@@ -1,4 +1,4 @@
-"""The only door to a live session. Any thread may use it: each call is a request to the session's owner."""
+"""The only way into a live session. Any thread may use it, as each call is a request to the owner's thread."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Set

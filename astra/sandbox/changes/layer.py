@@ -26,13 +26,19 @@ UNTRACKED_PATHS = (
     *("/dev", "/proc", "/sys", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/.dockerenv"),
     *("/sbin/docker-init", "/usr/sbin/docker-init", EXTRA_MOUNTS, WORKSPACE),
 )
+"""These paths are the engine's, the kernel's or astra's, and are never part of the container's own files."""
 _MAX_SCAN_ROOTS = 30
 
 
 class Layer:
-    """The files under `root`. `upper` is the host's folder that takes the writes, if this machine has it.
+    """Follows the changes to the files under `root`, which is the root filesystem or one volume.
 
-    `baseline` lists parts of it as they were at the change time `since`. Each is asked for when first needed.
+    A scan lists files with `find`, and compares them with the previous listing. `baseline` gives the listing of some
+    paths as they were at the change time `since`, and is asked for each when it is first needed.
+
+    Listing everything is slow, so two things narrow a scan. `upper` is the host's folder that takes the writes, if this
+    machine can read it, and it shows which top-level folders have changed. Without it, a scan covers the paths that the
+    actions' user can write to.
     """
 
     def __init__(
@@ -40,6 +46,7 @@ class Layer:
     ) -> None:
         self.root = root
         self.changed = False
+        """Whether any scan has found a change."""
         self._skip = skip
         self._upper = upper
         self._since = since
@@ -50,17 +57,19 @@ class Layer:
         self._writable_cache: Path | None = None
         self._root_has_written = False
         self._listed_roots: set[str] = set()
+        """The paths whose whole content is in `_listing`."""
         self._fingerprints = self._fingerprint_upper()
 
     def list_now(self, root_shell: Shell, roots: Sequence[str] = ()) -> Listing:
+        """List the files under `roots`, or all of them, as they are now."""
         return listing.parse(listing.list_files(root_shell, roots or [self.root], self._skip))
 
     def touched_by_root(self) -> None:
-        """Anything may have changed, and so may what actions can write to."""
+        """Note that root may have changed anything, including which paths the actions can write to."""
         self._root_has_written, self._writable_paths, self._writable_cache = True, None, None
 
     def expect(self, root_shell: Shell, paths: Iterable[str]) -> None:
-        """Root is about to write these. Where actions can write too, a scan looks anyway."""
+        """Note that root is about to write these paths. The next scan is widened only if it would miss them."""
         if self._user and self._fingerprints is None and not self._root_has_written:
             covered = tuple(f"{top.rstrip('/')}/" for top in (*self._skip, *self._writable(root_shell)))
             if all(f"{path}/".startswith(covered) for path in paths):
@@ -68,11 +77,11 @@ class Layer:
         self.touched_by_root()
 
     def limit_to(self, user: str, cache_file: Path | None) -> None:
-        """Actions run as `user`, so what they cannot write needs no look. `cache_file` keeps the rest for the next start."""
+        """Scan only the paths that `user` can write to. `cache_file` keeps that list for the next start."""
         self._user, self._writable_cache = user, cache_file
 
     def scan(self, root_shell: Shell) -> ChangedPaths:
-        """What has changed since the last scan."""
+        """Return what has changed since the last scan."""
         fingerprints = self._fingerprint_upper()
         changed = ChangedPaths()
         if roots := self._roots_to_scan(root_shell, fingerprints):
@@ -88,13 +97,19 @@ class Layer:
         return changed
 
     def size(self, root_shell: Shell | None = None, *, everything: bool = False) -> int:
-        """The apparent size of all that is new: as it is now, or without `root_shell` as it was at the last scan."""
-        files = self.list_now(root_shell) if root_shell else self._previous_listing([self.root]) if everything else self._listing
+        """Return the apparent size of the new files, or of `everything`. Without a shell, the last scan is used."""
+        files = (
+            self.list_now(root_shell)
+            if root_shell
+            else self._previous_listing([self.root])
+            if everything
+            else self._listing
+        )
         since = b"" if everything else self._since
         return sum(int(entry.split()[2]) for entry in files.values() if listing.change_time(entry) > since)
 
     def _use_untouched_as_baseline(self, roots: list[str], now: Listing) -> None:
-        """A part in which nothing is new is its own baseline, which saves starting a container to list it."""
+        """Take a folder in which nothing is new as its own baseline. That saves starting a container to list it."""
         for root in set(roots) - self._listed_roots if self.root not in self._listed_roots else ():
             part = listing.within(now, [root])
             if part and max(map(listing.change_time, part.values())) <= self._since:
@@ -102,7 +117,10 @@ class Layer:
                 self._listed_roots.add(root)
 
     def _previous_listing(self, roots: list[str]) -> Listing:
-        if self.root not in self._listed_roots and (unlisted := [root for root in roots if root not in self._listed_roots]):
+        """Return the files under `roots` as of the last scan, or from the baseline where no scan has been yet."""
+        if self.root not in self._listed_roots and (
+            unlisted := [root for root in roots if root not in self._listed_roots]
+        ):
             baseline = self._baseline(unlisted)
             superseded = listing.within(baseline, self._listed_roots)
             self._listing |= {path: entry for path, entry in baseline.items() if path not in superseded}
@@ -110,7 +128,7 @@ class Layer:
         return listing.within(self._listing, roots)
 
     def _roots_to_scan(self, root_shell: Shell, fingerprints: dict[str, int] | None) -> list[str]:
-        """Where to look. A view of the upper folder narrows that down, most often to nowhere."""
+        """Return the paths that may have changed. Where the upper folder can be read, there are most often none."""
         if fingerprints is None or self._fingerprints is None:
             writable = self._writable(root_shell) if self._user and not self._root_has_written else [self.root]
             return [self.root] if len(writable) > _MAX_SCAN_ROOTS else writable
@@ -131,7 +149,7 @@ class Layer:
         return self._writable_paths
 
     def _fingerprint_upper(self) -> dict[str, int] | None:
-        """A fingerprint of each top-level entry of the upper folder. Only root and rootless users can read it."""
+        """Hash each top-level entry of the upper folder. Return None if it cannot be read, which usually takes root."""
         if self._upper is None:
             return None
         try:
@@ -142,7 +160,7 @@ class Layer:
 
 
 def image_listing(engine: Engine, spec: Spec, image: dict[str, Any], roots: list[str]) -> Listing:
-    """What every container of `image` starts with under `roots`. Listing that once for each image is enough."""
+    """Return the files under `roots` that every container of `image` starts with. The listing is cached."""
     path_for, skip = partial(_cache_file, spec, image), [*UNTRACKED_PATHS, *declared_volumes(image)]
 
     def list_what_is_missing() -> None:
@@ -163,9 +181,11 @@ def writable_cache_file(spec: Spec, image: dict[str, Any], user: str) -> Path:
 
 
 def _cache_file(spec: Spec, image: dict[str, Any], topic: str) -> Path:
-    # Loading the same image again renews its change times, and changes these two.
+    # Loading the same image again renews its files' change times. These two fields change then, and so does the name.
     identity = json.dumps([topic, image.get("GraphDriver"), image.get("Metadata")], sort_keys=True)
-    return image_cache_folder(spec.identity.home) / f"{image['Id']}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+    return (
+        image_cache_folder(spec.identity.home) / f"{image['Id']}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+    )
 
 
 def image_cache_folder(home: Path) -> Path:
@@ -173,6 +193,7 @@ def image_cache_folder(home: Path) -> Path:
 
 
 def declared_volumes(image: dict[str, Any]) -> list[str]:
+    """Return the paths that the image's Dockerfile names with VOLUME."""
     return [posixpath.normpath(f"/{path.lstrip('/')}") for path in (image.get("Config") or {}).get("Volumes") or {}]
 
 
@@ -180,7 +201,7 @@ def _change_times(top: os.DirEntry[str]) -> Iterator[tuple[str, int, int]]:
     pending = [top]
     while pending:
         entry = pending.pop()
-        with suppress(FileNotFoundError, NotADirectoryError):  # Its folder's time tells of that.
+        with suppress(FileNotFoundError, NotADirectoryError):  # A deletion shows in its folder's change time.
             status = entry.stat(follow_symlinks=False)
             yield entry.path, status.st_ctime_ns, status.st_size
             if entry.is_dir(follow_symlinks=False):

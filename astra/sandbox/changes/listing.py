@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from astra.sandbox.exec.shell import Shell
 
 Listing = dict[bytes, bytes]
-"""For each path, "CTIME MTIME SIZE MODE:UID:GID"."""
+"""Maps each path to the text "CTIME MTIME SIZE MODE:UID:GID". The times are the change and modification times."""
 
 _ROW = re.compile(rb"(?:^|(?<=\0))(\S+ -?\d+ \d+ \S+) (/[^\0]*)\0")
 
@@ -18,7 +18,7 @@ class ChangedPaths:
     written: list[bytes] = field(default_factory=list)
     deleted: list[bytes] = field(default_factory=list)
     size: int = 0
-    """Of what was written, with the holes of sparse files counted as a commit would write them."""
+    """The total size of the written files. A sparse file counts in full, since a commit would fill its holes."""
 
     def __bool__(self) -> bool:
         return bool(self.written or self.deleted)
@@ -28,7 +28,7 @@ class ChangedPaths:
 
 
 def list_files(root_shell: Shell, roots: Iterable[str], skip: Iterable[str], *tests: str) -> bytes:
-    """Raises ShellCallError if the image has no `find`, or none that can print change times."""
+    """Return a listing for `parse`. It raises ShellCallError if the image has no `find` that can print change times."""
     pruning = [word for path in skip for word in ("-path", re.sub(r"[][*?\\]", r"\\\g<0>", path), "-prune", "-o")]
     return root_shell.call("list", *roots, *pruning, *tests, timeout=600)
 
@@ -42,11 +42,11 @@ def change_time(entry: bytes) -> bytes:
 
 
 def compare(before: Listing, after: Listing, since: bytes) -> ChangedPaths:
-    """What has changed after the change time `since`."""
+    """Return the differences that were made after the change time `since`."""
 
     def is_newer(path: bytes) -> bool:
-        # `before` may be of another container, whose set-up left other traces. A true change, even a rename or
-        # a deletion, leaves a new time on the path or on a folder above it.
+        # `before` may come from another container, whose start changed other files. A real change, even a rename
+        # or a deletion, leaves a new change time on the path or on a folder above it.
         times = [change_time(after[part]) for part in _self_and_parents(path) if part in after]
         return not times or max(times) > since
 
@@ -55,31 +55,35 @@ def compare(before: Listing, after: Listing, since: bytes) -> ChangedPaths:
 
 
 def compare_across_images(before: Listing, after: Listing) -> ChangedPaths:
-    """A commit renews every change time, so this goes by the rest."""
+    """Compare by everything except the change times, which a commit renews for every file."""
     differing = (path for path, entry in after.items() if before.get(path, b"").split()[1:] != entry.split()[1:])
     return _changed_paths(before, after, differing, before.keys() - after.keys())
 
 
 def within(listing: Listing, roots: Iterable[str]) -> Listing:
+    """Return the part of a listing that lies at or under `roots`."""
     tops = [os.fsencode(root) for root in roots]
     prefixes = tuple(top.rstrip(b"/") + b"/" for top in tops)
     return {path: entry for path, entry in listing.items() if path.startswith(prefixes) or path in tops}
 
 
 def writable(root_shell: Shell, skip: Iterable[str], user: str) -> list[str]:
-    """The outermost paths that `user`, as UID:GID and with no other group, can change."""
+    """Return the outermost paths that `user`, given as UID:GID and in no other group, can change."""
     uid, gid = user.split(":")
     tests = f"! -type l ( -user {uid} -o -perm -002 -o -group {gid} -perm -020 ) -prune".split()
     return sorted(map(os.fsdecode, parse(list_files(root_shell, ["/"], skip, *tests))))
 
 
-def _changed_paths(before: Listing, after: Listing, differing: Iterable[bytes], deleted: Iterable[bytes]) -> ChangedPaths:
+def _changed_paths(
+    before: Listing, after: Listing, differing: Iterable[bytes], deleted: Iterable[bytes]
+) -> ChangedPaths:
     def is_only_touched(path: bytes) -> bool:
+        """A folder's times change with its content, which is no reason to record the folder itself."""
         attributes = after[path].split()[-1]
         return attributes.startswith(b"d") and before.get(path, b"").endswith(b" " + attributes)
 
     written = sorted(path for path in differing if not is_only_touched(path))
-    # What has changed kind, such as a folder that is now a link, has to go before its successor can be put back.
+    # What has changed kind, such as a folder that is now a link, has to go before the new one can be restored.
     replaced = (path for path in written if path in before and _kind(before[path]) != _kind(after[path]))
     return ChangedPaths(written, sorted({*deleted, *replaced}), sum(int(after[path].split()[2]) for path in written))
 

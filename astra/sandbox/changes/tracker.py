@@ -1,4 +1,4 @@
-"""All the layers of one container: its root filesystem and each volume."""
+"""Starting to follow the changes in one container's root filesystem and in each of its volumes."""
 
 import time
 from collections.abc import Set
@@ -15,7 +15,7 @@ _CLOCK_TICK = 0.011
 
 
 def track(running: RunningContainer, spec: Spec, provisioned: ProvisionedContainer, skip: Set[str]) -> dict[str, Layer]:
-    """Start following changes, by root. Raises ShellCallError if the image lacks the tools to list its files."""
+    """Return a layer for / and for each volume not in `skip`. An image without `find` raises ShellCallError."""
     container, root_shell, image = running.container, running.root_shell, provisioned.image
     engine = container.engine
     details = container.inspect() or {}
@@ -29,7 +29,13 @@ def track(running: RunningContainer, spec: Spec, provisioned: ProvisionedContain
     upper = ((details.get("GraphDriver") or {}).get("Data") or {}).get("UpperDir")
     baseline = partial(image_listing, engine, spec, image)
     layers = [
-        Layer("/", [*UNTRACKED_PATHS, *mounts_under("/")], Path(upper) if upper and engine.is_local else None, since, baseline)
+        Layer(
+            "/",
+            [*UNTRACKED_PATHS, *mounts_under("/")],
+            Path(upper) if upper and engine.is_local else None,
+            since,
+            baseline,
+        )
     ]
     if not running.user.startswith("0:"):
         layers[0].limit_to(running.user, None if provisioned.reused else writable_cache_file(spec, image, running.user))
@@ -38,7 +44,7 @@ def track(running: RunningContainer, spec: Spec, provisioned: ProvisionedContain
         files = listing.list_files(root_shell, [root], mounts_under(root))
         host_folder = Path(volume["Source"]) if engine.is_local else None
         layers.append(Layer(root, mounts_under(root), host_folder, since, partial(_listing_within, files)))
-    # File times move in ticks. Whatever happens next must be later than the stamp.
+    # File times advance in ticks, so wait one out: every later change must have a time after `since`.
     time.sleep(max(0, stamped + _CLOCK_TICK - time.monotonic()))
     return {layer.root: layer for layer in layers}
 

@@ -15,7 +15,7 @@ Sink = Callable[[bytes], object]
 
 
 class ChannelClosedError(Exception):
-    """The process ended, the connection to the engine did, or a deadline passed."""
+    """The process has ended, the connection to the engine was lost, or a deadline has passed."""
 
 
 class Channel:
@@ -29,7 +29,7 @@ class Channel:
         self._unread = b""
         self._deadline: float | None = None
         self.stderr_tail = b""
-        """The end of what the process wrote to its standard error."""
+        """The last bytes that the process wrote to its standard error."""
 
     @contextmanager
     def within(self, seconds: float | None) -> Iterator[None]:
@@ -50,7 +50,7 @@ class Channel:
             raise ChannelClosedError from error
 
     def receive(self) -> bytes:
-        """The next piece of standard output, never empty. Blocks until there is one."""
+        """Wait for the next piece of standard output, and return it. It is never empty."""
         data, self._unread = self._unread, b""
         while not data:
             try:
@@ -65,7 +65,7 @@ class Channel:
         return data
 
     def is_silent(self) -> bool:
-        """Whether it is open, with nothing to read."""
+        """Say whether the channel is open and has nothing to read."""
         with suppress(OSError, ValueError):
             poll = select.poll()  # `select` fails for the high descriptors of a large batch.
             poll.register(self._socket, select.POLLIN)
@@ -73,7 +73,7 @@ class Channel:
         return False
 
     def read_until(self, marker: bytes, sink: Sink) -> bytes:
-        """Pass output to `sink` as it comes, up to `marker`. Returns the rest of the marker's line."""
+        """Pass output to `sink` as it comes, up to `marker`, and return the rest of the marker's line."""
         held = b""
         while (at := (data := held + self.receive()).find(marker)) < 0:
             # Hold back only what could be the start of the marker, so that live output is not delayed.
@@ -101,6 +101,7 @@ class Channel:
             self._socket.settimeout(left)
 
     def _take_frames(self) -> bytes:
+        """Consume the complete frames of Docker's multiplexed stream, and return the standard output in them."""
         output, start = [], 0
         with memoryview(self._frames) as frames:
             while len(frames) - start >= _HEADER.size:

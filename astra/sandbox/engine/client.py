@@ -37,7 +37,7 @@ class Engine:
 
     @cached_property
     def patient_api(self) -> docker.APIClient:
-        """For calls whose time grows with the data, such as a commit."""
+        """A client with a long timeout, for the calls whose time grows with the data, such as a commit."""
         return _logged(docker.from_env(timeout=3600, version=self.api.api_version).api)
 
     @property
@@ -46,10 +46,11 @@ class Engine:
         return self.info.get("Name") == socket.gethostname() and os.path.isdir(self.info.get("DockerRootDir", ""))
 
     def has(self, security_option: str) -> bool:
-        """Whether the engine lists an option such as `rootless` or `selinux`."""
+        """Say whether the engine lists a security option, such as `rootless` or `selinux`."""
         return any(f"name={security_option}" in option for option in self.info.get("SecurityOptions") or [])
 
     def image(self, name: str) -> dict[str, Any] | None:
+        """Return the engine's description of an image, or None if it has no such image."""
         with asking(f"inspect the image {name}"), suppress(NotFound):
             return dict(self.api.inspect_image(name))
         return None
@@ -62,7 +63,7 @@ class Engine:
 
 @contextmanager
 def asking(purpose: str) -> Iterator[None]:
-    """Turn the SDK's errors into one that says what astra was trying to do."""
+    """Turn the SDK's errors in the block into a SandboxError that says what astra was trying to do."""
     try:
         yield
     except APIError as error:
@@ -75,7 +76,7 @@ def asking(purpose: str) -> Iterator[None]:
 
 
 def address() -> str:
-    """The endpoint, chosen as the docker command chooses it."""
+    """Return the engine's address, chosen as the docker command chooses it."""
     if host := os.environ.get("DOCKER_HOST"):
         return host
     with suppress(*_SDK_ERRORS):
@@ -104,7 +105,7 @@ def _logged(api: docker.APIClient) -> docker.APIClient:
 
 
 def _check_context() -> None:
-    """The SDK takes a context that does not exist for the default one, which may be quite another engine."""
+    """Refuse a Docker context that does not exist. The SDK would silently use the default engine instead."""
     name = os.environ.get("DOCKER_CONTEXT")
     if not os.environ.get("DOCKER_HOST") and not docker.ContextAPI.get_context(name):
         raise SandboxError(f"The Docker context {name or 'in use'} does not exist. See `docker context ls`.")

@@ -21,16 +21,18 @@ class Container:
         self.engine = engine
         self.id = container_id
         self._lifeline: Channel | None = None
+        """The input of the container's main process. When this connection closes, the container stops."""
 
     @classmethod
     def create(cls, engine: Engine, spec: Spec, image: str, mounts: Iterable[Mapping[str, Any]], **labels: str) -> Self:
+        """Create a container without starting it. Each of `labels` gets the prefix `astra.`."""
         config = {
             "Image": image,
             "Entrypoint": ["/bin/sh", "-c", script("lifeline")],
             "Cmd": [],
             "OpenStdin": True,
             "StdinOnce": True,
-            "User": "0:0",  # With any other, some engines give a root exec no capabilities.
+            "User": "0:0",  # With any other user, some engines give a root exec no capabilities.
             "WorkingDir": "/",
             "Hostname": "sandbox",
             # Without the engine's network set-up a start takes half the time. runc brings up the loopback by itself.
@@ -65,27 +67,29 @@ class Container:
             self.engine.api.start(self.id)
 
     def open(self, command: list[str], user: str, env: Mapping[str, str] | None = None) -> Channel:
-        """`docker exec` a process that says nothing until it is spoken to: the SDK drops output that comes early."""
+        """Start a process with `docker exec`. It must print nothing until asked, as the SDK drops early output."""
         with asking("run a process in the sandbox"):
             created = self.engine.api.exec_create(self.id, command, stdin=True, user=user, environment=dict(env or {}))
             return Channel(self.engine.api.exec_start(created["Id"], socket=True))
 
     def inspect(self) -> dict[str, Any] | None:
-        """None if the container no longer exists."""
+        """Return the engine's description of the container, or None if it no longer exists."""
         with asking("inspect the sandbox"), suppress(NotFound):
             return dict(self.engine.api.inspect_container(self.id))
         return None
 
     def unpack(self, tar: IO[bytes] | Iterable[bytes], folder: str) -> None:
+        """Extract a tar into a folder of the container."""
         with asking("copy files into the sandbox"):
             self.engine.patient_api.put_archive(self.id, folder, tar)
 
     def archive(self, path: str) -> Iterator[bytes]:
+        """Yield a tar of a path in the container."""
         with asking("copy files out of the sandbox"):
             yield from self.engine.patient_api.get_archive(self.id, path)[0]
 
     def written(self) -> int:
-        """The apparent size of what has been written outside mounts."""
+        """Return the apparent size of what has been written outside the mounts."""
         with asking("measure the sandbox"):
             rows = self.engine.patient_api.containers(all=True, size=True, filters={"id": self.id})
         return sum(row.get("SizeRw") or 0 for row in rows)
@@ -115,12 +119,13 @@ class Container:
 
 
 def clamp(engine: Engine, wanted: Resources) -> Resources:
+    """Lower the memory and CPU limits to what the engine's machine has."""
     memory = min(wanted.memory, engine.info.get("MemTotal") or wanted.memory)
     return Resources(memory, min(wanted.cpus, engine.info.get("NCPU") or wanted.cpus), wanted.pids, wanted.disk)
 
 
 def unenforced(engine: Engine) -> list[str]:
-    """The limits that this engine cannot apply, such as all of them when it is rootless on cgroup v1."""
+    """Name the limits that this engine cannot apply. A rootless engine on cgroup v1 can apply none."""
     features = {"memory": "MemoryLimit", "CPU": "CpuCfsQuota", "process": "PidsLimit"}
     return [limit for limit, feature in features.items() if engine.info.get(feature) is False]
 

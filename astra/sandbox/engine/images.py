@@ -36,7 +36,7 @@ class NoBaseError(SandboxError):
 
 
 class PullError(UsageError):
-    """`cause` is the message without its remedy, which suits only an image that the user named."""
+    """An image could not be pulled. `cause` leaves out the remedy, which suits only an image that the user named."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"{cause}\nCheck the name given to --image, or build or load that image first.")
@@ -44,23 +44,24 @@ class PullError(UsageError):
 
 
 def recipe() -> bytes:
+    """Return the default image's Dockerfile."""
     package = Path(__file__).parents[2]
     in_wheel, in_checkout = package / "images/Dockerfile", package.parent / "images/Dockerfile"
     return (in_wheel if in_wheel.exists() else in_checkout).read_bytes()
 
 
 def default_name() -> str:
-    """The tag follows the recipe, so an upgrade that changes it builds a new image."""
+    """Return the default image's name. Its tag is a hash of the Dockerfile, so a change to that builds a new image."""
     return f"astra-sandbox:{hashlib.sha256(recipe()).hexdigest()[:12]}"
 
 
 def repository(name: str) -> str:
-    """The name without its tag and digest."""
+    """Return an image's name without its tag and digest."""
     return str(parse_repository_tag(name.partition("@")[0])[0])
 
 
 def ensure(engine: Engine, name: str | None, emit: Emit) -> dict[str, Any]:
-    """The engine's description of the image `name`, or of the default one, once it has it."""
+    """Pull the image `name` or build the default one, if the engine lacks it, and return the engine's description."""
     name = name or default_name()
     try:
         if found := engine.image(name):
@@ -93,6 +94,7 @@ def _pull(engine: Engine, name: str, emit: Emit) -> None:
 
 
 def _ensure_base(engine: Engine, emit: Emit) -> str:
+    """Return the name of a Debian image to build on, which is pulled or else made from Debian's packages."""
     if found := next(filter(engine.image, (_BASE, _BOOTSTRAPPED_BASE)), None):
         return found
     try:
@@ -137,7 +139,7 @@ def _build(engine: Engine, name: str, base: str, emit: Emit) -> None:
 
 @contextmanager
 def _with_credentials(purpose: str) -> Iterator[None]:
-    """As `asking`, for the calls that first run the user's credential helper."""
+    """Translate errors as `asking` does, and also those of the user's credential helper."""
     warnings.filterwarnings("ignore", module="docker.credentials.store")  # The error says the same.
     with asking(purpose):
         try:
@@ -153,15 +155,19 @@ def _with_credentials(purpose: str) -> Iterator[None]:
 
 
 def _show_progress(progress: Iterable[dict[str, Any]], purpose: str, emit: Emit, remedy: str = "") -> None:
+    """Show the progress of a pull or a build. If it fails, raise SandboxError with its last lines."""
     recent: deque[str] = deque(maxlen=8)
     shown, unfinished = set(), ""
     for update in progress:
         if "error" in update:
             parts = [f"Docker could not {purpose}:", *recent, unfinished, update["error"], remedy]
             raise SandboxError("\n".join(filter(None, parts)))
-        # A build's output comes in coloured scraps, and a pull repeats a layer's status for each part of it.
+        # A build's output comes in coloured pieces of lines, and a pull repeats a layer's status for each part of it.
         *lines, unfinished = (unfinished + _COLOUR.sub("", update.get("stream", ""))).split("\n")
-        if "status" in update and (status := ": ".join(filter(None, (update.get("id"), update["status"])))) not in shown:
+        if (
+            "status" in update
+            and (status := ": ".join(filter(None, (update.get("id"), update["status"])))) not in shown
+        ):
             shown.add(status)
             lines.append(status)
         for line in filter(str.strip, "\n".join(lines).splitlines()):

@@ -1,4 +1,4 @@
-"""What the engine holds for a home."""
+"""Listing what the engine holds for one astra home."""
 
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from astra.sandbox.spec import SessionIdentity
 
 
 def sessions_on_engine(engine: Engine, home: SessionIdentity, *, volumes: bool = True) -> set[str]:
-    """The sessions that have a container, an image or a volume."""
+    """Return the sessions that have a container, an image or, with `volumes`, a volume."""
     with asking("list astra's containers, images and volumes"):
         objects: list[dict[str, Any]] = [
             *engine.api.containers(all=True, filters=home.filters),
@@ -20,6 +20,7 @@ def sessions_on_engine(engine: Engine, home: SessionIdentity, *, volumes: bool =
 
 
 def prune_image_cache(engine: Engine, home: Path) -> None:
+    """Delete what is cached about images that the engine no longer has."""
     for saved in image_cache_folder(home).glob("sha256:*"):
         if not engine.image(saved.name.partition("-")[0]):
             saved.unlink(missing_ok=True)

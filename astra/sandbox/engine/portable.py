@@ -1,4 +1,4 @@
-"""A stopped sandbox as streams of bytes, and back again on an engine that has never seen it."""
+"""Carrying a stopped sandbox's image and volumes to an engine that has never seen them."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -13,7 +13,7 @@ from astra.sandbox.spec import SessionIdentity, Spec
 
 
 def load_as(engine: Engine, tar: Iterable[bytes], name: str, labels: Mapping[str, str]) -> None:
-    """Give the image in `tar` this one name, if it has these of astra's labels and no others."""
+    """Load the image in `tar` and name it. It is refused unless its `astra.` labels are exactly `labels`."""
     known = transfer.known(engine)
     image = transfer.load(engine, tar)
     found = ((engine.image(image) or {}).get("Config") or {}).get("Labels") or {}
@@ -27,7 +27,7 @@ def load_as(engine: Engine, tar: Iterable[bytes], name: str, labels: Mapping[str
 
 
 def read_volume(engine: Engine, identity: SessionIdentity, target: str, image: str) -> Iterator[bytes]:
-    """A tar of the volume at `target`. The container that it is read through never starts."""
+    """Yield a tar of the session's volume at `target`. The container that it is read through never starts."""
     volume = Volumes(engine, Spec(identity)).describe(Mount(target), image) | {"Target": EXTRA_MOUNTS}
     reader = Container.create(engine, Spec(identity), image, [volume])
     try:

@@ -1,4 +1,4 @@
-"""Getting a container that holds a session's newest files: a crash's leftover, else its snapshot, else its image."""
+"""Getting a container that holds a session's newest files."""
 
 import hashlib
 from dataclasses import dataclass
@@ -21,19 +21,25 @@ from astra.sandbox.spec import Spec
 class ProvisionedContainer:
     container: Container
     image: dict[str, Any]
-    """What the container was made from."""
+    """The engine's description of the image that the container was made from."""
     base: str
     """The id of the image that the session's first container was made from."""
     reused: bool
+    """It is a leftover container itself, and not a new one."""
     has_leftover_files: bool
-    """It has the files of a leftover."""
+    """It has a leftover container's files, either by being that container or through a snapshot of it."""
 
 
 def provision_container(
     engine: Engine, spec: Spec, mounts: list[Mount], leftovers: list[Container], base: str | None, emit: Emit
 ) -> ProvisionedContainer:
+    """Reuse a leftover if one fits. Otherwise create a container from the session's snapshot, or from its image.
+
+    `leftovers` are the session's stopped containers, which a crash or a restart has left. One that does not fit becomes
+    the snapshot.
+    """
     snapshots = Snapshots(engine, spec.identity)
-    # By name, not by id: a tag that has moved since is no reason to drop the session's files.
+    # Images are compared by name, since a tag that has moved is no reason to drop the session's files.
     image_name = spec.image or "default"
     # Mounts and limits are fixed at creation, so a leftover serves only if they are the same.
     config_hash = hashlib.sha256(ascii((mounts, spec.resources, spec.runtime, image_name)).encode()).hexdigest()[:16]

@@ -14,7 +14,7 @@ from astra.sandbox.spec import SessionIdentity, Spec
 _REPOSITORY = "astra-snapshot"
 _COMMENT = "astra snapshot"
 _MAX_LAYERS = 100
-"""The engine refuses 125."""
+"""A chain is flattened at this length, since the engine refuses an image with 125 layers."""
 _TOLERATED_WASTE = 256 << 20
 
 
@@ -27,7 +27,7 @@ class Snapshots:
         return self._engine.image(f"{_REPOSITORY}:{self._identity.session}")
 
     def size(self) -> int:
-        """What the snapshot adds to its base image. A flattened one shares_layers nothing with it."""
+        """Return the bytes that the snapshot adds to its base image. A flattened snapshot shares nothing with that."""
         if not (latest := self.latest()):
             return 0
         base = self._engine.image(latest["Config"]["Labels"]["astra.base"])
@@ -35,15 +35,15 @@ class Snapshots:
         return int(latest["Size"] - (base["Size"] if base and shares_layers else 0))
 
     def containers(self) -> list[Container]:
-        """The session's containers, oldest first. After a crash, one of them holds its newest files."""
+        """Return the session's containers, oldest first. After a crash, one of them holds its newest files."""
         with asking("list the session's containers"):
             rows = self._engine.api.containers(all=True, filters=self._identity.filters)
         return [Container(self._engine, row["Id"]) for row in reversed(rows)]
 
     def take(self, container: Container) -> bool:
-        """Make a stopped container the snapshot, and remove it. If that fails, it and the last snapshot stay.
+        """Commit a stopped container as the snapshot, and remove it. If that fails, it and the last snapshot stay.
 
-        Says whether it had the session's files, as one that is gone or was only a helper has not.
+        Return whether it had the session's files. A container that is gone, or was only a temporary one, has none.
         """
         state = container.inspect()
         has_files = bool(state and state["Config"]["Labels"].get("astra.role") == "sandbox")
@@ -65,7 +65,7 @@ class Snapshots:
         Volumes(self._engine, Spec(self._identity)).discard_all()
 
     def prune(self, *, keep_latest: bool = True) -> None:
-        """Remove the session's images that its snapshot does not stand on. The engine refuses those that it does."""
+        """Remove the session's images, except the latest snapshot and the images that it is built on."""
         latest = self.latest() if keep_latest else None
         with asking("remove old snapshots"):
             rows = self._engine.api.images(all=True, filters=self._identity.filters)
@@ -77,22 +77,25 @@ class Snapshots:
                 for leaf in leaves:
                     del parents[leaf]
                     with suppress(APIError):  # Someone built on it, or runs it.
-                        # Pruning would climb on into a base image of the user's that has no tag.
+                        # Without `noprune`, the engine would also remove a base image of the user's that has no tag.
                         self._engine.api.remove_image(leaf, noprune=True)
 
     def _needs_flattening(self, image: str) -> bool:
-        """Whether a chain is near the layer limit, or may be more old versions of files than it is files."""
+        """Say whether a chain of snapshots is near the layer limit, or may consist mostly of old versions of files."""
         history = self._engine.api.history(image)
         snapshot_sizes = [entry["Size"] for entry in history if entry.get("Comment") == _COMMENT]
         maybe_superseded = sum(snapshot_sizes) - max(snapshot_sizes, default=0)
         surely_needed = sum(entry["Size"] for entry in history) - maybe_superseded
         layers = self._engine.api.inspect_image(image)["RootFS"]["Layers"]
-        return max(len(layers), len(snapshot_sizes)) >= _MAX_LAYERS or maybe_superseded > max(surely_needed, _TOLERATED_WASTE)
+        return max(len(layers), len(snapshot_sizes)) >= _MAX_LAYERS or maybe_superseded > max(
+            surely_needed, _TOLERATED_WASTE
+        )
 
     def _commit(self, container: str) -> None:
         self._engine.patient_api.commit(container, _REPOSITORY, self._identity.session, _COMMENT)
 
     def _flatten(self, container: Container, config: dict[str, Any]) -> None:
+        """Make the container the snapshot as a single layer, by exporting it and importing it again."""
         api = self._engine.patient_api
         labels = [f"LABEL {name}={_quoted(value)}" for name, value in self._identity.labels.items()]
         answer = api.import_image_from_data(api.export(container.id), changes=labels)
@@ -109,5 +112,5 @@ class Snapshots:
 
 
 def _quoted(value: str) -> str:
-    """As one word of a Dockerfile."""
+    """Quote a value as one word of a Dockerfile."""
     return json.dumps(value, ensure_ascii=False).replace("$", r"\$")

@@ -16,7 +16,7 @@ def save(engine: Engine, image: str) -> Iterator[bytes]:
 
 
 def load(engine: Engine, tar: Iterable[bytes]) -> str:
-    """Returns the id of the one image in `tar`, which must have no tag."""
+    """Load the one image in `tar`, which must have no tag, and return its id."""
     with asking("load the image"):
         for update in engine.patient_api.load_image(tar):
             if "error" in update:
@@ -27,6 +27,7 @@ def load(engine: Engine, tar: Iterable[bytes]) -> str:
 
 
 def known(engine: Engine) -> set[str]:
+    """Return the ids of all the engine's images."""
     with asking("list images"):
         return set(engine.api.images(all=True, quiet=True))
 

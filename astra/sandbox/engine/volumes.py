@@ -1,4 +1,4 @@
-"""Turning mounts into what the engine takes. Volumes have fixed names, so a session finds its own again."""
+"""Turning mounts into the engine's format. A volume's name is fixed, so that a session finds its own again."""
 
 import hashlib
 import os
@@ -23,6 +23,10 @@ class Volumes:
         self._identity = spec.identity
 
     def describe(self, mount: Mount, image: str, *, from_image: bool = False) -> dict[str, Any]:
+        """Return the engine's form of a mount. A carried mount's volume is filled here, through a container of `image`.
+
+        With `from_image`, a new volume starts with the files that the image has at that path.
+        """
         if mount.source and not mount.carried:
             source = self._utf8_path_to(mount.source)
             return {"Type": "bind", "Source": source, "Target": mount.target, "ReadOnly": mount.read_only}
@@ -32,7 +36,7 @@ class Volumes:
         return self._volume(name, mount.target, from_image=from_image) | {"ReadOnly": mount.read_only}
 
     def discard(self, targets: Iterable[str], *, overlays: bool = False) -> None:
-        """Version 0.1 laid some volumes over a setup's. Such `overlays` have two more volumes each."""
+        """Remove the volumes at these paths. Version 0.1 also stored `overlays`, which have two more volumes each."""
         parts = ("", "-upper", "-work") if overlays else ("",)
         self._remove(_volume_name(self._identity, target) + part for target in targets for part in parts)
 
@@ -67,7 +71,7 @@ class Volumes:
                 self._engine.api.remove_volume(name)
 
     def _utf8_path_to(self, source: Path) -> str:
-        """The engine's API is JSON, which cannot carry a path that is not UTF-8. A link to that path it can."""
+        """Return the path, or a link to it if it is not UTF-8, which the engine's JSON API could not carry."""
         if os.fsencode(source).decode(errors="replace") == str(source):
             return str(source)
         link = self._identity.folder / "links" / _digest(str(source))

@@ -1,4 +1,4 @@
-"""An action's output, in bounded memory however much of it there is."""
+"""Collecting an action's output in bounded memory, however much of it there is."""
 
 import codecs
 from collections.abc import Callable
@@ -13,7 +13,7 @@ _MAX_BYTES_PER_CHARACTER = 4
 
 
 class Output:
-    """Keeps the head and the tail. Only the head is shown live: a flood would drown the display too."""
+    """Keeps the head and the tail of the output. Only the head is shown live, as a flood would swamp the display."""
 
     def __init__(self, limit: int, show: Show, redactor: Redactor) -> None:
         self._redact = redactor.stream()
@@ -26,9 +26,9 @@ class Output:
         self._head_limit = limit // 2
 
     def feed(self, data: bytes, *, last: bool = False) -> None:
-        data = self._redact(data, last)  # Before the cut, which could leave half a secret.
+        data = self._redact(data, last)  # This comes first, as a cut could leave half a secret.
         while data and len(self._head) < self._head_limit:
-            # No more bytes than there is room for characters, so that the head cannot overshoot.
+            # Decode no more bytes than there is room for characters, so that the head cannot grow too long.
             free = self._head_limit - len(self._head)
             text, data = self._decoder.decode(data[:free]), data[free:]
             self._head += text
@@ -40,7 +40,7 @@ class Output:
         del self._tail[:-keep]
 
     def finish(self) -> str:
-        """Show the tail, and return the whole: at most `limit` characters, and a line on what was cut."""
+        """Show the tail, and return all that was kept: at most `limit` characters, and a line on what was cut."""
         self.feed(b"", last=True)
         tail = self._decoder.decode(self._tail, final=True)
         room = self._limit - len(self._head)
@@ -54,7 +54,7 @@ class Output:
 
 
 def clipped(text: str, limit: int) -> str:
-    """Output that is already redacted, cut to a smaller limit."""
+    """Cut output that is already redacted to a smaller limit."""
     kept = Output(limit, discard, Redactor())
     kept.feed(text.encode())
     return kept.finish()

@@ -1,4 +1,4 @@
-"""System packages: the one thing that the agent can have done as root."""
+"""Installing system packages, which is the one thing that the agent can have done as root."""
 
 import re
 import shlex
@@ -13,17 +13,18 @@ from astra.sandbox.exec.scripts import script
 from astra.sandbox.exec.shell import ShellCallError
 from astra.sandbox.sandbox import Sandbox
 
-# Not an option, a path, a package file, a pattern, or the trailing minus that makes apt remove a package.
+# This excludes options, paths, package files, patterns, and the trailing minus that makes apt remove a package.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_+.-]{0,99}(?<![-.])(?<!\.deb)(?<!\.rpm)(?<!\.apk)(?<!\.zst)")
 
 
 def requested(command: str) -> list[str] | None:
-    """The words after `astra-install`, if that is how the action starts. They are not checked yet."""
+    """Return the unchecked words after `astra-install`, or None if the action does not start with that."""
     words = command.split()
     return words[1:] if words[:1] == ["astra-install"] else None
 
 
 def objection(names: Sequence[str]) -> str:
+    """Return why these package names are refused, or nothing if they are acceptable."""
     if bad := [name for name in names if not _NAME.fullmatch(name)]:
         return f"{bad[0]!r} is not a package name. The action must be `astra-install NAME...` and nothing else."
     return "" if 0 < len(names) <= 100 else "Name from 1 to 100 packages: `astra-install NAME...`."
@@ -37,7 +38,7 @@ def install(
     cancel: Cancel,
     show: Show,
 ) -> Result:
-    """`network` is the only environment that root gets: `--env` could name files that the agent writes."""
+    """Install packages as root. Root gets only the `network` variables, as `--env` could name the agent's files."""
     output = Output(sandbox.spec.max_output, show, sandbox.spec.redactor)
     exports = shlex.join(["export", *(f"{name}={value}" for name, value in network.items())])
     text = f"({exports}; set -- {shlex.join(names)}\n{script('install')}) 2>&1"
@@ -48,5 +49,6 @@ def install(
             work.result()
             return Result(output.finish(), 0)
         return Result(output.finish(), 1)
+    # Only a restart can end root's processes. It also closes the shell, which ends the thread that waits for it.
     note = sandbox.restart("the install was interrupted" if cancel.reason else "the install timed out")
     return Result(output.finish(), -1, note)

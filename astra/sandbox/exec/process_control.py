@@ -12,10 +12,13 @@ _ALL_PROCESSES = "-1"
 
 
 class ProcessControl:
+    """Lists and signals the container's processes, through a shell that runs as the actions' user."""
+
     def __init__(self, container: Container, user: str) -> None:
         self._container = container
         self._user = user
-        # Signals go by user, but reaching into a process takes its group too. So an action cannot talk to this one.
+        # Sending a signal needs only the same user, but opening a process's files in /proc needs the same group too.
+        # With another group, this shell can kill an action, and the action cannot write to this shell's input.
         uid, _, gid = user.partition(":")
         self.shell = Shell(container, f"{uid}:{65534 if gid == '65533' else 65533}", "process-control")
 
@@ -27,7 +30,7 @@ class ProcessControl:
         return table
 
     def kill(self, action: ActionStart, grace: float = 0.5) -> bool:
-        """TERM and then KILL all that `action` started. Says whether everything is gone."""
+        """Send TERM and then KILL to all that `action` started, and say whether everything is gone."""
         self._signal("TERM", action)
         deadline = time.monotonic() + grace
         while started_by(action, self.processes()) and time.monotonic() < deadline:
@@ -50,19 +53,20 @@ class ProcessControl:
             self.shell.call("signal", "CONT", _ALL_PROCESSES)
 
     def kill_all_user_processes(self) -> None:
-        """Kill all of the user's processes but this shell, and init's session, which keeps the container alive."""
+        """Kill all of the user's processes, except this shell and init's session, which keeps the container alive."""
         with self.frozen():
             own = self.shell.call("eval", "echo $$").strip().decode(errors="replace")
             pids = {str(process.pid) for process in self.processes() if process.session != 1}
             self.shell.call("signal", "KILL", *pids - {own, "1"})
 
     def deleted_but_open_bytes(self) -> int:
-        """Bytes in files that are deleted but still open."""
+        """Return the disk space of the files that are deleted but still open."""
         with closing(Shell(self._container, self._user, "process-control")) as shell:
             files = {tuple(line.split()) for line in shell.call("deleted_files").splitlines()}
         return 512 * sum(int(file[-1]) for file in files if file and file[-1].isdigit())
 
     def _signal(self, name: str, action: ActionStart) -> list[str]:
+        """Signal all that `action` started, and return their pids."""
         # Freezing everyone first leaves no gap between listing and signalling for a process to fork through.
         with self.frozen():
             pids = [str(process.pid) for process in started_by(action, self.processes())]

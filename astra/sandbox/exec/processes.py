@@ -12,12 +12,12 @@ class Process:
     parent: int
     session: int
     started: int
-    """In clock ticks since boot."""
+    """The time at which it started, in clock ticks since boot."""
     zombie: bool = False
 
     @classmethod
     def parse(cls, line: bytes) -> Self:
-        """From a pid and the fields that follow the name in /proc/PID/stat. Raises ValueError for anything else."""
+        """Parse a pid and the fields that follow the name in /proc/PID/stat. Anything else raises ValueError."""
         pid, state, parent, _, session, *later_fields = line.split()
         threads, _, started = later_fields[13:16]
         return cls(int(pid), int(parent), int(session), int(started), zombie=state == b"Z" and int(threads) <= 1)
@@ -25,26 +25,28 @@ class Process:
 
 @dataclass(frozen=True)
 class ActionStart:
-    """The start of an action: its shell, which is older, the clock's tick and the newest_pid pid at that moment."""
+    """The moment at which an action began. Its shell was started earlier, and waited for the script."""
 
     shell: Process
     tick: int
     newest_pid: int
 
     def is_after(self, process: Process) -> bool:
+        """Say whether the process is older than the action. The action's own shell does not count as older."""
         # A tick lasts 10 ms, which is time enough for two actions. Within one tick, pids give the order.
         return (process.started, process.pid) <= (self.tick, self.newest_pid) and process.pid != self.shell.pid
 
 
 BEFORE_ALL_ACTIONS = ActionStart(Process(pid=0, parent=-1, session=-1, started=0), tick=0, newest_pid=0)
-"""Of an action older than every process."""
+"""The start of an imaginary action that began before every process, and so includes all the real actions' jobs."""
 
 
 def started_by(action: ActionStart, table: Iterable[Process]) -> list[Process]:
-    """An action's shell and the live processes that are new since it began, but for earlier jobs' and astra's own.
+    """Return an action's shell and the live processes that it has started, sparing earlier jobs and astra's own.
 
-    A process can leave its group, its session and its parent, and clear its environment. What it cannot do is
-    be older than it is, or join the family or the session of another job.
+    A process can leave its group, its session and its parent, and clear its environment. But it cannot make itself
+    older, become the child of another job, or join another job's session. So a process belongs to the action unless it
+    is older, or is tied to an older one by descent or by session.
     """
     processes = [process for process in table if not process.zombie]
     children: defaultdict[int, list[Process]] = defaultdict(list)
@@ -66,5 +68,5 @@ def started_by(action: ActionStart, table: Iterable[Process]) -> list[Process]:
 
 
 def jobs(table: Iterable[Process]) -> list[Process]:
-    """What any action has left running: all but init's own session and the execs that astra opened."""
+    """Return what any action has left running, which is all but init's session and the execs that astra opened."""
     return started_by(BEFORE_ALL_ACTIONS, table)

@@ -1,4 +1,4 @@
-"""Running one action through the resident runner."""
+"""Running actions through the runner: a shell that stays open, and starts a fresh shell for each of them."""
 
 import shlex
 from collections.abc import Mapping
@@ -17,6 +17,7 @@ from astra.sandbox.exec.shell import Shell, ShellLostError, new_marker
 
 _TICKS_A_SECOND = 100
 _YIELD_TO_MODEL_CALL = 0.012
+"""The next action's shell is started this many seconds late, so that the model call gets the processor first."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Exit:
     status: int
     out_of_memory: bool
     pids: set[int]
-    """Of all the processes in the container at that moment, but for the output's relay."""
+    """The pids of all the container's processes when the action ended, except the relay of its output."""
 
 
 class RunningAction:
@@ -56,9 +57,12 @@ class RunningAction:
 
 
 class Runner:
+    """The host's side of `scripts/runner.sh`. Each action takes `ensure_ready`, then `start`, then a release."""
+
     def __init__(self, container: Container, user: str, env: Mapping[str, str]) -> None:
         self._shell = Shell(container, user, "runner", env)
         self.profile = ""
+        """The shell command that sets the user's name, home and PATH."""
         self._serving_channel: Channel | None = None
         self._marker = new_marker()
         self._pending_release: Deferred | None = None
@@ -69,12 +73,16 @@ class Runner:
         return self._shell
 
     def log_in(self, name: str, home: str) -> None:
-        """The exec opens before its user has an entry in /etc/passwd, so the engine could not set these."""
+        """Set the user's name and home. The engine cannot, as the exec opens before the user is in /etc/passwd."""
         name, home = shlex.quote(name), shlex.quote(home)
         self.profile = f'export USER={name} LOGNAME={name} HOME={home} PATH="$PATH":{home}/.local/bin:{PRIVATE}/bin'
 
     def ensure_ready(self, *, has_no_jobs: bool = False) -> None:
-        """Make sure that a shell is waiting for the next action. If no job can have meddled, silence is proof."""
+        """Make sure that a shell is waiting for the next action.
+
+        If no background job can have killed that shell, an open and silent channel is proof enough, and saves a round
+        trip.
+        """
         self._finish_release()
         if self._serving_channel and has_no_jobs and self._serving_channel.is_silent():
             return
@@ -109,17 +117,17 @@ class Runner:
         return RunningAction(self._channel(), text, self._marker, sink)
 
     def release(self) -> None:
-        """Have the next action's shell started. Not during a kill, which would take it too."""
+        """Let the runner start the next action's shell. During a kill this must wait, or that shell would die too."""
         if channel := self._serving_channel:
             with suppress(ChannelClosedError):
                 channel.send(f"\n{script('kills')}{script('action')}".encode())
 
     def release_soon(self) -> None:
-        """Let the next model call have the processor first. Not if a job is left, as its output must be cut off."""
+        """Release after a short delay. If a job is left, use `release`, which cuts off the job's output at once."""
         self._pending_release = Deferred(_YIELD_TO_MODEL_CALL, self.release)
 
     def _finish_release(self) -> None:
-        """Nothing may be sent ahead of a release that is still due."""
+        """Carry out a delayed release now, because nothing else may be sent to the runner before it."""
         if self._pending_release:
             self._pending_release.hurry().result()
 

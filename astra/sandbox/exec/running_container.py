@@ -44,10 +44,12 @@ _TOOLS_TO_REPORT = "bash git rg python3 pip pytest uv node npm go cargo java mvn
 
 
 class MountError(SandboxError):
-    """The container cannot use this machine's files."""
+    """The container cannot see or cannot use the host's folder that it was to mount."""
 
 
 class RunningContainer:
+    """`runner` runs the actions, `process_control` kills them, and `root_shell` looks after the files."""
+
     def __init__(self, container: Container, spec: Spec, user: str) -> None:
         self.container = container
         self.user, self.home = user, "/"
@@ -58,12 +60,14 @@ class RunningContainer:
         self.needs_restart = False
         """Only a restart can bring the container back under control."""
         self.is_idle = False
-        """The last action is known to have left no job. If not, `has_jobs` can tell, but takes longer."""
+        """The last action is known to have left no job. When this is False, the slower `has_jobs` can tell."""
         self._own_pids: set[int] = set()
+        """The pids of init and of astra's own shells, as of the last call of `has_jobs`."""
         self._spec = spec
         self._opening_shells = Scope()
 
     def open(self, volumes: list[str]) -> Facts:
+        """Start the container and its shells, and give the user a name, a home and the mount points in `volumes`."""
         self.container.start()
         runner = self._opening_shells.start(self.runner.shell.open)
         name, home = (
@@ -75,11 +79,17 @@ class RunningContainer:
         self.home = home
         self.runner.log_in(name, home)
         self.runner.ensure_ready()
-        tools = self.runner.query(f"for tool in {_TOOLS_TO_REPORT}; do command -v $tool >/dev/null && echo $tool; done").split()
+        tools = self.runner.query(
+            f"for tool in {_TOOLS_TO_REPORT}; do command -v $tool >/dev/null && echo $tool; done"
+        ).split()
         return Facts(self.root_shell.call("system").decode(errors="replace").strip()[:80], name, tools)
 
     def check_mount(self, folder: Path, *, writable: bool) -> None:
-        """An engine on another machine mounts its own folder of that name, so leave a mark here and look for it."""
+        """Raise MountError unless the container can use the host's folder.
+
+        An engine on another machine would mount its own folder of that name, so this makes a mark on the host and looks
+        for it in the container.
+        """
         mark = folder / self._spec.identity.mark
         usable = self.runner.query(f"[ -r {WORKSPACE}/. ] && [ -{'w' if writable else 'r'} {WORKSPACE}/. ] && echo yes")
         with suppress(OSError):  # If the host cannot write here either, there is nothing that could go missing.
@@ -97,7 +107,7 @@ class RunningContainer:
     def execute(
         self, script: str, timeout: float | None, cancel: Cancel, show: Callable[[str], object], max_output: int = 0
     ) -> Result:
-        """Call `runner.ensure_ready` first."""
+        """Run one action. The caller has just called `runner.ensure_ready`."""
         output = Output(max_output or self._spec.max_output, show, self._spec.redactor)
         self.is_idle = False
         action = self.runner.start(script, output.feed)
@@ -119,7 +129,7 @@ class RunningContainer:
         return Result(output.finish(), -1, exception)
 
     def pack(self, paths: list[bytes]) -> IO[bytes]:
-        """A temporary file with a tar of `paths`."""
+        """Return a temporary file that holds a tar of `paths`."""
         spool = tempfile.TemporaryFile(dir=self._spec.identity.home)  # noqa: SIM115
 
         def write(data: bytes) -> None:
@@ -144,7 +154,7 @@ class RunningContainer:
         return bool(found)
 
     def end_jobs(self) -> bool:
-        """Give background jobs, such as a database, a moment to put their files in order. Says if there were any."""
+        """End the background jobs, and say whether there were any. A database gets a moment to save its files."""
         if not self.has_jobs():
             return False
         if not self.process_control.kill(BEFORE_ALL_ACTIONS, grace=2):
@@ -152,7 +162,7 @@ class RunningContainer:
         return True
 
     def kill_all_user_processes(self) -> None:
-        """Also what may be hiding among astra's own shells, which are opened again when next needed."""
+        """Kill even a process that poses as one of astra's shells. The real ones are reopened when next needed."""
         self.process_control.kill_all_user_processes()
         self.runner.close()
 
@@ -164,6 +174,7 @@ class RunningContainer:
             self._opening_shells.join(timeout=0)
 
     def _kill(self, action: RunningAction) -> None:
+        """Kill all that the action started. If that fails, the container is marked as needing a restart."""
         wait_until_done(action.begun, Cancel(), timeout=1)
         for _ in range(2):  # The action may have stopped or killed the first process-control shell.
             with suppress(ShellLostError):
@@ -185,7 +196,11 @@ class RunningContainer:
 
 
 def choose_user(spec: Spec, folder: Path, *, rootless: bool) -> str:
-    """A rootless engine maps the container's root to its own user, and every other id to one that owns nothing."""
+    """Return who runs the actions, as UID:GID: the user that was asked for, or else the folder's owner.
+
+    On a rootless engine it is root, because that engine maps root to its own user, and every other id to one that owns
+    nothing.
+    """
     if spec.user:
         return spec.user if ":" in spec.user else f"{spec.user}:{spec.user}"
     status = os.stat(folder)

@@ -30,7 +30,7 @@ class ShellCallError(SandboxError):
 
 
 def new_marker() -> str:
-    """Ends a piece of output. Its first character is rare in text and occurs in it only once."""
+    """Return a random string that marks the end of some output. Its first character is rare, and occurs in it once."""
     return f"\x1e{secrets.token_hex(12)}"
 
 
@@ -46,7 +46,7 @@ class Shell:
         self._lock = threading.RLock()
 
     def open(self) -> Channel:
-        """The channel to a shell that has just proved to be alive and idle."""
+        """Return the channel to a shell that has just proved to be alive and idle."""
         with self._lock:
             if self._channel:
                 try:
@@ -62,6 +62,7 @@ class Shell:
             return channel
 
     def call(self, *words: str, timeout: float = 10) -> bytes:
+        """Run one command and return its output. A status other than 0 raises ShellCallError."""
         answer = bytearray()
 
         def collect(data: bytes) -> None:
@@ -77,6 +78,7 @@ class Shell:
         return self.call("eval", f"(set -- {shlex.join(arguments)}\n{script(name)})", timeout=timeout)
 
     def stream(self, *words: str, sink: Sink, timeout: float | None) -> None:
+        """Run one command as `call` does, but pass its output to `sink` as it comes."""
         with self._lock:
             channel = self.open()
             if self.exchange(channel, f"{shlex.join(words)} </dev/null", timeout, sink) != b"0":
@@ -90,7 +92,7 @@ class Shell:
     def exchange(
         self, channel: Channel, text: str, timeout: float | None, sink: Sink = discard, answers_with: str = ""
     ) -> bytes:
-        """Run `text` and return its status; or, if it never returns, wait for the marker that it `answers_with`."""
+        """Run `text` and return its exit status. A command that never exits must print the marker `answers_with`."""
         marker, channel.stderr_tail = answers_with or new_marker(), b""
         try:
             with channel.within(timeout):
@@ -107,7 +109,7 @@ class Shell:
 def scratch_root_shell(
     engine: Engine, spec: Spec, image: str, mounts: Iterable[Mapping[str, Any]] = ()
 ) -> Iterator[Shell]:
-    """A root shell in a container that is thrown away afterwards."""
+    """Give a root shell in a container that is thrown away afterwards."""
     container = Container.create(engine, spec, image, mounts)
     try:
         container.start()

@@ -1,4 +1,4 @@
-"""A real terminal in the sandbox."""
+"""An interactive shell in the sandbox, on the user's own terminal."""
 
 import os
 import select
@@ -24,10 +24,11 @@ _NON_INTERACTIVE_VARIABLES = (
     "NO_COLOR",
     "GIT_TERMINAL_PROMPT",
 )
+"""These variables turn off pagers, editors and colour for the agent. A person wants those."""
 
 
 def attach(running: RunningContainer) -> int:
-    """Connect this process's terminal to a shell until that exits. Returns its exit code."""
+    """Connect this process's terminal to a shell until that exits, and return its exit code."""
     api = running.container.engine.api
     env = {name: value for name, value in running.env.items() if name not in _NON_INTERACTIVE_VARIABLES}
     # The shell waits for a line first, because the SDK drops output that comes early.

@@ -120,7 +120,7 @@ class Link:
         self._scope.start(self._request, request)
         if not (self.alive and self._answered.wait(_ANSWER_TIMEOUT) and self.alive):
             self.close()
-            raise ChannelClosedError(self._channel.complaint.decode(errors="replace").strip())
+            raise ChannelClosedError(self._channel.stderr_tail.decode(errors="replace").strip())
         self._answered.clear()
         return self._answer
 

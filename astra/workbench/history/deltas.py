@@ -1,4 +1,4 @@
-"""The container's side of a checkpoint: taking what changed, and putting it back."""
+"""Deltas: the part of a checkpoint that holds what changed in the container, outside the workspace."""
 
 import os
 import posixpath
@@ -23,29 +23,37 @@ _MAX_BYTES = 4 << 30
 
 
 class DeltaRecorder:
-    """`is_complete` says that the session's deltas add up to the files that the sandbox starts with."""
+    """Takes each delta against the one before it, or where that chain is broken, a whole one against the image."""
 
     def __init__(self, sandbox: Sandbox, timeline: Timeline, *, is_complete: bool) -> None:
         self._sandbox = sandbox
         self._timeline = timeline
         self.is_complete = is_complete
+        """The deltas so far add up to the container's files as of the last scan."""
         self._layers: dict[str, Layer] | None = None
-        self._last_was_lost = self._next_scan_is_whole = False
+        """The layers that were last scanned. A new container has new ones."""
+        self._last_was_lost = False
+        self._next_scan_is_whole = False
+        """The next scan will find all that differs from the image, so its delta needs no earlier one."""
 
     def take(self) -> ContainerDelta | None:
+        """Record what has changed. Return None if nothing has, or if this delta is lost as the last one was."""
         sandbox, trees, owner = self._sandbox, self._timeline.trees, self._timeline.session.id
-        # A new container starts a new count of changes, and what the old one had not reported is in neither.
-        whole = not self.is_complete or self._layers not in (None, sandbox.layers)
+        # A scan of a new container cannot find what the old one had changed since its last scan.
+        is_new_container = self._layers not in (None, sandbox.layers)
         last = next((saved.delta for saved in reversed(self._timeline.checkpoints) if saved.delta), None)
-        whole |= bool(last and last.base != sandbox.provisioned.base and not self._next_scan_is_whole)
+        has_new_base = bool(last and last.base != sandbox.provisioned.base)
+        compare_with_image = not self.is_complete or is_new_container or (has_new_base and not self._next_scan_is_whole)
         self._layers, self.is_complete = sandbox.layers, False
         delta = ContainerDelta(
-            base=sandbox.provisioned.base, cached_setup=cached_setup_of(sandbox), whole=whole or self._next_scan_is_whole
+            base=sandbox.provisioned.base,
+            cached_setup=cached_setup_of(sandbox),
+            whole=compare_with_image or self._next_scan_is_whole,
         )
         self._next_scan_is_whole = False
         try:
             changed = self._scan()
-            changed = self._since_the_image() if whole and sandbox.layers else changed
+            changed = self._since_the_image() if compare_with_image and sandbox.layers else changed
             if not sandbox.layers or changed.size > _MAX_BYTES:
                 raise SandboxError("The sandbox's files cannot be recorded.")
             if changed.written:
@@ -59,10 +67,14 @@ class DeltaRecorder:
         self.is_complete, self._last_was_lost = True, False
         return delta if changed or delta.whole else None
 
-    def restored(self, *, on_another_setup: bool) -> None:
-        """The sandbox has just been given the last checkpoint's files. They are no news, unless the base is."""
-        self._next_scan_is_whole = on_another_setup
-        if not on_another_setup:
+    def after_restore(self, *, has_new_base: bool) -> None:
+        """Note that the sandbox has just been given the last checkpoint's files.
+
+        On the same base image, the deltas already hold those files, so a scan now keeps them out of the next one. On a
+        new base, the next delta has to hold them all.
+        """
+        self._next_scan_is_whole = has_new_base
+        if not has_new_base:
             self._scan()
         self._layers, self.is_complete = self._sandbox.layers, True
 
@@ -76,9 +88,8 @@ class DeltaRecorder:
         in_image = image_listing(sandbox.engine, sandbox.spec, image, ["/"]) if image else {}
         changed = listing.compare_across_images(in_image, sandbox.layers["/"].list_now(root_shell))
         for root in sandbox.layers.keys() - {"/", WORKSPACE}:
-            changed += listing.compare_across_images({}, sandbox.layers[root].list_now(root_shell)) + ChangedPaths(
-                [], [os.fsencode(root)]
-            )
+            changed += listing.compare_across_images({}, sandbox.layers[root].list_now(root_shell))
+            changed += ChangedPaths(deleted=[os.fsencode(root)])  # A volume is emptied, and then restored in full.
         return changed
 
 
@@ -87,13 +98,13 @@ def cached_setup_of(sandbox: Sandbox) -> str | None:
 
 
 def needed(checkpoints: Iterable[Checkpoint]) -> list[ContainerDelta] | None:
-    """The deltas that rebuild the container as of the last checkpoint, or None if some were lost."""
+    """Return the deltas that rebuild the container as of the last checkpoint, or None if some were lost."""
     deltas = _since_whole(checkpoints)
     return None if any(delta.lost for delta in deltas) else deltas
 
 
 def surviving(checkpoints: Iterable[Checkpoint]) -> list[ContainerDelta]:
-    """As `needed`, but where some were lost, those that rebuild the last state that was recorded."""
+    """Return the deltas that rebuild the last state of the container that could be recorded."""
     return [delta for delta in _since_whole(checkpoints) if not delta.lost]
 
 
@@ -103,7 +114,7 @@ def _since_whole(checkpoints: Iterable[Checkpoint]) -> list[ContainerDelta]:
 
 
 def restore(sandbox: Sandbox, trees: Store, deltas: list[ContainerDelta], moved: Mapping[str, str | None]) -> None:
-    """Apply deltas to a sandbox that is fresh from their image. `moved` maps paths to new places, or to None."""
+    """Apply deltas to a sandbox that is fresh from their image. `moved` maps a path to a new one, or None to skip."""
     with merged(trees, deltas, moved) as (tar, written, deleted):
         if root := sandbox.layers.get("/"):
             root.expect(sandbox.running.root_shell, [*written, *deleted])
@@ -112,10 +123,16 @@ def restore(sandbox: Sandbox, trees: Store, deltas: list[ContainerDelta], moved:
 
 
 def squash(trees: Store, owner: str, deltas: list[ContainerDelta]) -> ContainerDelta:
+    """Merge deltas into one whole delta."""
     with merged(trees, deltas, {}) as (tar, _, deleted):
         deleted_stream = trees.put_stream(owner, [b"\0".join(map(os.fsencode, deleted))]) if deleted else None
         return deltas[-1].model_copy(
-            update={"written": trees.put_stream(owner, tar), "deleted": deleted_stream, "size": tar.tell(), "whole": True}
+            update={
+                "written": trees.put_stream(owner, tar),
+                "deleted": deleted_stream,
+                "size": tar.tell(),
+                "whole": True,
+            }
         )
 
 
@@ -123,7 +140,7 @@ def squash(trees: Store, owner: str, deltas: list[ContainerDelta]) -> ContainerD
 def merged(
     trees: Store, deltas: list[ContainerDelta], moved: Mapping[str, str | None]
 ) -> Iterator[tuple[IO[bytes], set[str], list[str]]]:
-    """One tar with the newest version of each path that is still there, those paths, and the ones to delete first."""
+    """Give a tar of the newest version of each path that still exists, those paths, and the paths to delete first."""
 
     def destination(name: str) -> str:
         path = posixpath.normpath(f"/{name.lstrip('/')}")
@@ -144,7 +161,9 @@ def merged(
                         member.name, member.pax_headers = f".{path}", {}
                         output.addfile(member, data)
                 if delta.deleted:
-                    deleted |= {destination(os.fsdecode(path)) for path in trees.read(delta.deleted).split(b"\0")} - {""}
+                    deleted |= {destination(os.fsdecode(path)) for path in trees.read(delta.deleted).split(b"\0")} - {
+                        ""
+                    }
         spool.seek(0)
         yield spool, seen, sorted(path for path in deleted if deleted.isdisjoint(parents_and_self(path)[:-1]))
 

@@ -1,4 +1,4 @@
-"""One `--setup`, carried out for the cache, in sandboxes that the agent has never used."""
+"""Carrying out one `--setup` for the cache, in sandboxes that the agent has never used."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -31,10 +31,10 @@ from astra.workbench.setup.steps import SetupError, Steps
 from astra.workbench.workspace.private import by_products, dependency_folders
 
 _FALLBACK_VIRTUALENV = "/var/tmp/astra-venv"
-"""For a workspace whose own `.venv` is tracked, or is no folder."""
+"""The virtualenv goes here if the workspace's own `.venv` is tracked, or is not a folder."""
 _MAX_EDITS = 2000
 _PRELUDE = 'set -e; export SOURCE_DATE_EPOCH="${SOURCE_DATE_EPOCH:-315619200}"'
-"""The variable has Python check bytecode against its source's hash, since a cached virtualenv keeps no file times."""
+"""SOURCE_DATE_EPOCH makes Python check bytecode by its source's hash, as a cached virtualenv keeps no file times."""
 
 
 class SetupBuilder:
@@ -45,7 +45,7 @@ class SetupBuilder:
         self.manifest_folder = (
             self._workspace.source if self._timeline.session.state.sandbox.container else self._workspace.folder
         )
-        """Where the manifests are."""
+        """The manifests are read from here. Once the session has run, that may be its own copy."""
         if self.request.packages and (refusal := packages.objection(self.request.packages)):
             raise SetupError(f"--setup: {refusal}")
         self.recipe = self._derive_recipe()
@@ -58,6 +58,7 @@ class SetupBuilder:
 
     @cached_property
     def system_packages(self) -> list[str]:
+        """The packages that the user named, and the toolchains that the project needs and the image lacks."""
         missing = installed_tools_of(self._parts, self.image).toolchains(self.recipe) if self.recipe.tools else []
         return list(dict.fromkeys([*self.request.packages, *missing]))
 
@@ -67,23 +68,33 @@ class SetupBuilder:
 
     @cached_property
     def env(self) -> dict[str, str]:
-        """For the steps, and for every action afterwards."""
+        """The environment variables for the setup's steps, and for every action afterwards."""
         taken = {path for path in (".venv", *self.recipe.folders) if self._timeline.trees.find(self._work_tree, path)}
         if unfilled := sorted(taken & self.recipe.folders):
             self._emit(Notice(f"Not filled, as it holds files of the project's: {listed(unfilled)}", "warning"))
         virtualenv = _FALLBACK_VIRTUALENV if ".venv" in taken else f"{WORKSPACE}/.venv"
         names = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT") if "python3" in self.recipe.tools else ()
-        return self.recipe.env | dict.fromkeys(names, virtualenv) | {"PATH": f"{virtualenv}/bin:{search_path_of(self.image)}"}
+        return (
+            self.recipe.env
+            | dict.fromkeys(names, virtualenv)
+            | {"PATH": f"{virtualenv}/bin:{search_path_of(self.image)}"}
+        )
 
     def build(self, cache: Cache, identity: SessionIdentity) -> CachedSetup:
+        """Fetch with only the manifests in sight, run the other steps in the workspace, and cache the result."""
         parts, workspace, timeline = self._parts, self._workspace, self._timeline
         spec = replace(parts.spec, identity=identity, cached_setup=None, env=environment(parts, self.env))
         files, unfinished = EMPTY, list[str]()
         if self.system_packages or self.recipe.fetch:
-            with manifests_sandbox(parts, spec, discovery.read_files(self.manifest_folder, self.recipe), self._cancel) as executor:
+            with manifests_sandbox(
+                parts, spec, discovery.read_files(self.manifest_folder, self.recipe), self._cancel
+            ) as executor:
                 files = self._fetch(executor, identity)
         workspace.install(files)
-        recorded, was_edited = len(timeline.checkpoints), self._fingerprint_now(self.manifest_folder) != self.fingerprint
+        recorded, was_edited = (
+            len(timeline.checkpoints),
+            self._fingerprint_now(self.manifest_folder) != self.fingerprint,
+        )
         # Under --mount, a command installs into the user's own folder, and so leaves the cache without its files.
         is_reusable = not (was_edited or (parts.settings.mount and self.request.command))
         if self.recipe.offline or self.request.command:
@@ -108,6 +119,7 @@ class SetupBuilder:
         return entry
 
     def run_offline(self, executor: Executor[SessionContainer]) -> list[str]:
+        """Run the steps that need no network, and return a sentence for each that failed."""
         return [failure for step in self.recipe.offline if (failure := self._steps.offline(executor, step))]
 
     @property
@@ -115,7 +127,7 @@ class SetupBuilder:
         return self._timeline.sides.work
 
     def _fetch(self, executor: Executor[DockerContainer], identity: SessionIdentity) -> str:
-        """Returns the tree of the dependency folders."""
+        """Run the steps that need the network, and return the tree of the dependency folders that they made."""
         self._steps.install(executor, self.system_packages)
         for step in self.recipe.fetch:
             self._steps.online(executor, step)
@@ -144,5 +156,5 @@ class SetupBuilder:
 
 
 def environment(parts: Parts, added: Mapping[str, str]) -> dict[str, str]:
-    """`--env` has the last word."""
+    """Return the sandbox's variables. A value from `--env` overrides the setup's and the network's."""
     return {**parts.network.env, **added, **parts.settings.variables()}

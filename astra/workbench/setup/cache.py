@@ -1,4 +1,4 @@
-"""Finished setups, kept as stopped sandboxes that sessions start from."""
+"""The cache of finished setups. Each is a snapshot and a tree of files that sessions start from."""
 
 import hashlib
 import itertools
@@ -27,28 +27,32 @@ _ENTRY_FILE = "setup.json"
 
 
 class CachedSetup(Record):
-    """It is written last, so a setup that has none is half-made."""
+    """The record of one cached setup. It is written last, so a setup without one was never finished."""
 
     name: str = Field(alias="owner")
     fingerprints: list[str]
-    """From before and after, as a command may write a lock file. None fits if a manifest changed during the fetch."""
+    """The manifests' fingerprints before and after the setup, which may write a lock file.
+
+    The list is empty if the setup must not be reused, as when a manifest changed during the fetch.
+    """
     env: dict[str, str]
     snapshot: bool
+    """Whether the engine was given an image for it."""
     files: str | None = None
     """The tree of the dependency folders and the untracked files that it made. Version 0.1 kept volumes instead."""
     edits: dict[str, str | None] = {}
-    """The content's id for each of the project's files that it changed, or None if it removed that one."""
+    """Maps each project file that the setup changed to its new content's id, or to None if it removed the file."""
     unfinished: list[str]
-    """A sentence for each offline step that failed."""
+    """Has a sentence for each offline step that failed."""
 
     def has_edits_in(self, timeline: Timeline) -> bool:
-        """Whether the project has its edits. A cache cannot supply those, as it replaces no file of the user's."""
+        """Say whether the project already has the setup's edits. The cache never replaces a file of the user's."""
         found = {path: timeline.trees.find(timeline.sides.work, path) for path in self.edits}
         return self.edits == {path: entry.id if entry else None for path, entry in found.items()}
 
 
 class Cache:
-    """An entry is never changed or replaced, since sessions stand on it. Housekeeping removes those out of use."""
+    """An entry is never changed or replaced, since sessions are built on it. Housekeeping removes unused ones."""
 
     def __init__(self, home: Home, engine: Engine) -> None:
         self._home, self._engine = home, engine
@@ -59,7 +63,7 @@ class Cache:
 
     @contextmanager
     def lock(self, key: str, emit: Emit, cancel: Cancel) -> Iterator[None]:
-        """Runs that want the same setup take turns, so the later ones find it done."""
+        """Make runs that want the same setup take turns, so that the later ones find it done."""
         with ExitStack() as held:
             for attempt in itertools.count():
                 with suppress(BlockingIOError):
@@ -71,12 +75,12 @@ class Cache:
             yield
 
     def find(self, key: str, fingerprint: str) -> Generator[CachedSetup, None, None]:
-        """Each is claimed while the caller looks at it, and then counts as used."""
+        """Yield the setups that fit. Each is claimed while the caller looks at it, and is marked as recently used."""
         for folder in sorted(self._home.identity().folder.glob(f"{key}-*")):
             identity = self._home.identity(folder.name)
             with suppress(InUseError), self._home.sessions.claim(identity.session):
                 if not (folder / _ENTRY_FILE).exists():
-                    self._remove(identity)  # Its maker was killed.
+                    self._remove(identity)  # The run that was making it was killed.
                 elif (entry := self.read(identity)) and entry.files and fingerprint in entry.fingerprints:
                     os.utime(folder)
                     yield from [entry] if self.has_its_snapshot(entry) else []
@@ -87,19 +91,19 @@ class Cache:
         return None
 
     def has_its_snapshot(self, entry: CachedSetup) -> bool:
-        """The user may have pruned the engine."""
+        """Say whether the engine still has the setup's image, if it had one. The user may have pruned it."""
         return not entry.snapshot or bool(Snapshots(self._engine, self._home.identity(entry.name)).latest())
 
     @contextmanager
     def draft(self, key: str) -> Iterator[SessionIdentity]:
-        """An owner for a new setup. Unless the block ends well, all that it has is removed."""
+        """Give the identity under which a new setup is made. If the block raises, all that it has made is removed."""
         identity = self._home.identity(f"{key}-{secrets.token_hex(3)}")
         with self._home.sessions.claim(identity.session):
             identity.folder.mkdir(parents=True)
             try:
                 yield identity
             except BaseException:
-                with suppress(SandboxError):  # What is left, the next attempt takes.
+                with suppress(SandboxError):  # The next attempt removes whatever is left.
                     self._remove(identity)
                 raise
 

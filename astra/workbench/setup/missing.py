@@ -1,4 +1,4 @@
-"""With no `--setup`: finding out whether the project needs one."""
+"""Finding what a project needs and the image lacks, so that a setup can be offered."""
 
 import shlex
 from contextlib import suppress
@@ -18,7 +18,7 @@ _DOCKERS_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin
 
 
 def missing_dependencies(parts: Parts) -> list[str]:
-    """What the workspace's manifests declare and the image does not have."""
+    """Return what the workspace's manifests declare and the image does not have."""
     recipe = derive(parts.workspace.folder)
     if not (recipe.requirements or recipe.packages or recipe.tools - {"python3"}):
         return []
@@ -27,7 +27,7 @@ def missing_dependencies(parts: Parts) -> list[str]:
 
 
 def installed_tools_of(parts: Parts, image: dict[str, Any]) -> InstalledTools:
-    """An image is asked once, in a container that sees nothing."""
+    """Find out which tools an image has, in a container with no mounts. The answer is cached."""
     home, engine, spec = parts.home, parts.engine, parts.spec
     cache_file = image_cache_folder(home.folder) / f"{image['Id']}-stock"
     with suppress(OSError):
@@ -38,7 +38,9 @@ def installed_tools_of(parts: Parts, image: dict[str, Any]) -> InstalledTools:
         home.sessions.claim(identity.session),
         scratch_root_shell(engine, replace(spec, identity=identity), image["Id"]) as shell,
     ):
-        answer = shell.call("eval", f"(PATH={shlex.quote(search_path_of(image))}\n{script('installed_tools')})", timeout=60)
+        answer = shell.call(
+            "eval", f"(PATH={shlex.quote(search_path_of(image))}\n{script('installed_tools')})", timeout=60
+        )
     home.sessions.delete(identity.session)
     write_atomically(cache_file, answer)
     return InstalledTools.parse(answer.decode(errors="replace"))

@@ -27,7 +27,10 @@ _FOR_PACKAGE_MANAGERS = (
 def manifests_sandbox(
     parts: Parts, spec: Spec, files: Mapping[str, bytes], cancel: Cancel
 ) -> Iterator[Executor[DockerContainer]]:
-    """What is fetched runs its own code with public network, so of `--env` it gets only what package managers read."""
+    """Give a sandbox whose workspace holds only `files`.
+
+    What is fetched runs its own code with public network, so of `--env` it gets only what package managers read.
+    """
     secret = {name for name in parts.settings.variables() if not re.fullmatch(_FOR_PACKAGE_MANAGERS, name)}
     spec = replace(spec, env=parts.network.env | {name: spec.env[name] for name in spec.env.keys() - secret})
     empty = BareWorkspace(parts.workspace.timeline, spec.identity.folder, parts.emit)
@@ -39,7 +42,7 @@ def manifests_sandbox(
 
 @contextmanager
 def workspace_sandbox(parts: Parts, spec: Spec, cancel: Cancel) -> Iterator[Executor[DockerContainer]]:
-    """A sandbox that is not the session's, but has its workspace. What it changes there is recorded as a step is."""
+    """Give a sandbox of the setup's own on the session's workspace. Its changes there are recorded like a step's."""
     with _running(replace(parts, spec=spec), cancel) as executor:
         try:
             yield executor
@@ -49,7 +52,7 @@ def workspace_sandbox(parts: Parts, spec: Spec, cancel: Cancel) -> Iterator[Exec
 
 @contextmanager
 def _running(parts: Parts, cancel: Cancel) -> Iterator[Executor[DockerContainer]]:
-    """If the block ends well, its snapshot is kept."""
+    """Run a sandbox for the block. Its files are kept as a snapshot unless the block raises."""
     container = DockerContainer(parts, for_setup=True)
     try:
         with closing(parts.network):

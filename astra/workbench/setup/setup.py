@@ -28,11 +28,11 @@ from astra.workbench.workspace.data import WorkspaceData
 @dataclass(frozen=True)
 class Prepared:
     spec: Spec
-    """For the session's own sandbox."""
+    """The spec for the session's own sandbox."""
     dependency_check: Future[None] | None = None
-    """A look at what the project lacks, which is still under way. It ends by adding to the session's setup notes."""
+    """A check of what the project lacks, which is still under way. It adds to the session's setup notes."""
     remaining_steps: Callable[[Executor[SessionContainer]], None] | None = None
-    """Steps to run in that sandbox before the model is asked."""
+    """The steps that must run in the session's sandbox before the model is asked."""
 
 
 class Setup:
@@ -42,8 +42,9 @@ class Setup:
         self._cache, self._step = Cache(parts.home, parts.engine), parts.workspace.session.info.n_steps
 
     def prepare(self) -> Prepared:
-        state, given = self._state, self._workspace.session.state
-        asked, is_given, given.setup_given = self._parts.settings.setup, given.setup_given, False
+        """Run the setup, take it from the cache, offer one, or do nothing, as the settings and the session require."""
+        state, session_state, asked = self._state, self._workspace.session.state, self._parts.settings.setup
+        is_given, session_state.setup_given = session_state.setup_given, False
         earlier, is_fresh = state.setup.command if state.setup else None, not state.container
         if state.had_another_image(self._parts.spec.image):
             self._forget_setup()
@@ -56,9 +57,10 @@ class Setup:
         return self._from_cache(text) if is_fresh else self._resume(text, is_given)
 
     def _offer_setup(self) -> Prepared:
+        """With no `--setup`, ask the user whether to fetch what the project lacks, or else warn of it."""
         parts, workspace_data = self._parts, WorkspaceData(self._parts.home.folder, self._workspace.folder)
         answer = workspace_data.load("setup")
-        if answer is False or not (answer or parts.confirm):  # Nothing hangs on it, so it need not hold up the start.
+        if answer is False or not (answer or parts.confirm):  # Only a warning can follow, so the start need not wait.
             return Prepared(parts.spec, dependency_check=background(lambda: self._warn_of(missing_dependencies(parts))))
         missing = missing_dependencies(parts)
         if missing and answer is None and parts.confirm:
@@ -81,6 +83,7 @@ class Setup:
             self._state.setup_notes = [lack]
 
     def _from_cache(self, text: str) -> Prepared:
+        """Start the session from the cached setup for `text`, which is built first if there is none."""
         spec, builder = self._parts.spec, SetupBuilder(self._parts, text, self._cancel)
         if builder.is_empty:
             self._emit(Notice("--setup auto found nothing to fetch."))
@@ -96,7 +99,7 @@ class Setup:
                     entry = builder.build(self._cache, identity)
         self._state.cached_setup = CachedSetupState(name=entry.name)
         self._record(builder, entry.env, entry.unfinished)
-        if self._state.container:  # What it has run in so far is rebuilt on the cached setup, from its checkpoints.
+        if self._state.container:  # Its container is rebuilt from the checkpoints, on top of the cached setup.
             self._state.container = "void"
         spec = self._spec(entry.env, self._parts.home.identity(entry.name))
         if found and (entry.unfinished or not entry.has_edits_in(self._workspace.timeline)):
@@ -106,15 +109,20 @@ class Setup:
         return Prepared(spec)
 
     def _find(self, key: str, builder: SetupBuilder) -> CachedSetup | None:
-        """The offline steps can be done again on top of their own results. A command may not be fit for that."""
+        """Find a cached setup. Offline steps can be repeated on their own results, but a user's command may not be."""
         timeline = self._workspace.timeline
         with closing(self._cache.find(key, builder.fingerprint)) as entries:
             return next(
-                (e for e in entries if not builder.request.command or (e.has_edits_in(timeline) and not e.unfinished)), None
+                (e for e in entries if not builder.request.command or (e.has_edits_in(timeline) and not e.unfinished)),
+                None,
             )
 
     def _resume(self, text: str, is_given: bool) -> Prepared:
-        """Manifests that the agent has edited get no network unless the user asks anew."""
+        """Repeat the setup only if it has changed or is gone. The agent's edits to manifests count only if `is_given`.
+
+        Otherwise the agent could get the network by editing a manifest. `is_given` means that the user passed `--setup`
+        again.
+        """
         previous = self._state.setup or SetupState()
         is_due = previous.command != text or self._cached_setup_is_gone()
         if not is_due and self._step < previous.step:
@@ -125,7 +133,7 @@ class Setup:
         return Prepared(self._parts.spec)
 
     def _install_again(self, previous: SetupState) -> None:
-        """A rewind or a fork has gone back to before the setup, on whose snapshot the session still stands."""
+        """Put the setup's files back, after a rewind or a fork has gone back to a step before the setup."""
         if (
             (cached_setup := self._parts.spec.cached_setup)
             and (entry := self._cache.read(cached_setup))
@@ -136,7 +144,9 @@ class Setup:
 
     def _cached_setup_is_gone(self) -> bool:
         cached_setup = self._parts.spec.cached_setup
-        return bool(cached_setup and not ((entry := self._cache.read(cached_setup)) and self._cache.has_its_snapshot(entry)))
+        return bool(
+            cached_setup and not ((entry := self._cache.read(cached_setup)) and self._cache.has_its_snapshot(entry))
+        )
 
     def _record(self, builder: SetupBuilder, env: dict[str, str], unfinished: list[str]) -> None:
         self._state.setup = SetupState(command=builder.text, fingerprint=builder.fingerprint, env=env, step=self._step)
@@ -147,7 +157,7 @@ class Setup:
         return replace(self._parts.spec, cached_setup=cached_setup, env=environment(self._parts, env))
 
     def _forget_setup(self) -> None:
-        """What was set up for one image does not fit another."""
+        """Drop the session's setup, which was made for another image."""
         if self._parts.spec.cached_setup:
             self._workspace.install(EMPTY)
         self._state.cached_setup, self._state.setup, self._state.setup_notes = None, None, []
@@ -155,6 +165,7 @@ class Setup:
 
     @contextmanager
     def _suggesting_undo(self) -> Iterator[None]:
+        """If a setup fails after it has changed the workspace, add how to undo that to its error."""
         timeline = self._workspace.timeline
         try:
             yield

@@ -1,4 +1,4 @@
-"""Running a setup's steps: against one clock, with progress, and with public network only where it is due."""
+"""Running a setup's steps, with progress shown, and with public network only for those that need it."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -24,6 +24,8 @@ class SetupError(UsageError):
 
 
 class Steps:
+    """All the steps share one time limit, which is --long-timeout."""
+
     def __init__(self, parts: Parts, cancel: Cancel) -> None:
         self._network, self._limit = parts.network, parts.settings.long_timeout
         self._emit, self._cancel = parts.emit, cancel
@@ -32,7 +34,7 @@ class Steps:
     def install(self, executor: Executor[SessionContainer], names: Sequence[str]) -> None:
         """Install system packages, or raise SetupError."""
         if names:
-            with self._network.public_step():  # The relay may need an image built, which is not the setup's time.
+            with self._network.public_step():  # The relay may need an image built, which must not count as setup time.
                 self._network.ensure_ready(self._cancel)
             install = partial(executor.install, names, cancel=self._cancel, show=self._show)
             self._run_or_raise(f"Installing {listed(names)}", install)
@@ -49,7 +51,10 @@ class Steps:
         executor.container.end_jobs()
 
     def offline(self, executor: Executor[SessionContainer], step: RecipeStep) -> str:
-        """Returns what went wrong. It stops no run: the source may be broken, and mending that may be the task."""
+        """Run a step with no network, and return a sentence if it failed.
+
+        A failure does not stop the run: the source may be broken, and mending that may be the task.
+        """
         result = self._run(step.title, partial(self._execute, executor, step))
         if not result.returncode:
             return ""
@@ -70,7 +75,7 @@ class Steps:
         result = work(max(self._limit - self._spent, 0.01) if self._limit else None)
         self._spent += time.monotonic() - began
         self._cancel.check()
-        self._network.take_blocked()  # They are no news for the model's first action.
+        self._network.take_blocked()  # Or the model would hear of them with its first action's result.
         return result
 
     def _explain(self, title: str, result: Result) -> str:

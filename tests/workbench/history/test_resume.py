@@ -46,9 +46,10 @@ def test_light_changes_come_back_from_checkpoints_and_heavy_ones_from_a_snapshot
         assert int(sandbox.run("wc -c </tmp/a").output) == megabytes << 20
 
 
-def test_changes_that_no_checkpoint_could_hold_come_back_from_a_snapshot(astra):
-    with api.open_sandbox(astra.workspace, image=astra.image, user="0") as sandbox:
-        sandbox.run('echo kept >/tmp/a; rm "$(command -v tar)"')
+def test_changes_that_no_checkpoint_could_hold_come_back_from_a_snapshot(astra, monkeypatch):
+    monkeypatch.setattr("astra.workbench.history.deltas._MAX_BYTES", 1)
+    with api.open_sandbox(astra.workspace, image=astra.image) as sandbox:
+        sandbox.run("echo kept >/tmp/a")
     assert astra.leftovers()
     with api.open_sandbox(resume="last") as sandbox:
         assert sandbox.run("cat /tmp/a").output == "kept\n"

@@ -1,4 +1,4 @@
-"""The shell that runs inside the container. It keeps to POSIX, so that any image will do."""
+"""The shell scripts that run inside the container. They keep to POSIX, so that any image will do."""
 
 import re
 from functools import cache
@@ -7,5 +7,8 @@ from pathlib import Path
 
 @cache
 def script(name: str) -> str:
-    """Without its comments: a shell reads a pipe byte by byte, and `pkill -f` would match words in an argument."""
+    """Return a script without its comments.
+
+    A shell reads a pipe byte by byte, so comments take time, and `pkill -f` would match their words in an argument.
+    """
     return re.sub(r"(?m)^ *# .*\n", "", (Path(__file__).parent / f"{name}.sh").read_text())

@@ -1,11 +1,13 @@
 # shellcheck shell=sh disable=SC2154
-# Read by an action's own shell while it waits. The host then sends: astra_begin MARKER FILE SCRIPT; . FILE; exit
+# An action's own shell reads this ahead of time, and waits.
+# The host then sends: astra_begin MARKER FILE SCRIPT; . FILE; exit
 
-{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null || : # When memory runs out, the action goes before the runner.
+{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null || : # Out of memory, the kernel kills the action first.
 
 read -r astra_self </proc/$$/stat
 
-# This shell is older than its action, so it also tells the host the time and the newest pid.
+# Saves the action's script, and sends all later output to the FIFO. Since this shell is older than its action, it
+# tells the host the time and the newest pid, by which the host later finds the action's processes.
 astra_begin() {
     printf %s "$3" >"$2" || exit
     astra_count_kills

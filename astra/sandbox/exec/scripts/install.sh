@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # install NAME...
-# As root: installs system packages from the image's own sources.
+# Runs as root, and installs system packages from the image's own sources.
 export HOME=/root DEBIAN_FRONTEND=noninteractive
 cd / || exit
 has() { command -v "$1" >/dev/null; }

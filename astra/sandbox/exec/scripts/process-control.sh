@@ -2,7 +2,7 @@
 # Lists and signals processes, as the sandbox's user. It uses only builtins, so it works when nothing can fork.
 
 trap '' HUP INT TERM
-trap 'kill -s CONT -- -1' EXIT # astra may die while it has everyone frozen.
+trap 'kill -s CONT -- -1' EXIT # If astra dies while it has the processes stopped, they go on.
 
 # Prints each pid, followed by the fields of its stat file that come after the name.
 processes() {

@@ -5,8 +5,8 @@ trap '' HUP INT TERM
 PATH=/usr/sbin:/usr/bin:/sbin:/bin:$PATH # The image's own PATH may lead through folders that an action can write.
 
 # prepare UID GID VOLUME...
-# Gives the user the volumes, a name and a home, and prints those two.
-# useradd is no option: it is often missing, and for a large UID it makes a sparse lastlog that a commit fills in.
+# Gives the user the volumes, a name and a home, and prints the name and the home.
+# It does not use useradd, which is often missing, and for a large UID it makes a sparse lastlog that a commit fills in.
 prepare() {
     user='' home=''
     [ -e /etc/passwd ] || echo 'root:x:0:0::/root:/bin/sh' >/etc/passwd
@@ -30,7 +30,7 @@ prepare() {
     owner=$1:$2
     shift 2
     mkdir -p "$home" "$astra_private/run" "$astra_private/bin" && chown "$owner" "$home" "$astra_private/run" "$@" || return
-    # Lets git work in a folder of another owner, and commit without being asked who it is.
+    # These settings let git work in a folder of another owner, and commit without being asked who it is.
     known=''
     [ ! -e /etc/gitconfig ] || while read -r line; do
         [ "$line" != 'email = astra@localhost' ] || known=yes
@@ -42,6 +42,7 @@ prepare() {
 }
 
 # put PATH TEXT [MODE]
+# Writes a file.
 put() {
     printf %s "$2" >"$1" && { [ -z "${3:-}" ] || chmod "$3" "$1"; }
 }
@@ -68,7 +69,7 @@ list() {
     if find / -maxdepth 0 -printf '' 2>/dev/null; then
         find "$@" -printf '%C@ %Ts %s %M:%U:%G %p\0' 2>/dev/null
     else
-        # BusyBox. Dates in one zone sort like the times they stand for.
+        # BusyBox's find has no -printf. Dates in one time zone sort like the times that they stand for.
         find / -maxdepth 0 -exec stat -c %z {} + >/dev/null || return
         TZ=UTC find "$@" -exec stat -c '%z %Y %s %A:%u:%g %n' {} + 2>/dev/null |
             sed 's/ /T/; s/ +0000 / /' | tr '\n' '\0'
@@ -88,6 +89,7 @@ pack() {
     [ $? -le 1 ] # A background job may change a file while it is read.
 }
 
+# Deletes each given path that exists.
 remove() {
     for path; do
         [ -e "$path" ] || [ -L "$path" ] && printf '%s\0' "$path"

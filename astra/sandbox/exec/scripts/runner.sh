@@ -2,12 +2,14 @@
 # Starts a fresh shell for each action, ahead of time, as the sandbox's user. That shell takes over the host's
 # channel until it has been given its action (see action.sh).
 #
-# An action writes to a FIFO, and a relay copies that to the host. When the action's shell has exited, the relay
-# gives way to a drain, so that background jobs neither block, nor die of SIGPIPE, nor show up in later output.
+# An action writes to a FIFO, and a relay copies that to the host. When the action's shell has exited, another
+# `cat` takes over and discards the output, so that background jobs neither block, nor die of SIGPIPE, nor show up in
+# a later action's output.
 
 trap '' HUP INT TERM # A stray pkill must not end the runner or its relay.
 
-# Leaves a FIFO that nothing writes to. If the relay ended by itself, it saw the last writer go, and the old one will do.
+# Makes sure that no earlier job can write to the FIFO. If the relay ended by itself, the last writer has gone, and the
+# FIFO is used again. Otherwise the jobs keep the old one, and a new one is made.
 astra_reset_fifo() {
     if [ -n "${astra_relay:-}" ]; then
         kill -9 "$astra_relay"
@@ -18,6 +20,8 @@ astra_reset_fifo() {
 }
 
 # serve MARKER
+# Runs one action after another. After each, it prints the marker, the count of out-of-memory kills, the exit status,
+# the relay's pid, and the folder in /proc of every process.
 serve() {
     astra_shell=$(command -v bash || echo /bin/sh)
     astra_setsid=$(command -v setsid)
@@ -29,9 +33,9 @@ serve() {
         exec 4<&-
         LC_ALL=C cat <"$astra_fifo" &
         astra_relay=$!
-        # shellcheck disable=SC2094 # Holding a read end keeps writers alive until the drain takes over.
+        # shellcheck disable=SC2094 # Holding a read end keeps writers alive until the other `cat` takes over.
         exec 3>"$astra_fifo" 4<"$astra_fifo"
-        # In the foreground, since a shell starts background commands with SIGINT ignored for good.
+        # This runs in the foreground, since a shell starts background commands with SIGINT ignored for good.
         (
             trap - HUP INT TERM
             cd /workspace || cd / || exit # The host checks that it worked, and says why not.
