@@ -12,7 +12,7 @@ from astra.sandbox.exec.processes import ActionStart, Process, jobs, started_by
 
 INIT, RUNNER, SHELL = Process(1, 0, 1, 0), Process(7, 0, 7, 1), Process(30, 7, 30, 8)
 EARLIER_JOB = Process(20, 1, 19, 5)
-ACTION = ActionStart(SHELL, tick=10, newest=40)
+ACTION = ActionStart(SHELL, tick=10, newest_pid=40)
 
 
 @given(st.lists(st.tuples(st.integers(0, 99), st.booleans(), st.booleans()), max_size=30))

@@ -11,7 +11,7 @@ from astra.sandbox.network.relay import CHUNK, DATA, MAX_CONNECTIONS, OPEN, WIND
 
 
 class ScriptedChannel:
-    complaint = b""
+    stderr_tail = b""
 
     def __init__(self, pieces):
         self.pieces = iter(pieces)
