@@ -133,7 +133,7 @@ class FakeContainer:
         self.is_running = False
 
     def _start(self, cancel, *, is_restart):
-        self._workspace.mounts(cancel, is_restart=is_restart)
+        self._workspace.prepare_mounts(cancel, is_restart=is_restart)
         self.is_running = True
         self._workspace.attach(self)
         for command in self.services:

@@ -3,9 +3,10 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from itertools import chain
 from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, Self, TypeVar
 
@@ -142,12 +143,14 @@ def background(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Futur
 
 
 @contextmanager
-def call_after(seconds: float, work: Callable[[], object]) -> Iterator[None]:
-    """Call `work` on another thread after `seconds`, unless the block has ended by then."""
+def call_after(seconds: float, work: Callable[[], object], again_after: Iterable[float] = ()) -> Iterator[None]:
+    """Call `work` on another thread after `seconds`, and after each pause in `again_after`, until the block ends."""
     ended = threading.Event()
 
     def alarm() -> None:
-        if not ended.wait(seconds):
+        for pause in chain([seconds], again_after):
+            if ended.wait(pause):
+                return
             work()
 
     with Scope() as scope:

@@ -127,7 +127,7 @@ class DockerContainer:
         return self._workspace.root
 
     def before_start(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
-        return self._workspace.mounts(cancel, is_restart=is_restart)
+        return self._workspace.prepare_mounts(cancel, is_restart=is_restart)
 
     def after_start(self, cancel: Cancel) -> None:
         running = self.sandbox.running

@@ -70,6 +70,8 @@ class SandboxState(Record):
     cached_setup: CachedSetupState | None = Field(default=None, alias="seed")
     commits: dict[str, str] = {}
     """For each repository, the agent's last commit that was brought back."""
+    branches: list[str] = []
+    """The branches that those commits are on, as the user is told of them."""
     stashes: list[str] = []
     """The sandbox's git stashes from which the user's work has been put back."""
 

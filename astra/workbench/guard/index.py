@@ -1,13 +1,15 @@
 """Which paths of a workspace the user's git repositories track."""
 
 import os
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from contextlib import suppress
 from pathlib import Path
+from typing import Self
 
 from astra.base.untrusted.checkout import Checkout, find_checkout
 from astra.base.untrusted.git import GitError, inspecting
 from astra.storage.trees.listings import parent_of
+from astra.storage.trees.rules import parents_and_self
 from astra.storage.trees.stamps import stamp
 
 _Names = dict[str, set[str]]
@@ -22,6 +24,14 @@ class Index:
         """The repositories by prefix. A value is None where there is a `.git` that cannot be trusted."""
         self._workspace = workspace
         self._read: dict[str, tuple[bytes, _Names]] = {}
+
+    @classmethod
+    def for_paths(cls, workspace: Path, paths: Iterable[str]) -> Self:
+        """Return an index that can answer for these paths, without listing the workspace."""
+        index = cls(workspace)
+        for folder in folders_above(paths) if workspace.is_dir() else ():
+            index.note(f"{folder}/".lstrip("/"), has_git=(workspace / folder / ".git").exists())
+        return index
 
     def note(self, prefix: str, *, has_git: bool) -> None:
         """Record whether a folder is the top of a repository. Call this for each folder that is listed.
@@ -78,6 +88,11 @@ class Index:
             if checkout := self.checkouts.get(top):
                 return stamp(os.lstat(checkout.git_dir / "index"))
         return b""
+
+
+def folders_above(paths: Iterable[str]) -> list[str]:
+    """Return each folder that holds one of the paths at any depth, in order. The top is the empty path."""
+    return sorted({"", *(part for path in paths for part in parents_and_self(path)[:-1])})
 
 
 def _list(checkout: Checkout, folder: Path, top: str) -> _Names:

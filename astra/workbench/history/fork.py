@@ -35,16 +35,10 @@ def truncate_to_step(timeline: Timeline, step: int, length: int, sides: Sides) -
     # The dropped steps still count towards the cost and the usage.
     fields = spent.model_dump(include={"mode", "task", "model", "n_calls", "elapsed_seconds", "tokens", "cost"})
     session.header.info = Info.model_validate(fields | {"n_steps": step})
-    if state.conversation.task and state.conversation.task.after_step > step:
-        state.conversation.task.after_step = (
-            0  # That step was part of an earlier task, whose work may never have been checked.
-        )
-    state.conversation.rules, state.sandbox.container, state.conversation.undone, state.sandbox.stashes = (
-        "",
-        "void",
-        False,
-        [],
-    )
+    if (task := state.conversation.task) and task.after_step > step:
+        task.after_step = 0  # That step was part of an earlier task, whose work may never have been checked.
+    state.conversation.rules, state.conversation.undone = "", False
+    state.sandbox.container, state.sandbox.stashes, state.sandbox.branches = "void", [], []
     session.truncate(length)
     timeline.replace(kept, sides)
 

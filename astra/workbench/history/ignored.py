@@ -6,9 +6,8 @@ from pathlib import Path
 from astra.base.untrusted import paths
 from astra.storage.trees.changes import Change, between
 from astra.storage.trees.patch import patch
-from astra.storage.trees.rules import parents_and_self
 from astra.workbench.guard import ignore_rules
-from astra.workbench.guard.index import Index
+from astra.workbench.guard.index import Index, folders_above
 from astra.workbench.history.timeline import Timeline
 
 
@@ -24,8 +23,8 @@ def held(timeline: Timeline) -> set[str]:
 
     With `--copy` all changes wait, so none counts as held.
     """
-    sides, is_closed = timeline.sides, timeline.session.header.options.get("on_copy")
-    return set() if is_closed else {change.path for change in between(timeline.trees, sides.base, sides.work)}
+    sides = timeline.sides
+    return {change.path for change in between(timeline.trees, sides.base, sides.work)} if timeline.syncs_out else set()
 
 
 def ignored(timeline: Timeline, changes: Sequence[Change]) -> set[str]:
@@ -35,18 +34,16 @@ def ignored(timeline: Timeline, changes: Sequence[Change]) -> set[str]:
     ]
     if not files:
         return set()
-    store, workspace, tree = (
-        timeline.trees,
-        Path(timeline.session.header.workspace or ""),
-        timeline.checkpoints[-1].after,
-    )
-    folders = {"", *(part for path, _ in files for part in parents_and_self(path)[:-1])}
-    index, excludes, rule_files = Index(workspace), {}, []
-    for folder in sorted(folders) if workspace.is_dir() else ():
-        index.note(prefix := f"{folder}/".lstrip("/"), has_git=(workspace / folder / ".git").exists())
-        if checkout := index.checkouts.get(prefix):
-            excludes[folder] = paths.read(checkout.common_dir, "info/exclude") or b""
-    for path in (f"{folder}/.gitignore".lstrip("/") for folder in sorted(folders)):
+    store, tree = timeline.trees, timeline.checkpoints[-1].after
+    workspace, file_paths = Path(timeline.session.header.workspace or ""), [path for path, _ in files]
+    index = Index.for_paths(workspace, file_paths)
+    excludes = {
+        prefix[:-1]: paths.read(checkout.common_dir, "info/exclude") or b""
+        for prefix, checkout in index.checkouts.items()
+        if checkout
+    }
+    rule_files = []
+    for path in (f"{folder}/.gitignore".lstrip("/") for folder in folders_above(file_paths)):
         # An undo, or the agent itself, may have removed the rules under which a file was made.
         if entry := store.find(tree, path) or next((c.after or c.before for c in changes if c.path == path), None):
             rule_files.append((path, entry))

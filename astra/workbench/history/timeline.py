@@ -106,6 +106,11 @@ class Timeline:
         self._agents: set[str] | None = None
 
     @property
+    def syncs_out(self) -> bool:
+        """Whether the agent's changes reach the user's folder without `astra apply`. With `--copy` they do not."""
+        return not self.session.header.options.get("on_copy")
+
+    @property
     def agents_paths(self) -> set[str]:
         """The paths at which the agent's changes, taken together, make a difference."""
         if self._agents is None:

@@ -28,7 +28,7 @@ class BareWorkspace(Workspace):
     def open(self, user: str, cancel: Cancel, *, rootless: bool) -> None:
         pass
 
-    def mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
+    def prepare_mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
         return [Mount(WORKSPACE)]
 
     def attach(self, sandbox: Sandbox) -> None:

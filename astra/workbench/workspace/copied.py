@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from astra.base.mounts import WORKSPACE
-from astra.base.text import counted, listed
+from astra.base.text import counted
 from astra.base.untrusted import paths
 from astra.cancel import Cancel
 from astra.errors import SandboxError
@@ -14,18 +14,16 @@ from astra.info import SandboxInfo
 from astra.sandbox.mounts import Mount
 from astra.sandbox.sandbox import Sandbox
 from astra.sandbox.spec import SessionIdentity
-from astra.storage.trees.changes import between, reverse
-from astra.storage.trees.copies import with_changes, with_subtrees
+from astra.storage.trees.changes import between
 from astra.storage.trees.objects import EMPTY_FILE
 from astra.storage.trees.writer import JUST_CHANGED, OPEN
-from astra.workbench.history.timeline import Author, Checkpoint, ContainerDelta, Timeline
-from astra.workbench.workspace import attribution, notices
+from astra.workbench.history.timeline import Author, ContainerDelta, Timeline
+from astra.workbench.workspace import notices
 from astra.workbench.workspace.copy import Copy
 from astra.workbench.workspace.host import HostWorkspace
-from astra.workbench.workspace.journal import Transition
 from astra.workbench.workspace.large import mountable
-from astra.workbench.workspace.new_repositories import new_repositories
-from astra.workbench.workspace.reporter import Reporter
+from astra.workbench.workspace.new_repositories import bring_out_new_repositories
+from astra.workbench.workspace.recording import CopyRecorder, take_checkpoint
 from astra.workbench.workspace.slots import Slot
 from astra.workbench.workspace.volume import Volume
 
@@ -42,8 +40,7 @@ class CopiedWorkspace(HostWorkspace):
 
     def __init__(self, timeline: Timeline, identity: SessionIdentity, emit: Emit) -> None:
         super().__init__(timeline, identity, emit)
-        self.syncs_in = not self.session.state.detached
-        self.syncs_out = not self.session.header.options.get("on_copy")
+        self.syncs_out = timeline.syncs_out
         if not self.syncs_out:
             self.source = Slot(identity.folder).root
         self._copy: Copy | None = None
@@ -51,11 +48,15 @@ class CopiedWorkspace(HostWorkspace):
         self._user = (0, 0)
         self._read_only: set[str] = set()
         """The user's oversized files that are mounted read-only instead of being copied."""
-        self._reporter = Reporter(timeline, self.user_folder, emit, self.news)
+        self._recorder = CopyRecorder(timeline, self.user_folder, self.journal, self._reporter)
         self._synced: object = None
         """The inputs of the last sync that left nothing undone. A sync with the same inputs is skipped."""
         self._unannounced: set[str] = set()
         """The paths that the last checkpoint changed. They are added to `changed` once they have been synced."""
+
+    @property
+    def syncs_in(self) -> bool:
+        return not self.session.state.detached
 
     def default_user(self) -> str:
         """Only root can give the copy to the folder's owner."""
@@ -65,9 +66,8 @@ class CopiedWorkspace(HostWorkspace):
         super().open(user, cancel, rootless=rootless)
         uid, gid = map(int, user.split(":"))
         self._user = uid, gid
-        if uid != (
-            0 if rootless else os.geteuid() or uid
-        ):  # astra could not change that user's files in a host folder.
+        # If the sandbox runs as another user, astra could not change the files that it makes in a host folder.
+        if uid != (0 if rootless else os.geteuid() or uid):
             self._volume = Volume(self.timeline, uid, gid)
         self._read_only = set() if self._volume else mountable(self.user_folder, self.timeline)
         self.bring_in()
@@ -78,14 +78,14 @@ class CopiedWorkspace(HostWorkspace):
     def bring_in(self) -> None:
         self._sync(syncs_out=False)
 
-    def mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
+    def prepare_mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
         self._fill(cancel)
         if self._volume:
-            return [self._volume.mount(is_restart=is_restart), self._repositories.mount(carried=True)]
+            return [self._volume.prepare_mount(is_restart=is_restart), self._repositories.prepare_mount(carried=True)]
         # The engine follows links, and by a restart the agent may have put one where a large file's folder was.
         there = (path for path in sorted(self._read_only) if paths.read(self.folder, path, 0) is not None)
         large = (Mount(f"{WORKSPACE}/{path}", self.folder / path, read_only=True) for path in there)
-        return [Mount(WORKSPACE, self.root), *large, self._repositories.mount(carried=False)]
+        return [Mount(WORKSPACE, self.root), *large, self._repositories.prepare_mount(carried=False)]
 
     def use_volume(self, cause: SandboxError) -> None:
         if self._volume:
@@ -119,7 +119,7 @@ class CopiedWorkspace(HostWorkspace):
     def end_turn(self) -> str:
         super().end_turn()
         if self.syncs_out and not self.plan_mode:
-            self._hand_over_repositories()
+            bring_out_new_repositories(self.timeline, self.user_folder, self.journal, self._step, self.emit)
         reason = self._reporter.at_end_of_turn(self.sync if self.syncs_out else None)
         if self.timeline.sides.unresolved:
             self.timeline.advance(self.timeline.sides.replace(unresolved=[]))
@@ -224,35 +224,11 @@ class CopiedWorkspace(HostWorkspace):
         everything: bool,
         is_private: Callable[[str], bool] = lambda _: False,
     ) -> None:
+        """Scan the copy and take a checkpoint of it."""
         assert self._copy
-        timeline, sides = self.timeline, self.timeline.sides
-        seen = self._copy.scan(sides.sandbox, cancel, everything=everything)
-        found = between(self._store, sides.sandbox, seen)
-        if sides.author == "agent" and not background:
-            found += attribution.rewritten_by_products(timeline, self._copy)
-        changes = attribution.project_changes(
-            [change for change in found if not is_private(change.path)], timeline, self.user_folder, self._copy
-        )
-        if sides.author == "agent":
-            self._reporter.kept_in(set(found) - set(changes), self._copy.is_private)
-        self._reporter.copy_scanned(self._copy.unread)
-        if sides.author == "plan" and changes:
-            timeline.advance(sides.replace(sandbox=seen))
-            restored = with_changes(self._store, self.session.id, seen, reverse(changes))
-            self.journal.carry_out(Transition(sides=timeline.sides.replace(sandbox=restored)))
-            self.news.append(f"In plan mode, your changes were thrown away: {listed([c.path for c in changes])}.")
-            sides, seen, changes = timeline.sides, timeline.sides.sandbox, []
-        if sides.author == "tool":
-            changes = attribution.without_by_products(changes, timeline, self.user_folder)
-        touched = {change.path for change in changes}
-        if changes or seen != sides.sandbox:
-            sides = sides.replace(
-                work=with_changes(self._store, self.session.id, sides.work, changes),
-                sandbox=seen,
-                clashes=[clash for clash in sides.clashes if clash[0] not in touched],
-                unresolved=[path for path in sides.unresolved if path not in touched],
-            )
-        self._checkpoint(sides, delta, background=background)
+        self._copy.scan(self.timeline.sides.sandbox, cancel, everything=everything)
+        sides, touched = self._recorder.sides_after_scan(self._copy, is_private, background=background)
+        take_checkpoint(self.timeline, sides, self._step, delta, background=background)
         self._unannounced = touched
 
     def _sync(self, *, syncs_out: bool) -> dict[str, str]:
@@ -276,26 +252,6 @@ class CopiedWorkspace(HostWorkspace):
             self.changed += [*self._unannounced, *(change.path for change in outcome.came_in)]
         self._unannounced = set()
         return outcome.unwritten
-
-    def _hand_over_repositories(self) -> None:
-        """From then on each is the user's, so the sandbox gets a private git directory for it as for any other."""
-        if repositories := new_repositories(self.timeline, self.user_folder, self.emit):
-            owner, sides, user = self.session.id, self.timeline.sides, self.user_folder.scan(Cancel())
-            self.journal.carry_out(
-                Transition(
-                    sides=sides.replace(
-                        sandbox=with_subtrees(self._store, owner, sides.sandbox, dict.fromkeys(repositories))
-                    ),
-                    found=user,
-                    wanted=with_subtrees(self._store, owner, user, repositories),
-                    checkpoint=Checkpoint(
-                        step=self._step,
-                        before=sides.work,
-                        after=with_subtrees(self._store, owner, sides.work, repositories),
-                    ),
-                )
-            )
-            self.emit(Notice(f"Brought out {listed(sorted(repositories))}, with a clean git config and no hooks."))
 
     def _pull(self) -> None:
         with suppress(SandboxError):  # The volume outlasts its container, and the next pull reads all of it.

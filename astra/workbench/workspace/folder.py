@@ -28,15 +28,17 @@ class UserFolder(Filter):
 
     The tree has no untracked credential, no dependency or cache folder, no git directory, and no data past the size
     budget. `expose` are the credentials that the user lets in, and `excluded` are astra's own files.
+    `is_by_agent` says whether a file counts as the agent's, although no checkpoint says so yet.
     """
 
-    def __init__(self, root: Path, timeline: Timeline, expose: Set[str], excluded: Set[str]) -> None:
+    def __init__(
+        self, root: Path, timeline: Timeline, expose: Set[str], excluded: Set[str], is_by_agent: Callable[[str], bool]
+    ) -> None:
         self.root = root
         self.tree = EMPTY
         self.scanned_at = 0
         """When the last scan began, in nanoseconds."""
-        self.is_by_agent: Callable[[str], bool] = lambda _: False
-        """Whether a file counts as the agent's, though no checkpoint says so yet."""
+        self._is_by_agent = is_by_agent
         self.index = Index(root)
         self._timeline, self._store, self._expose, self.excluded = timeline, timeline.trees, expose, excluded
         self._scanner = Scanner(self._store, timeline.session.id, root, self)
@@ -150,7 +152,7 @@ class UserFolder(Filter):
         """Hide a credential, unless the agent wrote it and the user has not edited it since."""
         if not (is_credential_path(path) or holds_credential(head)):
             return "plain"
-        is_allowed = self.is_by_agent(path) or (
+        is_allowed = self._is_by_agent(path) or (
             self._is_unchanged_since_sync(path, head) and path in self._timeline.agents_paths
         )
         return "allowed" if is_allowed else "hidden"

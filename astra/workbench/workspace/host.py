@@ -2,7 +2,6 @@
 
 import logging
 import posixpath
-import time
 from abc import abstractmethod
 from collections.abc import Callable, Set
 from pathlib import Path
@@ -11,31 +10,25 @@ from astra.base.callbacks import discard
 from astra.base.text import counted
 from astra.cancel import Cancel
 from astra.errors import SandboxError, UsageError
-from astra.events import Emit, Notice
+from astra.events import Emit
 from astra.info import SandboxInfo
 from astra.sandbox.sandbox import Sandbox
 from astra.sandbox.spec import SessionIdentity
-from astra.storage.trees.changes import between
-from astra.storage.trees.copies import with_changes
-from astra.storage.trees.garbage import collect
-from astra.storage.trees.objects import EMPTY
-from astra.storage.trees.rules import git_folder, is_within
+from astra.storage.trees.rules import git_folder
 from astra.workbench.history.ignored import patch_of
-from astra.workbench.history.timeline import Checkpoint, ContainerDelta, Sides, Timeline
+from astra.workbench.history.timeline import ContainerDelta, Timeline
 from astra.workbench.workspace import migration, private
 from astra.workbench.workspace.data import WorkspaceData
 from astra.workbench.workspace.folder import UserFolder
 from astra.workbench.workspace.interface import Workspace
 from astra.workbench.workspace.journal import Journal, Transition
 from astra.workbench.workspace.notices import showing_progress
+from astra.workbench.workspace.polling import Debouncer, GarbageCollector
+from astra.workbench.workspace.recording import take_checkpoint
+from astra.workbench.workspace.reporter import Reporter
 from astra.workbench.workspace.repositories import Repositories
 from astra.workbench.workspace.stashes import put_back_stashed_work
 from astra.workbench.workspace.sync import Sync
-
-_TICK = 0.1
-_LONGEST_CALM = 0.5
-"""A poll waits for a calm moment, as files are often half written in a busy one, but no longer than this."""
-_TOLERATED_GARBAGE = 256 << 20
 
 _log = logging.getLogger(__name__)
 
@@ -46,8 +39,8 @@ class HostWorkspace(Workspace):
     It needs no engine until a container starts, so `diff`, `undo`, `rewind` and `apply` use it too.
     """
 
-    syncs_in = syncs_out = True
-    """Whether the user's changes go in, and whether the agent's come out by themselves."""
+    syncs_out = True
+    """Whether the agent's changes reach the user's folder without `astra apply`."""
     holds_back = True
     """Whether changes to files that the host runs unasked, such as editor tasks, wait for `astra apply`."""
 
@@ -63,18 +56,22 @@ class HostWorkspace(Workspace):
         expose = {self.relative_path(path, "--expose") for path in session.header.options.get("expose", ())}
         self.excluded = home | set(session.state.outputs)
         """The paths of astra's own files in the user's folder, which are never synced."""
-        self.user_folder = UserFolder(self.folder, timeline, expose, self.excluded)
+        self.user_folder = UserFolder(self.folder, timeline, expose, self.excluded, self._is_by_agent)
         self.journal = Journal(timeline, self.user_folder, self._write_copy)
         self.sync = Sync(timeline, self.user_folder, self.journal)
         self._store = timeline.trees
+        self._reporter = Reporter(timeline, self.user_folder, emit, self.news)
         self._repositories = Repositories(session, identity.folder, self.data.folder / "git", emit)
         self._sandbox: Sandbox | None = None
         self._step = session.info.n_steps
         self._git_ignored: set[str] = set()
         """The paths, besides the stand-ins, that the sandbox's git must not add."""
-        self._revision: object = None
-        self._unrecorded_since = 0.0
-        self._stored = self._store.usage_of(session.id)
+        self._debouncer, self._garbage = Debouncer(), GarbageCollector(timeline)
+
+    @property
+    def syncs_in(self) -> bool:
+        """Whether the user's changes reach the sandbox."""
+        return True
 
     @property
     def hidden(self) -> Set[str]:
@@ -113,7 +110,7 @@ class HostWorkspace(Workspace):
         self.recover(cancel, self._prepare_git)
         self.bring_in()
         if not self.timeline.checkpoints:
-            self._checkpoint(self.timeline.sides, None)
+            take_checkpoint(self.timeline, self.timeline.sides, self._step, None)
 
     @abstractmethod
     def bring_in(self) -> None:
@@ -128,16 +125,7 @@ class HostWorkspace(Workspace):
         self.journal.carry_out(Transition(sides=sides.replace(sandbox=sandbox)))
 
     def installed_since(self, sandbox: str) -> str:
-        sides = self.timeline.sides
-        made = {change.path for change in between(self._store, sandbox, sides.sandbox)}
-        folders = set(private.dependency_folders(self._store, sides))
-        files = [
-            change
-            for change in between(self._store, sides.work, sides.sandbox)
-            if is_within(change.path, folders)
-            or (change.path in made and not (change.before or git_folder(change.path)))
-        ]
-        return with_changes(self._store, self.session.id, EMPTY, files)
+        return private.installed_since(self._store, self.session.id, self.timeline.sides, sandbox)
 
     def attach(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
@@ -148,25 +136,20 @@ class HostWorkspace(Workspace):
         self._record(delta, background=False, everything=everything)
 
     def poll(self) -> float:
-        began = time.monotonic()
-        is_due, revision = self._refresh()
-        is_calm, self._revision, took = revision == self._revision, revision, time.monotonic() - began
-        if not is_due:
-            self._unrecorded_since = began
-        elif is_calm or began > self._unrecorded_since + _LONGEST_CALM:
+        def record() -> None:
             self._record(None, background=True, everything=False)
-            self._unrecorded_since = time.monotonic()
-            self._collect_garbage()
+            self._garbage.collect_if_due(self._trees_in_use())
+
+        pause = self._debouncer.poll(self._refresh, record)
         self._follow_git()
-        # Without a watcher each poll lists every file, and must not keep the processor or an action to itself.
-        return max(_TICK, min(20 * took, 0.4), 4 * took)
+        return pause
 
     def end_turn(self) -> str:
         if self._sandbox and self._sandbox.is_running and not (self.plan_mode or self.session.state.scratch):
             try:
                 self._repositories.bring_back(self._sandbox, self.user_folder.hidden)
                 if news := put_back_stashed_work(self._repositories, self._sandbox, self.timeline, self.sync):
-                    self._tell(news)
+                    self._reporter.tell(news)
                     self.record(self._step, None)
             except SandboxError as error:
                 _log.debug("The sandbox was not asked for its stashes: %s", type(error).__name__)
@@ -178,7 +161,8 @@ class HostWorkspace(Workspace):
     def describe(self, info: SandboxInfo) -> SandboxInfo:
         changes = self.timeline.changes(self.timeline.checkpoints)
         count = len({change.path for change in changes if not (change.is_folder or git_folder(change.path))})
-        return info.model_copy(update={"changed_files": count})
+        branches = sorted({*info.branches, *self.session.state.sandbox.branches})
+        return info.model_copy(update={"changed_files": count, "branches": branches})
 
     def relative_path(self, path: str, origin: str) -> str:
         """Make a path that the user gave relative to the workspace. `origin` names its source in the error."""
@@ -209,20 +193,6 @@ class HostWorkspace(Workspace):
     @abstractmethod
     def _record(self, delta: ContainerDelta | None, *, background: bool, everything: bool) -> None: ...
 
-    def _checkpoint(self, sides: Sides, delta: ContainerDelta | None, *, background: bool = False) -> None:
-        """Go on to `sides`. The difference in its `work` tree is the agent's doing."""
-        old, last = self.timeline.sides, self.timeline.checkpoints[-1:]
-        # The user's edits and the private files need a checkpoint only as part of the state after a step.
-        is_new_state = not (background or (last and (last[0].after, last[0].sandbox) == (sides.work, sides.sandbox)))
-        if delta or is_new_state or sides.work != old.work:
-            checkpoint = Checkpoint(
-                step=self._step, before=old.work, after=sides.work, sandbox=sides.sandbox, background=background
-            )
-            checkpoint.delta = delta
-            self.timeline.advance(sides, checkpoint)
-        elif sides != old:
-            self.timeline.advance(sides)
-
     def _prepare_git(self, *, use_gitfiles: bool = False) -> None:
         """Start exporting the user's repositories in the background, as that takes about as long as the scan."""
         sides = self.timeline.sides
@@ -240,18 +210,10 @@ class HostWorkspace(Workspace):
     def _reading_progress(self) -> str:
         return f"Reading the workspace: {counted(self.user_folder.listings.paths, 'path')}"
 
-    def _tell(self, news: str) -> None:
-        """Tell both the user and the model."""
-        self.news.append(news)
-        self.emit(Notice(news, "warning"))
-
-    def _collect_garbage(self) -> None:
-        """A log or a database that changes all day leaves a version in the store each time."""
-        if self._store.usage_of(self.session.id) > self._stored + _TOLERATED_GARBAGE:
-            self.timeline.release_unused_trees(*self._trees_in_use())
-            collect(self._store)
-            self._stored = self._store.usage_of(self.session.id)
+    def _is_by_agent(self, path: str) -> bool:
+        """Whether an unrecorded file in the user's folder is the agent's. It can be only if that folder is mounted."""
+        return False
 
     def _trees_in_use(self) -> list[str]:
-        """Return the trees that no checkpoint may name, but that the garbage collector must keep."""
+        """Return the trees that the garbage collector must keep even if no checkpoint refers to them."""
         return [self.user_folder.tree]

@@ -36,7 +36,7 @@ class ImageWorkspace(BareWorkspace):
         self._baseline = self._container = ""
         self._patch: bytes | None = None
 
-    def mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
+    def prepare_mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
         return []
 
     def attach(self, sandbox: Sandbox) -> None:

@@ -59,7 +59,7 @@ class Workspace(ABC):
         return EMPTY
 
     @abstractmethod
-    def mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
+    def prepare_mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
         """Put the files in place for a container that is about to start, and return the mounts that it needs."""
 
     def use_volume(self, cause: SandboxError) -> None:

@@ -23,6 +23,7 @@ from astra.workbench.history.timeline import Author, ContainerDelta, Timeline
 from astra.workbench.workspace import notices, private
 from astra.workbench.workspace.copy import Copy
 from astra.workbench.workspace.host import HostWorkspace
+from astra.workbench.workspace.recording import take_checkpoint
 from astra.workbench.workspace.slots import Slot
 
 _EDITORS_ENDINGS = ("~", "#", ".swp", ".swo", ".tmp", "___")
@@ -42,7 +43,6 @@ class MountedWorkspace(HostWorkspace):
         self._private: list[str] = []
         self._user = (0, 0)
         self._exit = ExitStack()
-        self.user_folder.is_by_agent = self._is_by_agent
 
     def open(self, user: str, cancel: Cancel, *, rootless: bool) -> None:
         self._exit.close()  # An earlier start may have failed.
@@ -63,7 +63,7 @@ class MountedWorkspace(HostWorkspace):
     def bring_in(self) -> None:
         self.sync.run(self.user_folder.hidden, syncs_in=True, syncs_out=False)
 
-    def mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
+    def prepare_mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
         sides, gits = self.timeline.sides, self._repositories.found
         self._private = [*private.dependency_folders(self._store, sides), *(git.dot_git for git in gits)]
         if not is_restart:
@@ -81,7 +81,7 @@ class MountedWorkspace(HostWorkspace):
         covers |= {path: self._make_blank("folder") for path in self.excluded if (self.folder / path).is_dir()}
         self._mounts = [
             Mount(WORKSPACE, self.folder, read_only=self.plan_mode),
-            self._repositories.mount(carried=False),
+            self._repositories.prepare_mount(carried=False),
             *(Mount(target, self._copy.root / path) for path, target in targets.items()),
             *(Mount(f"{WORKSPACE}/{p}", covers[p], True) for p in sorted(covers) if not (self.folder / p).is_symlink()),
         ]
@@ -141,7 +141,13 @@ class MountedWorkspace(HostWorkspace):
         changes, own = between(store, sides.work, work), self._copy.scan(EMPTY, Cancel())
         folders = {path: store.find(own, path) for path in self._private}
         sandbox = with_subtrees(store, owner, with_changes(store, owner, sides.sandbox, changes), folders)
-        self._checkpoint(sides.replace(base=work, work=work, sandbox=sandbox), delta, background=background)
+        take_checkpoint(
+            self.timeline,
+            sides.replace(base=work, work=work, sandbox=sandbox),
+            self._step,
+            delta,
+            background=background,
+        )
         self.changed += [change.path for change in changes]
 
     def _trees_in_use(self) -> list[str]:

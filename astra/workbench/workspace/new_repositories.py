@@ -6,8 +6,10 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from astra.base.text import listed
 from astra.base.untrusted.checkout import git_config_entries
 from astra.base.untrusted.git import Git, GitError, clean_config
+from astra.cancel import Cancel
 from astra.events import Emit, Notice
 from astra.storage.trees import objects
 from astra.storage.trees.changes import Change
@@ -20,8 +22,9 @@ from astra.storage.trees.store import Store
 from astra.workbench.guard import names
 from astra.workbench.guard.credentials import is_credential_path
 from astra.workbench.guard.folding import fold
-from astra.workbench.history.timeline import Timeline
+from astra.workbench.history.timeline import Checkpoint, Timeline
 from astra.workbench.workspace.folder import UserFolder
+from astra.workbench.workspace.journal import Journal, Transition
 from astra.workbench.workspace.private import git_directories
 
 _HISTORY = frozenset({"HEAD", "objects", "refs", "packed-refs", "reftable", "index", "logs", "shallow"})
@@ -55,6 +58,25 @@ def new_repositories(timeline: Timeline, user_folder: UserFolder, emit: Emit) ->
         except (_UnfitError, GitError) as error:
             emit(Notice(f"{path} stays in the session: {error}.", "warning"))
     return found
+
+
+def bring_out_new_repositories(
+    timeline: Timeline, user_folder: UserFolder, journal: Journal, step: int, emit: Emit
+) -> None:
+    """Move the new `.git` folders to the user's folder. The sandbox then gets a private one for each, as usual."""
+    if not (repositories := new_repositories(timeline, user_folder, emit)):
+        return
+    store, owner, sides, found = timeline.trees, timeline.session.id, timeline.sides, user_folder.scan(Cancel())
+    after = with_subtrees(store, owner, sides.work, repositories)
+    journal.carry_out(
+        Transition(
+            sides=sides.replace(sandbox=with_subtrees(store, owner, sides.sandbox, dict.fromkeys(repositories))),
+            found=found,
+            wanted=with_subtrees(store, owner, found, repositories),
+            checkpoint=Checkpoint(step=step, before=sides.work, after=after),
+        )
+    )
+    emit(Notice(f"Brought out {listed(sorted(repositories))}, with a clean git config and no hooks."))
 
 
 def _cleaned(store: Store, owner: str, tree: str) -> str:

@@ -1,32 +1,19 @@
 """The wording of what the user and the model are told about the workspace."""
 
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from itertools import accumulate, repeat
 
 from astra.base.text import counted, listed, size
-from astra.base.threads import Scope
+from astra.base.threads import call_after
 from astra.events import Emit, Notice
 from astra.workbench.guard.budget import BUDGET
 
 
-@contextmanager
-def showing_progress(emit: Emit, progress: Callable[[], str]) -> Iterator[None]:
+def showing_progress(emit: Emit, progress: Callable[[], str]) -> AbstractContextManager[None]:
     """Show the block's progress if it lasts more than a second, and less and less often from then on."""
-    ended = threading.Event()
-
-    def announce() -> None:
-        pause = 1.0
-        while not ended.wait(pause):
-            emit(Notice(progress(), "progress"))
-            pause = min(pause * 1.5, 10)
-
-    with Scope() as scope:
-        try:
-            scope.start(announce)
-            yield
-        finally:
-            ended.set()
+    pauses = accumulate(repeat(1.5), lambda pause, factor: min(pause * factor, 10))
+    return call_after(1, lambda: emit(Notice(progress(), "progress")), pauses)
 
 
 def hidden(paths: Sequence[str]) -> str:

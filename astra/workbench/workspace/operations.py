@@ -7,19 +7,18 @@ from astra.base.callbacks import discard
 from astra.cancel import Cancel
 from astra.errors import UsageError
 from astra.storage.sessions.store import SessionStore
-from astra.storage.trees.changes import Change, between, reverse
+from astra.storage.trees.changes import between, reverse
 from astra.storage.trees.copies import with_changes, with_subtrees
-from astra.storage.trees.objects import Entry
 from astra.storage.trees.plan import PlannedChange, merge_changes, planned_changes
-from astra.storage.trees.rules import git_folder, is_within, parents_and_self
+from astra.storage.trees.rules import git_folder, is_within
 from astra.storage.trees.writer import JUST_CHANGED
-from astra.workbench.guard.auto_run import with_dependants
 from astra.workbench.history.fork import duplicate, truncate_to_step
-from astra.workbench.history.timeline import Checkpoint, Timeline, trailing_undos
+from astra.workbench.history.timeline import Checkpoint, trailing_undos
 from astra.workbench.workspace import private
 from astra.workbench.workspace.host import HostWorkspace
 from astra.workbench.workspace.journal import Transition
-from astra.workbench.workspace.new_repositories import new_repositories, plan_repository_undo
+from astra.workbench.workspace.new_repositories import new_repositories
+from astra.workbench.workspace.revert import held_before, plan_revert
 
 _ROUNDS = 5
 """How many times a file is merged again, if the user keeps saving it just as it is about to be replaced."""
@@ -51,8 +50,8 @@ def undo(workspace: HostWorkspace) -> Operation:
     undos = trailing_undos(timeline.checkpoints)
     is_redo = len(undos) % 2 == 1
     changes = reverse(timeline.changes([timeline.checkpoints[undos[-1]]] if is_redo else timeline.checkpoints))
-    held = _held_before(timeline, timeline.checkpoints[undos[-1]]) if is_redo else []
-    transition, steps = _plan_revert(workspace, changes, {change.path for change in held})
+    held = held_before(timeline, timeline.checkpoints[undos[-1]]) if is_redo else []
+    transition, steps = plan_revert(workspace, changes, {change.path for change in held})
     if held and workspace.syncs_out:
         store, sides = timeline.trees, transition.sides
         waiting = {change.path for change in between(store, sides.base, sides.work)}
@@ -90,7 +89,7 @@ def rewind(
     _catch_up(workspace)
     kept = timeline.until(step)
     later = reverse(timeline.changes(timeline.checkpoints[len(kept) :]))
-    transition, steps = _plan_revert(workspace, later, {change.path for change in timeline.changes(kept)})
+    transition, steps = plan_revert(workspace, later, {change.path for change in timeline.changes(kept)})
     # The dependencies and the private git directories go back to that step too.
     edits = between(store, kept[-1].after, transition.sides.work)
     sandbox = with_changes(
@@ -151,12 +150,6 @@ def apply_changes(workspace: HostWorkspace, names: Sequence[str] = ()) -> Operat
     return Operation(title, steps, lambda: _carry_out(workspace, transition, steps, discard))
 
 
-def _held_before(timeline: Timeline, undo: Checkpoint) -> list[Change]:
-    """For each path that was held before an undo, return the change that restores the user's version of that time."""
-    held = between(timeline.trees, undo.base or undo.before, undo.before)
-    return [Change(path, timeline.trees.find(undo.after, path), applied) for path, applied, _ in held]
-
-
 def _catch_up(workspace: HostWorkspace) -> Transition | None:
     """Bring the timeline up to date before planning. Returns the cut-off write that this finished, if there was one."""
     workspace.timeline.until(None)  # This raises if the session has never run.
@@ -166,70 +159,16 @@ def _catch_up(workspace: HostWorkspace) -> Transition | None:
     return finished
 
 
-def _plan_revert(
-    workspace: HostWorkspace, changes: list[Change], remaining: Set[str]
-) -> tuple[Transition, list[PlannedChange]]:
-    """Plan to make `changes`, which reverse some of the agent's, in the session and in the user's folder.
-
-    `remaining` are the paths that still have changes of the agent's afterwards. Only those can need holding back.
-    """
-    timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
-    old = timeline.sides
-    due = [change for change in changes if not git_folder(change.path)]
-    work, clashes = merge_changes(store, owner, old.work, due)
-    if spared := _blocked_renames(due, clashes.keys()):
-        work, clashes = merge_changes(store, owner, old.work, [c for c in due if c.path not in spared])
-        clashes |= spared
-    clashes |= {path: "it now holds a credential" for path in clashes if path in old.hidden}
-    edits = between(store, old.work, work)
-    sides = old.replace(work=work, sandbox=with_changes(store, owner, old.sandbox, edits))
-    before, after, transition = old.work, work, Transition(sides=sides)
-    unwritten: set[str] = set()
-    if workspace.syncs_out:
-
-        def hold(pending: Sequence[Change]) -> Set[str]:
-            unasked = workspace.sync.auto_run_paths(work, pending) & remaining if workspace.holds_back else set()
-            held = unasked | ({c.path for c in pending} - {c.path for c in edits})
-            # A folder that stays only for the sake of a held file does not hold the rest of what is in it.
-            above = {part for path in held for part in parents_and_self(path)[:-1]}
-            removed = {c.path for c in pending if not (c.after and c.after.is_folder)}
-            return with_dependants(pending, held - (above & removed))
-
-        transition, more = workspace.sync.plan_outgoing(sides, hold)
-        unwritten = {c.path for now in (old, transition.sides) for c in between(store, now.base, now.work)}
-        unwritten -= {change.path for change in between(store, transition.found, transition.wanted)}
-        found, wanted, used = plan_repository_undo(store, owner, workspace.folder, changes)
-        clashes |= more | used
-        gone: dict[str, Entry | None] = {path: None for path, entry in wanted.items() if not entry}
-        transition = Transition(
-            sides=transition.sides.replace(sandbox=with_subtrees(store, owner, sides.sandbox, gone)),
-            found=with_subtrees(store, owner, transition.found, found),
-            wanted=with_subtrees(store, owner, transition.wanted, wanted),
-        )
-        before, after = with_subtrees(store, owner, before, found), with_subtrees(store, owner, after, wanted)
-    step = workspace.session.info.n_steps
-    transition.checkpoint = Checkpoint(step=step, before=before, after=after, kind="undo", base=old.base)
-    steps = planned_changes(between(store, before, after), changes, clashes)
-    return transition, [each._replace(is_held=each.path in unwritten) for each in steps]
-
-
-def _blocked_renames(changes: Sequence[Change], clashes: Set[str]) -> dict[str, str]:
-    """Return the renamed files whose old names are now taken, with the reason. Removing one would lose its content."""
-    taken = {new.id: path for path, old, new in changes if path in clashes and not old and new and new.size}
-    removed = ((path, old.id) for path, old, new in changes if old and not new)
-    return {path: f"its old name, {taken[id]}, is in use" for path, id in removed if id in taken}
-
-
 def _carry_out(
     workspace: HostWorkspace, transition: Transition, steps: list[PlannedChange], also: Callable[[], object]
 ) -> list[PlannedChange]:
+    """Write the transition, merging again each file that the user saves meanwhile. Returns the failed steps."""
     failures = workspace.journal.carry_out(transition, also)
     for _ in range(_ROUNDS):
         if not (saved := {path for path, reason in failures.items() if reason == JUST_CHANGED}):
             break
-        failures = {path: reason for path, reason in failures.items() if path not in saved} | _merge_again(
-            workspace, saved
-        )
+        failures = {path: reason for path, reason in failures.items() if path not in saved}
+        failures |= _merge_again(workspace, saved)
     return [step.kept(failures[step.path]) for step in steps if step.path in failures]
 
 

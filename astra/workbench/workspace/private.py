@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from astra.storage.trees.changes import Change, between, outermost, reverse
 from astra.storage.trees.copies import with_changes, with_subtrees
 from astra.storage.trees.objects import EMPTY, Entry
-from astra.storage.trees.rules import is_within
+from astra.storage.trees.rules import git_folder, is_within
 from astra.storage.trees.store import Store
 from astra.workbench.guard import caches, names
 from astra.workbench.history.timeline import Sides
@@ -39,6 +39,18 @@ def by_products(store: Store, sides: Sides) -> list[Change]:
     apart = {*dependency_folders(store, sides), *sides.hidden}
     differences = between(store, sides.work, sides.sandbox)
     return [change for change in differences if not (is_within(change.path, apart) or names.is_git_path(change.path))]
+
+
+def installed_since(store: Store, owner: str, sides: Sides, sandbox: str) -> str:
+    """Return a tree of the private files that a setup has written since the copy had the tree `sandbox`."""
+    made = {change.path for change in between(store, sandbox, sides.sandbox)}
+    folders = set(dependency_folders(store, sides))
+    files = [
+        change
+        for change in between(store, sides.work, sides.sandbox)
+        if is_within(change.path, folders) or (change.path in made and not (change.before or git_folder(change.path)))
+    ]
+    return with_changes(store, owner, EMPTY, files)
 
 
 def with_installed(store: Store, owner: str, sides: Sides, files: str) -> str:

@@ -31,6 +31,11 @@ class Reporter:
         self._edited: list[str] = []
         """The paths in the latest message to the model about the user's edits."""
 
+    def tell(self, news: str) -> None:
+        """Tell both the user and the model."""
+        self._news.append(news)
+        self._emit(Notice(news, "warning"))
+
     def at_start(self, read_only: Set[str]) -> list[str]:
         """Tell the user what the sandbox lacks, and return the notes on that for the model."""
         if hidden := self._first_reports("hidden", self._user_folder.hidden):
@@ -51,7 +56,10 @@ class Reporter:
             self._news.append(f"What you write to {listed(secrets)} stays in the sandbox: the user has their own.")
             self._emit(Notice(notices.written_to_stand_ins(secrets), "warning"))
         if others := self._first_reports("written", (path for path in written if path not in hidden)):
-            self._tell(notices.kept_in(others, session))
+            self.tell(notices.kept_in(others, session))
+
+    def plan_changes_discarded(self, paths: list[str]) -> None:
+        self._news.append(f"In plan mode, your changes were thrown away: {listed(paths)}.")
 
     def copy_scanned(self, unread: Mapping[str, str]) -> None:
         """Report the files in the copy that could not be read."""
@@ -71,7 +79,7 @@ class Reporter:
             if lasting := self._first_reports(
                 place, (path for path, reason in paths.items() if reason != JUST_CHANGED)
             ):
-                self._tell(f"Not written to {place} yet: {notices.with_reasons({p: paths[p] for p in lasting})}.")
+                self.tell(f"Not written to {place} yet: {notices.with_reasons({p: paths[p] for p in lasting})}.")
         if is_running:
             self._report_users_changes(outcome, set(outcome.clashes))
 
@@ -115,17 +123,13 @@ class Reporter:
         if hidden := self._first_reports("hidden", self._user_folder.hidden):
             self._emit(Notice(notices.hidden(hidden)))
         if omitted := self._first_reports("omitted", self._user_folder.budget.omitted):
-            self._tell(notices.too_much(omitted, []))
+            self.tell(notices.too_much(omitted, []))
         self._report_unread("Not in the sandbox", self._user_folder.unread)
 
     def _report_unread(self, title: str, unread: Mapping[str, str], skip: Set[str] = frozenset()) -> None:
         new = self._first_reports(title, (path for path, reason in unread.items() if reason != BEING_WRITTEN))
         if reasons := {path: unread[path] for path in new if path not in skip}:
-            self._tell(f"{title}: {notices.with_reasons(reasons)}.")
-
-    def _tell(self, news: str) -> None:
-        self._news.append(news)
-        self._emit(Notice(news, "warning"))
+            self.tell(f"{title}: {notices.with_reasons(reasons)}.")
 
     def _first_reports(self, topic: str, items: Iterable[str]) -> list[str]:
         """Return those of `items` that have not been reported under `topic` yet, and mark them as reported."""

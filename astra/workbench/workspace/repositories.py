@@ -56,7 +56,7 @@ class Repositories:
             self._exporting = None
             exporting.result()
 
-    def mount(self, *, carried: bool) -> Mount:
+    def prepare_mount(self, *, carried: bool) -> Mount:
         """Return the mount that gives the container the exports. If `carried`, they are copied in as a tar."""
         self._is_carried = carried
         if not carried:
@@ -95,20 +95,24 @@ class Repositories:
 
         Commits that cannot be brought back stay in the session, and the end of the next turn tries again.
         """
-        known, info = self._session.state.sandbox.commits, self._session.info
+        state = self._session.state.sandbox
         for private in self.found:
             if not private.checkout or self._session.state.scratch:
                 continue
             try:
                 answer = self.ask(
-                    sandbox, "git-pack", private.git_dir, _exported_git_dir(private), known.get(private.folder, "")
+                    sandbox,
+                    "git-pack",
+                    private.git_dir,
+                    _exported_git_dir(private),
+                    state.commits.get(private.folder, ""),
                 )
                 tip, _, pack = answer.partition(b"\n")
                 if tip:
                     branch = bring_back(private, private.checkout, self._session.id, os.fsdecode(tip), pack, hidden)
-                    known[private.folder] = tip.decode()
+                    state.commits[private.folder] = tip.decode()
                     name = f"{branch} in {private.folder}" if private.folder else branch
-                    info.sandbox = info.sandbox.model_copy(update={"branches": sorted({*info.sandbox.branches, name})})
+                    state.branches = sorted({*state.branches, name})
             except AstraError as error:
                 self._warn(f"The agent's commits stay in the session for now. {error}")
 

@@ -31,7 +31,7 @@ class Volume:
         """Finds the volume's changes since the last pull. When it is None, the next pull fetches every file."""
         self._is_fresh = False
 
-    def mount(self, *, is_restart: bool) -> Mount:
+    def prepare_mount(self, *, is_restart: bool) -> Mount:
         """Return the mount, which fills the volume.
 
         A restart keeps the old content, which may not all be pulled yet.

@@ -64,12 +64,13 @@ def test_the_users_changes_are_kept_apart(astra):
 
 def test_a_background_jobs_changes_are_the_agents(astra):
     def wait_for_it(_):
+        astra.write({"go": ""})
         until((astra.workspace / "late").exists)
         return SUBMIT
 
-    astra.run(act("(sleep 0.3; touch late; sleep 300) &"), wait_for_it)
+    astra.run(act("(until [ -e go ]; do sleep 0.02; done; touch late; sleep 300) &"), wait_for_it)
     astra("undo", "last", "--yes")
-    assert os.listdir(astra.workspace) == []
+    assert os.listdir(astra.workspace) == ["go"]
 
 
 def test_an_action_that_a_crash_cut_off_is_told_apart_from_the_users_later_edits(astra):

@@ -45,7 +45,7 @@ def ignore(_):
 
 def start(workspace):
     workspace.open(workspace.default_user(), Cancel(), rootless=False)
-    workspace.mounts(Cancel(), is_restart=False)
+    workspace.prepare_mounts(Cancel(), is_restart=False)
 
 
 def lines_in(store, entry):

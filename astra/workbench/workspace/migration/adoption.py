@@ -8,7 +8,7 @@ from astra.cancel import Cancel
 from astra.storage.trees.changes import Change, between, reverse
 from astra.storage.trees.copies import filtered, with_changes, with_entries
 from astra.storage.trees.objects import EMPTY
-from astra.storage.trees.rules import DRAFT, Filter, git_folder, is_within, parents_and_self
+from astra.storage.trees.rules import DRAFT, Filter, git_folder, is_within
 from astra.storage.trees.scanner import Scanner
 from astra.storage.trees.writer import write
 from astra.workbench.guard.credentials import holds_credential, is_credential_path
@@ -81,9 +81,7 @@ def _recorded_credentials(workspace: "HostWorkspace") -> list[Change]:
         if not ("." in exposed or is_within(change.path, exposed))
         if is_credential_path(change.path) or holds_credential(next(store.chunks(entry.id), b""))
     }
-    index = Index(workspace.folder)
-    for folder in {"", *(part for path in found for part in parents_and_self(path)[:-1])}:
-        index.note(f"{folder}/".lstrip("/"), has_git=(workspace.folder / folder / ".git").exists())
+    index = Index.for_paths(workspace.folder, found)
     return [change for path, change in found.items() if not index.has_file(path)]
 
 
@@ -92,7 +90,7 @@ def _take_over_copy(workspace: "HostWorkspace", credentials: list[Change]) -> No
 
     It is marked busy, so that the next scan finds its unrecorded changes.
     """
-    workspace.session.state.detached, workspace.syncs_in = True, False
+    workspace.session.state.detached = True
     if (slot := Slot(workspace.identity.folder)).root.is_dir():
         write(workspace.timeline.trees, slot.root, reverse(credentials), f"{DRAFT}migration")
         slot.mark(SlotStatus(workspace.session.id, busy=True, owner=str(slot.root.stat()[4:6])))
