@@ -62,19 +62,9 @@ def undo(workspace: HostWorkspace) -> Operation:
     def note_for_model() -> None:
         session.state.conversation.undone = not is_redo
 
-    def carry_out() -> list[PlannedChange]:
-        work = timeline.sides.work
-        failed = _carry_out(workspace, transition, steps, note_for_model)
-        # What has not been taken back in the user's folder is still the agent's change, and must stay in `diff`.
-        places = {step.path for step in failed}
-        since = between(timeline.trees, timeline.sides.work, work) if places else []
-        if edits := {change.path: change.after for change in since if is_within(change.path, places)}:
-            workspace.sync.rewrite(edits)
-        return failed
-
     where = "" if workspace.syncs_out else f" in its copy (`astra apply {session.id}` then brings that over)"
     title = f"Take back {'the last undo' if is_redo else 'the changes'} of {session.id}{where}"
-    return Operation(title, steps, carry_out)
+    return Operation(title, steps, lambda: _carry_out(workspace, transition, steps, note_for_model))
 
 
 def rewind(
@@ -147,7 +137,7 @@ def apply_changes(workspace: HostWorkspace, names: Sequence[str] = ()) -> Operat
     transition.checkpoint = Checkpoint(step=workspace.session.info.n_steps, before=old.work, after=after)
     steps = planned_changes(between(store, transition.found, transition.wanted), due, clashes)
     title = f"Apply the changes of {owner} to {workspace.folder}"
-    return Operation(title, steps, lambda: _carry_out(workspace, transition, steps, discard))
+    return Operation(title, steps, lambda: _write(workspace, transition, steps, discard))
 
 
 def _catch_up(workspace: HostWorkspace) -> Transition | None:
@@ -160,6 +150,22 @@ def _catch_up(workspace: HostWorkspace) -> Transition | None:
 
 
 def _carry_out(
+    workspace: HostWorkspace, transition: Transition, steps: list[PlannedChange], also: Callable[[], object]
+) -> list[PlannedChange]:
+    """Write an undo or a rewind, and return the failed steps.
+
+    What could not be taken back in the user's folder is still the agent's change, so it is kept in `astra diff`.
+    """
+    timeline, work = workspace.timeline, workspace.timeline.sides.work
+    failed = _write(workspace, transition, steps, also)
+    places = {step.path for step in failed}
+    since = between(timeline.trees, timeline.sides.work, work) if places else []
+    if edits := {change.path: change.after for change in since if is_within(change.path, places)}:
+        workspace.sync.rewrite(edits)
+    return failed
+
+
+def _write(
     workspace: HostWorkspace, transition: Transition, steps: list[PlannedChange], also: Callable[[], object]
 ) -> list[PlannedChange]:
     """Write the transition, merging again each file that the user saves meanwhile. Returns the failed steps."""

@@ -78,6 +78,14 @@ def test_what_a_save_keeps_from_being_undone_stays_in_the_diff(machine):
     assert "d/a" in {change.path for change in machine.load().timeline.changes(machine.workspace.timeline.checkpoints)}
 
 
+def test_what_a_save_keeps_from_being_rewound_stays_in_the_diff(machine):
+    act(machine, "append", "d")
+    machine.rewind(back=1, hazard=Hazard(slip_at=0))
+    timeline = machine.load().timeline
+    assert timeline.session.info.n_steps == 0
+    assert "d/a" in {change.path for change in timeline.changes(timeline.checkpoints)}
+
+
 def test_only_a_later_action_ends_a_run_of_undos():
     def checkpoint(step, **fields):
         return Checkpoint(step=step, before="one", after="other", **fields)
