@@ -1,5 +1,6 @@
 """The agent has a whole git of its own, and the host's stays untouched."""
 
+import json
 import os
 
 import pytest
@@ -258,3 +259,17 @@ def test_a_new_repository_does_not_cover_files_that_the_user_tracks(astra):
         sandbox("cd lib; git init -q; git add -A; git commit -qm One")
     assert "lib/.git stays in the session: your own repository tracks files there" in sandbox.notices
     assert not (astra.workspace / "lib/.git").exists()
+
+
+def test_a_branch_that_came_out_before_a_kill_is_reported_after_the_resume(astra):
+    astra.commit({"a.txt": "a\n"})
+
+    def user_commits(_):
+        astra.commit({"b.txt": "b\n"})  # The agent's commits are brought out before the sandbox follows this one.
+        return act("touch begun; sleep 300")
+
+    astra.kill_when("begun", act("git commit -qm Agent --allow-empty"), user_commits)
+    branch = f"astra/{astra.sessions()[0]['id']}"
+    assert git(astra.workspace, "log", "-1", "--format=%s", branch) == "Agent\n"
+    assert astra.resume(flags=["-o", "run.json"]).code == 0
+    assert json.loads((astra.workspace / "run.json").read_text())["info"]["sandbox"]["branches"] == [branch]
