@@ -134,8 +134,8 @@ def test_the_api_logs_failures_without_their_messages(home):
     (path,) = logs(home)
     log = path.read_text()
     assert re.search(r"Began run_task\(api_key\)\n.*astra.test: \[redacted\] \[redacted\]\n", log)
-    assert re.search(r"\[int\] astra.threads: The thread failed.\n  ValueError\n", log)
-    assert re.search(r"Ended\n  KeyError\n(    .*\n)*    __main__:9 in launching\n", log)
+    assert re.search(r"\[int\] astra.base.threads: The thread failed.\n  ValueError\n", log)
+    assert re.search(r"Ended\n  KeyError\n(    .*\n)*    __main__:10 in launching\n", log)
     assert ("hush" in log + run.stderr, "library" in log) == (False, False)
 
 
@@ -145,7 +145,7 @@ def test_logs_are_bounded_in_number_and_size(home):
         (home / "logs" / name).touch()
         os.utime(home / "logs" / name, (0, 1000 - age))
     flood = "for n in range(15_000): logging.getLogger('astra.test').debug('%d %s', n, 'x' * 2000)"
-    python("-c", f"import logging, astra.debug\nwith astra.debug.logged('x', asked=True):\n {flood}")
+    python("-c", f"import logging, astra.base.debug\nwith astra.base.debug.logged('x', asked=True):\n {flood}")
     new, earlier = [path for path in logs(home) if len(path.name) > 20]
     kept = {"notes", *(f"debug-{number}.log" for number in range(debug.MAX_LOGS - 1))}
     assert {path.name for path in logs(home)} == {new.name, earlier.name, *kept}
