@@ -34,6 +34,17 @@ class ToolCall(Record):
     arguments: str
 
 
+class Image(Record):
+    """A picture that the user attached or the model asked to see. `data` is its bytes in base64."""
+
+    name: str
+    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
+    data: str
+
+
+Part = str | Image
+
+
 class CheckRun(Record):
     """One run of the project's check."""
 
@@ -51,7 +62,10 @@ class Extra(Record):
     tool_calls: list[ToolCall] | None = None
     provider_state: dict[str, Any] | None = None
     cut_off: bool | None = None
+    # On a request or an observation.
+    images: list[Image] | None = None
     # On an observation.
+    call_id: str | None = None
     command: str | None = None
     returncode: int | None = None
     declined: bool | None = None
@@ -70,12 +84,18 @@ class Extra(Record):
 class Message(Record):
     """One entry of a conversation. An `exit` entry never reaches a model.
 
-    What follows a reply with `tool_calls` answers those calls.
+    Each of a reply's `tool_calls` is answered by one user message, which names it in `call_id`. Version 0.1 stored
+    no such id, and one answer for the first call.
     """
 
     role: Role
     content: str
     extra: Extra = Extra()
+
+    @property
+    def parts(self) -> list[Part]:
+        """The content as a model gets it. The `astra-1` format has text for content, so images are stored beside it."""
+        return [self.content, *(self.extra.images or ())]
 
 
 @dataclass(frozen=True)
@@ -89,6 +109,8 @@ class Reply:
     tool_calls: tuple[ToolCall, ...] = ()
     provider_state: dict[str, Any] | None = None
     """What the service wants back unchanged with this reply, such as signed reasoning."""
+    failure: Literal["refusal", "malformed_call"] | None = None
+    """The service ended the reply because the model declined to go on, or wrote a tool call that it could not parse."""
 
 
 @dataclass(frozen=True)

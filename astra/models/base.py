@@ -2,17 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Literal, Protocol
 
 from astra.cancel import Cancel
 from astra.events import Emit, Event
 from astra.messages import Message, Reply, Usage
 
 
+@dataclass(frozen=True)
+class ToolSpec:
+    """A tool as a model is told of it. `schema` is the JSON Schema of its arguments."""
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
 class Model(Protocol):
     @property
     def name(self) -> str:
         """The value to pass as `-m` to get this model again."""
+
+    @property
+    def protocol(self) -> Literal["text", "tools"]:
+        """Whether the next reply gives its actions as fenced blocks or as native tool calls."""
 
     def complete(self, messages: Sequence[Message], emit: Emit, cancel: Cancel) -> Reply:
         """Ask for the next reply, retrying temporary failures. Raises a `Stop`: the failure, or `cancel.reason`."""

@@ -54,6 +54,10 @@ class Client:
         self._has_answered = False
         self._window: int | None = None
 
+    @property
+    def protocol(self) -> Literal["text", "tools"]:
+        return "tools" if self._tools else "text"
+
     def complete(self, messages: Sequence[Message], emit: Emit, cancel: Cancel) -> Reply:
         conversation = self._wire.body(
             wire_messages(messages, self.name, self._tools), self._endpoint.provider, self._tools

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Literal
 
 from astra.base.callbacks import discard
 from astra.cancel import Cancel
@@ -31,6 +32,10 @@ class Auto:
     @property
     def name(self) -> str:
         return self._current.name
+
+    @property
+    def protocol(self) -> Literal["text", "tools"]:
+        return self._current.protocol
 
     def choose(self, request: str, emit: Emit, cancel: Cancel) -> None:
         """Pick the model for a new request. It is kept for the whole request, so that its prompt cache hits."""
