@@ -35,7 +35,7 @@ class Auto:
 
     @property
     def protocol(self) -> Literal["text", "tools"]:
-        return self._current.protocol
+        return self._model().protocol
 
     def choose(self, request: str, emit: Emit, cancel: Cancel) -> None:
         """Pick the model for a new request. It is kept for the whole request, so that its prompt cache hits."""
