@@ -1,15 +1,16 @@
 """Anthropic's native Messages API, which astra uses because the OpenAI-compatible one caches no prompts."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from astra.events import Emit
 from astra.messages import Usage
+from astra.models.base import ToolSpec
 from astra.models.history import WireMessage
 from astra.models.lenient_json import at, count, encode, fix_surrogates, get, parse
 from astra.models.providers import Provider
-from astra.models.wire import TOOL, TOOL_SCHEMA, PartialCall, WireFormat
+from astra.models.wire import PartialCall, WireFormat
 
 _FIELDS_BY_BLOCK_TYPE = {"text": ("text",), "thinking": ("thinking", "signature"), "redacted_thinking": ("data",)}
 
@@ -24,11 +25,12 @@ class Messages(WireFormat):
         self._pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
 
     @staticmethod
-    def body(history: Iterable[WireMessage], provider: Provider, tools: bool) -> dict[str, Any]:
+    def body(history: Iterable[WireMessage], provider: Provider, tools: Sequence[ToolSpec]) -> dict[str, Any]:
         body: dict[str, Any] = {}
         if tools:
-            body["tools"] = [TOOL | {"input_schema": TOOL_SCHEMA}]
-            body["tool_choice"] = {"type": "auto", "disable_parallel_tool_use": True}
+            body["tools"] = [
+                {"name": tool.name, "description": tool.description, "input_schema": tool.schema} for tool in tools
+            ]
         messages = []
         for message in history:
             if message.role == "system":

@@ -1,14 +1,15 @@
 """OpenAI's chat completions, which every service but Anthropic speaks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from astra.events import Emit
 from astra.messages import Usage
+from astra.models.base import ToolSpec
 from astra.models.history import EMPTY, WireMessage
 from astra.models.lenient_json import at, count, encode, get, number, parse
 from astra.models.providers import Provider
-from astra.models.wire import TOOL, TOOL_SCHEMA, PartialCall, WireFormat
+from astra.models.wire import PartialCall, WireFormat
 
 
 class ChatCompletions(WireFormat):
@@ -22,8 +23,9 @@ class ChatCompletions(WireFormat):
         self._call_key_by_index: dict[int, object] = {}
 
     @staticmethod
-    def body(history: Iterable[WireMessage], provider: Provider, tools: bool) -> dict[str, Any]:
-        offer = {"tools": [{"type": "function", "function": TOOL | {"parameters": TOOL_SCHEMA}}]} if tools else {}
+    def body(history: Iterable[WireMessage], provider: Provider, tools: Sequence[ToolSpec]) -> dict[str, Any]:
+        functions = [{"name": tool.name, "description": tool.description, "parameters": tool.schema} for tool in tools]
+        offer = {"tools": [{"type": "function", "function": function} for function in functions]} if tools else {}
         return offer | {"messages": list(_messages(history, provider))}
 
     def feed(self, event: Any) -> None:

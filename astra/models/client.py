@@ -11,7 +11,7 @@ from astra.events import Emit, ModelRetry
 from astra.messages import Message, Reply
 from astra.models import catalog
 from astra.models.anthropic import Messages
-from astra.models.base import Model, SideUsage
+from astra.models.base import Model, SideUsage, ToolSpec
 from astra.models.chat import ChatCompletions
 from astra.models.endpoint import Endpoint
 from astra.models.failures import ErrorResponse, Unreachable
@@ -31,17 +31,25 @@ def connect(
     endpoint: Endpoint,
     *,
     protocol: Literal["text", "tools"] = "text",
+    tools: Sequence[ToolSpec] = (),
     max_tokens: int | None = None,
     prices: Mapping[str, Price] | None = None,
     timeouts: Timeouts | None = None,
 ) -> Model:
-    """Create a client for the model, without sending anything."""
-    return Client(endpoint, protocol == "tools", max_tokens, Pricing(endpoint, prices), timeouts or Timeouts())
+    """Create a client for the model, without sending anything. The text protocol offers no `tools`."""
+    return Client(
+        endpoint, tools if protocol == "tools" else (), max_tokens, Pricing(endpoint, prices), timeouts or Timeouts()
+    )
 
 
 class Client:
     def __init__(
-        self, endpoint: Endpoint, tools: bool, max_tokens: int | None, pricing: Pricing, timeouts: Timeouts
+        self,
+        endpoint: Endpoint,
+        tools: Sequence[ToolSpec],
+        max_tokens: int | None,
+        pricing: Pricing,
+        timeouts: Timeouts,
     ) -> None:
         self.name = endpoint.name
         self._endpoint = endpoint
@@ -49,7 +57,7 @@ class Client:
         self._pricing = pricing
         self._timeouts = timeouts
         self._wire: type[WireFormat] = Messages if endpoint.provider.api == "messages" else ChatCompletions
-        self._options = Options(endpoint, max_tokens, tools)
+        self._options = Options(endpoint, max_tokens, bool(tools))
         self._transport = Transport(endpoint)
         self._has_answered = False
         self._window: int | None = None
@@ -60,7 +68,7 @@ class Client:
 
     def complete(self, messages: Sequence[Message], emit: Emit, cancel: Cancel) -> Reply:
         conversation = self._wire.body(
-            wire_messages(messages, self.name, self._tools), self._endpoint.provider, self._tools
+            wire_messages(messages, self.name, bool(self._tools)), self._endpoint.provider, self._tools
         )
         if self._endpoint.provider.truncates_silently:
             self._check_fits_window(len(encode(conversation)), cancel)

@@ -5,8 +5,10 @@ messages, which lets the service's prompt cache hit.
 """
 
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Literal
 
 from astra.messages import Message, ToolCall
@@ -14,7 +16,7 @@ from astra.models.lenient_json import get, parse
 
 EMPTY = "(empty)"
 """This replaces blank content, because services refuse a message that has none."""
-_NOT_RUN = "No separate result: see the answer to the first call."
+_NOT_RUN = "This call has no result. It may not have run."
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,10 @@ class WireMessage:
     """The reasoning and signatures that the service wants sent back with its own tool calls."""
     from_other_model: bool = False
 
+    results: Sequence[str] = ()
+
     def tool_results(self) -> list[tuple[str, str]]:
-        """Pair each call's id with its result. The first call gets the text, and the others a pointer to it."""
-        return [(call.id, _NOT_RUN if index else self.text) for index, call in enumerate(self.calls)]
+        return [(call.id, result) for call, result in zip(self.calls, self.results, strict=True)]
 
 
 def wire_messages(messages: Sequence[Message], model: str, tools: bool) -> Iterator[WireMessage]:
@@ -40,30 +43,40 @@ def wire_messages(messages: Sequence[Message], model: str, tools: bool) -> Itera
 
     Another model's calls get new ids of nine digits, a form that every service accepts.
     """
-    unanswered: Sequence[ToolCall] = ()
-    for position, message in enumerate(message for message in messages if message.role != "exit"):
-        text = message.content if message.content and not message.content.isspace() else ""
-        if unanswered:
-            answered = message.role == "user"
-            yield WireMessage("tool", (answered and text) or EMPTY, unanswered)
-            unanswered = ()
-            if answered:
-                continue
-        calls = message.extra.tool_calls
+    waiting = deque(enumerate(message for message in messages if message.role != "exit"))
+    while waiting:
+        position, message = waiting.popleft()
+        text, calls = _text(message), message.extra.tool_calls
         if message.role != "assistant":
             yield WireMessage("system" if message.role == "system" and not position else "user", text or EMPTY)
         elif calls and tools:
             own = message.extra.model == model
-            unanswered = [_portable(call, call.id if own else f"{position:06}{n:03}") for n, call in enumerate(calls)]
+            sent = [_portable(call, call.id if own else f"{position:06}{n:03}") for n, call in enumerate(calls)]
+            yield WireMessage("assistant", text, sent, (own and message.extra.provider_state) or {}, not own)
+            answers = _take_answers(calls, waiting)
             yield WireMessage(
-                "assistant", text, unanswered, (own and message.extra.provider_state) or {}, from_other_model=not own
+                "tool", "", sent, results=[_text(each) or EMPTY if each else _NOT_RUN for each in answers]
             )
         else:
             yield WireMessage(
                 "assistant", "\n\n".join(filter(None, [text, *map(_as_fenced_block, calls or ())])) or EMPTY
             )
-    if unanswered:
-        yield WireMessage("tool", EMPTY, unanswered)
+
+
+def _take_answers(calls: Sequence[ToolCall], waiting: deque[tuple[int, Message]]) -> list[Message | None]:
+    """Remove each call's answer from the messages that follow its reply. A call that has none gets None."""
+    following = list(takewhile(lambda entry: entry[1].role == "user", waiting))
+    by_id = {entry[1].extra.call_id: entry for entry in reversed(following) if entry[1].extra.call_id}
+    if following and not by_id and not following[0][1].extra.request:
+        by_id = {calls[0].id: following[0]}  # Version 0.1 answered the first call only, and did not name it.
+    found = [by_id.pop(call.id, None) for call in calls]
+    for entry in filter(None, found):
+        waiting.remove(entry)
+    return [entry[1] if entry else None for entry in found]
+
+
+def _text(message: Message) -> str:
+    return "" if message.content.isspace() else message.content
 
 
 def _portable(call: ToolCall, call_id: str) -> ToolCall:

@@ -2,26 +2,20 @@
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from astra.errors import ModelError
 from astra.events import Emit, ReplyText
 from astra.messages import Reply, ToolCall, Usage
+from astra.models.base import ToolSpec
 from astra.models.history import WireMessage
 from astra.models.lenient_json import fix_surrogates
 from astra.models.providers import Provider
 
 MAX_CHARACTERS = 2_000_000
 MAX_PARTS = 500
-
-TOOL = {"name": "bash", "description": "Run a shell command in the sandbox and return its exit code and output."}
-TOOL_SCHEMA = {
-    "type": "object",
-    "properties": {"command": {"type": "string", "description": "The command or script to run."}},
-    "required": ["command"],
-}
 
 
 @dataclass
@@ -55,8 +49,8 @@ class WireFormat(ABC):
 
     @staticmethod
     @abstractmethod
-    def body(history: Iterable[WireMessage], provider: Provider, tools: bool) -> dict[str, Any]:
-        """Build the request's conversation, and its tool definition if `tools` is set."""
+    def body(history: Iterable[WireMessage], provider: Provider, tools: Sequence[ToolSpec]) -> dict[str, Any]:
+        """Build the request's conversation, and its definitions of any tools."""
 
     @abstractmethod
     def feed(self, event: Any) -> None:

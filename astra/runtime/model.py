@@ -1,17 +1,21 @@
 """The model that a run's settings call for. The imports are late, so that httpx loads while the container starts."""
 
-from astra.models.base import Model
+from collections.abc import Sequence
+
+from astra.models.base import Model, ToolSpec
 from astra.models.endpoint import Endpoint
 from astra.models.routing.jev import Jev
 from astra.settings import Settings
 
 
-def open_model(endpoint: Endpoint, settings: Settings, jev: Jev) -> Model:
+def open_model(endpoint: Endpoint, settings: Settings, jev: Jev, tools: Sequence[ToolSpec]) -> Model:
     from astra.models.client import connect
     from astra.models.prices import read_prices
 
     def open_one(chosen: Endpoint) -> Model:
-        return connect(chosen, protocol=settings.protocol, max_tokens=settings.max_tokens, prices=read_prices())
+        return connect(
+            chosen, protocol=settings.protocol, tools=tools, max_tokens=settings.max_tokens, prices=read_prices()
+        )
 
     if not settings.auto:
         return open_one(endpoint)

@@ -22,7 +22,7 @@ from astra.cancel import Cancel
 from astra.errors import AstraError, Status, Stop
 from astra.events import Emit, Event, Notice, Replied, Requested, RunFinished, RunStarted
 from astra.messages import Extra, Message, Result
-from astra.models.base import Model, SideUsage
+from astra.models.base import Model, SideUsage, ToolSpec
 from astra.models.endpoint import Endpoint
 from astra.models.routing.jev import Jev, Route, Switches
 from astra.project.map.context import RepoContext
@@ -33,6 +33,12 @@ from astra.storage.sessions.session import Session
 from astra.workbench import assemble, housekeeping
 from astra.workbench.home import Home
 from astra.workbench.scratch import scratch_workbench
+
+_BASH = ToolSpec(
+    "bash",
+    "Run a shell command in the sandbox and return its exit code and output.",
+    {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
+)
 
 
 class Run:
@@ -173,7 +179,7 @@ class Run:
 
     @cached_property
     def model(self) -> Model:
-        model = open_model(self.endpoint, self.settings, self.jev)
+        model = open_model(self.endpoint, self.settings, self.jev, [_BASH])
         self._exit.callback(model.close)
         return model
 

@@ -8,6 +8,7 @@ from astra.base.config import read_config, update_config
 from astra.cancel import Cancel
 from astra.frontends.evals.scripted_model import Response, ScriptedServer, events
 from astra.messages import Extra, Message
+from astra.models.base import ToolSpec
 from astra.models.client import connect
 from astra.models.endpoint import resolve
 from astra.models.providers import JEV, PROVIDERS
@@ -15,6 +16,9 @@ from astra.models.stream import Timeouts
 
 KEY = "sk-test-0123456789abcdef"
 SHORT_TIMEOUTS = Timeouts(stall=5, usage=0.2, backoff=(0, 0))
+BASH = ToolSpec(
+    "bash", "Run a command.", {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
+)
 TASK = [Message(role="system", content="Be brief."), Message(role="user", content="Fix it.")]
 
 
@@ -42,7 +46,7 @@ class World(ExitStack):
         provider = name.partition("/")[0] if "/" in name else None
         server = self.serve(*script, provider=provider)
         endpoint = resolve(name, None if provider else server.url, KEY, self.events.append)
-        model = connect(endpoint, timeouts=replace(SHORT_TIMEOUTS, **timeouts or {}), **options)
+        model = connect(endpoint, tools=[BASH], timeouts=replace(SHORT_TIMEOUTS, **timeouts or {}), **options)
         return self.enter_context(closing(model))
 
     def ask(self, model, messages=TASK):

@@ -109,6 +109,19 @@ def test_every_call_is_answered_in_an_order_that_mistral_takes(world):
     assert roles == ["assistant", "tool", "assistant", "tool", "assistant", "user"]
 
 
+def test_calls_are_answered_by_id_before_anything_else(world):
+    calls = [ToolCall(id=name, name="bash", arguments=LS) for name in "abc"]
+    asked = Message(role="assistant", content="", extra=Extra(model="scripted", tool_calls=calls))
+    c, a = (Message(role="user", content=name.upper(), extra=Extra(call_id=name)) for name in "ca")
+    world.reply("ok", messages=[*TASK, asked, c, user("Hurry."), a], protocol="tools")
+    assert [(message.get("tool_call_id"), message["content"]) for message in world.sent[0]["messages"][3:]] == [
+        ("a", "A"),
+        ("b", "This call has no result. It may not have run."),
+        ("c", "C"),
+        (None, "Hurry."),
+    ]
+
+
 def test_model_that_takes_tools_only_without_reasoning(world):
     rejection = whole({"error": {"message": "Function tools with reasoning_effort are not supported"}}, 400)
     world.reply(rejection, "ok", name="openai/m", protocol="tools")
