@@ -29,6 +29,8 @@ def open_turn(task: Task, request: str | None, *, resumed: bool, direct: bool = 
     elif not direct and (state.unbriefed or is_new):
         state.unbriefed = False
         parts.append(task.repo_context.briefing(request or ""))
+    elif not direct:
+        parts.append(task.repo_context.changed_instructions())
     if is_new or state.rules != rules:
         state.rules = rules
         parts.append(rules)

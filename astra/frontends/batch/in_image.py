@@ -45,6 +45,9 @@ class NoRepoContext(RepoContext):
     def instructions_for(self, command: str, changed: Iterable[str]) -> str:
         return ""
 
+    def changed_instructions(self) -> str:
+        return ""
+
     def refresh(self, changed: Iterable[str]) -> None:
         pass
 

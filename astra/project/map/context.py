@@ -69,8 +69,12 @@ class RepoContext:
         self.index.note_changes(changed)
 
     def instructions_for(self, command: str, changed: Iterable[str]) -> str:
-        """Return the instruction files of the folders that an action has touched for the first time, or ""."""
-        return self._instructions.for_work(command, changed)
+        """Return the instruction files that have changed, and those of folders that an action is the first to touch."""
+        return self._instructions.for_work(command, list(changed))
+
+    def changed_instructions(self) -> str:
+        """Read every instruction file again, as at the start of a further request, and return those that differ."""
+        return self._instructions.at_root()
 
     def restore(self, texts: Iterable[str]) -> None:
         """Reset which instructions count as given, after a resume or a compaction.

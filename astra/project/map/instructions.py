@@ -1,35 +1,32 @@
-"""The repository's instructions for agents: each given once, when it first applies, within a budget."""
+"""The repository's instructions for agents: each given when it first applies and when it changes, within a budget."""
 
 import json
-import os
 import posixpath
 import re
-from collections.abc import Callable, Container, Iterable, Iterator
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
 
 from astra.base.callbacks import discard
-from astra.base.untrusted import paths
-from astra.events import Emit, Notice
+from astra.events import Emit
 from astra.project import roles
 from astra.project.command_hints import simple_commands
-from astra.project.inventory import walk
 from astra.project.map.briefing import prompt
+from astra.project.map.instruction_files import MAX_EACH, InstructionFiles
 
-MAX_EACH, MAX_TOTAL = 16 << 10, 32 << 10
+MAX_TOTAL = 32 << 10
 # This much of the total is kept back, so that files which no longer fit can still be named.
 _RESERVE = 1 << 10
-_MAX_RULES = 200
+_MAX_FILES = 300
 _CLOSING_TAG = "</instructions>"
 _CUT_NOTICE = "[Cut for length. Read the file for the rest.]"
+_WITHDRAWN = "[This file no longer applies.]"
 _BLOCK = r'(?ms)^<instructions path=("(?:[^"\\\n]|\\["\\bfnrt]|\\u[0-9a-f]{4})*")>\n(.*?)\n</instructions>\n?'
-# A link may lead only to prose, or it could show the model a file that the sandbox hides.
-_PROSE_SUFFIXES = (".md", ".mdc", ".markdown", ".txt", ".rst", "rules")
 
 
 class Instructions:
-    """Finds instruction files such as AGENTS.md, and remembers which of them the model has been given."""
+    """Remembers which instruction files, such as AGENTS.md, the model has been given, and gives it what differs."""
 
     def __init__(
         self,
@@ -38,106 +35,104 @@ class Instructions:
         emit: Emit = discard,
         secrets: Callable[[], Container[str]] = frozenset,
     ) -> None:
-        self._workspace, self._hidden, self._emit, self._secrets = workspace, hidden, emit, secrets
-        self._warned_of: set[str] = set()
+        self._files = InstructionFiles(workspace, hidden, emit, secrets)
         self._given: dict[str, str] = {}
-        self._visited: set[str] = set()
-        self._bytes_given = 0
+        """By path, the text as the model got it, which may have been cut."""
+        self._folders: dict[str, list[str]] = {}
+        """The folders that the work has reached, with their instruction files. The key "" is the whole workspace."""
+        self._is_stale = False
+        """What the model has may differ from the files, though none is known to have changed."""
 
     def restore(self, texts: Iterable[str]) -> None:
         """Forget what was given, and count as given only the instruction blocks that appear in `texts`."""
-        self._given, self._visited, self._bytes_given = {}, set(), 0
+        given = {}
         for text in texts:
             for block in re.finditer(_BLOCK, text[: text.rfind(_CLOSING_TAG) + len(_CLOSING_TAG) + 1]):
-                self._given[json.loads(block[1], strict=False)] = block[2]
-                self._bytes_given += len(block[0].encode(errors="replace"))
+                given[json.loads(block[1], strict=False)] = block[2]
+        self._given = {path: text for path, text in given.items() if text != _WITHDRAWN}
+        self._folders, self._is_stale = {"": self._files.at_root()} if self._given or "" in self._folders else {}, True
+        self._reach(path.rpartition("/")[0] for path in self._given if _is_instruction_file(path))
 
     def at_root(self) -> str:
-        return self._render_new([*self._in_folder(""), ".github/copilot-instructions.md", *self._cursor_rules()])
+        """Return the instructions for the whole workspace that the model lacks, and any others that have changed."""
+        self._folders = {"": []} | self._folders
+        self._list_again()
+        return self._differences()
 
-    def for_work(self, command: str, changed: Iterable[str]) -> str:
-        """Return the new instructions for the folders that `command` names or that hold a changed path.
+    def for_work(self, command: str, changed: Collection[str]) -> str:
+        """Return the instructions that have changed, and those of the folders that the work reaches for the first time.
 
-        Those of outer folders come first.
+        It reaches the folders that `command` names or that hold a changed path. Outer folders come first.
         """
-        found = []
-        for path in sorted({*_paths_in(command), *(path.rpartition("/")[0] for path in changed)}):
+        if has_changed := any(path in self._given or _is_instruction_file(path) for path in changed):
+            self._list_again()
+        has_new = self._reach({*_paths_in(command), *(path.rpartition("/")[0] for path in changed)})
+        return self._differences() if has_changed or has_new or self._is_stale else ""
+
+    def _list_again(self) -> None:
+        for folder in self._folders:
+            self._folders[folder] = (self._files.in_folder(folder) or []) if folder else self._files.at_root()
+
+    def _reach(self, paths: Iterable[str]) -> bool:
+        """Note the folders on the way to each path, and return whether a new one has an instruction file."""
+        has_new = False
+        for path in sorted(paths):
             for folder in accumulate(path.split("/"), "{}/{}".format):
-                if folder and folder not in self._visited:
-                    if roles.is_skipped_folder(folder, tracked=True):
+                if folder and folder not in self._folders:
+                    if (
+                        roles.is_skipped_folder(folder, tracked=True)
+                        or (found := self._files.in_folder(folder)) is None
+                    ):
                         break
-                    found += self._in_folder(folder)
-                    if folder not in self._visited:
-                        break
-        return self._render_new(found)
+                    self._folders[folder] = found
+                    has_new |= bool(found)
+        return has_new
 
-    def _in_folder(self, folder: str) -> list[str]:
-        with suppress(OSError, ValueError), paths.open_folder(self._workspace, folder) as descriptor:
-            names = [name for name in os.listdir(descriptor) if name.lower() in roles.INSTRUCTION_NAMES]
-            self._visited.add(folder)
-            return [posixpath.join(folder, name) for name in sorted(names, key=str.lower)]
-        return []
+    def _current(self) -> dict[str, str]:
+        """Read every file that applies now, each followed by those that it imports."""
+        texts: dict[str, str] = {}
+        seen: set[str] = set()
+        waiting = deque(path for found in self._folders.values() for path in found)
+        while waiting and len(texts) < _MAX_FILES:
+            if (path := waiting.popleft()) not in seen:
+                seen.add(path)
+                text = self._files.read(path).replace(_CLOSING_TAG, r"<\/instructions>")
+                if text and not any(text == texts[other] and _covers(other, path) for other in texts):
+                    texts[path] = text
+                    waiting.extendleft(reversed(list(self._files.imports_of(path, text))))
+        return texts
 
-    def _cursor_rules(self) -> list[str]:
-        return [path for path in walk(self._workspace, ".cursor/rules", _MAX_RULES) if not roles.is_skipped_name(path)]
-
-    def _render_new(self, candidates: Iterable[str]) -> str:
-        """Return the files that were not given yet as tagged blocks, cut to the budget, and count them as given."""
-        blocks = []
-        for path in candidates:
-            if path in self._given or not (text := self._read(path)) or self._is_duplicate(path, text):
-                continue
-            opening = "<instructions path={}>\n".format(json.dumps(path).replace("<", r"\u003c"))
-            text = _cut(text, min(MAX_EACH, MAX_TOTAL - _RESERVE - self._bytes_given - len(opening + _CLOSING_TAG)))
-            block = f"{opening}{text}\n{_CLOSING_TAG}\n"
-            if self._bytes_given + len(block.encode()) <= MAX_TOTAL:
-                self._given[path] = text
-                self._bytes_given += len(block.encode())
-                blocks.append(block)
+    def _differences(self) -> str:
+        """Return what is new, changed or gone as tagged blocks, cut to the budget, and count it as given."""
+        current, self._is_stale = self._current(), False
+        blocks = [_block(path, _WITHDRAWN) for path in self._given if path not in current]
+        self._given = {path: text for path, text in self._given.items() if _is_same(text, current.get(path))}
+        used = sum(len(_block(path, text).encode(errors="replace")) for path, text in self._given.items())
+        for path in (path for path in current if path not in self._given):
+            text = _cut(current[path], min(MAX_EACH, MAX_TOTAL - _RESERVE - used - len(_block(path, ""))))
+            if used + (size := len(_block(path, text).encode())) <= MAX_TOTAL:
+                self._given[path], used = text, used + size
+                blocks.append(_block(path, text))
         return prompt("instructions") + "".join(blocks) if blocks else ""
 
-    def _is_duplicate(self, path: str, text: str) -> bool:
-        """Whether the same text already applies here, as when one file is a link to another or a copy of it."""
-        text = _cut(text, MAX_EACH)
-        same = (other for other, given in self._given.items() if given == text)
-        return any(path.startswith(other[: other.rfind("/") + 1]) for other in same)
 
-    def _read(self, path: str) -> str:
-        """Return a file's text, or "" if it must not be shown. Links are followed only to prose in the workspace."""
-        for _ in range(8):
-            if path.startswith(self._hidden) or roles.is_private(path) or "/.git/" in f"/{path.lower()}":
-                break
-            if path in self._secrets():
-                break
-            data = paths.read(self._workspace, path, 2 * MAX_EACH + 8)
-            if data and b"\0" in data:
-                self._warn_of_nul(path)
-                break
-            if data is not None:
-                text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip()
-                return text.replace(_CLOSING_TAG, r"<\/instructions>")
-            path = self._link_target(path)
-            if not path.lower().endswith(_PROSE_SUFFIXES):
-                break
-        return ""
+def _is_instruction_file(path: str) -> bool:
+    return posixpath.basename(path).lower() in roles.INSTRUCTION_NAMES
 
-    def _warn_of_nul(self, path: str) -> None:
-        """Warn once that a text file was left out.
 
-        A picture or a .DS_Store among Cursor's rules was never meant to be read, and gets no warning.
-        """
-        if path.lower().endswith(_PROSE_SUFFIXES) and path not in self._warned_of:
-            self._warned_of.add(path)
-            cause = "it holds NUL bytes, as UTF-16 text does. Save it as UTF-8."
-            self._emit(Notice(f"The model is not given {path}: {cause}", "warning"))
+def _covers(outer: str, path: str) -> bool:
+    """Say whether the instructions in `outer` apply where `path` lies, so that a link or a copy need not be given."""
+    return outer.startswith("../") or path.startswith(outer[: outer.rfind("/") + 1])
 
-    def _link_target(self, path: str) -> str:
-        """Return where a link points, without resolving it. `paths.read` refuses a path that leaves the workspace."""
-        folder, _, name = path.rpartition("/")
-        with suppress(OSError), paths.open_folder(self._workspace, folder) as descriptor:
-            target = self._workspace / folder / os.readlink(name, dir_fd=descriptor)
-            return os.path.relpath(target, self._workspace)
-        return ""
+
+def _is_same(given: str, text: str | None) -> bool:
+    was_cut = given.endswith(_CUT_NOTICE)
+    return text is not None and (text.startswith(given[: -len(_CUT_NOTICE) - 1]) if was_cut else text == given)
+
+
+def _block(path: str, text: str) -> str:
+    quoted = json.dumps(path).replace("<", r"\u003c")
+    return f"<instructions path={quoted}>\n{text}\n{_CLOSING_TAG}\n"
 
 
 def _cut(text: str, room: int) -> str:

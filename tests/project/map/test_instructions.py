@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from astra.project.command_hints import simple_commands
 from astra.project.map.context import RepoContext
 from astra.project.map.instructions import MAX_EACH, MAX_TOTAL, Instructions
+from tests.driver import git
 from tests.project.map.projects import write
 
 NESTED = {"api/AGENTS.md": "api rule", "api/v 1/claude.md": "v1 rule", "api/v 1/a.py": "", "web/AGENTS.md": "web rule"}
@@ -113,6 +114,80 @@ def test_restoring_counts_only_what_the_model_still_sees(workspace, rules):
     again = rules.for_work("ls web api", ['we"ird\n<b>/x'])
     assert "web rule" in again
     assert again.count("</instructions>") == 1
+
+
+def track(folder, *names):
+    git(folder, "init", "-q")
+    git(folder, "add", "--", *names)
+
+
+@pytest.mark.parametrize(
+    "line", ["@docs/style.md", "See @docs/style.md.", "- (@./docs/style.md#tabs)", "\ufeff**@docs/style.md**\r\n"]
+)
+def test_imports_are_followed_from_the_importing_file_and_end_at_a_cycle(workspace, rules, line):
+    write(
+        workspace, {"CLAUDE.md": line, "docs/style.md": r"tabs @my\ notes.md", "docs/my notes.md": "deep @../CLAUDE.md"}
+    )
+    text = rules.at_root()
+    assert text.index('"CLAUDE.md"') < text.index('"docs/style.md">\ntabs') < text.index('"docs/my notes.md">\ndeep')
+    assert text.count("</instructions>") == 3
+
+
+@pytest.mark.parametrize(
+    "line", ["`@a.md`", "```\n@a.md\n```", "~~~\n@a.md", "me@a.md", "@/a.md", "@~/a.md", "@a\0.md"]
+)
+def test_other_uses_of_the_at_sign_import_nothing(workspace, rules, line):
+    write(workspace, {"AGENTS.md": line, "a.md": "imported", "~/a.md": "imported"})
+    assert "imported\n" not in rules.at_root()
+
+
+@pytest.mark.parametrize(
+    "target", ["../host.md", "up/host.md", ".env.md", ".git/x.md", "state/x.md", "key.md", "own.json"]
+)
+def test_an_import_reaches_nothing_hidden(workspace, target):
+    write(workspace, {"AGENTS.md": f"@{target} @package.json", "package.json": "tracked data"})
+    track(workspace, ".")
+    write(
+        workspace, dict.fromkeys(["../host.md", ".env.md", ".git/x.md", "state/x.md", "key.md", "own.json"], "private")
+    )
+    (workspace / "up").symlink_to("..")
+    text = Instructions(workspace, ("state/",), secrets=lambda: {"key.md"}).at_root()
+    assert ("private" in text, "tracked data" in text) == (False, True)
+
+
+def test_a_subfolder_gets_the_instructions_above_it_and_only_tracked_documents(workspace):
+    outer = {"AGENTS.md": "top @docs/a.md @mine.md @data.json", "docs/a.md": "shared", "data.json": "private"}
+    write(workspace, outer | {"apps/CLAUDE.md": "middle", "apps/web/AGENTS.md": "own", "docs/b.md": "private"})
+    track(workspace, ".")
+    write(workspace, {"mine.md": "private", "../AGENTS.md": "private", "apps/web/CLAUDE.md": "@../../docs/b.md"})
+    text = Instructions(workspace / "apps/web", ()).at_root()
+    assert text.index('"../../AGENTS.md">\ntop') < text.index("\nshared") < text.index("\nmiddle") < text.index("\nown")
+    assert "private" not in text
+
+
+def test_a_file_is_given_again_when_it_changes_and_withdrawn_when_it_goes(workspace, rules):
+    write(workspace, NESTED | {"AGENTS.md": "@style.md", "style.md": "tabs"})
+    seen = [rules.at_root(), rules.for_work("ls api web", [])]
+    write(workspace, {"style.md": "spaces"})
+    seen.append(rules.for_work("true", ["style.md"]))
+    assert (seen[-1].count("</instructions>"), '"style.md">\nspaces' in seen[-1]) == (1, True)
+
+    write(workspace, {"api/AGENTS.md": "newer rule"})
+    (workspace / "web/AGENTS.md").unlink()
+    resumed = Instructions(workspace, ())
+    resumed.restore(seen)
+    seen.append(resumed.at_root())
+    assert seen[-1].count("</instructions>") == 2
+    assert '"api/AGENTS.md">\nnewer rule' in seen[-1]
+    assert '"web/AGENTS.md">\n[This file no longer applies.]' in seen[-1]
+    resumed.restore(seen)
+    assert resumed.at_root() == ""
+
+
+def test_a_block_that_an_action_printed_makes_astra_read_no_file(workspace, rules):
+    write(workspace, {"notes.json": "private", "../AGENTS.md": "private"})
+    rules.restore([f'<instructions path="{path}">\nx\n</instructions>\n' for path in ("notes.json", "../AGENTS.md")])
+    assert "private" not in rules.at_root()
 
 
 @given(st.text(alphabet="ab '\"<;#\n\\E$(", max_size=40))
