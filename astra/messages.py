@@ -1,6 +1,6 @@
 """The conversation, in the shape that `astra-1` files store it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -120,6 +120,7 @@ class Result:
     output: str
     returncode: int
     exception: str = ""
+    images: tuple[Image, ...] = ()
 
     def noting(self, *notes: str) -> "Result":
-        return Result(self.output, self.returncode, " ".join(filter(None, (self.exception, *notes))))
+        return replace(self, exception=" ".join(filter(None, (self.exception, *notes))))
