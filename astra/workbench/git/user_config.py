@@ -1,0 +1,141 @@
+"""The user's git settings that decide what a commit holds, read as data from every level of their config."""
+
+import codecs
+import os
+import re
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from astra.base.untrusted import paths
+from astra.base.untrusted.checkout import Checkout
+from astra.base.untrusted.git import Git, GitError, inspecting
+
+_HARMLESS = re.compile(
+    r"(user|author|committer)\.(name|email)"
+    r"|core\.(autocrlf|eol|safecrlf|checkroundtripencoding|whitespace|filemode|symlinks|ignorecase|precomposeunicode)"
+    r"|core\.comment(char|string)|commit\.cleanup|i18n\.commitencoding|apply\.(whitespace|ignorewhitespace)"
+    r"|merge\.(conflictstyle|ff|log|renormalize|renames|renamelimit|directoryrenames|autostash)"
+    r"|diff\.(algorithm|renames|renamelimit)|rebase\.(autosquash|autostash|backend|rebasemerges|updaterefs)"
+)
+"""The settings that astra passes on. None of them names a program or a file, or holds a credential."""
+_DRIVER = re.compile(r"filter\.(.+)\.(clean|smudge|process)")
+_LOCATIONS = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_CONFIG")
+_DEFAULT_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
+
+
+@dataclass(frozen=True)
+class UserConfig:
+    """The settings that hold in one checkout. Section and key names are in lower case."""
+
+    checkout: Checkout
+    values: dict[str, str] = field(default_factory=dict)
+    """All that the user's git obeys. Use these on the host only."""
+    shareable: dict[str, str] = field(default_factory=dict)
+    """The same, without what the repository's config includes from files outside the repository."""
+    personal: dict[str, str] = field(default_factory=dict)
+    """Those of the system, the user's home and the environment, which a repository cannot forge."""
+
+    @property
+    def filters(self) -> set[str]:
+        """The names of the filters for which the user's git runs a program."""
+        return {found[1] for key, value in self.values.items() if value and (found := _DRIVER.fullmatch(key))}
+
+    def file(self, key: str, values: Mapping[str, str]) -> Path:
+        """Return the file that `core.excludesfile` or `core.attributesfile` names in `values`, or git's default."""
+        default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", _DEFAULT_FILES[key])
+        return Path(os.path.normpath(self.checkout.top / os.path.expanduser(values.get(key, default))))
+
+
+def read_user_config(checkout: Checkout) -> UserConfig:
+    """Ask git, which follows includes and their conditions, and runs no program to do so."""
+    config = UserConfig(checkout)
+    if email := os.environ.get("EMAIL"):
+        config.values["user.email"] = config.shareable["user.email"] = email
+    homes = [Path(os.path.realpath(folder)) for folder in (checkout.top, checkout.common_dir)]
+    for scope, origin, key, value in _entries(checkout):
+        config.values[key] = value
+        if is_personal := scope not in ("local", "worktree"):
+            config.personal[key] = value
+        if is_personal or any(map(Path(os.path.realpath(origin.removeprefix("file:"))).is_relative_to, homes)):
+            config.shareable[key] = value
+    for key in ("author.name", "author.email", "committer.name", "committer.email"):
+        if value := os.environ.get(f"GIT_{key.replace('.', '_').upper()}", ""):
+            config.values[key] = config.shareable[key] = value
+    return config
+
+
+def harmless(values: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in values.items() if _HARMLESS.fullmatch(key)}
+
+
+def config_text(values: Mapping[str, str]) -> bytes:
+    """Write a config file that has exactly these settings, whatever characters they hold."""
+
+    def quoted(text: str) -> str:
+        return '"' + re.sub(r'["\\]', r"\\\g<0>", text).replace("\n", r"\n") + '"'
+
+    lines = []
+    for key, value in values.items():
+        section, *middle, name = key.split(".")
+        header = f"{section} {quoted('.'.join(middle))}" if middle else section
+        lines.append(f"[{header}]\n\t{name} = {quoted(value)}\n")
+    return os.fsencode("".join(lines))
+
+
+def read_rules(path: Path) -> bytes:
+    """Read an ignore or attributes file, which may be a link, as dotfiles often are. A missing one is empty."""
+    real = Path(os.path.realpath(path))
+    return (paths.read(real.parent, real.name) or b"").removeprefix(codecs.BOM_UTF8)
+
+
+@contextmanager
+def inspecting_as_user(config: UserConfig) -> Iterator[Git]:
+    """Like `inspecting`, but git also has the user's identity, line endings, ignore rules and attributes.
+
+    It has none of their filters, so it must not add or check out a path that `filtered_paths` returns.
+    """
+    with inspecting(config.checkout) as git:
+        assert git.objects
+        view, settings = git.objects.parent, harmless(config.values)
+        for key, name in _DEFAULT_FILES.items():
+            (view / name).write_bytes(read_rules(config.file(key, config.values)))
+            settings[key] = str(view / name)
+        (view / "info/attributes").write_bytes(paths.read(config.checkout.common_dir, "info/attributes") or b"")
+        with (view / "config").open("ab") as file:
+            file.write(config_text(settings))
+        yield git
+
+
+def filtered_paths(git: Git, config: UserConfig, names: Iterable[str], *, cached: bool = False) -> dict[str, str]:
+    """Return the filter's name for each of these paths that the user's git would filter, such as `lfs`.
+
+    `git` comes from `inspecting_as_user`. With `cached`, the attributes are the index's and not the working tree's.
+    git-crypt counts even where it is locked and so has no program, since its files must never be stored in the plain.
+    """
+    question = os.fsencode("".join(f"{name}\0" for name in names))
+    fields = os.fsdecode(git("check-attr", *["--cached"] * cached, "-z", "--stdin", "filter", stdin=question)).split(
+        "\0"
+    )
+    found, known = zip(fields[0::3], fields[2::3], strict=False), config.filters
+    return {path: name for path, name in found if name in known or name.startswith("git-crypt")}
+
+
+def _entries(checkout: Checkout) -> Iterator[tuple[str, str, str, str]]:
+    """Yield the scope, origin, key and value of each setting, with those that take precedence last."""
+    environment = {name: value for name, value in os.environ.items() if name not in _LOCATIONS}
+    environment["GIT_DIR"] = str(checkout.git_dir)
+    for includes in ("--includes", "--no-includes"):  # An included file may be a pipe, or no config file at all.
+        with suppress(OSError, subprocess.SubprocessError):
+            command = ["git", "config", includes, "--show-scope", "--show-origin", "--list", "-z"]
+            done = subprocess.run(
+                command, input=b"", capture_output=True, cwd="/", env=environment, timeout=5, check=True
+            )
+            fields = os.fsdecode(done.stdout).split("\0")
+            for scope, origin, entry in zip(fields[0::3], fields[1::3], fields[2::3], strict=False):
+                key, has_value, value = entry.partition("\n")
+                yield scope, origin, key, value if has_value else "true"
+            return
+    raise GitError(f"git cannot read its settings in {checkout.top}. `git config --list` there says why.")
