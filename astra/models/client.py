@@ -10,18 +10,18 @@ from astra.errors import ContextWindowError, ModelError, RateLimitError, ServerE
 from astra.events import Emit, ModelRetry
 from astra.messages import Message, Reply
 from astra.models import catalog
-from astra.models.anthropic import Messages
 from astra.models.base import Model, SideUsage, ToolSpec
-from astra.models.chat import ChatCompletions
 from astra.models.endpoint import Endpoint
 from astra.models.failures import ErrorResponse, Unreachable
-from astra.models.history import wire_messages
+from astra.models.formats.anthropic import Messages
+from astra.models.formats.base import WireFormat
+from astra.models.formats.chat import ChatCompletions
+from astra.models.formats.history import wire_messages
 from astra.models.lenient_json import encode
 from astra.models.options import Options
 from astra.models.prices import Price, Pricing
 from astra.models.stream import Timeouts, read_reply
 from astra.models.transport import Transport
-from astra.models.wire import WireFormat
 
 _log = logging.getLogger(__name__)
 _BYTES_PER_TOKEN = 3.5

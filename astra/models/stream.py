@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from astra.errors import ModelError, ServerError
 from astra.models.failures import ErrorResponse
+from astra.models.formats.base import WireFormat
 from astra.models.lenient_json import at, parse
 from astra.models.transport import Response
-from astra.models.wire import WireFormat
 
 
 @dataclass(frozen=True)

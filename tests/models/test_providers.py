@@ -8,11 +8,11 @@ from astra.errors import BadKeyError, ContextWindowError, ModelError, QuotaError
 from astra.events import ModelRetry, ReplyText
 from astra.frontends.evals.scripted_model import Response, events, whole
 from astra.messages import Usage
-from astra.models.anthropic import Messages
 from astra.models.base import SideUsage
-from astra.models.chat import ChatCompletions
 from astra.models.endpoint import Endpoint
 from astra.models.failures import ErrorResponse
+from astra.models.formats.anthropic import Messages
+from astra.models.formats.chat import ChatCompletions
 from astra.models.lenient_json import encode
 from tests.models.support import KEY, claude, delta, stream, text_block, user
 

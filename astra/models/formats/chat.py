@@ -6,10 +6,10 @@ from typing import Any
 from astra.events import Emit
 from astra.messages import Usage
 from astra.models.base import ToolSpec
-from astra.models.history import EMPTY, WireMessage
+from astra.models.formats.base import PartialCall, WireFormat
+from astra.models.formats.history import EMPTY, WireMessage
 from astra.models.lenient_json import at, count, encode, get, number, parse
 from astra.models.providers import Provider
-from astra.models.wire import PartialCall, WireFormat
 
 
 class ChatCompletions(WireFormat):

@@ -10,7 +10,7 @@ from astra.errors import ModelError
 from astra.events import Emit, ReplyText
 from astra.messages import Reply, ToolCall, Usage
 from astra.models.base import ToolSpec
-from astra.models.history import WireMessage
+from astra.models.formats.history import WireMessage
 from astra.models.lenient_json import fix_surrogates
 from astra.models.providers import Provider
 

@@ -7,10 +7,10 @@ from typing import Any
 from astra.events import Emit
 from astra.messages import Usage
 from astra.models.base import ToolSpec
-from astra.models.history import WireMessage
+from astra.models.formats.base import PartialCall, WireFormat
+from astra.models.formats.history import WireMessage
 from astra.models.lenient_json import at, count, encode, fix_surrogates, get, parse
 from astra.models.providers import Provider
-from astra.models.wire import PartialCall, WireFormat
 
 _FIELDS_BY_BLOCK_TYPE = {"text": ("text",), "thinking": ("thinking", "signature"), "redacted_thinking": ("data",)}
 

@@ -1,0 +1,1 @@
+"""Encodes requests and decodes replies, in each wire format that astra speaks."""
