@@ -17,7 +17,7 @@ inputs:
   check:
     description: The project's check, instead of the one that astra finds.
   max-cost:
-    description: The most to spend, in US dollars.
+    description: The most to spend, in US dollars. It is 10 where the model's price is known, and 0 lifts it.
   image:
     description: The sandbox's image, instead of astra's own.
   working-directory:

@@ -61,7 +61,7 @@ class StepStarted(Event):
 
 @dataclass(frozen=True)
 class Replied(Event):
-    """A whole reply. `prose` is what it says besides its action and its reasoning."""
+    """A whole reply. `prose` is what it says besides its actions and its reasoning."""
 
     prose: str
     usage: Usage
@@ -69,7 +69,11 @@ class Replied(Event):
 
 @dataclass(frozen=True)
 class ActionStarted(Event):
+    """`command` is what the sandbox runs, whichever tool was called. `id` is that of a native tool call."""
+
     command: str
+    tool: str = "bash"
+    id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,7 @@ class ActionOutput(Event):
 class ActionFinished(Event):
     returncode: int
     exception: str
+    id: str | None = None
 
 
 @dataclass(frozen=True)

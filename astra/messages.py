@@ -62,11 +62,15 @@ class Extra(Record):
     tool_calls: list[ToolCall] | None = None
     provider_state: dict[str, Any] | None = None
     cut_off: bool | None = None
+    failure: Literal["refusal", "malformed_call"] | None = None
+    protocol: Literal["text", "tools"] | None = None
     # On a request or an observation.
     images: list[Image] | None = None
     # On an observation.
     call_id: str | None = None
+    tool: str | None = None
     command: str | None = None
+    timeout: float | None = None
     returncode: int | None = None
     declined: bool | None = None
     exception: str | None = None

@@ -13,6 +13,7 @@ from astra.base.config import config_path, read_config
 from astra.errors import UsageError
 
 _YEAR = 365 * 86400
+_DEFAULT_MAX_COST = 10
 
 
 def _bytes(value: object) -> object:
@@ -61,9 +62,9 @@ class Settings(BaseSettings):
     context_window: Annotated[int, Field(ge=1000)] | None = None
     auto: bool = False
 
-    steps: Annotated[int, Field(ge=0)] = 40
+    steps: Annotated[int, Field(ge=0)] = 250
     wall: Seconds = 0
-    max_cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+    max_cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     timeout: Seconds = 60
     long_timeout: Seconds = 900
     max_output: Annotated[int, Field(ge=100, le=10_000_000)] = 16_000
@@ -114,6 +115,18 @@ class Settings(BaseSettings):
             origin = f"--{name.replace('_', '-')}" if field in layers[-1] else origin
             problem = fault["msg"].removeprefix("Value error, ").replace("Input", "it").replace("String", "it")
             raise UsageError(f"{origin} is not valid: {problem}.") from None
+
+    @property
+    def cost_limit(self) -> float:
+        """The dollars that one task may cost, or 0 for no limit. `max_cost` is only what the user set."""
+        return _DEFAULT_MAX_COST if self.max_cost is None else self.max_cost
+
+    def action_timeout(self, asked: float | None, *, is_check: bool = False) -> float:
+        """Return the seconds that an action gets, or 0 for no limit. `asked` is what the model asked for."""
+        longest = max(self.timeout, self.long_timeout) if self.timeout and self.long_timeout else 0
+        if asked:
+            return min(asked, longest or _YEAR)
+        return longest if is_check else self.timeout
 
     def to_store(self) -> dict[str, Any]:
         """Return the settings for a session to keep, without any `--env NAME=VALUE`.

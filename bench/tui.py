@@ -15,6 +15,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from astra.agent import transcript
+from astra.agent.tools.base import Action
 from astra.frontends.evals.scripted_model import Line, Response, ScriptedServer, act, events
 from astra.messages import Extra, Message, Result
 from astra.sandbox.engine import images
@@ -70,7 +71,7 @@ def long_session(folder: Path) -> list[float]:
         messages = [Message(role="system", content="-"), Message(role="user", content="Go", extra=Extra(request="Go"))]
         for step in range(MESSAGES // 2):
             messages.append(Message(role="assistant", content=act(f"echo step{step}", _PARAGRAPH)))
-            messages.append(transcript.observation(f"echo step{step}", Result("some output\n" * 100, 0)))
+            messages.append(transcript.observation(Action(f"echo step{step}"), Result("some output\n" * 100, 0)))
         session.append(*messages)
     with running(folder, "--resume", session.id) as terminal:
         terminal.expect(f"step{step}")

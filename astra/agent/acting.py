@@ -11,5 +11,7 @@ def run_with_events(started: ActionStarted | CheckStarted, run: Callable[[Show],
     """Run an action, and emit its start, its output and its end. `run` is given the function that shows output."""
     emit(started)
     result = run(lambda text: emit(ActionOutput(text)))
-    emit(ActionFinished(result.returncode, result.exception))
+    emit(
+        ActionFinished(result.returncode, result.exception, started.id if isinstance(started, ActionStarted) else None)
+    )
     return result

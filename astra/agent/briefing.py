@@ -1,32 +1,69 @@
-"""Telling the model where it is and how to work."""
+"""Telling the model where it is and how to work. Each sentence is given only in a run of which it is true."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from astra.agent.prompts import prompt
 from astra.base.text import size
+from astra.messages import Message
+from astra.project.checks.check import Check
 from astra.sandbox.engine.container import clamp
+from astra.sandbox.exec import helpers
 from astra.settings import Settings
 from astra.workbench.workbench import Workbench
 
-
-def system_message(settings: Settings) -> str:
-    return prompt("system", format=prompt(f"format-{settings.protocol}"))
+_MAX_CHECKS, _MAX_LABEL = 5, 200
 
 
-def working_rules(workbench: Workbench, *, is_chat: bool) -> str:
+def system_message(protocol: Literal["text", "tools"]) -> Message:
+    """Word the role and the reply format. Nothing else that the model is told depends on the protocol."""
+    return Message(role="system", content=prompt(f"system-{protocol}", helpers=helpers.GUIDE))
+
+
+def working_rules(workbench: Workbench, checks: Sequence[Check], *, is_chat: bool) -> str:
     settings, facts = workbench.settings, workbench.facts
     resources = clamp(workbench.engine, workbench.resources)
+    lines = [
+        _timeouts(settings, checks),
+        _network(settings, is_chat),
+        " ".join([_install(workbench, is_chat), *_services(settings), *workbench.notes]),
+        *_workspace(workbench),
+    ]
     sandbox = prompt(
         "sandbox",
         system=facts.system,
         user=facts.user,
         tools=", ".join(facts.tools),
         shell="bash" if "bash" in facts.tools else "POSIX sh",
-        timeout=f"An action is killed after {settings.timeout:g} s." if settings.timeout else "",
         memory=size(resources.memory),
         cpus=f"{resources.cpus:g}",
-        network=_network(settings, is_chat),
-        install=" ".join([_install(workbench, is_chat), *_services(settings), *workbench.notes]),
+        facts="\n".join(f"- {line}" for line in lines if line),
     )
-    return f"{sandbox}\n\n{prompt('procedure-' + ('plan' if settings.plan else 'chat' if is_chat else 'build'))}"
+    procedure = "plan" if settings.plan else "chat" if is_chat else "build"
+    return f"{sandbox}\n\n{prompt(f'procedure-{procedure}')}\n{_checks(settings, checks)}".strip()
+
+
+def _timeouts(settings: Settings, checks: Sequence[Check]) -> str:
+    usual, longest = settings.timeout, settings.action_timeout(None, is_check=True)
+    if not usual:
+        return ""
+    if longest == usual:
+        return f"An action is killed after {usual:g} s."
+    most = f"up to {longest:g} s" if longest else "as long as it needs"
+    check = " One that runs the project's check gets that unasked." if checks else ""
+    return f"An action is killed after {usual:g} s, unless you ask for more: {most}.{check}"
+
+
+def _checks(settings: Settings, checks: Sequence[Check]) -> str:
+    named = [
+        f"`{check.label[:_MAX_LABEL]}`" + (f" in {check.folder[:_MAX_LABEL]}" if check.folder else "")
+        for check in checks[:_MAX_CHECKS]
+    ]
+    named += [f"{len(checks) - _MAX_CHECKS} more"] if len(checks) > _MAX_CHECKS else []
+    is_run = not (settings.no_verify or settings.plan)
+    when = " If you have changed files, astra runs it when you finish, and tells you if it fails." if is_run else ""
+    return f"The project's check is {', '.join(named)}.{when}" if checks else ""
 
 
 def _network(settings: Settings, is_chat: bool) -> str:
@@ -46,3 +83,19 @@ def _install(workbench: Workbench, is_chat: bool) -> str:
 def _services(settings: Settings) -> list[str]:
     started = enumerate(settings.service, 1)
     return [f"`{command}` runs in the background, logging to /tmp/astra-service-{n}.log." for n, command in started]
+
+
+def _workspace(workbench: Workbench) -> Iterator[str]:
+    settings, state = workbench.settings, workbench.session.state
+    if state.scratch and not settings.on_copy:  # A batch task's repository lies in its image, and has no user.
+        return
+    if os.path.lexists(workbench.source / ".git"):
+        yield "The git repository has no remote, so you cannot fetch or push."
+    if not (state.scratch or state.detached):
+        yield "The user may edit files while you work."
+    if workbench.hidden:
+        yield "The user's untracked credentials, such as `.env`, look empty: leave those be."
+    if not settings.mount:
+        yield "Dependency and cache folders, such as node_modules, stay in the sandbox. Keep your work out of them."
+    if not (settings.mount or settings.on_copy):
+        yield "Changes to editor settings, other agents' settings and git hooks reach the user only if they approve."

@@ -1,36 +1,66 @@
 """The limits on a run's steps, time and cost, and on how often the model may repeat itself."""
 
+import time
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 
+from astra.agent.prompts import prompt
+from astra.base.text import counted
 from astra.base.threads import call_after
 from astra.cancel import Cancel
 from astra.errors import Status, Stop
 from astra.info import Info
+from astra.settings import Settings
 
-MAX_FORMAT_ERRORS = 3
 NUDGE_AT_REPEAT = 4
 MAX_REPEATS = 6
+_LAST_SHARE, _LAST_STEPS = 0.1, 3
+"""The model is warned when this share of a limit is left, or enough for this many average steps."""
 
 
-@dataclass(frozen=True)
 class Limits:
-    """A value of 0 means no limit. Each limit counts from the start of a run, not of its session."""
+    """What one request may spend, counted from when this is made. A limit of 0 is none."""
 
-    steps: int = 40
-    wall: float = 0
-    cost: float = 0
+    def __init__(self, settings: Settings, info: Info, *, is_chat: bool = False) -> None:
+        self._steps, self._wall, self._cost = settings.steps, settings.wall, settings.cost_limit
+        self._info, self._is_chat = info, is_chat
+        self._steps_before, self._cost_before, self._began = info.n_steps, info.cost.usd or 0, time.monotonic()
+        self._has_warned = False
 
-    def check(self, start: Info, now: Info) -> None:
-        if self.steps and now.n_steps - start.n_steps >= self.steps:
-            raise Stop(Status.LIMITS_EXCEEDED, f"Reached the step limit ({self.steps}). Change it with -s.")
-        if self.cost and (now.cost.usd or 0) - (start.cost.usd or 0) >= self.cost:
-            raise Stop(Status.COST_EXCEEDED, f"Reached the cost limit (${self.cost:g}). Change it with --max-cost.")
+    def check(self) -> None:
+        steps, cost, _ = self._used()
+        if self._steps and steps >= self._steps:
+            raise self._reached(Status.LIMITS_EXCEEDED, f"step limit ({self._steps})", "-s")
+        if self._cost and cost >= self._cost:
+            raise self._reached(Status.COST_EXCEEDED, f"cost limit (${self._cost:g})", "--max-cost")
 
     def clock(self, cancel: Cancel) -> AbstractContextManager[None]:
         """Interrupt whatever is going on when the time is up."""
-        reason = Stop(Status.TIME_EXCEEDED, f"Reached the time limit ({self.wall:g} s). Change it with -w.")
-        return call_after(self.wall, lambda: cancel.request(reason)) if self.wall else nullcontext()
+        reason = self._reached(Status.TIME_EXCEEDED, f"time limit ({self._wall:g} s)", "-w")
+        return call_after(self._wall, lambda: cancel.request(reason)) if self._wall else nullcontext()
+
+    def take_warning(self) -> str:
+        """Return a warning for the model the first time that a limit is near."""
+        steps, cost, seconds = self._used()
+        if self._has_warned or not steps:
+            return ""
+        limits = (("step", self._steps, steps), ("cost", self._cost, cost), ("time", self._wall, seconds))
+        near = [
+            ((limit - used) * steps / used, name)
+            for name, limit, used in limits
+            if limit and limit - used <= max(limit * _LAST_SHARE, used / steps * _LAST_STEPS)
+        ]
+        if not near:
+            return ""
+        self._has_warned, (left, name) = True, min(near)
+        return prompt("limit-near", limit=name, left=counted(max(1, int(left)), "more step"))
+
+    def _used(self) -> tuple[int, float, float]:
+        cost = (self._info.cost.usd or 0) - self._cost_before
+        return self._info.n_steps - self._steps_before, cost, time.monotonic() - self._began
+
+    def _reached(self, status: Status, limit: str, flag: str) -> Stop:
+        go_on = "Each message gets" if self._is_chat else "`astra resume` goes on with"
+        return Stop(status, f"Reached the {limit}. {go_on} as much again. Change it with {flag}, where 0 lifts it.")
 
 
 class Streak:

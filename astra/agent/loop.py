@@ -1,22 +1,23 @@
-"""The loop: ask the model, parse one action, approve, run, observe."""
+"""The loop: ask the model, then approve, run and report each action of its reply."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
 
-from astra.agent import transcript
+from astra.agent import faults, transcript
 from astra.agent.acting import run_with_events
-from astra.agent.limits import MAX_FORMAT_ERRORS, MAX_REPEATS, NUDGE_AT_REPEAT, Limits, Streak
-from astra.agent.parse.actions import Parsed, parse, submission
+from astra.agent.limits import MAX_REPEATS, NUDGE_AT_REPEAT, Limits, Streak
+from astra.agent.parse.actions import Fault, Parsed, ends_in_shell_block, parse, submission
 from astra.agent.prompts import prompt
+from astra.agent.tools.base import Action
 from astra.agent.window import Window
 from astra.cancel import Cancel
 from astra.errors import ContextWindowError, Status, Stop
 from astra.events import ActionStarted, Emit, Notice, Replied, StepFinished, StepStarted
 from astra.messages import Extra, Message, Reply, Result
-from astra.models.base import Model
+from astra.models.base import Model, SideUsage
 from astra.storage.sessions.session import Session
 
 
@@ -25,12 +26,12 @@ class LoopTask(Protocol):
 
     @property
     def is_chat(self) -> bool:
-        """Whether a reply with no action is an answer to the user, and not a mistake."""
+        """Whether a reply with no action is an answer to the user."""
 
-    def objection(self, command: str, cancel: Cancel) -> str | None:
+    def objection(self, action: Action, cancel: Cancel) -> str | None:
         """Return None if the action may run, and otherwise the user's reason, which may be empty."""
 
-    def execute(self, command: str, cancel: Cancel, show: Callable[[str], object]) -> Result: ...
+    def execute(self, action: Action, cancel: Cancel, show: Callable[[str], object]) -> Result: ...
 
     def guidance(self, command: str) -> str:
         """Return any instructions or news that the model should get with this action's result."""
@@ -50,81 +51,133 @@ class Agent:
     cancel: Cancel
     inbox: Callable[[], Iterable[str]] = tuple
     """Gives the messages that the user has typed since the last step."""
-    _format_errors: int = 0
+    _faults: int = 0
     _repeats: Streak = field(default_factory=Streak)
 
     def run(self) -> Status:
         """Work until the task is done. Every other ending is raised as a Stop."""
         info = self.session.info
-        start = info.model_copy()
         while True:
             self.cancel.check()
-            self.limits.check(start, info)
+            self.limits.check()
+            self._add_to_last_message(self.limits.take_warning())
             for text in self.inbox():
                 self._tell(prompt("interjection", text=text), Extra(request=text))
             began = time.monotonic()
             self.emit(StepStarted(info.n_steps + 1))
-            reply = self._ask()
+            step = self._ask()
             try:
-                if status := self._handle(reply):
+                if status := self._handle(step):
                     return status
             finally:
                 self.emit(StepFinished(info.n_steps, time.monotonic() - began, info.tokens, info.cost))
 
-    def _ask(self) -> Reply:
+    def _ask(self) -> Parsed:
         if self.window.make_room():
             self.emit(Notice("The conversation was compacted to fit the model's window."))
         try:
-            reply = self.model.complete(self.window.messages(), self.emit, self.cancel)
+            reply = self._complete()
         except ContextWindowError:
             if not self.window.overflowed():
                 raise
             self.emit(Notice("The model's window overflowed, so the conversation was compacted."))
-            reply = self.model.complete(self.window.messages(), self.emit, self.cancel)
+            reply = self._complete()
         self.session.info.count_step(reply)
-        # The reply is saved before its action runs. After a crash, a reply with no result shows what was cut off.
-        self.session.append(transcript.from_reply(reply))
-        return reply
-
-    def _handle(self, reply: Reply) -> Status | None:
-        step = parse(reply)
+        # The reply is saved before its actions run. After a crash, the first one with no result is what was cut off.
+        self.session.append(transcript.from_reply(reply, self.model.protocol))
+        step = parse(reply, self.model.protocol)
         self.emit(Replied(step.prose, reply.usage))
-        if not step.fault:
-            self._format_errors = 0
-            return self._act(step.command)
-        if self.task.is_chat and step.fault in ("none", "language") and step.prose:
-            return self._finish(step.prose, Status.ANSWERED)
-        self._correct(step)
-        return None
+        return step
 
-    def _act(self, command: str) -> Status | None:
-        if (reason := self.task.objection(command, self.cancel)) is not None:
-            self._tell(prompt("declined", reason=reason), Extra(command=command, declined=True))
+    def _complete(self) -> Reply:
+        protocol = self.model.protocol
+        reply = self.model.complete(self.window.messages(), self.emit, self.cancel)
+        if self.model.protocol == protocol:
+            return reply
+        self.emit(SideUsage(reply.model, reply.usage))  # Auto fell back on a model that was told the wrong format.
+        return self._complete()
+
+    def _handle(self, step: Parsed) -> Status | None:
+        if self.task.is_chat and not step.actions and step.fault in (None, "none", "language"):
+            return self._finish(step.prose, Status.ANSWERED)
+        if fault := step.fault or self._unmade_call(step):
+            self._correct(fault, step.actions)
             return None
-        result = run_with_events(ActionStarted(command), partial(self.task.execute, command, self.cancel), self.emit)
-        repeats = self._repeats.add((command, result))
-        nudge = prompt("nudge", count=repeats) if repeats >= NUDGE_AT_REPEAT else ""
-        self.session.append(transcript.observation(command, result, self.task.guidance(command), nudge))
-        if (report := submission(command, result)) is not None:
-            return self._finish(report, Status.SUBMITTED)
-        if repeats >= MAX_REPEATS:
-            raise Stop(Status.REPEATED_ACTION, f"The same action gave the same result {repeats} times in a row.")
+        report = self._act(step.actions) if step.actions else step.prose
+        return None if report is None else self._finish(report, Status.SUBMITTED)
+
+    def _act(self, actions: Sequence[Action]) -> str | None:
+        """Run the actions in order, and return the report if one of them submits.
+
+        An action that fails does not stop the rest. A cancellation, a declined action or a submission does.
+        """
+        results = []
+        for at, action in enumerate(actions):
+            if self.cancel.reason:
+                self._skip(actions[at:], "the run was interrupted")
+                return None
+            if action.error:
+                self._reject([action], action.error)
+                continue
+            self._faults = 0
+            if (reason := self.task.objection(action, self.cancel)) is not None:
+                self.session.append(transcript.declined(action, reason))
+                self._skip(actions[at + 1 :], "the user declined an earlier one")
+                return None
+            started = ActionStarted(action.command, action.tool, action.id)
+            result = run_with_events(started, partial(self.task.execute, action, self.cancel), self.emit)
+            self.session.append(transcript.observation(action, result, self.task.guidance(action.command)))
+            if (report := submission(action.command, result)) is not None:
+                self._skip(actions[at + 1 :], "an earlier one submitted the work")
+                return report
+            results.append((action.command, result))
+        if results:
+            self._count_repeat(results)
+        else:
+            self._count_fault("malformed_call")
         return None
 
     def _finish(self, report: str, status: Status) -> Status | None:
-        self.session.info.submission = report
+        self._faults, self.session.info.submission = 0, report
         if feedback := self.task.review(report, self.cancel):
             self.session.info.submission = None
             self._tell(feedback)
             return None
         return status
 
-    def _correct(self, step: Parsed) -> None:
-        self._format_errors += 1
-        self._tell(correction := prompt(f"fault-{step.fault}"))
-        self.emit(Notice(f"Told the model: {correction}"))
-        if self._format_errors >= MAX_FORMAT_ERRORS:
-            raise Stop(Status.REPEATED_FORMAT_ERROR, f"{self._format_errors} replies in a row had no usable action.")
+    def _unmade_call(self, step: Parsed) -> Fault | None:
+        """A model that has never called a tool, and ends its reply with a shell block, means that block to run."""
+        has_called = step.actions or any(message.extra.tool_calls for message in self.session.messages)
+        return "call_as_text" if not has_called and ends_in_shell_block(step.prose) else None
+
+    def _correct(self, fault: Fault, calls: Sequence[Action]) -> None:
+        self._reject(calls, faults.correction(fault, self.model.protocol))
+        self._count_fault(fault)
+
+    def _reject(self, calls: Sequence[Action], why: str) -> None:
+        self.session.append(*transcript.not_run(calls, why) or [Message(role="user", content=why)])
+        self.emit(Notice(f"Told the model: {why}"))
+
+    def _count_fault(self, fault: Fault) -> None:
+        self._faults += 1
+        if stop := faults.ending(fault, self.model.protocol, self._faults):
+            raise stop
+
+    def _count_repeat(self, results: object) -> None:
+        if (repeats := self._repeats.add(results)) >= NUDGE_AT_REPEAT:
+            self._add_to_last_message(prompt("nudge", count=repeats))
+        if repeats >= MAX_REPEATS:
+            reason = f"The same action gave the same result {repeats} times in a row. Resume with a hint in -t."
+            raise Stop(Status.REPEATED_ACTION, reason)
+
+    def _skip(self, actions: Sequence[Action], cause: str) -> None:
+        if actions:
+            self.session.append(*transcript.not_run(actions, prompt("not-run", cause=cause)))
 
     def _tell(self, text: str, extra: Extra | None = None) -> None:
         self.session.append(Message(role="user", content=text, extra=extra or Extra()))
+
+    def _add_to_last_message(self, text: str) -> None:
+        if text:
+            last = self.session.messages[-1]
+            self.session.replace_last(last.model_copy(update={"content": f"{last.content}\n\n{text}"}))

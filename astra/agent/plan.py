@@ -1,5 +1,6 @@
 """A plan, as the model must submit it."""
 
+import re
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
@@ -36,8 +37,10 @@ class Plan(BaseModel):
 
 
 def read_plan(submission: str) -> Plan:
+    """Read a plan's JSON, which a model may have put in a fence or between sentences."""
+    found = re.search(r"^[ \t]*\{.*\}(?=[ \t\r]*$)", submission, re.DOTALL | re.MULTILINE)
     try:
-        return Plan.model_validate_json(submission)
+        return Plan.model_validate_json(found[0] if found else submission)
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, fault['loc'])) or 'the plan'}: {fault['msg']}" for fault in error.errors()[:5])
         raise BadPlanError(f"The plan was not accepted. {'; '.join(faults)}. Submit it again as JSON.") from None

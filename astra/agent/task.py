@@ -9,6 +9,7 @@ from astra.agent.acting import run_with_events
 from astra.agent.context import context
 from astra.agent.plan import BadPlanError, Plan, read_plan
 from astra.agent.prompts import prompt
+from astra.agent.tools.base import Action
 from astra.base.text import listed
 from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop
@@ -32,8 +33,8 @@ _CHECK_OUTPUT = 1 << 20
 class User(Protocol):
     """The person in an interactive session. Each method may block until they answer."""
 
-    def objection(self, command: str, task: "Task", cancel: Cancel) -> str | None:
-        """Return None if the command may run, and otherwise the user's reason, which may be empty."""
+    def objection(self, action: Action, task: "Task", cancel: Cancel) -> str | None:
+        """Return None if the action may run, and otherwise the user's reason, which may be empty."""
 
     def allows_host(self, host: str, port: int) -> bool: ...
 
@@ -72,15 +73,15 @@ class Task:
     def is_chat(self) -> bool:
         return self.user is not None and not self._settings.plan
 
-    def objection(self, command: str, cancel: Cancel) -> str | None:
-        reason = self.user.objection(command, self, cancel) if self.user else None
-        self._approved = command if self.user and reason is None else None
+    def objection(self, action: Action, cancel: Cancel) -> str | None:
+        reason = self.user.objection(action, self, cancel) if self.user else None
+        self._approved = action.command if self.user and reason is None else None
         return reason
 
-    def execute(self, command: str, cancel: Cancel, show: Show, author: Author = "agent") -> Result:
-        limits = [self._settings.timeout, *([self._settings.long_timeout] if is_check(command, self.checks) else [])]
-        timeout, may_install = max(limits) if all(limits) else None, True if command == self._approved else None
-        return self.workbench.execute(command, timeout, cancel, show, author=author, may_install=may_install)
+    def execute(self, action: Action, cancel: Cancel, show: Show, author: Author = "agent") -> Result:
+        command, may_install = action.command, True if action.command == self._approved else None
+        timeout = self._settings.action_timeout(action.timeout, is_check=is_check(command, self.checks))
+        return self.workbench.execute(command, timeout or None, cancel, show, author=author, may_install=may_install)
 
     def guidance(self, command: str) -> str:
         return "\n\n".join(
@@ -124,7 +125,7 @@ class Task:
 
     def show_check(self, check: Check, cancel: Cancel, run: Callable[[Show], Result]) -> Result | None:
         """Ask for approval of a check, and run it with its output shown. Return None if the user declines."""
-        if self.objection(check.command, cancel) is not None:
+        if self.objection(Action(check.command), cancel) is not None:
             return None
         return run_with_events(CheckStarted(check.label, check.evidence), run, self.emit)
 

@@ -2,19 +2,27 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from astra.agent.parse.actions import Parsed, parse
+from astra.agent.prompts import prompt
+from astra.agent.tools.base import Action
 from astra.messages import Extra, Message, Reply, Result, Usage
 
 _OUTPUT = re.compile(r"<output>\n(.*)</output>", re.DOTALL)
 
 
-def from_reply(reply: Reply) -> Message:
-    calls = list(reply.tool_calls) or None
-    extra = Extra(usage=reply.usage, model=reply.model, tool_calls=calls, provider_state=reply.provider_state)
-    return Message(
-        role="assistant", content=reply.text, extra=extra.model_copy(update={"cut_off": reply.cut_off or None})
+def from_reply(reply: Reply, protocol: Literal["text", "tools"]) -> Message:
+    extra = Extra(
+        usage=reply.usage,
+        model=reply.model,
+        protocol=protocol,
+        tool_calls=list(reply.tool_calls) or None,
+        provider_state=reply.provider_state,
+        cut_off=reply.cut_off or None,
+        failure=reply.failure,
     )
+    return Message(role="assistant", content=reply.text, extra=extra)
 
 
 def from_command(command: str) -> Message:
@@ -25,14 +33,28 @@ def from_command(command: str) -> Message:
 
 def parsed(message: Message) -> Parsed:
     extra = message.extra
-    return parse(Reply(message.content, "", Usage(), bool(extra.cut_off), tuple(extra.tool_calls or ())))
+    calls = tuple(extra.tool_calls or ())
+    reply = Reply(message.content, "", Usage(), bool(extra.cut_off), calls, failure=extra.failure)
+    return parse(reply, extra.protocol or "text")
 
 
-def observation(command: str, result: Result, *additions: str) -> Message:
+def observation(action: Action, result: Result, *additions: str) -> Message:
     exception = f"<exception>{result.exception}</exception>\n" if result.exception else ""
     text = f"{exception}<returncode>{result.returncode}</returncode>\n<output>\n{result.output}</output>"
-    extra = Extra(command=command, returncode=result.returncode, exception=result.exception or None)
+    extra = _about(action)
+    extra.returncode, extra.exception = result.returncode, result.exception or None
+    extra.images = list(result.images) or None
     return Message(role="user", content="\n\n".join(filter(None, (text, *additions))), extra=extra)
+
+
+def declined(action: Action, reason: str) -> Message:
+    extra = _about(action).model_copy(update={"declined": True})
+    return Message(role="user", content=prompt("declined", reason=reason), extra=extra)
+
+
+def not_run(actions: Sequence[Action], why: str) -> list[Message]:
+    """Answer actions that were never begun, as a service refuses a conversation in which a call has no result."""
+    return [Message(role="user", content=why, extra=Extra(call_id=action.id)) for action in actions]
 
 
 def result_of(message: Message) -> Result:
@@ -41,14 +63,32 @@ def result_of(message: Message) -> Result:
     return Result(found[1] if found else message.content, message.extra.returncode or 0, message.extra.exception or "")
 
 
-def steps(messages: Sequence[Message]) -> Iterator[tuple[Message, Message | None]]:
-    """Yield each of the model's replies, with the message that answered it if there is one."""
-    for reply, following in zip(messages, [*messages[1:], None], strict=False):
+def steps(messages: Sequence[Message]) -> Iterator[tuple[Message, list[Message]]]:
+    """Yield each of the model's replies, with the messages that answered it."""
+    for at, reply in enumerate(messages):
         if reply.role == "assistant":
-            yield (
-                reply,
-                following if following and following.role == "user" and following.extra.request is None else None,
-            )
+            yield reply, [messages[answer] for answer in _answers(messages, at)]
+
+
+def answers_after_crash(messages: Sequence[Message]) -> list[Message]:
+    """Answer the last reply's actions that have no result, because astra was stopped.
+
+    The first of them may have done its work, so it is reported as cut off and never run again.
+    """
+    last = max((at for at, message in enumerate(messages) if message.role == "assistant"), default=None)
+    if last is None:
+        return []
+    answers = [message for message in messages[last + 1 :] if message.role != "exit"]
+    # Any other message, such as the answer to a fenced block or one of version 0.1, stands for the whole reply.
+    if not all(answer.extra.call_id for answer in answers):
+        return []
+    step = parsed(messages[last])
+    left = step.actions[len(answers) :]
+    begun = [action for action in left[:1] if not (action.error or step.fault)]
+    return [
+        *(observation(action, Result("", -1, prompt("cut-off"))) for action in begun),
+        *not_run(left[len(begun) :], prompt("not-run", cause="astra was stopped first")),
+    ]
 
 
 def length_after(messages: Sequence[Message], step: int) -> int:
@@ -56,5 +96,20 @@ def length_after(messages: Sequence[Message], step: int) -> int:
     replies = [at for at, message in enumerate(messages) if message.role == "assistant"]
     if step == 0:
         return replies[0] if replies and messages[replies[0] - 1].role != "exit" else min(len(messages), 2)
-    at = replies[step - 1]
-    return at + 1 + sum(1 for _, answer in steps(messages[at : at + 2]) if answer)
+    return max([replies[step - 1], *_answers(messages, replies[step - 1])]) + 1
+
+
+def _about(action: Action) -> Extra:
+    tool = action.tool if action.id else None
+    return Extra(call_id=action.id, tool=tool, command=action.command, timeout=action.timeout)
+
+
+def _answers(messages: Sequence[Message], reply: int) -> Iterator[int]:
+    """Yield the positions of the answers to the reply at this position. Some follow an exit, if a resume wrote them."""
+    for at in range(reply + 1, len(messages)):
+        role, extra = messages[at].role, messages[at].extra
+        is_correction = at == reply + 1 and role == "user" and extra.request is None
+        if extra.call_id or extra.command is not None or is_correction:
+            yield at
+        elif role != "exit":
+            return

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from astra.agent import transcript
+from astra.agent.briefing import system_message
 from astra.agent.context import context
 from astra.agent.prompts import prompt
 from astra.messages import Extra, Message
+from astra.models.base import Model
 from astra.storage.sessions.session import Session
 
 _OPENING = 2
@@ -22,8 +24,11 @@ class Window:
     `size` gives that window in tokens, if it is known. `essentials` words what must survive a compaction.
     """
 
-    def __init__(self, session: Session, size: Callable[[], int | None], essentials: Callable[[], str]) -> None:
+    def __init__(
+        self, session: Session, model: Model, size: Callable[[], int | None], essentials: Callable[[], str]
+    ) -> None:
         self._session = session
+        self._model = model
         self._size = size
         self._essentials = essentials
         self._learned: int | None = None
@@ -32,7 +37,7 @@ class Window:
         stored = context(self._session.messages)
         digest = next((message for message in reversed(stored) if message.extra.keeps_from is not None), None)
         kept = [m for m in stored[digest.extra.keeps_from if digest else _OPENING :] if m.extra.keeps_from is None]
-        return [*stored[:_OPENING], *filter(None, [digest]), *kept]
+        return [system_message(self._model.protocol), *stored[1:_OPENING], *filter(None, [digest]), *kept]
 
     def tokens(self) -> int:
         """Estimate the next request's size. The server's count of the last request is used where it is larger."""
@@ -83,10 +88,10 @@ class Window:
         essentials = [f"Earlier, the user asked: {_clip(request, 300)}" for request in requests[-6:-1]]
         essentials += [f"The latest request: {request}" for request in requests[-1:]]
         lines: list[str] = []
-        for reply, answer in reversed(list(transcript.steps(dropped))):
-            step = transcript.parsed(reply)
-            outcome = f" -> exit {answer.extra.returncode}" if answer and answer.extra.returncode is not None else ""
-            lines.append(f"- {_clip(step.prose, 160)} `{_clip(step.command, 160)}`{outcome}")
+        for reply, answers in reversed(list(transcript.steps(dropped))):
+            ran = [answer.extra for answer in answers if answer.extra.returncode is not None]
+            outcomes = (f"`{_clip(each.command or '', 160)}` -> exit {each.returncode}" for each in ran[:8])
+            lines.append(f"- {_clip(transcript.parsed(reply).prose, 160)} {'; '.join(outcomes)}")
             if (room := room - len(lines[-1])) < 0:
                 break
         return prompt(

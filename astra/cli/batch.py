@@ -30,7 +30,7 @@ def batch(
         typer.Option("-C", "--cwd", metavar="FOLDER", help="For tasks that name no workspace.  [default: this folder]"),
     ] = None,
     max_task_cost: Annotated[
-        float | None, typer.Option(min=0, metavar="USD", help="The most for one task to spend.")
+        float | None, typer.Option(min=0, metavar="USD", help="The most for one task to spend.  [default: 10]")
     ] = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the tasks on this Ray cluster.")] = None,
     quiet: Annotated[bool, typer.Option("-q", "--quiet", help="Print only warnings, failures and the totals.")] = False,
@@ -41,7 +41,7 @@ def batch(
 
     escape_ci_commands_in_output()
     folder = output or tasks.parent / f"{tasks.stem}.results"
-    code = Batch(tasks, folder, flags, print_notice, jobs, cwd, max_task_cost or 0, ray, quiet).run(interruptible)
+    code = Batch(tasks, folder, flags, print_notice, jobs, cwd, max_task_cost, ray, quiet).run(interruptible)
     show(str(folder / "results.jsonl"))
     raise typer.Exit(code)
 

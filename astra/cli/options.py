@@ -23,15 +23,15 @@ MODEL: _Table = {
     "auto": (bool, "--auto/--no-auto", "", "Let Jev choose a model for each request."),
 }
 LOOP: _Table = {
-    "steps": (int, "-s --steps", "N", "The most steps. 0 lifts this and the next four limits.  [default: 40]"),
+    "steps": (int, "-s --steps", "N", "The most steps. 0 lifts this and the next four limits.  [default: 250]"),
     "wall": (float, "-w --wall", "SECONDS", "The most time for the whole run."),
-    "max_cost": (float, "--max-cost", "USD", "The most to spend."),
+    "max_cost": (float, "--max-cost", "USD", "The most to spend on a task, where the price is known.  [default: 10]"),
     "timeout": (float, "--timeout", "SECONDS", "For one action.  [default: 60]"),
     "long_timeout": (
         float,
         "--long-timeout",
         "SECONDS",
-        "For setup, installs and the project's check.  [default: 900]",
+        "For setup, installs, the project's check, and an action that asks for more.  [default: 900]",
     ),
     "max_output": (int, "--max-output", "N", "Characters of an action's output that the model sees.  [default: 16000]"),
     "yolo": (bool, "-y --yolo", "", "Run actions without asking. Unattended runs always do."),

@@ -8,6 +8,7 @@ from functools import partial
 
 from astra.agent import briefing, transcript
 from astra.agent.acting import run_with_events
+from astra.agent.tools.base import Action
 from astra.base.redaction import Redactor
 from astra.base.threads import wait_for
 from astra.cancel import Cancel
@@ -50,13 +51,13 @@ class ManualSession:
         self.workbench.checkpoints(Cancel())  # The caller may look at their folder as soon as they have the result.
         if shown:
             result = replace(result, output=clipped(result.output, self._launch.settings.max_output))
-        session.append(transcript.observation(command, result))
+        session.append(transcript.observation(Action(command), result))
         return result
 
     def put(self, command: str, result: Result) -> None:
         """Store a step without running it, as a replay does for an install whose files it has restored."""
         self.session.info.n_steps += 1
-        self.session.append(transcript.from_command(command), transcript.observation(command, result))
+        self.session.append(transcript.from_command(command), transcript.observation(Action(command), result))
         self.workbench.execute(":", None, self._cancel)  # An empty action gives the step its checkpoint.
 
 
@@ -75,8 +76,8 @@ def manual_session(
             workbench.describe(cancel)
             if not session.messages:
                 session.header.title = session.info.task = title = redactor(title)
-                system = Message(role="system", content=briefing.system_message(settings))
-                session.append(system, Message(role="user", content=title, extra=Extra(request=title)))
+                request = Message(role="user", content=title, extra=Extra(request=title))
+                session.append(briefing.system_message("text"), request)
             yield ManualSession(launch, workbench, cancel)
         finally:
             session.info.exit_status = cancel.reason.status if cancel.reason else Status.RECORDED

@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from astra.agent import tools
+from astra.agent.briefing import system_message
 from astra.agent.limits import Limits
 from astra.agent.loop import Agent
 from astra.agent.opening import open_turn
@@ -22,7 +24,7 @@ from astra.cancel import Cancel
 from astra.errors import AstraError, Status, Stop
 from astra.events import Emit, Event, Notice, Replied, Requested, RunFinished, RunStarted
 from astra.messages import Extra, Message, Result
-from astra.models.base import Model, SideUsage, ToolSpec
+from astra.models.base import Model, SideUsage
 from astra.models.endpoint import Endpoint
 from astra.models.routing.jev import Jev, Route, Switches
 from astra.project.map.context import RepoContext
@@ -33,12 +35,6 @@ from astra.storage.sessions.session import Session
 from astra.workbench import assemble, housekeeping
 from astra.workbench.home import Home
 from astra.workbench.scratch import scratch_workbench
-
-_BASH = ToolSpec(
-    "bash",
-    "Run a shell command in the sandbox and return its exit code and output.",
-    {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
-)
 
 
 class Run:
@@ -110,7 +106,7 @@ class Run:
 
         With a `route`, Jev is not asked for one. `inbox` gives what the user has added, before each step.
         """
-        limits = Limits(self.settings.steps, self.settings.wall, self.settings.max_cost)
+        limits = Limits(self.settings, self.session.info, is_chat=bool(self.user))
         info, began, self._tracer, self.has_submitted = self.session.info, time.monotonic(), Tracer(), False
         try:
             with limits.clock(cancel):
@@ -158,7 +154,7 @@ class Run:
         )
 
     def window(self, task: Task) -> Window:
-        return Window(self.session, self.window_size, task.essentials)
+        return Window(self.session, self.model, self.window_size, task.essentials)
 
     def window_size(self) -> int | None:
         return self.settings.context_window or self.model.context_window()
@@ -179,7 +175,7 @@ class Run:
 
     @cached_property
     def model(self) -> Model:
-        model = open_model(self.endpoint, self.settings, self.jev, [_BASH])
+        model = open_model(self.endpoint, self.settings, self.jev, tools.specs())
         self._exit.callback(model.close)
         return model
 
@@ -220,7 +216,7 @@ class Run:
         if text:
             self.emit(Requested(session.redact(text)))
         task = self.task()
-        open_turn(task, text, resumed=self._resumed, direct=is_direct)
+        open_turn(task, text, system_message(self.model.protocol), resumed=self._resumed, direct=is_direct)
         self._resumed, self._has_begun = False, True
         return task
 

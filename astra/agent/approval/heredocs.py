@@ -18,14 +18,19 @@ _EDITS = (f"astra-edit {_PATH} {_OPENING}", f"cat >>? ?{_PATH} {_OPENING}", f"ca
 def edited_file(command: str) -> str | None:
     """Return the file of the workspace that a command writes, if writing that one file is all that it does."""
     found = next(filter(None, (_match(form, command) for form in _EDITS)), None)
-    if not found or ".." in found["path"].split("/"):
+    return ordinary_file(found["path"]) if found else None
+
+
+def ordinary_file(written: str) -> str | None:
+    """Return a path relative to the workspace, unless it lies outside or is a file that git or the host would run."""
+    if ".." in written.split("/") or written.startswith("-") or not written.isprintable():
         return None
-    path = posixpath.normpath(found["path"].removeprefix("/workspace/"))
+    path = posixpath.normpath(written.removeprefix("/workspace/"))
     return None if path.startswith("/") or is_git_path(path) or is_auto_run_path(path) else path
 
 
 def is_submission(command: str) -> bool:
-    """Say whether a command only prints a report, in the form that the model is told to use for a plan."""
+    """Say whether a command only prints a report, in the form that the model is told to use."""
     return bool(_match(rf"echo {SENTINEL}(; | && |\n)cat {_OPENING}", command))
 
 

@@ -6,10 +6,11 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from astra.agent.approval.heredocs import EDITING_PROGRAMS, edited_file, is_submission
+from astra.agent.approval.heredocs import EDITING_PROGRAMS, edited_file, is_submission, ordinary_file
 from astra.agent.approval.questions import Answer, Card
 from astra.agent.approval.read_only import programs_of
 from astra.agent.task import Task
+from astra.agent.tools.base import Action
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.project.checks.check import Check
@@ -27,16 +28,18 @@ class Approvals:
     _commands: set[str] = field(default_factory=set)
     _files: set[str] = field(default_factory=set)
 
-    def objection(self, command: str, task: Task, cancel: Cancel) -> str | None:
-        """Return None if the command may run, and otherwise the user's reason, which may be empty."""
+    def objection(self, action: Action, task: Task, cancel: Cancel) -> str | None:
+        """Return None if the action may run, and otherwise the user's reason, which may be empty."""
+        command = action.command
         if packages.requested(command) is not None and not task.workbench.may_install:
             return self._ask_to_install(command, cancel)
         if self.yolo() or command.strip() in self._commands:
             return None
-        programs = {"cat", "echo"} if is_submission(command) else programs_of(command)
+        programs = _programs_if_read_only(action)
         if programs and _programs_are_standard(task.workbench, programs, cancel):
             return None
-        path = _unless_linked(task.workbench.root, edited_file(command))
+        edited = ordinary_file(action.path or "") if action.approval == "edit" else edited_file(command)
+        path = _unless_linked(task.workbench.root, edited)
         if path in self._files and _programs_are_standard(task.workbench, EDITING_PROGRAMS, cancel):
             return None
         if _jev_approves(command, task, cancel):
@@ -62,6 +65,12 @@ class Approvals:
         note = "The package manager runs as the sandbox's root, with public network. Background jobs end first."
         answer = self.ask(Card("Install system packages?", command, [note], is_command=True), cancel)
         return None if answer.yes else answer.reason
+
+
+def _programs_if_read_only(action: Action) -> set[str] | None:
+    if action.approval == "read":
+        return {action.command.split()[0]}
+    return {"cat", "echo"} if is_submission(action.command) else programs_of(action.command)
 
 
 def _request(task: Task) -> str:

@@ -30,6 +30,8 @@ _REVISIONS = _options(
     "--(author|grep|since|until|max-count|date|diff-filter|unified|format|pretty)=([^%]|%[BHabcdhns])*",
 )
 _OPTIONS = {
+    "astra-terminal read": "",
+    "astra-view": "",
     "cat": _options("AbEnsTv"),
     "cd": "",
     "cut": _options("s", "bcf", r"-d.? -[bcf][\d,-]+"),
@@ -102,9 +104,9 @@ def _split(command: str) -> list[list[str]] | None:
 
 def _only_reads(written: Sequence[str]) -> bool:
     program, *rest = written
-    if program == "git":
-        rest = rest[1:] if rest[:1] == ["--no-pager"] else rest
-        program, rest = " ".join(["git", *rest[:1]]), rest[1:]
+    if program in ("git", "astra-terminal"):
+        rest = rest[1:] if [program, *rest[:1]] == ["git", "--no-pager"] else rest
+        program, rest = " ".join([program, *rest[:1]]), rest[1:]
     if program not in _OPTIONS or (program not in _HARMLESS and any(map(_may_become_an_option, rest))):
         return False
     words = [shlex.split(word)[0] for word in rest]

@@ -1,1 +1,1 @@
-"""Finding the action in a model's reply."""
+"""Finding the actions in a model's reply."""

@@ -1,55 +1,62 @@
-"""Finding the one action in a reply, and telling when an action submits."""
+"""Finding the actions in a reply, and telling when an action submits."""
 
-import json
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from astra.agent.parse.shell_syntax import ShellText
+from astra.agent.parse.blocks import SHELL_TAGS, Block, outside_reasoning
+from astra.agent.tools import TOOLS, action_of
+from astra.agent.tools.base import Action
 from astra.messages import Reply, Result
 
 SENTINEL = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 
-Fault = Literal["none", "several", "language", "unclosed", "cut_off", "arguments"]
+Fault = Literal[
+    "refusal", "cut_off", "malformed_call", "empty", "call_as_text", "none", "several", "language", "unclosed"
+]
 
-_SHELL_TAGS = {"", "bash", "sh", "shell"}
-_OPENING = re.compile(r"(?P<indent>[ \t]*)(?P<fence>`{3,}+|~{3,}+)[ \t]*+(?P<tag>[^\s`]*+)[^`]*")
-_REASONING_STARTS = re.compile(r"\s*<(think|thinking|reasoning)>")
-_REASONING_ENDS = re.compile(r"""(?<![`'"])</(think|thinking|reasoning)>""")
+_TIMEOUT = re.compile(r"\s*# ?timeout ?[:=]? ?(\d{1,9}(?:\.\d+)?) ?(?:s|seconds)?[ \t]*\n", re.IGNORECASE)
+_CALL_MARKUP = re.compile(
+    r"<(?:\w+:)?(?:tool_calls?|function_calls?|tool_use)>\s*(?:[<{\[]|\w+\s*<)|<function=\w|<invoke name="
+    r"|\[TOOL_(?:CALLS|REQUEST)\]|<\|(?:python_tag|tool_call\w*)\|>|<\Wtool\Wcalls?\Wbegin|to=functions\.\w"
+)
+"""These are the ways in which open models' chat templates write a call, for a server to parse."""
+_NAMES = "|".join(TOOLS)
+_BARE_CALL = re.compile(
+    rf'"(?:name|tool)":\s*"(?:{_NAMES})",\s*"(?:arguments|parameters|input)"|^\[?(?:{_NAMES})\(\w+=', re.MULTILINE
+)
+_INLINE_CODE = re.compile(r"`[^`\n]*`")
 
 
 @dataclass(frozen=True)
 class Parsed:
+    """A reply with neither an action nor a fault is a submission, which only native tools allow."""
+
     prose: str
-    command: str = ""
+    actions: tuple[Action, ...] = ()
     fault: Fault | None = None
+    """What is wrong with the reply as a whole. None of its actions is run."""
 
 
-@dataclass(frozen=True)
-class _Block:
-    tag: str
-    body: str
-    source: str
-    closed: bool
+def parse(reply: Reply, protocol: Literal["text", "tools"] = "text") -> Parsed:
+    parts = outside_reasoning(reply.text)
+    prose, calls = _prose(parts), tuple(map(action_of, reply.tool_calls))
+    if reply.failure or reply.cut_off or calls:
+        return Parsed(prose, calls, reply.failure or ("cut_off" if reply.cut_off else None))
+    if not prose:
+        return Parsed(prose, fault="empty")
+    fenced = _from_blocks(parts)
+    # With native tools, a block is an example in a report. But a model that saw the sentinel earlier may still use it.
+    if fenced.actions and (protocol == "text" or fenced.actions[0].command.startswith(f"echo {SENTINEL}")):
+        return fenced
+    if _has_call_as_text(parts):
+        return Parsed(prose, fault="call_as_text")
+    return fenced if protocol == "text" else Parsed(prose)
 
 
-def parse(reply: Reply) -> Parsed:
-    parts = _outside_reasoning(reply.text)
-    blocks = [part for part in parts if isinstance(part, _Block)]
-    shell = [block for block in blocks if block.tag in _SHELL_TAGS and block.body.strip()]
-
-    def prose(without: _Block | None = None) -> str:
-        return "\n".join(p if isinstance(p, str) else p.source for p in parts if p is not without).strip()
-
-    if reply.cut_off:
-        return Parsed(prose(), fault="cut_off")
-    if reply.tool_calls:
-        return _from_tool_call(reply, prose())
-    if len(shell) != 1:
-        other_language = any(block.tag not in _SHELL_TAGS for block in blocks)
-        return Parsed(prose(), fault="several" if shell else "language" if other_language else "none")
-    return Parsed(prose(shell[0]), shell[0].body) if shell[0].closed else Parsed(prose(), fault="unclosed")
+def ends_in_shell_block(text: str) -> bool:
+    final = _final_block(outside_reasoning(text))
+    return final is not None and final.tag in SHELL_TAGS - {""}
 
 
 def submission(command: str, result: Result) -> str | None:
@@ -61,48 +68,30 @@ def submission(command: str, result: Result) -> str | None:
     return rest if SENTINEL in command and first.strip() == SENTINEL and result.returncode == 0 else None
 
 
-def _from_tool_call(reply: Reply, prose: str) -> Parsed:
-    call, *others = reply.tool_calls
-    try:
-        command = json.loads(call.arguments)["command"].encode(errors="replace").decode()
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        command = ""
-    if others:
-        return Parsed(prose, fault="several")
-    return Parsed(prose, command) if call.name == "bash" and command.strip() else Parsed(prose, fault="arguments")
+def _from_blocks(parts: list[str | Block]) -> Parsed:
+    blocks = [part for part in parts if isinstance(part, Block)]
+    shell = [block for block in blocks if block.tag in SHELL_TAGS and block.body.strip()]
+    if len(shell) != 1:
+        other_language = any(block.tag not in SHELL_TAGS for block in blocks)
+        return Parsed(_prose(parts), fault="several" if shell else "language" if other_language else "none")
+    if not (block := shell[0]).closed:
+        return Parsed(_prose(parts), fault="unclosed")
+    asked = _TIMEOUT.match(block.body)
+    action = Action(block.body, timeout=(float(asked[1]) or None) if asked else None)
+    return Parsed(_prose([part for part in parts if part is not block]), (action,))
 
 
-def _outside_reasoning(text: str) -> list[str | _Block]:
-    parts: list[str | _Block] = []
-    lines = iter(text.split("\n"))
-    reasoning = False
-    for line in lines:
-        reasoning = reasoning or bool(_REASONING_STARTS.match(line))
-        if end := _REASONING_ENDS.search(line):
-            # Some chat templates put the opening tag in the prompt, so all that came before was reasoning.
-            parts = parts if reasoning else []
-            reasoning, line = False, line[end.end() :]
-        if not reasoning:
-            opening = _OPENING.fullmatch(line)
-            parts.append(_block(opening, lines) if opening else line)
-    return parts
+def _prose(parts: list[str | Block]) -> str:
+    return "\n".join(part if isinstance(part, str) else part.source for part in parts).strip()
 
 
-def _block(opening: re.Match[str], lines: Iterator[str]) -> _Block:
-    tag, fence, crlf = opening["tag"].lower(), opening["fence"], opening[0].endswith("\r")
-    shell, source, passed_over = ShellText(), [opening[0]], []
-    body: list[str] = []
-    for line in lines:
-        source.append(line)
-        line = line.removeprefix(opening["indent"]).removesuffix("\r" if crlf else "")
-        if line.strip().startswith(fence) and not line.strip().strip(fence[0]):
-            if not shell.in_data:
-                return _Block(tag, "\n".join(body), "\n".join(source), closed=True)
-            passed_over.append(len(body))
-        if tag in _SHELL_TAGS:
-            shell.feed(line)
-        body.append(line)
-    # Every closing fence seemed to lie inside a quote. If there was only one, take it as the end of the block, and
-    # let the shell report the open quote.
-    sure = len(passed_over) == 1 and not any(line.lstrip().startswith(fence) for line in body[: passed_over[0]])
-    return _Block(tag, "\n".join(body[: passed_over[0]] if sure else body), "\n".join(source), closed=sure)
+def _final_block(parts: list[str | Block]) -> Block | None:
+    last = next((part for part in reversed(parts) if isinstance(part, Block) or part.strip()), None)
+    return last if isinstance(last, Block) else None
+
+
+def _has_call_as_text(parts: list[str | Block]) -> bool:
+    """Say whether the text holds a tool call that the server did not parse, and does not merely quote one as code."""
+    unquoted = _INLINE_CODE.sub("", "\n".join(part for part in parts if isinstance(part, str)))
+    final = _final_block(parts)
+    return bool(_CALL_MARKUP.search(unquoted) or _BARE_CALL.search(f"{unquoted}\n{final.body if final else ''}"))

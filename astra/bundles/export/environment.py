@@ -94,7 +94,7 @@ class SessionEnvironment:
             files = dependency_changes(workbench.timeline, workbench.timeline.checkpoints[: len(start)])
             kept = (delta.written, delta.deleted, workbench.timeline.checkpoints[len(start) - 1].sandbox)
             self._timeline.trees.pin(self._owner, *filter(None, kept))
-            return Fetched(delta, files)
+            return Fetched([delta], files)
 
     def _workbench(self, checkpoints: list[Checkpoint]) -> AbstractContextManager[Workbench]:
         """Open a scratch sandbox at these checkpoints. It gets the dependency folders, but no project files."""

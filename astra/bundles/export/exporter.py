@@ -33,7 +33,6 @@ from astra.storage.trees.patch import patch_each
 from astra.storage.trees.tar import write_tar
 from astra.workbench.assemble import RunContext
 from astra.workbench.history.outputs import OutputFile
-from astra.workbench.history.timeline import ContainerDelta
 from astra.workbench.home import Home
 from astra.workbench.workspace import migration
 
@@ -137,7 +136,7 @@ class Export:
             user_files += edits.items()
             files |= {f"edits/{step.number}/{path}": entry for path, entry in edits.items()}
             step.edits_delete = shareable.deleted(exported.edits)
-            if step.number in downloads or (step.skipped and not self._unknown_variables):
+            if step.number in downloads or not (step.is_whole or self._unknown_variables):
                 made = {change.path: change.after for change in exported.changes}
                 files |= {f"made/{step.number}/{path}": entry for path, entry in shareable.select(made).items()}
                 step.made_deletes = shareable.deleted(made)
@@ -163,21 +162,20 @@ class Export:
         """Collect what each step fetched from the network, by step number. Set-up is step 0."""
         found = {0: source.after_setup()} if environment.setup else {}
         for exported in self._steps:
-            action = exported.step.action
-            fetches = (environment.hosts or environment.public) and action and fetched.is_fetch(action.command)
-            if _is_install(exported) or (fetches and not exported.step.skipped):
-                delta = next((saved.delta for saved in exported.checkpoints if saved.delta), ContainerDelta(base=""))
+            ran = [action.command for action, skipped in exported.step.actions if not skipped]
+            if _is_install(exported) or ((environment.hosts or environment.public) and any(map(fetched.is_fetch, ran))):
+                deltas = [saved.delta for saved in exported.checkpoints if saved.delta][: len(ran)]
                 files = dependency_changes(self.timeline, exported.checkpoints)
-                found[exported.step.number] = None if self._session.state.thinned_until else Fetched(delta, files)
-        if lost := [str(number) for number, step in found.items() if not step or step.delta.lost]:
+                found[exported.step.number] = None if self._session.state.thinned_until else Fetched(deltas, files)
+        if lost := [str(number) for number, step in found.items() if not step or step.is_lost]:
             self._emit(Notice(f"What step {listed(lost)} fetched is not on record, so it needs a network.", "warning"))
-        return {number: step for number, step in found.items() if step and not step.delta.lost}
+        return {number: step for number, step in found.items() if step and not step.is_lost}
 
     def _redact_actions(self) -> None:
         """Redact each command and output. A command keeps values from `.env` files, or it could not run again."""
         redact, redact_input = self._secrets.redactor(), self._secrets.redactor(env_files=False)
         for step in (exported.step for exported in self._steps):
-            for action in filter(None, (step.action, *step.checks)):
+            for action in (*(action for action, _ in step.actions), *step.checks):
                 action.command, action.output = redact_input(action.command), redact(action.output)
 
     def _diffs(self) -> Iterator[str]:
@@ -202,8 +200,7 @@ def _is_large(change: Change) -> bool:
 
 
 def _is_install(exported: ExportedStep) -> bool:
-    action = exported.step.action
-    return bool(action and action.returncode != -1 and requested(action.command) is not None)
+    return any(action.returncode != -1 and requested(action.command) is not None for action, _ in exported.step.actions)
 
 
 def _api_keys() -> dict[str, str]:

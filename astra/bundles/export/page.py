@@ -69,7 +69,7 @@ def _section(section: Section) -> Iterator[str]:
     for request in section.requests:
         yield _tag("section", _tag("h2", "Request") + _tag("p", _text(request)), "note")
     parts = [_tag("p", _text(section.prose))] if section.prose else []
-    parts += [_action(step.action, step.skipped)] if step.action else []
+    parts += [_action(action, skipped) for action, skipped in step.actions]
     parts += _files(section.diff)
     parts += [_tag("h3", "The project's check") + _action(check, "") for check in step.checks]
     if parts:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from astra.agent import transcript
 from astra.agent.prompts import prompt
-from astra.bundles.format.manifest import RecordedAction, RecordedStep
+from astra.bundles.format.manifest import LaterAction, RecordedAction, RecordedStep, Skipped
 from astra.messages import Message, Result
 from astra.project.checks.check import Check, is_check
 from astra.settings import Settings
@@ -24,7 +24,7 @@ _COMPLETE_ENDINGS = ("timed out", "Nothing ran", "not a package name", "Name fro
 
 @dataclass
 class ExportedStep:
-    """One reply, with its action and the files that it changed. Step 0 is what happened before the first reply."""
+    """One reply, with its actions and the files that it changed. Step 0 is what happened before the first reply."""
 
     step: RecordedStep
     requests: list[str] = field(default_factory=list)
@@ -80,9 +80,11 @@ def _steps_from_messages(timeline: Timeline, settings: Settings) -> Iterator[Exp
     replies = [at for at, message in enumerate(messages) if message.role == "assistant"]
     for number, (last, at, end) in enumerate(zip([0, *replies], replies, [*replies[1:], None], strict=False), 1):
         reply, before, after = messages[at], messages[last:at], messages[at + 1 : end]
-        parsed = transcript.parsed(reply)
-        is_long = not reply.extra.usage or is_check(parsed.command, checks)
-        step = _step(number, parsed.command, after, settings.long_timeout if is_long else settings.timeout)
+        actions = [*_actions(reply, after, settings, checks)]
+        step = RecordedStep(number=number)
+        if actions:
+            (step.action, step.skipped), *later = actions
+            step.later_actions = [LaterAction(**dict(action), skipped=skipped) for action, skipped in later]
         step.checks = [
             _action(ran.command, Result(ran.output, ran.returncode), settings.long_timeout)
             for message in (reply, *after)
@@ -90,22 +92,24 @@ def _steps_from_messages(timeline: Timeline, settings: Settings) -> Iterator[Exp
         ]
         requests = [message for message in before if message.extra.request is not None]
         step.restarts = any(message.content.startswith(prompt("resumed")) for message in requests)
-        yield ExportedStep(step, [message.extra.request for message in requests if message.extra.request], parsed.prose)
+        texts = [message.extra.request for message in requests if message.extra.request]
+        yield ExportedStep(step, texts, transcript.parsed(reply).prose)
 
 
-def _step(number: int, proposed: str, answers: list[Message], timeout: float) -> RecordedStep:
-    answer = next((message for message in answers if message.extra.command is not None), None)
-    if not answer:
-        action = _action(proposed, Result("", -1), timeout) if proposed else None
-        return RecordedStep(number=number, action=action, skipped="interrupted" if proposed else "")
-    command = answer.extra.command or ""
-    if answer.extra.declined:
-        return RecordedStep(number=number, action=_action(command, Result("", -1), timeout), skipped="declined")
-    result = transcript.result_of(answer)
-    is_complete = result.returncode != -1 or any(ending in result.exception for ending in _COMPLETE_ENDINGS)
-    return RecordedStep(
-        number=number, action=_action(command, result, timeout), skipped="" if is_complete else "interrupted"
-    )
+def _actions(
+    reply: Message, after: list[Message], settings: Settings, checks: list[Check]
+) -> Iterator[tuple[RecordedAction, Skipped]]:
+    """Yield the actions of a reply that were begun or declined."""
+    _, answers = next(transcript.steps([reply, *after]))
+    for answer in [*answers, *transcript.answers_after_crash([reply, *after])]:
+        if (command := answer.extra.command) is None:
+            continue
+        asked = settings.action_timeout(answer.extra.timeout, is_check=is_check(command, checks))
+        timeout = asked if reply.extra.usage else settings.long_timeout
+        result = Result("", -1) if answer.extra.declined else transcript.result_of(answer)
+        is_complete = result.returncode != -1 or any(ending in result.exception for ending in _COMPLETE_ENDINGS)
+        ending: Skipped = "" if is_complete else "interrupted"
+        yield _action(command, result, timeout), "declined" if answer.extra.declined else ending
 
 
 def _action(command: str, result: Result, timeout: float) -> RecordedAction:

@@ -36,8 +36,12 @@ _MAX_PATHS = 2_000_000
 class Fetched(NamedTuple):
     """What one step changed in the container, and in the workspace's dependency folders."""
 
-    delta: ContainerDelta
+    deltas: list[ContainerDelta]
     dependencies: list[Change]
+
+    @property
+    def is_lost(self) -> bool:
+        return any(delta.lost for delta in self.deltas)
 
 
 def is_fetch(command: str) -> bool:
@@ -47,11 +51,12 @@ def is_fetch(command: str) -> bool:
 
 def parts(store: Store, owner: str, number: int, fetched: Fetched, uid: int) -> list[tuple[str, Iterable[bytes]]]:
     """Build the bundle's members for what one step fetched. `uid` is the user that the step ran as."""
-    delta, changes = fetched
-    deleted = os.fsdecode(store.read(delta.deleted)).split("\0") if delta.deleted else []
+    deltas, changes = fetched
+    lists = (os.fsdecode(store.read(delta.deleted)) for delta in deltas if delta.deleted)
+    deleted = [path for paths in lists for path in paths.split("\0")]
     deleted += (f"{WORKSPACE}/{change.path}" for change in changes if change.before and not change.is_folder)
     deleted += (f"{WORKSPACE}/{change.path}" for change in changes if not change.after and change.is_folder)
-    tars = [store.chunks(delta.written)] if delta.written else []
+    tars = [store.chunks(delta.written) for delta in deltas if delta.written]
     tars.append(write_tar(store, with_changes(store, owner, EMPTY, changes), under=WORKSPACE[1:], uid=uid, gid=uid))
     gone = os.fsencode("\0".join(filter(_may_bundle, deleted)))
     return [(f"fetched/{number}.tar", _sanitised_tar(tars)), (f"fetched/{number}.deleted", [gone])]

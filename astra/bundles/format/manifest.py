@@ -14,6 +14,7 @@ ImageId = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
 Digest = Annotated[str, Field(pattern=r"^[a-z0-9][A-Za-z0-9._:/-]{0,254}@sha256:[0-9a-f]{64}$")]
 Commit = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")]
+Skipped = Literal["", "declined", "interrupted"]
 Timestamp = Annotated[float, Field(ge=0, le=2**35)]
 
 
@@ -37,12 +38,19 @@ class RecordedAction(_StrictModel):
     timeout: Annotated[float, Field(ge=0)] = 0
 
 
+class LaterAction(RecordedAction):
+    """An action after the first of its step."""
+
+    skipped: Skipped = ""
+
+
 class RecordedStep(_StrictModel):
     """One step of the run. Its files are in the bundle's `files.tar`, under `edits/NUMBER` and `made/NUMBER`."""
 
     number: Annotated[int, Field(ge=0, le=1_000_000)]
     action: RecordedAction | None = None
-    skipped: Literal["", "declined", "interrupted"] = ""
+    skipped: Skipped = ""
+    later_actions: Annotated[list[LaterAction], Field(max_length=1000)] = []
     checks: Annotated[list[RecordedAction], Field(max_length=1000)] = []
     restarts: bool = False
     """Whether the session was resumed before this step, which ended its background jobs."""
@@ -54,6 +62,16 @@ class RecordedStep(_StrictModel):
     """The fingerprint of each file that the step changed. The content is left out, as it could hold a secret."""
     unseen: list[str] = []
     """The ignored files and folders that the step changed, which are not compared."""
+
+    @property
+    def actions(self) -> list[tuple[RecordedAction, Skipped]]:
+        """All the step's actions in order, each with the reason why it did not run to its end, if it did not."""
+        first = [(self.action, self.skipped)] if self.action else []
+        return [*first, *((action, action.skipped) for action in self.later_actions)]
+
+    @property
+    def is_whole(self) -> bool:
+        return not any(skipped for _, skipped in self.actions)
 
 
 class Repository(_StrictModel):

@@ -62,43 +62,57 @@ class StepRunner:
         return StepOutcome(0, "setup", setup, "restored")
 
     def run(self, step: RecordedStep) -> Iterator[StepOutcome]:
-        """Apply the user's edits, run the step's action and checks, and yield an outcome for each."""
+        """Apply the user's edits, run the step's actions and checks, and yield an outcome for each."""
         if step.restarts:
             self._restart()
         self._write_files(self._files.edits(step))
         before = len(self._workbench.checkpoints(self._cancel))
-        outcomes = [self._run_action(step, step.action)] if step.action else []
+        outcomes = self._restore_actions(step) if self._must_restore(step) else self._run_actions(step)
+        may_compare = all(outcome.verdict in ("same", "different") for outcome in outcomes)
+        last_action = max(len(outcomes) - 1, 0)
         for check in step.checks:
             result = self._workbench.execute(check.command, self._timeout(check), self._cancel, author="tool")
             outcomes.append(
                 self._compare_result(StepOutcome(step.number, "check", check.command, "same"), check, result)
             )
-        if (
-            outcomes
-            and outcomes[0].verdict in ("same", "different")
-            and (lines := self._file_differences(step, before))
-        ):
-            outcomes[0] = replace(outcomes[0], verdict="different", details=[*outcomes[0].details, *lines])
+        if outcomes and may_compare and (lines := self._file_differences(step, before)):
+            last = outcomes[last_action]
+            outcomes[last_action] = replace(last, verdict="different", details=[*last.details, *lines])
         yield from outcomes
 
-    def _run_action(self, step: RecordedStep, action: RecordedAction) -> StepOutcome:
-        outcome, installs = (
-            StepOutcome(step.number, "action", action.command, "same"),
-            requested(action.command) is not None,
+    def _must_restore(self, step: RecordedStep) -> bool:
+        """Whether the step fetched something that the bundle holds, and that this replay may not fetch."""
+        return fetched.has(self._bundle, step.number) and not (
+            self._settings.allow_install if _installs(step) else self._online
         )
-        if step.skipped:
+
+    def _restore_actions(self, step: RecordedStep) -> list[StepOutcome]:
+        """Restore all the step's actions, as the bundle has only the files that they left together."""
+        self._restore(step)
+        for action, skipped in step.actions:
+            if not skipped:
+                self._manual.put(action.command, Result(action.output, action.returncode, action.exception))
+        if _installs(step):
+            self._restart()
+        return [
+            StepOutcome(step.number, "action", action.command, "skipped" if skipped else "restored")
+            for action, skipped in step.actions
+        ]
+
+    def _run_actions(self, step: RecordedStep) -> list[StepOutcome]:
+        outcomes = [self._run_action(step.number, action, skipped) for action, skipped in step.actions]
+        if not step.is_whole:
             self._write_files(self._files.made(step))
-            return replace(outcome, verdict="skipped", details=[f"It was {step.skipped} when it was recorded."])
-        if fetched.has(self._bundle, step.number) and not (self._settings.allow_install if installs else self._online):
-            self._restore(step)
-            self._manual.put(action.command, Result(action.output, action.returncode, action.exception))
-            if installs:
-                self._restart()
-            return replace(outcome, verdict="restored")
+        return outcomes
+
+    def _run_action(self, number: int, action: RecordedAction, skipped: str) -> StepOutcome:
+        outcome = StepOutcome(number, "action", action.command, "same")
+        if skipped:
+            return replace(outcome, verdict="skipped", details=[f"It was {skipped} when it was recorded."])
         # An install that was refused then is refused now.
         may_install = self._settings.allow_install and action.returncode != -1
         result = self._manual.run(action.command, self._timeout(action) or 0, may_install=may_install)
-        if installs and result.returncode == action.returncode:
+        if requested(action.command) is not None and result.returncode == action.returncode:
             return outcome  # What a package manager says depends on the mirror. The packages are compared at the end.
         return self._compare_result(outcome, action, result)
 
@@ -169,6 +183,10 @@ class StepRunner:
             commits = [line.split()[0] for line in answer if " commit " in line]
             found |= {name for name in names if any(commit.startswith(name) for commit in commits)}
         return found
+
+
+def _installs(step: RecordedStep) -> bool:
+    return any(requested(action.command) is not None for action, _ in step.actions)
 
 
 def _describe_status(returncode: int) -> str:

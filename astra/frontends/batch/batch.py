@@ -30,7 +30,7 @@ class Batch:
     emit: Emit
     jobs: int = 4
     workspace: Path | None = None
-    max_task_cost: float = 0
+    max_task_cost: float | None = None
     ray: str | None = None
     quiet: bool = False
 
@@ -41,9 +41,10 @@ class Batch:
         specs = {spec.task.id: spec for spec in self.specs(tasks, endpoint.name)}
         with results_in(self.folder, tasks, endpoint.name) as results:
             pending = [specs[task.id] for task in results.pending]
-            display = BatchDisplay(len(tasks), len(tasks) - len(pending), settings.max_cost, quiet=self.quiet)
+            cap = settings.max_cost or 0
+            display = BatchDisplay(len(tasks), len(tasks) - len(pending), cap, quiet=self.quiet)
             # Open the pool before installing the signal handlers, because Ray replaces the one for SIGTERM.
-            with closing(self._pool(endpoint, settings.max_cost)) as pool, interruptible() as cancel, display:
+            with closing(self._pool(endpoint, cap)) as pool, interruptible() as cancel, display:
                 totals = dispatch(pending, pool, self.jobs, results, display, cancel)
             result_lines = [results.by_id[task.id] for task in tasks if task.id in results.by_id]
             display.print_summary(result_lines, totals)

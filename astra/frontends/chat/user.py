@@ -17,6 +17,7 @@ from astra.settings import Settings
 if TYPE_CHECKING:
     from astra.agent.approval.policy import Approvals
     from astra.agent.task import Task
+    from astra.agent.tools.base import Action
 
 
 class InteractiveUser:
@@ -48,13 +49,13 @@ class InteractiveUser:
         stopping.check()
         return answer.yes
 
-    def objection(self, command: str, task: "Task", cancel: Cancel) -> str | None:
-        """Return None if the command may run, or else the user's reason for declining, which may be empty."""
+    def objection(self, action: "Action", task: "Task", cancel: Cancel) -> str | None:
+        """Return None if the action may run, or else the user's reason for declining, which may be empty."""
         from astra.agent.approval.policy import Approvals
 
         self._approvals = self._approvals or Approvals(self.ask, lambda: self._active.settings.yolo)
-        if (reason := self._approvals.objection(command, task, cancel)) is not None:
-            self._emit(Declined(command, reason))
+        if (reason := self._approvals.objection(action, task, cancel)) is not None:
+            self._emit(Declined(action.command, reason))
         return reason
 
     def end_task(self) -> None:

@@ -28,9 +28,9 @@ def as_events(messages: list[Message]) -> Iterator[events.Event]:
             yield events.Notice(f"Declined: {message.extra.command}")
         elif message.extra.command is not None:
             result = transcript.result_of(message)
-            yield events.ActionStarted(message.extra.command)
+            yield events.ActionStarted(message.extra.command, message.extra.tool or "bash", message.extra.call_id)
             yield events.ActionOutput(result.output)
-            yield events.ActionFinished(result.returncode, result.exception)
+            yield events.ActionFinished(result.returncode, result.exception, message.extra.call_id)
         elif message.role == "user" and (message.extra.request or index == 1):
             yield events.Requested(message.extra.request or message.content)
         elif message.role == "user" and message.extra.request is None and message.extra.keeps_from is None:

@@ -1,5 +1,6 @@
 """An OpenAI-compatible server that plays a script. The demo, the tests and the benchmark share it."""
 
+import itertools
 import json
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -8,6 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 from astra.base.threads import Scope
+
+_CALL_IDS = itertools.count(1)
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,16 @@ def act(command: str, thought: str = "Next step.") -> str:
     return f"{thought}\n\n```bash\n{command}\n```"
 
 
+def call(*calls: str | tuple[str, object], text: str | None = None, finish: str = "tool_calls") -> Response:
+    """Return a reply with native tool calls. Each is a command for `bash`, or a tool's name and its arguments."""
+    named = [("bash", {"command": each}) if isinstance(each, str) else each for each in calls]
+    pieces = [
+        {"index": index, "id": f"call_{next(_CALL_IDS)}", "function": {"name": name, "arguments": json.dumps(given)}}
+        for index, (name, given) in enumerate(named)
+    ]
+    return _completion({"content": text, "tool_calls": pieces}, finish, {})
+
+
 def events(*chunks: object) -> list[str]:
     """Format chunks as server-sent events."""
     return [f"data: {chunk if isinstance(chunk, str) else json.dumps(chunk)}\n\n" for chunk in chunks]
@@ -47,9 +60,13 @@ def events(*chunks: object) -> list[str]:
 
 def say(text: str | None, finish: str = "stop", **usage: float) -> Response:
     """Return a streamed completion. It reports 100 tokens in and 10 out, unless `usage` says otherwise."""
+    return _completion({"content": text}, finish, usage)
+
+
+def _completion(message: dict[str, Any], finish: str, usage: dict[str, float]) -> Response:
     return Response(
         events(
-            {"choices": [{"index": 0, "delta": {"role": "assistant", "content": text}}]},
+            {"choices": [{"index": 0, "delta": {"role": "assistant", **message}}]},
             {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
             {"choices": [], "usage": {"prompt_tokens": 100, "completion_tokens": 10} | usage},
             "[DONE]",

@@ -98,7 +98,9 @@ class Session:
         del self.messages[length:]
 
     def _redacted(self, message: Message) -> Message:
-        texts = {name: self.redact(text) for name, text in message.extra if isinstance(text, str)}
+        texts: dict[str, Any] = {name: self.redact(text) for name, text in message.extra if isinstance(text, str)}
+        if calls := message.extra.tool_calls:
+            texts["tool_calls"] = [call.model_copy(update={"arguments": self.redact(call.arguments)}) for call in calls]
         return Message(
             role=message.role, content=self.redact(message.content), extra=message.extra.model_copy(update=texts)
         )

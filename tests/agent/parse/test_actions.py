@@ -1,18 +1,21 @@
-import json
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from astra.agent.parse.actions import SENTINEL, parse, submission
+from astra.agent.parse.actions import SENTINEL, Parsed, parse, submission
 from astra.agent.transcript import from_command, parsed
 from astra.messages import Reply, Result, ToolCall, Usage
 
 F = "```"
 
 
-def read(text, **more):
-    return parse(Reply(text, "m", Usage(), **more))
+def read(text, protocol="text", **more):
+    return parse(Reply(text, "m", Usage(), **more), protocol)
+
+
+def command_in(text):
+    (action,) = read(text).actions
+    return action.command
 
 
 def block(body, tag="bash", fence=F):
@@ -22,7 +25,7 @@ def block(body, tag="bash", fence=F):
 @pytest.mark.parametrize("tag", ["bash", "sh", "shell", "Bash", "bash title=x", " bash", ""])
 def test_shell_tags(tag):
     step = read(f"Look.\n{block('ls', tag)}\nThat is all.")
-    assert (step.command, step.prose) == ("ls", "Look.\nThat is all.")
+    assert (step.actions[0].command, step.prose) == ("ls", "Look.\nThat is all.")
 
 
 @pytest.mark.parametrize(
@@ -43,15 +46,15 @@ def test_shell_tags(tag):
     ],
 )
 def test_command_comes_out_exactly(command):
-    assert read(f"{block(command)}\nDone.").command == command
+    assert command_in(f"{block(command)}\nDone.") == command
 
 
 def test_longer_outer_fence():
-    assert read(block(f"echo\n{F}\necho", fence="````")).command == f"echo\n{F}\necho"
+    assert command_in(block(f"echo\n{F}\necho", fence="````")) == f"echo\n{F}\necho"
 
 
 def test_indented_block_and_crlf():
-    assert read(f"1. Run:\r\n   {F}bash\r\n   cat <<E\r\n    x\r\n   E\r\n   {F}\r\n").command == "cat <<E\n x\nE"
+    assert command_in(f"1. Run:\r\n   {F}bash\r\n   cat <<E\r\n    x\r\n   E\r\n   {F}\r\n") == "cat <<E\n x\nE"
 
 
 @pytest.mark.parametrize(
@@ -65,15 +68,15 @@ def test_indented_block_and_crlf():
 )
 def test_drafts_in_reasoning_are_no_actions(reasoning):
     step = read(reasoning + block("touch real"))
-    assert (step.command, step.prose) == ("touch real", "")
+    assert (step.actions[0].command, step.prose) == ("touch real", "")
 
 
 @pytest.mark.parametrize(
     ("text", "fault"),
     [
-        ("", "none"),
+        ("", "empty"),
         (block(""), "none"),
-        (f"<think>\n{block('touch draft')}", "none"),
+        (f"<think>\n{block('touch draft')}", "empty"),
         (block("print(1)", "python"), "language"),
         (f"{block('pytest', '')}\nall passed\n{block('echo ' + SENTINEL)}", "several"),
         (f"{F}bash\ntouch par", "unclosed"),
@@ -81,11 +84,11 @@ def test_drafts_in_reasoning_are_no_actions(reasoning):
     ],
 )
 def test_faults(text, fault):
-    assert (read(text).fault, read(text).command) == (fault, "")
+    assert (read(text).fault, read(text).actions) == (fault, ())
 
 
 def test_a_quoted_file_beside_the_action_is_prose():
-    assert read(f"{block('x = 1', 'python')}\n{block('ls')}").command == "ls"
+    assert command_in(f"{block('x = 1', 'python')}\n{block('ls')}") == "ls"
 
 
 def test_cut_off_reply_runs_nothing():
@@ -93,18 +96,53 @@ def test_cut_off_reply_runs_nothing():
 
 
 @pytest.mark.parametrize(
-    ("calls", "command", "fault"),
+    ("first_line", "seconds"),
+    [("# timeout: 300", 300), ("#Timeout=2.5s", 2.5), ("# timeout: soon", None), ("ls", None)],
+)
+def test_a_block_can_ask_for_time(first_line, seconds):
+    assert read(block(f"{first_line}\nmake")).actions[0].timeout == seconds
+
+
+def test_calls_keep_their_order_and_ids():
+    calls = tuple(ToolCall(id=name, name="bash", arguments=f'{{"command": "{name}"}}') for name in ("ls", "pwd"))
+    step = read(block("an example"), "tools", tool_calls=calls)
+    assert [(action.id, action.command) for action in step.actions] == [("ls", "ls"), ("pwd", "pwd")]
+
+
+@pytest.mark.parametrize(
+    "report",
     [
-        ([("bash", json.dumps({"command": "ls"}))], "ls", None),
-        ([("bash", '{"command": 1}')], "", "arguments"),
-        ([("bash", "{")], "", "arguments"),
-        ([("python", '{"command": "ls"}')], "", "arguments"),
-        ([("bash", '{"command": "ls"}')] * 2, "", "several"),
+        "Done.",
+        f"To run it:\n{block('make')}",
+        f"{block('a')}\n{block('b')}\n{F}unclosed",
+        'The parser now reads `<tool_call>{"name": "bash", "arguments": {}}`.',
+        f"It prints:\n{block('<tool_call>{}</tool_call>', 'xml')}\nThat is all.",
     ],
 )
-def test_tool_calls(calls, command, fault):
-    step = read("", tool_calls=tuple(ToolCall(id="1", name=name, arguments=text) for name, text in calls))
-    assert (step.command, step.fault) == (command, fault)
+def test_with_tools_a_reply_without_a_call_is_a_report(report):
+    assert read(report, "tools") == Parsed(report)
+
+
+@pytest.mark.parametrize("protocol", ["text", "tools"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<tool_call>\n{"name": "run", "arguments": {"command": "ls"}}\n</tool_call>',
+        "Let me look.\n<function=bash>\n<parameter=command>ls</parameter>\n</function>",
+        '[TOOL_CALLS]bash[ARGS]{"command": "ls"}',
+        '{"name": "bash", "parameters": {"command": "ls"}}',
+        block('{\n  "name": "edit",\n  "arguments": {}\n}', "json"),
+        '[bash(command="ls")]',
+        '<|channel|>commentary to=functions.bash <|message|>{"command": "ls"}',
+        "<\uff5ctool\u2581calls\u2581begin\uff5c>bash",
+    ],
+)
+def test_a_call_written_as_text_is_no_report(text, protocol):
+    assert read(text, protocol).fault == "call_as_text"
+
+
+def test_with_tools_the_sentinel_still_submits():
+    assert read(block(f"echo {SENTINEL}"), "tools").actions
 
 
 @pytest.mark.parametrize(
@@ -127,15 +165,15 @@ soup = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=40).map(
 @given(soup)
 def test_any_reply_gives_an_action_or_a_fault(text):
     step = read(text)
-    assert bool(step.command.strip()) != bool(step.fault)
+    assert any(action.command.strip() for action in step.actions) != bool(step.fault)
 
 
 @given(soup.filter(lambda text: "END" not in text))
 def test_any_heredoc_survives(body):
     command = f"cat >f <<'END'\n{body}\nEND"
-    assert read(block(command)).command == command
+    assert command_in(block(command)) == command
 
 
 @given(soup.filter(str.strip))
 def test_a_recorded_command_reads_back(command):
-    assert parsed(from_command(command)).command == command
+    assert parsed(from_command(command)).actions[0].command == command

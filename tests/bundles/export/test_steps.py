@@ -1,4 +1,5 @@
 from astra.agent import transcript
+from astra.agent.tools.base import Action
 from astra.bundles.export.steps import read_steps
 from astra.messages import Extra, Message, Result
 from astra.settings import Settings
@@ -20,10 +21,10 @@ def test_what_did_not_run_to_its_end_is_skipped_and_an_undo_is_the_users_edit(tm
         timeline.advance(Sides(), Checkpoint(step=1, before=trees[1], after=trees[2], kind="undo"))
         answers = {
             "slow": transcript.observation(
-                "slow", Result("", -1, "The action timed out after 2.5 seconds, and so on.")
+                Action("slow"), Result("", -1, "The action timed out after 2.5 seconds, and so on.")
             ),
             "risky": Message(role="user", content="No.", extra=Extra(command="risky", declined=True)),
-            "long": transcript.observation("long", Result("", -1, "The action was interrupted, and so on.")),
+            "long": transcript.observation(Action("long"), Result("", -1, "The action was interrupted, and so on.")),
         }
         for command, answer in answers.items():
             session.append(transcript.from_command(command), answer)

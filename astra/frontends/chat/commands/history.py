@@ -128,9 +128,14 @@ def _pick_step(chat: ChatContext) -> int | None:
     rows = [("0", "The start")]
     for number, (reply, _) in enumerate(transcript.steps(chat.active.session.messages), 1):
         parsed = transcript.parsed(reply)
-        rows.append((str(number), (f"$ {parsed.command}" if parsed.command else parsed.prose)[:200].split("\n")[0]))
+        commands = [f"$ {_first_line(action.command)}" for action in parsed.actions if action.command]
+        rows.append((str(number), "  ".join(commands)[:200] or _first_line(parsed.prose)))
     position = chat.user.choose(Menu("Rewind to just after which step?", rows[::-1]), chat.cancel)
     return None if position is None else len(rows) - 1 - position
+
+
+def _first_line(text: str) -> str:
+    return text[:200].split("\n")[0]
 
 
 def _parse_step(text: str) -> int:

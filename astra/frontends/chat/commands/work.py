@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from astra.agent import transcript
 from astra.agent.plan import Plan
 from astra.agent.prompts import prompt
+from astra.agent.tools.base import Action
 from astra.errors import UsageError
 from astra.events import Notice
 from astra.frontends.chat.context import ChatContext
@@ -59,12 +60,13 @@ def _run_check(chat: ChatContext, task: "Task", check: "Check") -> bool | None:
 
     The model gets the result with the next request.
     """
+    action = Action(check.command)
     if (
-        result := task.show_check(check, chat.cancel, partial(task.execute, check.command, chat.cancel, author="tool"))
+        result := task.show_check(check, chat.cancel, partial(task.execute, action, chat.cancel, author="tool"))
     ) is None:
         return None
     chat.cancel.check()
-    session, seen = chat.active.session, transcript.observation(check.command, result).content
+    session, seen = chat.active.session, transcript.observation(action, result).content
     if result.returncode or not session.state.conversation.news:
         session.state.conversation.news = session.redact(prompt("user-ran", command=check.command, observation=seen))
     return result.returncode == 0
