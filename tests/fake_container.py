@@ -6,6 +6,7 @@ only relative paths. The workspace must not be a git repository, and the run mus
 
 import os
 import select
+import shlex
 import signal
 import subprocess
 import tempfile
@@ -21,10 +22,13 @@ from astra.cancel import Cancel
 from astra.messages import Result
 from astra.sandbox.engine.client import Engine
 from astra.sandbox.exec.output import Output
+from astra.sandbox.exec.scripts import script as script_text
 from astra.sandbox.facts import Facts
 from astra.settings import Settings
 from astra.workbench import assemble
 from astra.workbench.home import Home
+
+_EDIT_ALIAS = """alias astra-edit='sh -c "$edit_program" astra-edit'"""
 
 
 class _ProcessGroup:
@@ -64,7 +68,7 @@ class _ProcessGroup:
 
 
 class FakeContainer:
-    """A `SessionContainer` without installs, a terminal, or files outside the workspace."""
+    """A `SessionContainer` without installs, terminals, images, or files outside the workspace."""
 
     facts = Facts("Fake Linux", "tester", [])
     kept_bytes = 0
@@ -140,6 +144,8 @@ class FakeContainer:
             self._spawn(command)
 
     def _spawn(self, script):
+        if "astra-edit" in script:
+            script = f"edit_program={shlex.quote(script_text('astra-edit'))}\n{_EDIT_ALIAS}\n{script}"
         self._groups.append(group := _ProcessGroup(script, self._workspace.root, {"PATH": os.defpath}))
         return group
 

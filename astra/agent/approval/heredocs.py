@@ -6,13 +6,17 @@ import re
 from astra.agent.parse.actions import SENTINEL
 from astra.workbench.guard.names import is_auto_run_path, is_git_path
 
-EDITING_PROGRAMS = frozenset({"astra-edit", "awk", "cat", "cmp", "diff", "mkdir", "rm", "sed", "tr"})
+EDITING_PROGRAMS = frozenset({"astra-edit", "awk", "cat", "cmp", "diff", "mkdir", "rm", "tr"})
 """These are all the programs that an edit may start."""
 
 _PATH = r"(?P<path>[\w./][\w./@+-]*)"
 _OPENING = r"""<< ?(?P<quote>['"])(?P<end>\w+)(?P=quote)"""
 """The quotes are what keeps the shell from expanding the text."""
-_EDITS = (f"astra-edit {_PATH} {_OPENING}", f"cat >>? ?{_PATH} {_OPENING}", f"cat {_OPENING} >>? ?{_PATH}")
+_EDITS = (
+    f"astra-edit (--all |--overwrite )?{_PATH} {_OPENING}",
+    f"cat >>? ?{_PATH} {_OPENING}",
+    f"cat {_OPENING} >>? ?{_PATH}",
+)
 
 
 def edited_file(command: str) -> str | None:

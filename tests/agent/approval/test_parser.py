@@ -186,6 +186,9 @@ def test_real_shells_agree_that_nothing_is_written(tmp_path_factory, command):
     ("command", "path"),
     [
         ("astra-edit src/a.py <<'EOF'\n$(x)\nEOF", "src/a.py"),
+        ("astra-edit --all a <<'EOF'\n-x\n+$(y)\nEOF", "a"),
+        ("astra-edit --overwrite a <<'EOF'\n-\n+x\nEOF", "a"),
+        ("astra-edit --other a <<'EOF'\n-\n+x\nEOF", None),
         ("cat > /workspace/./a.py << 'E'\nx\nE\n", "a.py"),
         ('cat <<"E" >> a\nE', "a"),
         ("cat > a <<E\n$(rm b)\nE", None),
