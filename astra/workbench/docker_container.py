@@ -7,14 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from astra.base.callbacks import discard
-from astra.base.mounts import PRIVATE
 from astra.cancel import Cancel
 from astra.events import Notice
 from astra.messages import Result
 from astra.sandbox.exec import packages
 from astra.sandbox.exec.output import Show
 from astra.sandbox.exec.running_container import MountError
-from astra.sandbox.exec.scripts import script
 from astra.sandbox.exec.terminal import attach
 from astra.sandbox.facts import Facts
 from astra.sandbox.mounts import Mount
@@ -23,8 +21,6 @@ from astra.workbench.history import deltas
 from astra.workbench.history.timeline import ContainerDelta
 from astra.workbench.parts import Parts
 from astra.workbench.persistence import Persistence
-
-_AGENTS_PROGRAMS = ("astra-edit", "astra-install")
 
 
 class DockerContainer:
@@ -136,8 +132,6 @@ class DockerContainer:
             self._persistence.after_start()
         for path, data in self._network.files.items():
             running.root_shell.call("put", path, data.decode())
-        for name in _AGENTS_PROGRAMS:
-            running.root_shell.call("put", f"{PRIVATE}/bin/{name}", script(name), "755")
         self._workspace.attach(self.sandbox)
         self._start_services(cancel)
 

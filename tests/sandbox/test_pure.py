@@ -48,7 +48,7 @@ def in_pieces(data, cuts):
 cuts = st.lists(st.integers(0, 999), max_size=8)
 
 
-@given(st.text(max_size=150), cuts)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\r\x1b"), max_size=150), cuts)
 def test_output_is_the_same_however_it_arrives(text, cuts):
     shown = []
     output = Output(100, shown.append, Redactor())

@@ -12,7 +12,8 @@ from astra.storage.trees.objects import Entry
 from astra.storage.trees.store import Store
 from astra.workbench.guard.names import is_auto_run_path
 
-_CUT_MARKER = re.compile(r"^\[\.\.\. [\d.]+ \w+ of output cut\b.*\]$")
+_CUT_MARKER = re.compile(r"(?m)^(\[\.\.\. [\d.]+ \w+ of output cut)\b.*\]$")
+"""Only its start is compared. The rest names a file after its content, noise and all, and differs in version 0.1."""
 _HASH = re.compile(r"\b([0-9a-f]{7,64})\b")
 _REDACTED = re.compile(r"\[redacted [^\]\n]{1,100}\]")
 _SHOWN_LINES, _SHOWN_WIDTH, _ALIGNED_LINES = 16, 200, 300
@@ -36,6 +37,7 @@ class Comparison:
         """Return a short diff of the two outputs, which is empty if they differ only in noise."""
         if recorded == replayed:
             return []
+        recorded, replayed = (_CUT_MARKER.sub(r"\1 ...]", output) for output in (recorded, replayed))
         shown_old, shown_new = _without_the_middle(recorded.split("\n"), replayed.split("\n"))
         old, new = (mask_noise("\n".join(lines), self.then, self.now).split("\n") for lines in (shown_old, shown_new))
         hashes = set(_HASH.findall("\n".join(set(new) - set(old))))

@@ -39,7 +39,7 @@ def install(
     show: Show,
 ) -> Result:
     """Install packages as root. Root gets only the `network` variables, as `--env` could name the agent's files."""
-    output = Output(sandbox.spec.max_output, show, sandbox.spec.redactor)
+    output = Output(sandbox.spec.max_output, show, sandbox.spec.redactor, sandbox.running.save_output)
     exports = shlex.join(["export", *(f"{name}={value}" for name, value in network.items())])
     text = f"({exports}; set -- {shlex.join(names)}\n{script('install')}) 2>&1"
     sandbox.touched_by_root()

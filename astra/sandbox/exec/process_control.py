@@ -1,14 +1,17 @@
 """Killing an action from inside the container, since Docker cannot kill an exec."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 from astra.sandbox.engine.container import Container
-from astra.sandbox.exec.processes import ActionStart, Process, started_by
+from astra.sandbox.exec.processes import Process
 from astra.sandbox.exec.shell import Shell
 
 _ALL_PROCESSES = "-1"
+
+Select = Callable[[list[Process]], list[Process]]
+"""Picks the processes to kill from all those of the container."""
 
 
 class ProcessControl:
@@ -29,14 +32,14 @@ class ProcessControl:
                 table.append(Process.parse(line))
         return table
 
-    def kill(self, action: ActionStart, grace: float = 0.5) -> bool:
-        """Send TERM and then KILL to all that `action` started, and say whether everything is gone."""
-        self._signal("TERM", action)
+    def kill(self, select: Select, grace: float = 0.5) -> bool:
+        """Send TERM and then KILL to the selected processes, and say whether everything is gone."""
+        self._signal("TERM", select)
         deadline = time.monotonic() + grace
-        while started_by(action, self.processes()) and time.monotonic() < deadline:
+        while select(self.processes()) and time.monotonic() < deadline:
             time.sleep(0.02)
         for attempt in range(1, 6):
-            if not (survivors := self._signal("KILL", action)):
+            if not (survivors := self._signal("KILL", select)):
                 return True
             if attempt > 1:
                 self._kill_as_their_users(survivors)
@@ -65,11 +68,11 @@ class ProcessControl:
             files = {tuple(line.split()) for line in shell.call("deleted_files").splitlines()}
         return 512 * sum(int(file[-1]) for file in files if file and file[-1].isdigit())
 
-    def _signal(self, name: str, action: ActionStart) -> list[str]:
-        """Signal all that `action` started, and return their pids."""
+    def _signal(self, name: str, select: Select) -> list[str]:
+        """Signal the selected processes, and return their pids."""
         # Freezing everyone first leaves no gap between listing and signalling for a process to fork through.
         with self.frozen():
-            pids = [str(process.pid) for process in started_by(action, self.processes())]
+            pids = [str(process.pid) for process in select(self.processes())]
             self.shell.call("signal", name, *pids)
         return pids
 

@@ -1,7 +1,7 @@
 """Deciding which processes in the container belong to an action."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import Self
 
@@ -41,12 +41,14 @@ BEFORE_ALL_ACTIONS = ActionStart(Process(pid=0, parent=-1, session=-1, started=0
 """The start of an imaginary action that began before every process, and so includes all the real actions' jobs."""
 
 
-def started_by(action: ActionStart, table: Iterable[Process]) -> list[Process]:
+def started_by(action: ActionStart, table: Iterable[Process], terminals: Set[int] = frozenset()) -> list[Process]:
     """Return an action's shell and the live processes that it has started, sparing earlier jobs and astra's own.
 
     A process can leave its group, its session and its parent, and clear its environment. But it cannot make itself
     older, become the child of another job, or join another job's session. So a process belongs to the action unless it
     is older, or is tied to an older one by descent or by session.
+
+    What the engine has started is spared too, except in the sessions that `terminals` names.
     """
     processes = [process for process in table if not process.zombie]
     children: defaultdict[int, list[Process]] = defaultdict(list)
@@ -54,7 +56,7 @@ def started_by(action: ActionStart, table: Iterable[Process]) -> list[Process]:
         children[process.parent].append(process)
 
     # Only the engine can start a process whose parent is 0.
-    older = [p for p in processes if action.is_after(p) or p.parent == 0]
+    older = [p for p in processes if action.is_after(p) or (p.parent == 0 and p.session not in terminals)]
     sessions = {process.session for process in older} - {action.shell.session}
     pending = older + [process for process in processes if process.session in sessions]
     spared: set[int] = set()
@@ -67,6 +69,15 @@ def started_by(action: ActionStart, table: Iterable[Process]) -> list[Process]:
     return [process for process in processes if process.pid not in spared]
 
 
-def jobs(table: Iterable[Process]) -> list[Process]:
-    """Return what any action has left running, which is all but init's session and the execs that astra opened."""
-    return started_by(BEFORE_ALL_ACTIONS, table)
+def jobs(table: Iterable[Process], terminals: Set[int] = frozenset()) -> list[Process]:
+    """Return what any action has left running, which is all but init's session and the shells that astra opened."""
+    return started_by(BEFORE_ALL_ACTIONS, table, terminals)
+
+
+def on_terminal(leader: int, table: Iterable[Process]) -> list[Process]:
+    """Return the live processes in the session of a terminal's first process, and their descendants."""
+    processes = [process for process in table if not process.zombie]
+    pids = {process.pid for process in processes if process.session == leader}
+    while children := {process.pid for process in processes if process.parent in pids} - pids:
+        pids |= children
+    return [process for process in processes if process.pid in pids]

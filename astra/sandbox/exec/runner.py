@@ -1,7 +1,7 @@
 """Running actions through the runner: a shell that stays open, and starts a fresh shell for each of them."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,11 +13,16 @@ from astra.sandbox.engine.channel import Channel, ChannelClosedError, Sink
 from astra.sandbox.engine.container import Container
 from astra.sandbox.exec.processes import ActionStart, Process
 from astra.sandbox.exec.scripts import script
-from astra.sandbox.exec.shell import Shell, ShellLostError, new_marker
+from astra.sandbox.exec.shell import Shell, ShellLostError, new_marker, send_file
 
 _TICKS_A_SECOND = 100
+_BELL_LENGTH = 12
+"""The bell, with which a helper calls the host, is the start of the end marker. Actions are not told the rest."""
 _YIELD_TO_MODEL_CALL = 0.012
 """The next action's shell is started this many seconds late, so that the model call gets the processor first."""
+
+OnCall = Callable[[int], object]
+"""Answers the helper with this pid."""
 
 
 @dataclass(frozen=True)
@@ -31,22 +36,27 @@ class Exit:
 class RunningAction:
     """An action that has been handed to the runner. Both futures resolve to None if the runner is lost."""
 
-    def __init__(self, channel: Channel, text: str, end_marker: str, sink: Sink) -> None:
+    def __init__(self, channel: Channel, text: str, end_marker: str, sink: Sink, on_call: OnCall) -> None:
         self.begun: Future[ActionStart | None] = Future()
-        self.ended = background(self._follow, channel, text, end_marker.encode(), sink)
+        self.ended = background(self._follow, channel, text, end_marker.encode(), sink, on_call)
         self.ended.add_done_callback(self._resolve_begun)
 
-    def _follow(self, channel: Channel, text: str, end_marker: bytes, sink: Sink) -> Exit | None:
+    def _follow(self, channel: Channel, text: str, end_marker: bytes, sink: Sink, on_call: OnCall) -> Exit | None:
         marker, file = new_marker(), f"{PRIVATE}/run/action"
         # An action shares the runner's user and can garble its answers, which is the same as killing it.
         with suppress(ChannelClosedError, ValueError):
-            channel.send(f"astra_begin {shlex.join([marker, file, text])}; . {file}; exit\n".encode(errors="replace"))
+            begin = f"astra_begin {marker}; . {file}; exit"
+            send_file(channel, file, text.encode(errors="replace"), then=begin, otherwise=f"echo {marker}")
             kills_before, uptime, newest_pid, stat = channel.read_until(marker.encode(), discard).split(b" ", 3)
             shell = Process.parse(stat)
             # gVisor gives every process the start time 0, and then the order of pids has to do.
             tick = round(float(uptime) * _TICKS_A_SECOND) if shell.started else 0
             self.begun.set_result(ActionStart(shell, tick, int(newest_pid)))
-            kills, status, relay, *folders = channel.read_until(end_marker, sink).split()
+            bell, rest_of_marker = end_marker[:_BELL_LENGTH], end_marker[_BELL_LENGTH:]
+            while not (line := channel.read_until(bell, sink)).startswith(rest_of_marker):
+                if line.isdigit():
+                    on_call(int(line))
+            kills, status, relay, *folders = line.removeprefix(rest_of_marker).split()
             pids = {int(folder.removeprefix(b"/proc/")) for folder in folders} - {int(relay)}
             return Exit(int(status), kills != kills_before, pids)
         return None
@@ -88,18 +98,13 @@ class Runner:
             return
         if self._serving_channel:
             with suppress(ShellLostError):
-                # If the waiting shell was killed, the first line starts another, which does not know the function.
-                if (
-                    self.shell.exchange(
-                        self._serving_channel, ":\ncommand -v astra_begin >/dev/null && kill -0 $PPID", timeout=2
-                    )
-                    == b"0"
-                ):
+                # If the waiting shell was killed, the runner reads this instead, and exits.
+                if self.shell.exchange(self._serving_channel, "kill -0 $PPID", timeout=2) == b"0":
                     return
             self.close()
         channel = self.shell.open()
         # The runner may read ahead, so nothing more is sent until it says that it has stopped reading commands.
-        start = f"{self.profile}\n{script('kills')}\nserve {self._marker}"
+        start = f"{self.profile}\n{script('kills')}\nserve {self._marker} {self._marker[1:_BELL_LENGTH]}"
         self.shell.exchange(channel, start, timeout=10, answers_with=self._marker)
         self._serving_channel = channel
         self.release()
@@ -113,14 +118,14 @@ class Runner:
         self._serving_channel = None
         self.shell.close()
 
-    def start(self, text: str, sink: Sink) -> RunningAction:
-        return RunningAction(self._channel(), text, self._marker, sink)
+    def start(self, text: str, sink: Sink, on_call: OnCall) -> RunningAction:
+        return RunningAction(self._channel(), text, self._marker, sink, on_call)
 
     def release(self) -> None:
         """Let the runner start the next action's shell. During a kill this must wait, or that shell would die too."""
         if channel := self._serving_channel:
             with suppress(ChannelClosedError):
-                channel.send(f"\n{script('kills')}{script('action')}".encode())
+                channel.send(f"{self._marker}\n{script('kills')}{script('action')}".encode())
 
     def release_soon(self) -> None:
         """Release after a short delay. If a job is left, use `release`, which cuts off the job's output at once."""

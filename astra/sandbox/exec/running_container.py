@@ -1,12 +1,14 @@
-"""A container from its start to its stop, with the three shells that work in it."""
+"""A container from its start to its stop, with the shells that work in it."""
 
 import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
+from astra.base.callbacks import discard
 from astra.base.mounts import WORKSPACE
 from astra.base.text import size
 from astra.base.threads import Scope, wait_until_done
@@ -14,11 +16,15 @@ from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.messages import Result
 from astra.sandbox.engine.container import Container
+from astra.sandbox.exec.calls import HelperCalls
 from astra.sandbox.exec.output import Output
 from astra.sandbox.exec.process_control import ProcessControl
-from astra.sandbox.exec.processes import BEFORE_ALL_ACTIONS, jobs
+from astra.sandbox.exec.processes import jobs, started_by
 from astra.sandbox.exec.runner import Runner, RunningAction
+from astra.sandbox.exec.scripts import script
 from astra.sandbox.exec.shell import ROOT, Shell, ShellCallError, ShellLostError
+from astra.sandbox.exec.terminals import Terminals
+from astra.sandbox.exec.user_files import UserFiles
 from astra.sandbox.facts import Facts
 from astra.sandbox.spec import Spec
 
@@ -57,6 +63,10 @@ class RunningContainer:
         self.root_shell = Shell(container, ROOT, "root-shell")
         self.runner = Runner(container, user, self.env)
         self.process_control = ProcessControl(container, user)
+        self._files = UserFiles(container, user)
+        # Half the limit leaves room for a terminal's output in that of the action which reads it.
+        new_output = partial(Output, spec.max_output // 2, discard, spec.redactor, self._files.save_output)
+        self._terminals = Terminals(container, user, self.process_control, new_output)
         self.needs_restart = False
         """Only a restart can bring the container back under control."""
         self.is_idle = False
@@ -73,6 +83,7 @@ class RunningContainer:
         name, home = (
             self.root_shell.call("prepare", *self.user.split(":"), *volumes).decode(errors="replace").splitlines()
         )
+        self.root_shell.call("put_helpers", *map(script, ("astra-edit", "astra-install", "call-host")))
         runner.result()
         # This shell is opened before it is needed, because no exec can start during a process flood.
         self._opening_shells.start(self.process_control.shell.open)
@@ -105,12 +116,13 @@ class RunningContainer:
             raise MountError(self._why_unusable(folder))
 
     def execute(
-        self, script: str, timeout: float | None, cancel: Cancel, show: Callable[[str], object], max_output: int = 0
+        self, text: str, timeout: float | None, cancel: Cancel, show: Callable[[str], object], max_output: int = 0
     ) -> Result:
         """Run one action. The caller has just called `runner.ensure_ready`."""
-        output = Output(max_output or self._spec.max_output, show, self._spec.redactor)
+        output = Output(max_output or self._spec.max_output, show, self._spec.redactor, self.save_output)
+        calls = HelperCalls(self._files, self._terminals)
         self.is_idle = False
-        action = self.runner.start(script, output.feed)
+        action = self.runner.start(text, output.feed, calls.answer)
         if not wait_until_done(action.ended, cancel, timeout):
             cause = "was interrupted" if cancel.reason else f"timed out after {timeout:g} seconds"
             exception = f"The action {cause}, and all that it started was killed."
@@ -122,11 +134,15 @@ class RunningContainer:
                 self.runner.release()
             limit = size(self._spec.resources.memory)
             exception = f"Out of memory: a process was killed at the limit of {limit}." if ended.out_of_memory else ""
-            return Result(output.finish(), ended.status, exception)
+            return Result(output.finish(), ended.status, exception, tuple(calls.images))
         else:
             exception = "The action was cut off, because the sandbox's own shell was killed. It may have run in part."
+        calls.abandoned.set()
         self._kill(action)
-        return Result(output.finish(), -1, exception)
+        return Result(output.finish(), -1, exception, tuple(calls.images))
+
+    def save_output(self, data: bytes) -> str | None:
+        return None if self.needs_restart else self._files.save_output(data)
 
     def pack(self, paths: list[bytes]) -> IO[bytes]:
         """Return a temporary file that holds a tar of `paths`."""
@@ -149,7 +165,7 @@ class RunningContainer:
 
     def has_jobs(self) -> bool:
         table = self.process_control.processes()
-        found = jobs(table)
+        found = jobs(table, self._terminals.sessions)
         self._own_pids = {process.pid for process in table} - {job.pid for job in found}
         return bool(found)
 
@@ -157,7 +173,7 @@ class RunningContainer:
         """End the background jobs, and say whether there were any. A database gets a moment to save its files."""
         if not self.has_jobs():
             return False
-        if not self.process_control.kill(BEFORE_ALL_ACTIONS, grace=2):
+        if not self.process_control.kill(partial(jobs, terminals=self._terminals.sessions), grace=2):
             raise ShellLostError("A background job in the sandbox could not be killed.")
         return True
 
@@ -168,8 +184,8 @@ class RunningContainer:
 
     def close(self) -> None:
         self.needs_restart = True
-        for shell in (self.runner, self.process_control.shell, self.root_shell):
-            shell.close()
+        for part in (self.runner, self._terminals, self._files.shell, self.process_control.shell, self.root_shell):
+            part.close()
         with suppress(ShellLostError):  # A shell that failed to open was tried again by whoever needed it.
             self._opening_shells.join(timeout=0)
 
@@ -179,7 +195,7 @@ class RunningContainer:
         for _ in range(2):  # The action may have stopped or killed the first process-control shell.
             with suppress(ShellLostError):
                 start = action.begun.result() if action.begun.done() else None
-                self.needs_restart = not (start and self.process_control.kill(start))
+                self.needs_restart = not (start and self.process_control.kill(partial(started_by, start)))
                 break
         else:
             self.needs_restart = True

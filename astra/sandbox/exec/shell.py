@@ -19,6 +19,7 @@ from astra.sandbox.spec import Spec
 
 ROOT = "0:0"
 _MAX_ANSWER = 256 << 20
+_MAX_INLINE_BYTES = 4096
 
 
 class ShellLostError(SandboxError):
@@ -32,6 +33,25 @@ class ShellCallError(SandboxError):
 def new_marker() -> str:
     """Return a random string that marks the end of some output. Its first character is rare, and occurs in it once."""
     return f"\x1e{secrets.token_hex(12)}"
+
+
+def send_file(channel: Channel, path: str, data: bytes, then: str, otherwise: str = ":") -> None:
+    """Have an idle shell write a file and run the commands in `then`. If it cannot, it runs `otherwise` and exits.
+
+    A shell may read its commands a byte at a time, so only a short text is sent as a part of one. Other data goes to
+    `head`, once the shell has said that it has stopped reading. If `head` fails, the shell is killed, or it
+    would run the rest of the data as commands.
+    """
+    file, afterwards = shlex.quote(path), f"|| {{ {otherwise}; exit; }}; {then}\n"
+    if len(data) <= _MAX_INLINE_BYTES and b"\0" not in data:
+        channel.send(os.fsencode(f"printf %s {shlex.quote(os.fsdecode(data))} >{file} {afterwards}"))
+    else:
+        # The data is read to its end even if the disk is full, because sending it would otherwise block.
+        marker, take = new_marker(), f"{{ command head -c {len(data)} || kill -9 $$; }}"
+        save = f"{{ command cat >{file} || ! command cat >/dev/null; }}"
+        channel.send(os.fsencode(f"echo {marker}; {take} | {save} {afterwards}"))
+        channel.read_until(marker.encode(), discard)
+        channel.send(data)
 
 
 class Shell:
@@ -84,6 +104,13 @@ class Shell:
             if self.exchange(channel, f"{shlex.join(words)} </dev/null", timeout, sink) != b"0":
                 raise ShellCallError(f"A command of astra's failed in the sandbox: {_stderr_of(channel)}")
 
+    def write(self, path: str, data: bytes, timeout: float = 10) -> None:
+        with self._lock:
+            channel, marker = self.open(), new_marker()
+            with self._talking(channel, timeout):
+                send_file(channel, path, data, then=f"echo {marker}")
+                channel.read_until(marker.encode(), discard)
+
     def close(self) -> None:
         if channel := self._channel:
             self._channel = None
@@ -93,11 +120,18 @@ class Shell:
         self, channel: Channel, text: str, timeout: float | None, sink: Sink = discard, answers_with: str = ""
     ) -> bytes:
         """Run `text` and return its exit status. A command that never exits must print the marker `answers_with`."""
-        marker, channel.stderr_tail = answers_with or new_marker(), b""
+        marker = answers_with or new_marker()
+        with self._talking(channel, timeout):
+            channel.send(os.fsencode(f"{text}\n" if answers_with else f'{text}\necho "{marker}$?"\n'))
+            return channel.read_until(marker.encode(), sink)
+
+    @contextmanager
+    def _talking(self, channel: Channel, timeout: float | None) -> Iterator[None]:
+        """Close the shell if the block fails, because its state is then unknown."""
+        channel.stderr_tail = b""
         try:
             with channel.within(timeout):
-                channel.send(os.fsencode(f"{text}\n" if answers_with else f'{text}\necho "{marker}$?"\n'))
-                return channel.read_until(marker.encode(), sink)
+                yield
         except BaseException as error:
             self.close()
             if isinstance(error, ChannelClosedError):

@@ -45,6 +45,7 @@ CUT = "\n[... {} of output cut. Ask more narrowly, with head, tail, grep or sed 
         ("[main 0a1b2c3] Fix", "[main bee5678] Fix"),
         (f"{HEAD[:9]} Start", f"{HEAD[:7]} Start"),
         ("token=[redacted TOKEN];", "token=anything;"),
+        ("a" + CUT.format("3 kB") + "z", "a\n[... 3 kB of output cut, in line 1. It is in /cut-1.txt ...]\nz"),
         ("a\nb in 1s\nc" + CUT.format("3 kB") + "x\ny\nz\n", "a\nb in 100s\n" + CUT.format("4 kB") + "\ny\nz\n"),
     ],
 )

@@ -116,6 +116,27 @@ def test_huge_script(box):
     assert (box.workspace / "big.txt").read_text() == text
 
 
+def test_no_part_of_a_script_runs_if_it_cannot_be_saved(box):
+    box("head -c 70000000 /dev/zero >/dev/astra/run/filler")  # This fills only the container's own small tmpfs.
+    try:
+        result = box("cat >/dev/null <<'EOF'\n" + "touch ran\n" * 50_000 + "EOF")
+    finally:
+        box.sandbox.running.root_shell.call("rm", "-f", "/dev/astra/run/filler")
+    assert "cut off" in result.exception
+    assert box("[ ! -e ran ]").returncode == 0
+
+
+def test_cut_output_is_saved_and_only_the_newest_is_kept(box):
+    output = box("seq 30000").output
+    first, last, path = re.search(r"in lines (\d+) to (\d+)\. .* (/\S+) \.\.\.\]", output).groups()
+    assert box(f"sed -n '{first}p;{last}p' {path}; wc -l <{path}").output.split() == [first, last, "30000"]
+    assert f"\n{int(first) - 1}\n" in output
+    assert f"\n{int(last) + 1}\n" in output
+    for count in range(9):
+        box(f"seq {5000 + count}")
+    assert box(f"[ ! -e {path} ] && ls /dev/astra/run | grep -c ^cut").output == "8\n"
+
+
 def test_nul_in_a_script_runs_nothing(box):
     assert "NUL" in box("touch a\0b").exception
 

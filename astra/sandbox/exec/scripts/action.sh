@@ -1,15 +1,14 @@
 # shellcheck shell=sh disable=SC2154
 # An action's own shell reads this ahead of time, and waits.
-# The host then sends: astra_begin MARKER FILE SCRIPT; . FILE; exit
+# The host then has it save the script to a file, and sends: astra_begin MARKER; . FILE; exit
 
 { echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null || : # Out of memory, the kernel kills the action first.
 
 read -r astra_self </proc/$$/stat
 
-# Saves the action's script, and sends all later output to the FIFO. Since this shell is older than its action, it
-# tells the host the time and the newest pid, by which the host later finds the action's processes.
+# Sends all later output to the FIFO. Since this shell is older than its action, it tells the host the time and the
+# newest pid, by which the host later finds the action's processes.
 astra_begin() {
-    printf %s "$3" >"$2" || exit
     astra_count_kills
     read -r astra_time _ </proc/uptime
     read -r _ _ _ _ astra_newest </proc/loadavg

@@ -41,11 +41,18 @@ prepare() {
     printf '%s\n' "$user" "$home"
 }
 
-# put PATH TEXT [MODE]
+# put PATH TEXT
 # Writes a file.
 put() {
-    printf %s "$2" >"$1" && { [ -z "${3:-}" ] || chmod "$3" "$1"; }
+    printf %s "$2" >"$1"
 }
+
+# put_helpers EDIT INSTALL CALL-HOST
+# Writes the helpers, given the texts of their scripts.
+put_helpers() (
+    cd "$astra_private/bin" && put astra-edit "$1" && put astra-install "$2" &&
+        put astra-terminal "$3" && put astra-view "$3" && chmod 755 ./*
+)
 
 # Prints the name of the operating system.
 system() {

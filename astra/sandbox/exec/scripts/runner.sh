@@ -19,16 +19,18 @@ astra_reset_fifo() {
     rm -f "$astra_fifo" "$astra_private/run/action" && mkfifo "$astra_fifo"
 }
 
-# serve MARKER
+# serve MARKER BELL
 # Runs one action after another. After each, it prints the marker, the count of out-of-memory kills, the exit status,
-# the relay's pid, and the folder in /proc of every process.
+# the relay's pid, and the folder in /proc of every process. A helper calls the host by printing \036 and BELL.
 serve() {
     astra_shell=$(command -v bash || echo /bin/sh)
     astra_setsid=$(command -v setsid)
     astra_fifo=$astra_private/run/output-$$
+    echo "$2 $astra_fifo" >"$astra_private/run/bell"
     echo "$1"
-    # Each line from the host says that it is done with the last action.
-    while read -r _; do
+    # The host sends the marker when it is done with the last action. Any other line was meant for a shell that died,
+    # and a new shell must not run what follows it.
+    while read -r astra_line && [ "$astra_line" = "$1" ]; do
         astra_reset_fifo || exit
         exec 4<&-
         LC_ALL=C cat <"$astra_fifo" &
