@@ -167,7 +167,7 @@ def test_a_closed_output_changes_no_exit_code(astra, closing, out):
 
 
 def test_logout_with_closed_standard_input(monkeypatch, capsys):
-    monkeypatch.setattr(keys, "place", lambda _: "the config file")
+    monkeypatch.setattr(keys, "location", lambda _: "the config file")
     monkeypatch.setattr(sys, "stdin", None)
     assert run_here(["auth", "logout", "openai"]) == 2
     assert "Pass --yes" in capsys.readouterr().err

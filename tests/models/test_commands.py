@@ -37,7 +37,7 @@ def start(model: str = "", url: str = ""):
     try:
         endpoint = resolve(model, url, None, lambda _: None)
     except (NoModelError, NoKeyError) as error:
-        endpoint = first_run.walk_through(error, model)
+        endpoint = first_run.ask_for_missing(error, model)
     typer.echo(f"ready: {endpoint.name} {endpoint.key == KEY}")
 
 

@@ -11,7 +11,7 @@ from astra.frontends.chat.commands import table
 from astra.frontends.evals.scripted_model import ScriptedServer, act, whole
 from astra.models import keys
 from astra.models.routing.jev import Jev
-from astra.workbench import workbench
+from astra.workbench import docker_container
 from tests.clashes import CLASHING, clash
 from tests.driver import KEY
 from tests.frontends.tui.support import opened, piloted
@@ -180,7 +180,7 @@ async def test_shell_hands_over_the_terminal(astra, monkeypatch):
     """The pilot has no terminal to hand over. The test with a pseudo-terminal uses the shell itself."""
     async with opened(astra, has_terminal=True) as screen:
         monkeypatch.setattr(screen.app, "suspend", nullcontext)
-        monkeypatch.setattr(workbench, "attach", lambda _: 7)
+        monkeypatch.setattr(docker_container, "attach", lambda _: 7)
         assert "exited with 7" in await screen.do("/shell")
 
 
