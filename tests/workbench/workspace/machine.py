@@ -285,6 +285,7 @@ class Machine(RuleBasedStateMachine):
         if not self.workspace:
             self.home = Home()
             self.workspace = self.home.workspace(self.home.sessions.load(self.id), ignore)
+            self.follow_clashes(self.workspace.timeline)
         return self.workspace
 
     def run(self):
@@ -336,6 +337,16 @@ class Machine(RuleBasedStateMachine):
                     changed = self.ledger.edit(author, root, Edit("append", path, None, hazard.by_rename))
                     (self.untimed if self.is_running else self.ledger.inexact).update(changed)
                     return
+
+    def follow_clashes(self, timeline):
+        """Note each clash as it is stored, since a job that writes to the same path can resolve it within one sync."""
+        advance = timeline.advance
+
+        def advance_and_note(*arguments):
+            advance(*arguments)
+            self.note_clashes()
+
+        timeline.advance = advance_and_note
 
     def note_clashes(self, steps=()):
         """A clash is in order only where the user has been at work."""

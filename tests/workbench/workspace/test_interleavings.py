@@ -93,3 +93,10 @@ def test_only_a_later_action_ends_a_run_of_undos():
     undone = [checkpoint(1), checkpoint(1, kind="undo"), checkpoint(1), checkpoint(2, background=True)]
     assert trailing_undos(undone) == [1]
     assert trailing_undos([*undone, checkpoint(2)]) == []
+
+
+def test_a_job_resolves_a_clash_while_it_is_being_set_aside(machine):
+    during = [("user", Edit("move", "d/d", "b")), ("agent", Edit("append", "d/d"))]
+    machine.agent_acts(first=Edit("replace", SHARED, 7), during=during, after=[], hazard=Hazard(None, 1, True))
+    assert "d/d" in machine.ledger.inexact
+    machine.time_passes(during=[], hazard=SAFE)
