@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-slow test-live soak bench docs image install
+.PHONY: demo check test lint test-slow test-live soak bench docs image install
 
 demo: image  ## Fix a bug in a real container: with your model if one is set, else with a scripted one.
 	$(BIN)/python -m scripts.demo
+
+check: lint  ## Lint, types and the fast tests. It needs no Docker.
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m 'not (thorough or slow or live)'
 
 test: lint image  ## Lint, types and all tests but the slow and live ones.
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
