@@ -27,10 +27,13 @@ def pytest_collection_modifyitems(items):
 def home(tmp_path_factory, monkeypatch):
     """Each test has a home of its own, and none of the developer's keys, settings or keychain."""
     for name in os.environ:
-        if name.startswith("ASTRA_") or name.endswith(("_API_KEY", "_BASE_URL")):
+        if name.startswith(("ASTRA_", "AWS_", "AZURE_", "CLOUD", "GOOGLE_")) or name.endswith(
+            ("_API_KEY", "_BASE_URL")
+        ):
             monkeypatch.delenv(name)
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("ASTRA_HOME", str(home))
+    monkeypatch.setenv("CLOUDSDK_CONFIG", str(home / "gcloud"))
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     return home
 

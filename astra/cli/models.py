@@ -32,6 +32,7 @@ def models(
     services = [accounts.find(name)] if name else [found for found in accounts.in_use() if found.provider is not JEV]
     if not services:
         raise UsageError("No keys yet. Run `astra auth login`, or name a local server: `astra models ollama`.")
+    services = [service for service in services if service.provider.lists_models] or services
 
     def ask(service: Endpoint) -> "list[ListedModel]":
         if (service := accounts.with_key(service)).lacks_key:

@@ -18,6 +18,7 @@ MODEL: _Table = {
     "base_url": (str, "--base-url", "URL", "An OpenAI-compatible gateway."),
     "api_key": (str, "--api-key", "KEY", "Its key. ASTRA_GATEWAY_API_KEY keeps it out of the process list."),
     "protocol": (str, "--protocol", "text|tools", "How the model gives actions.  [default: text]"),
+    "effort": (str, "--effort", "LEVEL", "How hard the model thinks: none, minimal, low, medium, high, xhigh or max."),
     "max_tokens": (int, "--max-tokens", "N", "The most tokens in one reply."),
     "context_window": (int, "--context-window", "N", "The model's window in tokens, where astra does not know it."),
     "auto": (bool, "--auto/--no-auto", "", "Let Jev choose a model for each request."),

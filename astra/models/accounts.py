@@ -6,7 +6,7 @@ from astra.base.config import read_config
 from astra.errors import UsageError
 from astra.models import keys
 from astra.models.addresses import address_of, normalise
-from astra.models.endpoint import Endpoint, has_key, saved_gateway
+from astra.models.endpoint import Endpoint, has_key, required_address, saved_gateway
 from astra.models.providers import GATEWAY, JEV, PROVIDERS, find_provider
 
 
@@ -22,7 +22,7 @@ def find(name: str) -> Endpoint:
     if not provider:
         # What was typed is not repeated, since it may be a key given in the wrong place.
         raise UsageError(f"Unknown provider. Choose from {', '.join(PROVIDERS)} and jev, or give a gateway's address.")
-    return Endpoint("", address_of(provider), provider=provider)
+    return Endpoint("", required_address(provider), provider=provider)
 
 
 def in_use() -> list[Endpoint]:
@@ -41,7 +41,8 @@ def in_use() -> list[Endpoint]:
 
 def key_source(service: Endpoint) -> str | None:
     """Name the environment variable, file or keychain that the service's key would come from."""
-    return _key_variable(service) or keys.location(service.base_url)
+    source = _key_variable(service) or keys.location(service.base_url) or service.credentials_file
+    return str(source) if source else None
 
 
 def with_key(service: Endpoint) -> Endpoint:

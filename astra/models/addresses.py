@@ -2,11 +2,15 @@
 
 import ipaddress
 import os
-from urllib.parse import urlsplit
+import re
+from urllib.parse import parse_qs, urlsplit
 
 from astra.base.config import config_path, read_config
 from astra.errors import UsageError
-from astra.models.providers import Provider
+from astra.models.providers import Api, Provider
+
+CREDENTIAL_NAME = re.compile(r"auth|key|token|secret|pass|credential|cookie|^(sig|signature|code)$", re.IGNORECASE)
+"""This matches the name of a header or a query parameter that holds a credential."""
 
 
 def normalise(url: str) -> str:
@@ -18,9 +22,26 @@ def normalise(url: str) -> str:
         valid = False
     if not valid or not url.strip().isprintable() or " " in url.strip():
         raise UsageError("The base URL must look like https://HOST/v1 or http://localhost:PORT/v1.")
-    if "@" in parts.netloc or parts.query or parts.fragment:
-        raise UsageError("The base URL cannot hold a user, password, query or fragment. Give the key with --api-key.")
-    return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/').removesuffix('/chat/completions')}"
+    if "@" in parts.netloc or parts.fragment or any(map(CREDENTIAL_NAME.search, parse_qs(parts.query))):
+        raise UsageError(
+            "The base URL is shown and stored, so it cannot hold a user, password, key or fragment. "
+            'Give the key with --api-key, or as a header under "services" in the config file.'
+        )
+    path = parts.path.rstrip("/").removesuffix("/chat/completions")
+    return f"{parts.scheme}://{parts.netloc.lower()}{path}{'?' * bool(parts.query)}{parts.query}"
+
+
+def api_named_by(base_url: str) -> Api | None:
+    """Return the wire format that an address asks for by ending in that format's path."""
+    path = urlsplit(base_url).path
+    return "responses" if path.endswith("/responses") else "messages" if path.endswith("/messages") else None
+
+
+def join(base_url: str, path: str) -> str:
+    """Add a path to a base URL, and keep the queries of both."""
+    (root, _, query), (path, _, path_query) = base_url.partition("?"), path.partition("?")
+    query = "&".join(filter(None, (query, path_query)))
+    return f"{root.rpartition('/')[0] if api_named_by(root) else root}{path}{'?' * bool(query)}{query}"
 
 
 def is_loopback(url: str) -> bool:
@@ -32,12 +53,18 @@ def is_loopback(url: str) -> bool:
 
 
 def address_of(provider: Provider) -> str:
-    """Return the provider's base URL: from the config file, else its SDK's variable, else the default."""
+    """Return the provider's base URL: from the config file, else its SDK's variables, else the default.
+
+    It is empty for a cloud that has not been set up.
+    """
     if url := config_table("provider_urls").get(provider.name):
         return normalise(url)
+    if provider.cloud:
+        return (url := provider.cloud.address()) and normalise(url)
     if url := os.environ.get(provider.url_variable):
         # Only OpenAI's SDK expects the version to be part of the variable.
-        return normalise(url) if provider.name == "openai" else normalise(url).removesuffix("/v1") + "/v1"
+        root, mark, query = normalise(url).partition("?")
+        return (root if provider.name == "openai" else root.removesuffix("/v1") + "/v1") + mark + query
     return provider.url
 
 

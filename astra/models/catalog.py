@@ -8,6 +8,7 @@ from typing import Any
 from astra.cancel import Cancel
 from astra.errors import BadKeyError, ModelError
 from astra.messages import Usage
+from astra.models.addresses import join
 from astra.models.endpoint import Endpoint
 from astra.models.failures import ErrorResponse
 from astra.models.lenient_json import count, fix_surrogates, get, number, parse
@@ -51,7 +52,9 @@ def check_key(endpoint: Endpoint) -> bool:
 
     Raises `BadKeyError` if the key is refused, and another `ModelError` if the service cannot be reached.
     """
-    url = endpoint.base_url + endpoint.provider.key_check_path
+    if not endpoint.provider.lists_models:
+        return False
+    url = join(endpoint.base_url, endpoint.provider.key_check_path)
     try:
         answered = _fetch(endpoint, url, Cancel()) is not None
     except ErrorResponse as rejection:
@@ -73,7 +76,7 @@ def served_window(endpoint: Endpoint, cancel: Cancel) -> int | None:
     with suppress(ModelError, ErrorResponse):
         if endpoint.provider.name == "llamacpp":
             return count(_fetch(endpoint, f"{root}/props", cancel), "default_generation_settings", "n_ctx") or None
-        url = f"{root}/api/ps" if endpoint.provider.name == "ollama" else f"{endpoint.base_url}/models"
+        url = f"{root}/api/ps" if endpoint.provider.name == "ollama" else join(endpoint.base_url, "/models")
         entries = _by_name(_fetch(endpoint, url, cancel))
         return _window(entries.get(endpoint.model) or entries.get(f"{endpoint.model}:latest"))
     return None
@@ -81,9 +84,11 @@ def served_window(endpoint: Endpoint, cancel: Cancel) -> int | None:
 
 def served_models(service: Endpoint) -> dict[str, Any]:
     """Fetch the service's description of each of its models, keyed by the model's name."""
-    query = "?limit=1000" if service.provider.api == "messages" else ""
+    if not service.provider.lists_models:
+        raise ModelError(f"{service.title} lists no models. Take the name from its console.")
+    query = "?limit=1000" if service.api == "messages" else ""
     try:
-        body = _fetch(service, f"{service.base_url}/models{query}", Cancel())
+        body = _fetch(service, join(service.base_url, f"/models{query}"), Cancel())
     except ErrorResponse as rejection:
         raise rejection.to_error(service) from None
     if not isinstance(body, dict | list):

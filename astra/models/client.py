@@ -6,20 +6,17 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from astra.cancel import Cancel
-from astra.errors import ContextWindowError, ModelError, RateLimitError, ServerError, Stop
+from astra.errors import ContextWindowError, RateLimitError, ServerError, Stop
 from astra.events import Emit, ModelRetry
-from astra.messages import Message, Reply
+from astra.messages import Message, Reply, Usage
 from astra.models import catalog
 from astra.models.base import Model, SideUsage, ToolSpec
+from astra.models.effort import Effort
 from astra.models.endpoint import Endpoint
 from astra.models.failures import ErrorResponse, Unreachable
-from astra.models.formats.anthropic import Messages
-from astra.models.formats.base import WireFormat
-from astra.models.formats.chat import ChatCompletions
-from astra.models.formats.history import wire_messages
-from astra.models.lenient_json import encode
-from astra.models.options import Options
+from astra.models.lenient_json import fix_surrogates, get
 from astra.models.prices import Price, Pricing
+from astra.models.requests import Request, Requests
 from astra.models.stream import Timeouts, read_reply
 from astra.models.transport import Transport
 
@@ -33,53 +30,49 @@ def connect(
     protocol: Literal["text", "tools"] = "text",
     tools: Sequence[ToolSpec] = (),
     max_tokens: int | None = None,
+    effort: Effort | None = None,
     prices: Mapping[str, Price] | None = None,
     timeouts: Timeouts | None = None,
 ) -> Model:
     """Create a client for the model, without sending anything. The text protocol offers no `tools`."""
-    return Client(
-        endpoint, tools if protocol == "tools" else (), max_tokens, Pricing(endpoint, prices), timeouts or Timeouts()
-    )
+    requests = Requests(endpoint, tools if protocol == "tools" else (), max_tokens, effort)
+    return Client(endpoint, protocol, requests, Pricing(endpoint, prices), timeouts or Timeouts())
 
 
 class Client:
     def __init__(
         self,
         endpoint: Endpoint,
-        tools: Sequence[ToolSpec],
-        max_tokens: int | None,
+        protocol: Literal["text", "tools"],
+        requests: Requests,
         pricing: Pricing,
         timeouts: Timeouts,
     ) -> None:
         self.name = endpoint.name
+        self.protocol = protocol
         self._endpoint = endpoint
-        self._tools = tools
+        self._requests = requests
         self._pricing = pricing
         self._timeouts = timeouts
-        self._wire: type[WireFormat] = Messages if endpoint.provider.api == "messages" else ChatCompletions
-        self._options = Options(endpoint, max_tokens, bool(tools))
         self._transport = Transport(endpoint)
         self._has_answered = False
         self._window: int | None = None
 
-    @property
-    def protocol(self) -> Literal["text", "tools"]:
-        return "tools" if self._tools else "text"
-
     def complete(self, messages: Sequence[Message], emit: Emit, cancel: Cancel) -> Reply:
-        conversation = self._wire.body(
-            wire_messages(messages, self.name, bool(self._tools)), self._endpoint.provider, self._tools
-        )
+        request, failures = self._requests.build(messages), 0
         if self._endpoint.provider.truncates_silently:
-            self._check_fits_window(len(encode(conversation)), cancel)
-        failures = 0
+            self._check_fits_window(request.text_size, cancel)
         while True:
             try:
-                return self._attempt(encode(self._options.fields | conversation), emit, cancel)
+                return self._requests.accepted(request, self._attempt(request, emit, cancel))
             except ErrorResponse as rejection:
+                if rejection.is_malformed_call:
+                    written = fix_surrogates(get(str, rejection.detail, "failed_generation"))
+                    return Reply(written, self.name, Usage(), failure="malformed_call")
                 error, retry_after = rejection.to_error(self._endpoint), rejection.retry_after
-                if type(error) is ModelError and self._options.adapt(rejection, emit):
-                    _log.debug("Retry at once, with other options")
+                if self._requests.adapt(request, rejection, error, emit):
+                    _log.debug("Retry at once, with an adjusted request")
+                    request = self._requests.build(messages)
                     continue
             except ServerError as broken:
                 error, retry_after = broken, None
@@ -120,10 +113,9 @@ class Client:
             raise type(error)(f"{error} It asks for a wait of {retry_after / 60:,.0f} minutes; try again then.")
         return retry_after
 
-    def _attempt(self, body: bytes, emit: Emit, cancel: Cancel) -> Reply:
+    def _attempt(self, request: Request, emit: Emit, cancel: Cancel) -> Reply:
         """Send one request. If it fails, emit the tokens that it was billed for before raising."""
-        wire = self._wire(emit)
-        url = self._endpoint.base_url + wire.path
+        wire, url, body = request.format(emit), request.url, request.body
         try:
             with self._transport.request(url, body, cancel, self._timeouts.stall, self._pricing.warm_up) as response:
                 self._has_answered = True

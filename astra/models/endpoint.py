@@ -2,13 +2,17 @@
 
 import os
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
 
 from astra.base.config import read_config
 from astra.errors import UsageError
 from astra.events import Emit, Notice
-from astra.models import keys
-from astra.models.addresses import address_of, is_loopback, normalise
-from astra.models.providers import GATEWAY, PROVIDERS, Provider, find_provider
+from astra.models import google, keys
+from astra.models.addresses import address_of, api_named_by, is_loopback, normalise
+from astra.models.extras import Extras, read_extras
+from astra.models.providers import GATEWAY, PROVIDERS, VERTEX, Api, Provider, find_provider
 
 
 @dataclass(frozen=True)
@@ -34,13 +38,49 @@ class Endpoint:
         """The service's name in messages to the user."""
         return self.gateway or self.provider.title
 
+    @cached_property
+    def extras(self) -> Extras:
+        return read_extras(self.provider, self.base_url)
+
+    @property
+    def chosen_api(self) -> Api | None:
+        """The wire format that the user has asked for, in the address or in the config file."""
+        return api_named_by(self.base_url) or self.extras.api
+
+    @property
+    def api(self) -> Api:
+        return self.chosen_api or self.provider.api
+
+    @property
+    def default_protocol(self) -> Literal["text", "tools"]:
+        """Hosted providers get native tools. A gateway or a local server may have none, or poor ones."""
+        return "text" if self.gateway or self.provider.local else "tools"
+
+    @property
+    def is_claude(self) -> bool:
+        """Whether the model's name is Claude's, whoever serves it."""
+        return any(word in self.model.lower() for word in ("claude", "anthropic", "sonnet", "opus", "haiku"))
+
+    @property
+    def credentials_file(self) -> Path | None:
+        """The file that stands in for a key, if there is one."""
+        return google.credentials_file() if self.provider is VERTEX and not self.key else None
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        """The key and the credential headers, each under a name that a message can show."""
+        return {"API key": self.key or ""} | self.extras.credentials
+
     @property
     def lacks_key(self) -> bool:
-        """Whether a key is needed but missing. Local servers need none."""
-        return not (self.key or self.provider.local or (self.gateway and is_loopback(self.base_url)))
+        """Whether a key is needed but missing. Local servers need none, and a header may stand in for one."""
+        is_local = self.provider.local or (self.gateway and is_loopback(self.base_url))
+        return not (self.extras.credentials or self.key or is_local or self.credentials_file)
 
     @property
     def key_advice(self) -> str:
+        if self.provider is VERTEX:
+            return f"Run `gcloud auth application-default login`, or set {VERTEX.key_variable} to an access token."
         return f"Set {self.provider.key_variable}, or run `astra auth login {self.gateway or self.provider.name}`."
 
 
@@ -70,6 +110,8 @@ def resolve(
     url = normalise(base_url) if base_url else None
     prefix, slash, rest = model.partition("/")
     provider = find_provider(prefix) if slash or not url else None
+    if url and provider and provider.cloud and not has_key(provider):
+        provider = None  # Gateways often have names such as `bedrock/MODEL`.
     if provider and (not url or url == address_of(provider) or not (explicit_url or _is_gateway_model(url, model))):
         endpoint = replace(provider_endpoint(provider, api_key=api_key), model=rest)
     elif url:
@@ -88,14 +130,27 @@ def resolve(
 
 def provider_endpoint(provider: Provider, url: str | None = None, api_key: str | None = None) -> Endpoint:
     """Return an endpoint with no model for a provider, or for the gateway at `url`, with its key if it has one."""
-    url = url or address_of(provider)
+    url = url or required_address(provider)
     key = keys.clean(api_key or "") or keys.clean(os.environ.get(provider.key_variable, ""))
     return Endpoint("", url, key or keys.clean(keys.load(url) or "") or None, provider)
 
 
+def required_address(provider: Provider) -> str:
+    if not (url := address_of(provider)) and provider.cloud:
+        raise UsageError(f"There is no address for {provider.title}. Set {provider.cloud.variables}.")
+    return url
+
+
 def has_key(provider: Provider) -> bool:
-    """Return whether the provider has a key, without opening the keychain."""
-    return bool(os.environ.get(provider.key_variable, "").strip() or keys.location(address_of(provider)))
+    """Return whether the provider has an address and a key, without opening the keychain."""
+    try:
+        url = address_of(provider)
+    except UsageError:
+        if provider.cloud:
+            return False  # A cloud's variables may be meant for other programs.
+        raise
+    found = os.environ.get(provider.key_variable, "").strip() or keys.location(url)
+    return bool(url and (found or (provider is VERTEX and google.credentials_file())))
 
 
 def saved_gateway() -> str | None:
@@ -116,10 +171,12 @@ def _sole_provider(model: str, api_key: str | None) -> Provider:
     if api_key:
         raise NoModelError("Say whose key --api-key is: pass -m PROVIDER/MODEL, or --base-url URL for a gateway.")
     found = [provider for provider in PROVIDERS.values() if not provider.local and has_key(provider)]
+    # A cloud's credentials are often there for other programs, so they count only if there are no others.
+    found = [provider for provider in found if not provider.cloud] or found
     if len(found) == 1:
         return found[0]
     if found:
-        choices = " or ".join(f"-m {provider.name}/{model or provider.default_model}" for provider in found)
+        choices = " or ".join(f"-m {provider.name}/{model or provider.default_model or 'MODEL'}" for provider in found)
         raise NoModelError(f"Several providers have keys. Choose a model with {choices}.")
     problem = f"There is no API key or gateway for the model {model}" if model else "No model is set"
     raise NoModelError(

@@ -3,10 +3,11 @@
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from astra.base.text import visible
@@ -21,12 +22,20 @@ _CONTEXT_OVERFLOW = (
     r"|longer than the context length|request[ _]too[ _]large"
 )
 # "Billing" or "quota" alone proves nothing: per-minute rate limits use those words too.
-_QUOTA_SPENT = (
-    r"insufficient_quota|credit.balance|spend_limit|usage_limit_exceeded|usage limits|billing_error"
-    r"|per ?day|per-day|budget_exceeded"
-)
-_BAD_KEY = r"invalid_api_key|api_key_invalid|authentication_error|valid api key|api key not valid"
-_RATE_LIMITED = r"rate_limit|slow_down|resource_exhausted"
+_QUOTA_CODES = r"insufficient_quota|credit_balance|(spend|usage)_limit|billing_error|perday|budget_exceeded"
+_QUOTA_WORDS = r"credit balance|usage limits|per[ -]?day"
+_BAD_KEY_CODES = r"invalid_api_key|api_key_invalid|authentication_error"
+_BAD_KEY_WORDS = r"valid api key|api key not valid"
+_RATE_LIMIT_CODES = r"rate_limit|slow_down|resource_exhausted"
+_BAD_REQUEST_CODES = r"invalid_(request|prompt|image|base64|encrypted)|_policy|image_"
+_MALFORMED_CALL_CODES = r"tool_use_failed|output_parse_failed|malformed_function_call"
+_MALFORMED_CALL_WORDS = r"(failed to parse|error parsing) (tool call|input at pos)|tool call validation failed"
+
+_CODE_FIELDS = ("code", "type", "status", "reason", "error_code", "quotaId")
+_ECHO_FIELDS = ("failed_generation", "input", "input_value", "flagged_input", "choices")
+"""These repeat what the model or the user wrote, which may look like any error."""
+_ECHO_IN_TEXT = re.compile(rf"""\b({"|".join(_ECHO_FIELDS)})(\\*["']: |\\*":|=)|\braw='""")
+_CODE_IN_TEXT = re.compile(rf"""^(\w+)(?::|$)|\b(?:{"|".join(_CODE_FIELDS)})\\*["']: ?\\*["'](\w+)""")
 
 
 class Unreachable(ServerError):
@@ -42,14 +51,34 @@ class ErrorResponse(Exception):
     headers: Mapping[str, str] = field(default_factory=dict)
 
     def mentions(self, pattern: str) -> bool:
-        return bool(re.search(pattern, self.body[:20_000], re.IGNORECASE))
+        return bool(re.search(pattern, self.wording, re.IGNORECASE))
+
+    def has_code(self, pattern: str) -> bool:
+        """Match the error's codes, including those of an upstream error that a gateway quotes in its message."""
+        codes = [text for name, text in self._texts if name in _CODE_FIELDS]
+        codes += [found[1] or found[2] for _, text in self._texts for found in _CODE_IN_TEXT.finditer(text)]
+        return bool(re.search(pattern, " ".join(codes), re.IGNORECASE))
+
+    @cached_property
+    def wording(self) -> str:
+        """What the service itself says, without the text that it repeats from the request or from the model."""
+        return " ".join(text for _, text in self._texts)[:20_000]
+
+    @cached_property
+    def _texts(self) -> list[tuple[str, str]]:
+        return list(islice(_texts_in(self.detail), 200))
+
+    @property
+    def is_malformed_call(self) -> bool:
+        """Whether the request was sound, but the service could not parse the tool call that the model wrote."""
+        return self.has_code(_MALFORMED_CALL_CODES) or self.mentions(_MALFORMED_CALL_WORDS)
 
     @cached_property
     def detail(self) -> Any:
         """The error object from the body, wherever the service put it, or else the body itself."""
         body = parse(self.body)
         body = at(body, 0) or body
-        return at(body, "error") or at(body, "x_groq", "error") or body or self.body
+        return at(body, "error") or at(body, "x_groq", "error") or at(body, "response", "error") or body or self.body
 
     @property
     def retry_after(self) -> float | None:
@@ -66,20 +95,22 @@ class ErrorResponse(Exception):
 
     def to_error(self, endpoint: Endpoint) -> Stop:
         """Convert the response to astra's own error, whose message names the cause and the remedy."""
-        status = (count(self.detail, "code") if self.status == 200 else 0) or self.status
+        status = self.status
+        if status == 200:
+            status = count(self.detail, "code") or (400 if self.has_code(_BAD_REQUEST_CODES) else 200)
         message = at(self.detail, "message") or at(self.detail, "detail") or self.detail or "no reason given"
         reason = quote(message if isinstance(message, str) else json.dumps(message), endpoint)
         service = endpoint.title
-        if status == 401 or self.mentions(_BAD_KEY):
+        if status == 401 or self.has_code(_BAD_KEY_CODES) or self.mentions(_BAD_KEY_WORDS):
             problem = "refused the API key" if endpoint.key else "wants an API key"
             return BadKeyError(f"{service} {problem}: {reason} {endpoint.key_advice}")
         if self.mentions(_CONTEXT_OVERFLOW) or status == 413:
             return ContextWindowError(f"The conversation is too long for {endpoint.name}: {reason}")
-        if self.mentions(_QUOTA_SPENT) or (status == 402 and self.retry_after is None):
+        if self.has_code(_QUOTA_CODES) or self.mentions(_QUOTA_WORDS) or (status == 402 and self.retry_after is None):
             return QuotaError(
                 f"The credit or quota at {service} is spent: {reason} Add some, or choose a model with -m."
             )
-        if status in (402, 429) or self.mentions(_RATE_LIMITED):
+        if status in (402, 429) or self.has_code(_RATE_LIMIT_CODES):
             return RateLimitError(f"{service} is limiting requests: {reason}")
         if 300 <= status < 400:
             target = quote(self.headers.get("location", "another address"), endpoint)
@@ -91,10 +122,21 @@ class ErrorResponse(Exception):
         return ModelError(f"{service} refused the request (HTTP {status}): {reason} {advice.get(status, '')}".rstrip())
 
 
+def _texts_in(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, str]]:
+    """Yield each string of an error with its field's name, up to where it begins to repeat a text of the model's."""
+    if isinstance(value, str):
+        yield name, _ECHO_IN_TEXT.split(value[:20_000], maxsplit=1)[0]
+    elif isinstance(value, dict | list) and depth < 10:
+        for key, inner in value.items() if isinstance(value, dict) else ((name, item) for item in value):
+            if key not in _ECHO_FIELDS:
+                yield from _texts_in(inner, key, depth + 1)
+
+
 def quote(text: str, endpoint: Endpoint) -> str:
-    """Shorten a service's message to one line that is safe to show and store, masking the key and any part of it."""
-    if endpoint.key and len(endpoint.key) > 3:  # Shorter keys are placeholders, and would match ordinary words.
-        text = text.replace(endpoint.key, "***")
+    """Shorten a service's message to one line that is safe to show and store, masking the key and header values."""
+    for secret in sorted([*endpoint.secrets.values(), *endpoint.extras.headers.values()], key=len, reverse=True):
+        if len(secret) > 3:  # Shorter ones are placeholders, and would match ordinary words.
+            text = text.replace(secret, "***")
     words = ["[key]" if "***" in word else word for word in text[:2000].split()]
     line = " ".join(words)
     return visible(line[:400] + "…" if len(line) > 400 else line.rstrip(".") + ".")

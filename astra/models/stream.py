@@ -58,6 +58,8 @@ def _feed(wire: WireFormat, data: str, failed: bool = False) -> None:
         # Skipping a garbled event could drop a piece from the middle of a command.
         raise ErrorResponse(200, "its reply is garbled or cut short")
     wire.feed(event)
-    errors = (at(event, "error"), at(event, 0, "error"), at(event, "x_groq", "error"))
-    if failed or any(errors) or "error" in (at(event, "object"), wire.finish_reason):
-        raise ErrorResponse(200, data if failed or any(errors) or not wire.finish_reason else "it gave up in mid-reply")
+    errors = (at(event, "error"), at(event, 0, "error"), at(event, "x_groq", "error"), at(event, "response", "error"))
+    if failed or any(errors) or "error" in (at(event, "object"), at(event, "type")):
+        raise ErrorResponse(200, data)
+    if wire.finish_reason.startswith("error") and not wire.failure:
+        raise ErrorResponse(200, "it gave up in mid-reply")

@@ -25,6 +25,8 @@ from astra.errors import ModelError, ServerError
 from astra.models.addresses import is_loopback
 from astra.models.endpoint import Endpoint
 from astra.models.failures import ErrorResponse, Unreachable, quote
+from astra.models.google import GoogleLogin
+from astra.models.providers import VERTEX
 
 _log = logging.getLogger(__name__)
 
@@ -34,9 +36,10 @@ MAX_BYTES = 64 << 20
 
 class Transport:
     def __init__(self, endpoint: Endpoint) -> None:
-        remember(endpoint.key or "")
+        remember(*endpoint.secrets.values(), *endpoint.extras.headers.values())
         self.endpoint = endpoint
-        self._idle = [_Connection(endpoint)]
+        self._login = GoogleLogin(file) if (file := endpoint.credentials_file) else None
+        self._idle = [_Connection(endpoint, self._login)]
 
     @contextmanager
     def request(
@@ -50,7 +53,7 @@ class Transport:
         try:
             connection = self._idle.pop()
         except IndexError:
-            connection = _Connection(self.endpoint)
+            connection = _Connection(self.endpoint, self._login)
         began, outcome = time.monotonic(), "no answer"
         response = Response(self.endpoint, cancel, began + timeout)
         running = background(connection.run, url, body, response.inbox.put, on_sent)
@@ -124,8 +127,9 @@ class Response(io.RawIOBase):
 class _Connection:
     """An httpx client with one connection. It keeps the socket, so that another thread can shut it down."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, login: GoogleLogin | None) -> None:
         self._endpoint = endpoint
+        self._login = login
         self._socket: socket.socket | None = None
         self._abandoned = False
         self._running = False
@@ -159,7 +163,10 @@ class _Connection:
         self._running = True
         try:
             method = "GET" if body is None else "POST"
-            with self.client.stream(method, url, content=body, extensions={"trace": trace}) as response:
+            headers = self._login.headers() if self._login else {}
+            with self.client.stream(
+                method, url, content=body, headers=headers, extensions={"trace": trace}
+            ) as response:
                 put((response.status_code, response.headers))
                 size = 0
                 for piece in filter(None, response.iter_bytes()):
@@ -195,7 +202,15 @@ class _Connection:
 
 
 def _headers(endpoint: Endpoint) -> dict[str, str]:
-    headers = {"User-Agent": f"astra/{__version__}", "Content-Type": "application/json", "Accept-Encoding": "identity"}
-    if endpoint.provider.api == "messages":
-        return headers | {"x-api-key": endpoint.key or "", "anthropic-version": "2023-06-01"}
-    return headers | ({"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {})
+    headers = {"user-agent": f"astra/{__version__}", "content-type": "application/json", "accept-encoding": "identity"}
+    key_headers = list(endpoint.provider.key_headers)
+    if endpoint.api == "messages" and endpoint.provider is not VERTEX:
+        headers["anthropic-version"] = "2023-06-01"
+    # Gateways differ in where they look for a key, so they also get it where the service that they imitate does.
+    if endpoint.gateway and endpoint.api == "messages":
+        key_headers.append("x-api-key")
+    elif endpoint.gateway and "api-version=" in endpoint.base_url:
+        key_headers.append("api-key")
+    if endpoint.key:
+        headers |= {name: f"Bearer {endpoint.key}" if name == "authorization" else endpoint.key for name in key_headers}
+    return headers | endpoint.extras.headers

@@ -14,7 +14,12 @@ def open_model(endpoint: Endpoint, settings: Settings, jev: Jev, tools: Sequence
 
     def open_one(chosen: Endpoint) -> Model:
         return connect(
-            chosen, protocol=settings.protocol, tools=tools, max_tokens=settings.max_tokens, prices=read_prices()
+            chosen,
+            protocol=settings.protocol,
+            tools=tools,
+            max_tokens=settings.max_tokens,
+            effort=settings.effort,
+            prices=read_prices(),
         )
 
     if not settings.auto:

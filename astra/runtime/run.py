@@ -221,7 +221,7 @@ class Run:
         return task
 
     def _redactor(self) -> Redactor:
-        return Redactor(self.settings.variables() | {"API key": self.endpoint.key or ""})
+        return Redactor(self.settings.variables() | self.endpoint.secrets)
 
     def run_on(self, tree: str, command: str, cancel: Cancel) -> Result:
         """Run a command in a throwaway copy of the sandbox whose project files are those of `tree`."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from astra.base.config import read_config, update_config
 from astra.cancel import Cancel
-from astra.frontends.evals.scripted_model import Response, ScriptedServer, events
+from astra.frontends.evals.scripted_model import Response, ScriptedServer, events, whole
 from astra.messages import Extra, Message
 from astra.models.base import ToolSpec
 from astra.models.client import connect
@@ -19,6 +19,7 @@ SHORT_TIMEOUTS = Timeouts(stall=5, usage=0.2, backoff=(0, 0))
 BASH = ToolSpec(
     "bash", "Run a command.", {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
 )
+RESPONDS_HI = whole({"output": [{"type": "message", "content": [{"type": "output_text", "text": "hi"}]}]})
 TASK = [Message(role="system", content="Be brief."), Message(role="user", content="Fix it.")]
 
 
@@ -32,12 +33,13 @@ class World(ExitStack):
         self.cancel = Cancel()
         self.decoy = self.enter_context(_Watched([]))
         """Stands in for every provider that a test has not set up."""
-        update_config(provider_urls={name: f"{self.decoy.url}/{name}" for name in [*PROVIDERS, JEV.name]})
+        names = [provider.name for provider in (*PROVIDERS.values(), JEV) if not provider.cloud]
+        update_config(provider_urls={name: f"{self.decoy.url}/{name}" for name in names})
 
     def serve(self, *script, provider=None, key=KEY):
         self.server = self.enter_context(_Watched(script))
         if provider:
-            update_config(provider_urls=read_config()["provider_urls"] | {provider: self.server.url})
+            self.move(provider, self.server.url)
             if key:
                 self.monkeypatch.setenv(PROVIDERS.get(provider, JEV).key_variable, key)
         return self.server
@@ -48,6 +50,25 @@ class World(ExitStack):
         endpoint = resolve(name, None if provider else server.url, KEY, self.events.append)
         model = connect(endpoint, tools=[BASH], timeouts=replace(SHORT_TIMEOUTS, **timeouts or {}), **options)
         return self.enter_context(closing(model))
+
+    def move(self, provider, url):
+        update_config(provider_urls=read_config()["provider_urls"] | {provider: url})
+
+    def start(self, server):
+        self.server = self.enter_context(server)
+        return server
+
+    def connect(self, name, url=None, key=KEY, tools=(BASH,), **options):
+        endpoint = resolve(name, url, key, self.events.append)
+        return self.enter_context(closing(connect(endpoint, tools=tools, timeouts=SHORT_TIMEOUTS, **options)))
+
+    def converse(self, model, history, steps):
+        """Take steps as the loop does, answering each call, and return the longer history."""
+        for _ in range(steps):
+            reply = self.ask(model, history)
+            results = [user(f"Result of {call.arguments}", call_id=call.id) for call in reply.tool_calls]
+            history = [*history, stored(reply), *(results or [user("Go on.")])]
+        return history
 
     def ask(self, model, messages=TASK):
         return model.complete(messages, self.events.append, self.cancel)
@@ -112,5 +133,9 @@ def stored(reply):
     return Message.model_validate_json(Message(role="assistant", content=reply.text, extra=extra).model_dump_json())
 
 
-def user(text):
-    return Message(role="user", content=text)
+def user(text, **extra):
+    return Message(role="user", content=text, extra=Extra(**extra))
+
+
+def refuse(message, status=400, **fields):
+    return whole({"error": {"message": message} | fields}, status)

@@ -118,7 +118,7 @@ def test_endless_reply_is_refused(world, flood):
     assert len(world.sent) == 1
 
 
-@pytest.mark.parametrize(("finish", "cut_off"), [("length", True), ("content_filter", True), ("stop", False)])
+@pytest.mark.parametrize(("finish", "cut_off"), [("length", True), ("content_filter", False), ("stop", False)])
 def test_cut_off(world, finish, cut_off):
     assert world.reply(say("x", finish)).cut_off is cut_off
 

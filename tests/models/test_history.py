@@ -39,7 +39,7 @@ def round_trip(world, script, name, then=None):
 
 def test_call_in_pieces_and_its_answer(world):
     script = calling(call(arguments=LS[:5]), {"index": 0, "function": {"arguments": LS[5:]}})
-    reply, sent = round_trip(world, script, "openai/m")
+    reply, sent = round_trip(world, script, "groq/m")
     assert reply.tool_calls == (ToolCall(id="call_1", name="bash", arguments=LS),)
     assert [tool["function"]["parameters"]["required"] for tool in sent["tools"]] == [["command"]]
     function = {"name": "bash", "arguments": LS}
@@ -124,7 +124,7 @@ def test_calls_are_answered_by_id_before_anything_else(world):
 
 def test_model_that_takes_tools_only_without_reasoning(world):
     rejection = whole({"error": {"message": "Function tools with reasoning_effort are not supported"}}, 400)
-    world.reply(rejection, "ok", name="openai/m", protocol="tools")
+    world.reply(rejection, "ok", name="scripted", protocol="tools")
     assert world.sent[1]["reasoning_effort"] == "none"
     assert world.seen(Notice)
 

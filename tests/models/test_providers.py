@@ -13,6 +13,7 @@ from astra.models.endpoint import Endpoint
 from astra.models.failures import ErrorResponse
 from astra.models.formats.anthropic import Messages
 from astra.models.formats.chat import ChatCompletions
+from astra.models.formats.responses import Responses
 from astra.models.lenient_json import encode
 from tests.models.support import KEY, claude, delta, stream, text_block, user
 
@@ -27,6 +28,13 @@ GEMINI_COUNTS = COUNTS | {
     "total_tokens": 1050,
     "prompt_tokens_details": {"cached_tokens": 600},
 }
+SAYS_HI = {"type": "message", "content": [{"type": "output_text", "text": "Hi"}]}
+RESPONSES_COUNTS = {
+    "input_tokens": 1000,
+    "output_tokens": 50,
+    "input_tokens_details": {"cached_tokens": 600},
+    "output_tokens_details": {"reasoning_tokens": 20},
+}
 
 
 def last(usage):
@@ -34,7 +42,10 @@ def last(usage):
 
 
 STREAMS = {
-    "openai": stream(delta(content="Hi"), delta("stop"), last(DETAILED), "[DONE]"),
+    "openai": stream(
+        {"type": "response.output_text.delta", "delta": "H"},
+        {"type": "response.completed", "response": {"output": [SAYS_HI], "usage": RESPONSES_COUNTS}},
+    ),
     "anthropic": claude(
         text_block("Hi"), input_tokens=400, cache_read_input_tokens=600, output_tokens_details={"thinking_tokens": 20}
     ),
@@ -61,8 +72,8 @@ def test_stream_and_usage(world, provider):
     assert "".join(event.text for event in world.seen(ReplyText) if not event.reasoning) == "Hi"
     [sent] = world.sent
     assert sent["model"] == "unlisted"
-    assert sent["max_completion_tokens" if provider in ("openai", "groq") else "max_tokens"] == 77
-    assert ("stream_options" in sent) == (provider not in ("anthropic", "mistral", "openrouter"))
+    assert sent[{"openai": "max_output_tokens", "groq": "max_completion_tokens"}.get(provider, "max_tokens")] == 77
+    assert ("stream_options" in sent) == (provider not in ("openai", "anthropic", "mistral", "openrouter"))
 
 
 def test_anthropic_caches_and_prices_its_cache(world):
@@ -133,7 +144,11 @@ ERRORS = [
     ("openai", 429, error(code="rate_limit_exceeded"), RateLimitError),
     ("openai", 429, error("Request too large for gpt-5", code="rate_limit_exceeded"), ContextWindowError),
     ("openai", 200, error("The server had an error"), ServerError),
-    ("openai", 404, error("No such model"), ModelError),
+    ("openai", 200, {"type": "error", "code": "rate_limit_exceeded", "message": "Slow"}, RateLimitError),
+    ("openai", 200, {"type": "response.failed", "response": error(code="server_error")}, ServerError),
+    ("openai", 200, {"type": "response.failed", "response": error(code="invalid_prompt")}, ModelError),
+    ("openai", 200, {"type": "response.failed", "response": error(code="context_length_exceeded")}, ContextWindowError),
+    ("groq", 404, error("No such model"), ModelError),
     ("anthropic", 400, error("prompt is too long: 9 tokens > 8 maximum"), ContextWindowError),
     ("anthropic", 400, error("Your credit balance is too low"), QuotaError),
     ("anthropic", 400, error("You have reached your specified API usage limits"), QuotaError),
@@ -196,20 +211,24 @@ def shaped(fields, words):
 
 JUNK = shaped(
     "type text thinking index id function name arguments input partial_json extra_content cached_tokens message code",
-    "text thinking tool_use reasoning.text",
+    "text thinking tool_use reasoning.text message function_call reasoning",
 )
-DELTAS = st.dictionaries(st.sampled_from(["content", "reasoning", "reasoning_details", "tool_calls"]), JUNK)
+DELTAS = st.dictionaries(
+    st.sampled_from(["content", "reasoning", "reasoning_details", "thinking_blocks", "tool_calls"]), JUNK
+)
 USAGES = st.dictionaries(st.sampled_from(["prompt_tokens", "prompt_tokens_details", "input_tokens", "cost"]), JUNK)
-KINDS = st.sampled_from(["message", "content_block_start", "content_block_delta"])
+KINDS = st.sampled_from(
+    ["message", "content_block_start", "content_block_delta", "response.output_item.done", "response.completed", ""]
+)
 CHUNKS = st.fixed_dictionaries(
     {"choices": st.tuples(st.fixed_dictionaries({"delta": DELTAS})).map(list), "usage": USAGES, "type": KINDS},
-    optional={"content_block": JUNK, "delta": JUNK, "content": JUNK, "error": JUNK},
+    optional={"content_block": JUNK, "delta": JUNK, "content": JUNK, "error": JUNK, "item": JUNK, "output": JUNK},
 )
 
 
 @given(st.lists(CHUNKS | JUNK, max_size=3))
 def test_no_shape_of_event_gives_a_traceback_or_an_unstorable_reply(chunks):
-    for wire in (ChatCompletions(lambda _: None), Messages(lambda _: None)):
+    for wire in (ChatCompletions(lambda _: None), Messages(lambda _: None), Responses(lambda _: None)):
         for chunk in chunks:
             wire.feed(chunk)
         reply = wire.reply("m", wire.usage())

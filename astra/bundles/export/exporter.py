@@ -24,6 +24,8 @@ from astra.cancel import Cancel
 from astra.errors import StorageError, UsageError
 from astra.events import Emit, Notice
 from astra.models import keys
+from astra.models.extras import all_credentials
+from astra.models.providers import PROVIDERS
 from astra.sandbox.engine.client import Engine
 from astra.sandbox.exec.packages import requested
 from astra.settings import Settings
@@ -205,7 +207,8 @@ def _is_install(exported: ExportedStep) -> bool:
 
 def _api_keys() -> dict[str, str]:
     """Collect the API keys in the environment and the key store, each under a name that a message can show."""
-    found = {name: value for name, value in os.environ.items() if name.endswith(("_API_KEY", "_AUTH_TOKEN"))}
+    endings = ("_API_KEY", "_AUTH_TOKEN", *(provider.key_variable for provider in PROVIDERS.values()))
+    found = {name: value for name, value in os.environ.items() if name.endswith(endings)} | all_credentials()
     for number, address in enumerate(keys.addresses(), 1):
         with suppress(UsageError):  # The keychain may be locked.
             found[f"stored key {number}"] = keys.load(address) or ""

@@ -1,14 +1,15 @@
 """Anthropic's native Messages API, which astra uses because the OpenAI-compatible one caches no prompts."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 from astra.events import Emit
 from astra.messages import Usage
 from astra.models.base import ToolSpec
 from astra.models.formats.base import PartialCall, WireFormat
-from astra.models.formats.history import WireMessage
+from astra.models.formats.history import EMPTY, WireMessage
 from astra.models.lenient_json import at, count, encode, fix_surrogates, get, parse
 from astra.models.providers import Provider
 
@@ -25,20 +26,22 @@ class Messages(WireFormat):
         self._pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
 
     @staticmethod
-    def body(history: Iterable[WireMessage], provider: Provider, tools: Sequence[ToolSpec]) -> dict[str, Any]:
+    def body(history: Sequence[WireMessage], provider: Provider, tools: Sequence[ToolSpec]) -> dict[str, Any]:
         body: dict[str, Any] = {}
         if tools:
             body["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.schema} for tool in tools
             ]
-        messages = []
-        for message in history:
-            if message.role == "system":
-                body["system"] = message.text
+        messages: list[dict[str, Any]] = []
+        for role, group in groupby(history, lambda message: message.role):
+            if role == "system":
+                body["system"] = next(group).text
+            elif role == "tool":  # The results of one reply's calls must share a message.
+                results = [{"type": "tool_result", "tool_use_id": m.call_id, "content": _content(m)} for m in group]
+                messages.append({"role": "user", "content": results})
             else:
-                messages.append(
-                    {"role": "user" if message.role == "tool" else message.role, "content": _content(message)}
-                )
+                encode_content = _reply_content if role == "assistant" else _content
+                messages += [{"role": role, "content": encode_content(message)} for message in group]
         return body | {"messages": messages}
 
     def feed(self, event: Any) -> None:
@@ -69,10 +72,10 @@ class Messages(WireFormat):
             reasoning_tokens=count(self._usage, "output_tokens_details", "thinking_tokens"),
         )
 
-    def provider_state(self) -> dict[str, Any] | None:
+    def provider_state(self) -> dict[str, Any]:
         """Return the reply's blocks in order, since Anthropic wants signed thinking sent back in its original place."""
         if not any("thinking" in kind for kind in self._block_types.values()):
-            return None
+            return {}
         blocks: list[dict[str, Any]] = []
         for index, kind in self._block_types.items():
             fields = {
@@ -80,6 +83,8 @@ class Messages(WireFormat):
             }
             if index in self.calls:
                 blocks.append({"type": "tool_use", "id": self.calls[index].id})
+            elif kind == "thinking" and self.cut_off and not fields["signature"]:
+                continue  # The signature comes last, and the service refuses thinking without it.
             elif any(map(str.strip, fields.values())):
                 blocks.append({"type": kind} | fields)
         return {"blocks": blocks}
@@ -101,20 +106,24 @@ class Messages(WireFormat):
 
 
 def _content(message: WireMessage) -> str | list[Any]:
-    """Build a message's content. A reply's stored blocks keep their order, and its other tool calls follow."""
-    if message.role == "tool":
-        return [
-            {"type": "tool_result", "tool_use_id": call_id, "content": text} for call_id, text in message.tool_results()
-        ]
-    if not message.calls:
+    sources = [{"type": "base64", "media_type": image.media_type, "data": image.data} for image in message.images]
+    images = [{"type": "image", "source": source} for source in sources]
+    return [{"type": "text", "text": message.text}, *images] if images else message.text
+
+
+def _reply_content(message: WireMessage) -> str | list[Any]:
+    """Build a reply's content. Its stored blocks keep their order, and its other tool calls follow."""
+    stored = get(list, message.provider_state, "blocks")
+    if not (stored or message.calls):
         return message.text
     uses = {
         call.id: {"type": "tool_use", "id": call.id, "name": call.name, "input": parse(call.arguments)}
         for call in message.calls
     }
     blocks = []
-    for block in get(list, message.provider_state, "blocks") or (
-        [{"type": "text", "text": message.text}] if message.text else []
-    ):
+    for block in stored or ([{"type": "text", "text": message.text}] if message.text else []):
         blocks.append(uses.pop(get(str, block, "id"), None) if at(block, "type") == "tool_use" else block)
-    return [*filter(None, blocks), *uses.values()]
+    blocks = [*filter(None, blocks), *uses.values()]
+    if not blocks or "thinking" in get(str, blocks, -1, "type"):  # The service refuses a reply that ends in thinking.
+        blocks.append({"type": "text", "text": EMPTY})
+    return blocks

@@ -1,21 +1,27 @@
-"""The base class of the two wire formats, which collects a reply from its streamed pieces."""
+"""The base class of the wire formats, which collects a reply from its streamed pieces."""
 
+import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from astra.errors import ModelError
 from astra.events import Emit, ReplyText
-from astra.messages import Reply, ToolCall, Usage
+from astra.messages import Image, Reply, ToolCall, Usage
 from astra.models.base import ToolSpec
 from astra.models.formats.history import WireMessage
-from astra.models.lenient_json import fix_surrogates
+from astra.models.lenient_json import encode, fix_surrogates, get, parse
 from astra.models.providers import Provider
 
 MAX_CHARACTERS = 2_000_000
 MAX_PARTS = 500
+
+# These match the reasons that services give for ending a reply.
+_CUT_OFF = re.compile(r"length|max_|model_|incomplete|reasoning_deadline", re.IGNORECASE)
+_MALFORMED = re.compile(r"malformed|unexpected_tool_call|function_call_filter|schema_enforcement", re.IGNORECASE)
+_REFUSAL = re.compile(r"refusal|content_filter|safety|recitation|prohibited|blocklist|spii|guardrail", re.IGNORECASE)
 
 
 @dataclass
@@ -26,11 +32,6 @@ class PartialCall:
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     extra: Any = None
-
-    def to_tool_call(self) -> ToolCall:
-        self.id = fix_surrogates(self.id) or secrets.token_hex(5)[:9]
-        arguments = fix_surrogates("".join(self.arguments)) or "{}"
-        return ToolCall(id=self.id, name=fix_surrogates(self.name), arguments=arguments)
 
 
 class WireFormat(ABC):
@@ -43,14 +44,15 @@ class WireFormat(ABC):
         """The number of characters received. Heartbeats do not add to it, so it measures progress."""
         self.finish_reason = ""
         self.done = False
+        self.refused = False
         self.calls: dict[object, PartialCall] = {}
         self._text: list[str] = []
         self._emit = emit
 
     @staticmethod
     @abstractmethod
-    def body(history: Iterable[WireMessage], provider: Provider, tools: Sequence[ToolSpec]) -> dict[str, Any]:
-        """Build the request's conversation, and its definitions of any tools."""
+    def body(history: Sequence[WireMessage], provider: Provider, tools: Sequence[ToolSpec]) -> dict[str, Any]:
+        """Build the request's definitions of any tools, and as its last field the conversation."""
 
     @abstractmethod
     def feed(self, event: Any) -> None:
@@ -60,15 +62,26 @@ class WireFormat(ABC):
     def usage(self) -> Usage: ...
 
     @abstractmethod
-    def provider_state(self) -> dict[str, Any] | None:
-        """Return the reasoning and signatures that the service wants sent back with its tool calls."""
+    def provider_state(self) -> dict[str, Any]:
+        """Return the reasoning and signatures that the service wants sent back with this reply."""
+
+    @property
+    def cut_off(self) -> bool:
+        return bool(_CUT_OFF.match(self.finish_reason))
+
+    @property
+    def failure(self) -> Literal["refusal", "malformed_call"] | None:
+        if _MALFORMED.search(self.finish_reason):
+            return "malformed_call"
+        return "refusal" if self.refused or _REFUSAL.search(self.finish_reason) else None
 
     def reply(self, model: str, usage: Usage) -> Reply:
-        calls = tuple(call.to_tool_call() for call in self.calls.values())
-        # A content filter stops a reply midway, just as the token limit does.
-        cut_off = self.finish_reason.lower().startswith(("length", "max_tokens", "model_", "content_filter", "refusal"))
         text = fix_surrogates("".join(self._text))
-        return Reply(text, model, usage, cut_off, calls, self.provider_state() if calls else None)
+        if self.failure:  # The service has disowned the reply, so none of its calls may run.
+            return Reply(text, model, usage, failure=self.failure)
+        calls = self._finish_calls()
+        storable_state = get(dict, parse(encode(self.provider_state()).decode()))
+        return Reply(text, model, usage, self.cut_off, calls, storable_state or None)
 
     def add_text(self, text: str, reasoning: bool = False) -> None:
         """Emit a piece of the reply, and keep it unless it is reasoning."""
@@ -87,3 +100,18 @@ class WireFormat(ABC):
                 "Resume to ask again, or choose another model."
             )
         return text
+
+    def _finish_calls(self) -> tuple[ToolCall, ...]:
+        """Join each call's pieces. Results name their calls, so a missing or repeated id is replaced."""
+        finished: dict[str, ToolCall] = {}
+        for call in self.calls.values():
+            call.id = fix_surrogates(call.id)
+            if not call.id or call.id in finished:
+                call.id = secrets.token_hex(5)[:9]
+            arguments = fix_surrogates("".join(call.arguments)) or "{}"
+            finished[call.id] = ToolCall(id=call.id, name=fix_surrogates(call.name), arguments=arguments)
+        return tuple(finished.values())
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.data}"

@@ -16,7 +16,7 @@ from astra.models.routing.auto import Auto
 from astra.models.routing.jev import Jev, Switches
 from astra.models.routing.tiers import DEFAULT_TIERS, read_tiers
 from tests.models.routing.support import decides
-from tests.models.support import SHORT_TIMEOUTS
+from tests.models.support import RESPONDS_HI, SHORT_TIMEOUTS
 
 SPENT = whole({"error": {"code": "insufficient_quota"}}, 429)
 
@@ -39,7 +39,7 @@ def auto(world, chosen, decision, url=None):
     ],
 )
 def test_choice(world, chosen, decision, expected):
-    world.serve("hi", provider="openai"), world.serve("hi", provider="groq")
+    world.serve(RESPONDS_HI, provider="openai"), world.serve("hi", provider="groq")
     assert world.ask(auto(world, chosen, decision)).model == expected
     assert not world.decoy.requests
 
@@ -60,7 +60,10 @@ def test_spent_quota_moves_the_same_conversation_to_another_provider(world):
     assert [world.ask(model).text for _ in "ab"] == ["a", "b"]
     assert model.name == "groq/openai/gpt-oss-20b"
     assert model.name in world.seen(ModelRetry)[0].reason
-    assert [request.json["messages"] for request in first.requests] == [second.requests[0].json["messages"]]
+    [asked] = (request.json for request in first.requests)
+    assert [{"role": "system", "content": asked["instructions"]}, *asked["input"]] == second.requests[0].json[
+        "messages"
+    ]
     assert "openais" not in str(second.requests)
 
 
@@ -73,7 +76,7 @@ def test_every_model_is_tried_once(world):
 
 
 def test_other_errors_fall_back_to_the_chosen_model_and_no_further(world):
-    world.serve(whole({"error": "no such model"}, 404), "hi", whole({}, 401), provider="openai")
+    world.serve(whole({"error": {"code": "model_not_found"}}, 404), RESPONDS_HI, whole({}, 401), provider="openai")
     other = world.serve(provider="groq")
     model = auto(world, "openai/mine", decides(coding_model_tier="fast"))
     assert world.ask(model).model == "openai/mine"
@@ -83,7 +86,7 @@ def test_other_errors_fall_back_to_the_chosen_model_and_no_further(world):
 
 
 def test_every_hosted_provider_has_a_default_and_a_model_in_each_tier_that_the_price_list_knows():
-    hosted = {name: provider for name, provider in PROVIDERS.items() if not provider.local}
+    hosted = {name: provider for name, provider in PROVIDERS.items() if not (provider.local or provider.cloud)}
     for names in [*DEFAULT_TIERS.values(), [f"{name}/{provider.default_model}" for name, provider in hosted.items()]]:
         members = dict(name.split("/", 1) for name in names)
         assert members.keys() == hosted.keys()
