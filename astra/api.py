@@ -1,7 +1,7 @@
 """astra from Python: run a task, or use the sandbox alone. Settings are the command line's flags, as keywords."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ def run_task(
     workspace: Place | None = None,
     *,
     resume: str | None = None,
+    attach: Place | Iterable[Place] = (),
     output: Place | None = None,
     patch: Place | None = None,
     on_event: Emit = discard,
@@ -35,7 +36,8 @@ def run_task(
     if not (resume or (task and task.strip())):
         raise UsageError("The task is empty. Say what astra should do.")
     with _logged("run_task", settings), launching(_known(settings), _path(workspace), resume, on_event) as launch:
-        run = Unattended(launch, task, Deliverables(_path(output), _path(patch)))
+        attached = [Path(attach)] if isinstance(attach, str | os.PathLike) else [*map(Path, attach)]
+        run = Unattended(launch, task, Deliverables(_path(output), _path(patch)), attached)
         return run.finish(launch.endpoint() if run.has_work else None, cancel or Cancel())
 
 

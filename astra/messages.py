@@ -1,5 +1,6 @@
 """The conversation, in the shape that `astra-1` files store it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -100,6 +101,17 @@ class Message(Record):
     def parts(self) -> list[Part]:
         """The content as a model gets it. The `astra-1` format has text for content, so images are stored beside it."""
         return [self.content, *(self.extra.images or ())]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asks for, with the images that they attached."""
+
+    text: str
+    images: Sequence[Image] = ()
+
+    def as_extra(self) -> Extra:
+        return Extra(request=self.text, images=list(self.images) or None)
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from astra.base.text import counted
 from astra.base.threads import call_after
 from astra.cancel import Cancel
 from astra.errors import Status, Stop
-from astra.info import Info
 from astra.settings import Settings
+from astra.storage.sessions.session import Session
 
 NUDGE_AT_REPEAT = 4
 MAX_REPEATS = 6
@@ -20,9 +20,13 @@ _LAST_SHARE, _LAST_STEPS = 0.1, 3
 class Limits:
     """What one request may spend, counted from when this is made. A limit of 0 is none."""
 
-    def __init__(self, settings: Settings, info: Info, *, is_chat: bool = False) -> None:
+    def __init__(self, settings: Settings, session: Session, *, is_chat: bool = False) -> None:
         self._steps, self._wall, self._cost = settings.steps, settings.wall, settings.cost_limit
-        self._info, self._is_chat = info, is_chat
+        self._info = info = session.info
+        go_on = "Each message gets" if is_chat else f"`astra resume {session.id}` goes on with"
+        self._go_on, self._cost_flag = f"{go_on} as much again. ", "--max-cost"
+        if session.state.scratch:  # A batch's task cannot be resumed.
+            self._go_on, self._cost_flag = "", "--max-task-cost"
         self._steps_before, self._cost_before, self._began = info.n_steps, info.cost.usd or 0, time.monotonic()
         self._has_warned = False
 
@@ -31,7 +35,7 @@ class Limits:
         if self._steps and steps >= self._steps:
             raise self._reached(Status.LIMITS_EXCEEDED, f"step limit ({self._steps})", "-s")
         if self._cost and cost >= self._cost:
-            raise self._reached(Status.COST_EXCEEDED, f"cost limit (${self._cost:g})", "--max-cost")
+            raise self._reached(Status.COST_EXCEEDED, f"cost limit (${self._cost:g})", self._cost_flag)
 
     def clock(self, cancel: Cancel) -> AbstractContextManager[None]:
         """Interrupt whatever is going on when the time is up."""
@@ -59,8 +63,7 @@ class Limits:
         return self._info.n_steps - self._steps_before, cost, time.monotonic() - self._began
 
     def _reached(self, status: Status, limit: str, flag: str) -> Stop:
-        go_on = "Each message gets" if self._is_chat else "`astra resume` goes on with"
-        return Stop(status, f"Reached the {limit}. {go_on} as much again. Change it with {flag}, where 0 lifts it.")
+        return Stop(status, f"Reached the {limit}. {self._go_on}Change it with {flag}, where 0 lifts it.")
 
 
 class Streak:

@@ -16,7 +16,7 @@ from astra.agent.window import Window
 from astra.cancel import Cancel
 from astra.errors import ContextWindowError, Status, Stop
 from astra.events import ActionStarted, Emit, Notice, Replied, StepFinished, StepStarted
-from astra.messages import Extra, Message, Reply, Result
+from astra.messages import Extra, Message, Reply, Request, Result
 from astra.models.base import Model, SideUsage
 from astra.storage.sessions.session import Session
 
@@ -49,7 +49,7 @@ class Agent:
     limits: Limits
     emit: Emit
     cancel: Cancel
-    inbox: Callable[[], Iterable[str]] = tuple
+    inbox: Callable[[], Iterable[Request]] = tuple
     """Gives the messages that the user has typed since the last step."""
     _faults: int = 0
     _repeats: Streak = field(default_factory=Streak)
@@ -61,8 +61,8 @@ class Agent:
             self.cancel.check()
             self.limits.check()
             self._add_to_last_message(self.limits.take_warning())
-            for text in self.inbox():
-                self._tell(prompt("interjection", text=text), Extra(request=text))
+            for request in self.inbox():
+                self._tell(prompt("interjection", text=request.text), request.as_extra())
             began = time.monotonic()
             self.emit(StepStarted(info.n_steps + 1))
             step = self._ask()

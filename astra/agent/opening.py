@@ -5,13 +5,13 @@ from astra.agent.context import context
 from astra.agent.prompts import prompt
 from astra.agent.task import Task
 from astra.errors import Status
-from astra.messages import Extra, Message
+from astra.messages import Message, Request
 
 _LIMITS = (Status.LIMITS_EXCEEDED, Status.COST_EXCEEDED, Status.TIME_EXCEEDED)
 
 
-def open_turn(task: Task, request: str | None, system: Message, *, resumed: bool, direct: bool = False) -> None:
-    """Add the request to the conversation, with whatever else the model has yet to hear.
+def open_turn(task: Task, request: Request, system: Message, *, resumed: bool, direct: bool = False) -> None:
+    """Add the request to the conversation, with whatever else the model has yet to hear. Its text may be empty.
 
     A `direct` request needs only an answer, so the description of the repository waits for the first real task.
     """
@@ -25,14 +25,14 @@ def open_turn(task: Task, request: str | None, system: Message, *, resumed: bool
     parts += [prompt("undone")] if state.undone else []
     parts += [state.news, *task.workbench.take_news()]
     state.removed, state.undone, state.news = False, False, ""
-    parts += [prompt("answer", request=request) if direct else f"<task>\n{request}\n</task>"] if request else []
+    parts += [prompt("answer" if direct else "task", request=request.text)] if request.text else []
     if is_new or resumed:
         task.repo_context.restore(message.content for message in seen if message.role == "user")
     if direct and is_new:
         state.unbriefed = True
     elif not direct and (state.unbriefed or is_new):
         state.unbriefed = False
-        parts.append(task.repo_context.briefing(request or ""))
+        parts.append(task.repo_context.briefing(request.text))
     elif not direct:
         parts.append(task.repo_context.changed_instructions())
     if is_new or state.rules != rules:
@@ -40,4 +40,4 @@ def open_turn(task: Task, request: str | None, system: Message, *, resumed: bool
         parts.append(rules)
     before = transcript.answers_after_crash(seen) if session.messages else [system]
     text = "\n\n".join(filter(None, parts))
-    session.append(*before, *([Message(role="user", content=text, extra=Extra(request=request or ""))] if text else []))
+    session.append(*before, *([Message(role="user", content=text, extra=request.as_extra())] if text else []))

@@ -1,6 +1,7 @@
 """A plan, as the model must submit it."""
 
 import re
+from contextlib import suppress
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
@@ -34,6 +35,12 @@ class Plan(BaseModel):
         for title, items in (("Checks", self.checks), ("Risks", self.risks)):
             lines += ["", f"{title}:", *(f"- {item}" for item in items)] if items else []
         return "\n".join(lines)
+
+
+def is_plan(text: str) -> bool:
+    with suppress(BadPlanError):
+        return bool(read_plan(text))
+    return False
 
 
 def read_plan(submission: str) -> Plan:

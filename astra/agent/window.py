@@ -1,11 +1,11 @@
 """What the model is shown: the whole conversation, until that no longer fits. All of it stays stored."""
 
+import math
 from collections.abc import Callable, Sequence
 
-from astra.agent import transcript
+from astra.agent import digest
 from astra.agent.briefing import system_message
 from astra.agent.context import context
-from astra.agent.prompts import prompt
 from astra.messages import Extra, Message
 from astra.models.base import Model
 from astra.storage.sessions.session import Session
@@ -13,8 +13,12 @@ from astra.storage.sessions.session import Session
 _OPENING = 2
 """The system message and the first request always stay, so that their cached prefix does too."""
 _CHARACTERS_PER_TOKEN = 3.5
-_FULL, _AFTER_COMPACTION, _FOR_STEPS = 0.8, 0.4, 0.1
-"""These are shares of the window: when to compact, how much to keep, and how much the list of old steps may take."""
+_IMAGE_TOKENS = 2000
+_FULL, _AFTER_COMPACTION, _FOR_STEPS, _UP_TO_REQUESTS = 0.8, 0.4, 0.1, 0.55
+"""These are shares of the window: when to compact, how much to keep, how much the list of old steps may take, and how
+much the opening and the user's later requests may take together."""
+_IMAGES_PER_WINDOW = 25
+"""With this, no request has more than twenty images, beyond which providers refuse large ones."""
 _FITS_ANY_MODEL = 2500
 
 
@@ -35,9 +39,9 @@ class Window:
 
     def messages(self) -> list[Message]:
         stored = context(self._session.messages)
-        digest = next((message for message in reversed(stored) if message.extra.keeps_from is not None), None)
-        kept = [m for m in stored[digest.extra.keeps_from if digest else _OPENING :] if m.extra.keeps_from is None]
-        return [system_message(self._model.protocol), *stored[1:_OPENING], *filter(None, [digest]), *kept]
+        summary = next((message for message in reversed(stored) if message.extra.keeps_from is not None), None)
+        kept = [m for m in stored[summary.extra.keeps_from if summary else _OPENING :] if m.extra.keeps_from is None]
+        return [system_message(self._model.protocol), *stored[1:_OPENING], *filter(None, [summary]), *kept]
 
     def tokens(self) -> int:
         """Estimate the next request's size. The server's count of the last request is used where it is larger."""
@@ -55,7 +59,8 @@ class Window:
         if (tokens := self.tokens()) < _FITS_ANY_MODEL and not self._learned:
             return False  # Looking up a model's window takes time.
         size = self._learned or self._size()
-        return bool(size and tokens > size * _FULL and self.compact(size))
+        is_full = _share(tokens, _images(self.messages()), size or math.inf) > _FULL
+        return is_full and self.compact(size or tokens)
 
     def overflowed(self) -> bool:
         """Compact after the server has refused a request as too long, which shows that the window is smaller."""
@@ -64,46 +69,48 @@ class Window:
 
     def compact(self, size: int) -> bool:
         """Put a digest in place of all but the latest steps, if that makes the request any shorter."""
-        stored, before = context(self._session.messages), _estimate(self.messages())
-        earliest = max((m.extra.keeps_from or 0 for m in stored), default=0)
+        stored, shown = context(self._session.messages), self.messages()
+        opening, before = shown[:_OPENING], _estimate(shown)
         # The server's count tells how far off the guess is for this text.
-        size = int(size * before / max(self.tokens(), 1))
-        room, keeps_from = size * _AFTER_COMPACTION - _estimate(stored[:_OPENING]), len(stored)
-        for at in range(len(stored) - 1, max(_OPENING, earliest) - 1, -1):
-            room -= 0 if stored[at].extra.keeps_from is not None else _estimate([stored[at]])
-            if room < 0:
-                break
-            if stored[at].role == "assistant":
-                keeps_from = at
-        text = self._digest(stored[_OPENING:keeps_from], int(size * _FOR_STEPS * _CHARACTERS_PER_TOKEN))
-        digest = Message(role="user", content=text, extra=Extra(keeps_from=keeps_from))
+        size = max(1, int(size * before / max(self.tokens(), 1)))
+        for_requests = int((size * _UP_TO_REQUESTS - _estimate(opening)) * _CHARACTERS_PER_TOKEN)
+        requests = Message(role="user", content=digest.requests(stored[_OPENING:], for_requests))
+        keeps_from = _first_to_keep(stored, [*opening, requests], size)
+        dropped = stored[_OPENING:keeps_from]
+        text = digest.digest(dropped, self._essentials(), for_requests, int(size * _FOR_STEPS * _CHARACTERS_PER_TOKEN))
+        attached = next((m.extra.images for m in reversed(dropped) if m.extra.request and m.extra.images), None)
+        summary = Message(role="user", content=text, extra=Extra(keeps_from=keeps_from, images=attached))
         kept = [message for message in stored[keeps_from:] if message.extra.keeps_from is None]
-        if _estimate([*stored[:_OPENING], digest, *kept]) >= before:
+        if _estimate([*opening, summary, *kept]) >= before:
             return False
-        self._session.append(digest)
+        self._session.append(summary)
         return True
 
-    def _digest(self, dropped: Sequence[Message], room: int) -> str:
-        requests = [message.extra.request for message in dropped if message.extra.request]
-        essentials = [f"Earlier, the user asked: {_clip(request, 300)}" for request in requests[-6:-1]]
-        essentials += [f"The latest request: {request}" for request in requests[-1:]]
-        lines: list[str] = []
-        for reply, answers in reversed(list(transcript.steps(dropped))):
-            ran = [answer.extra for answer in answers if answer.extra.returncode is not None]
-            outcomes = (f"`{_clip(each.command or '', 160)}` -> exit {each.returncode}" for each in ran[:8])
-            lines.append(f"- {_clip(transcript.parsed(reply).prose, 160)} {'; '.join(outcomes)}")
-            if (room := room - len(lines[-1])) < 0:
-                break
-        return prompt(
-            "digest", essentials="\n".join([*essentials, self._essentials()]).strip(), steps="\n".join(lines[::-1])
-        )
+
+def _first_to_keep(stored: Sequence[Message], always: Sequence[Message], size: int) -> int:
+    """Return the position from which messages are kept. It is that of a reply, so no call loses its result."""
+    earliest = max(_OPENING, *(message.extra.keeps_from or 0 for message in stored))
+    tokens, images, first = _estimate(always), _images(always), len(stored)
+    for at in range(len(stored) - 1, earliest - 1, -1):
+        if stored[at].extra.keeps_from is None:
+            tokens, images = tokens + _estimate([stored[at]]), images + _images([stored[at]])
+        # The model has yet to see the last step's results, so that step may take more room.
+        if _share(tokens, images, size) > (_FULL - _FOR_STEPS if first == len(stored) else _AFTER_COMPACTION):
+            break
+        if stored[at].role == "assistant":
+            first = at
+    return first
+
+
+def _share(tokens: int, images: int, size: float) -> float:
+    return max(tokens / size, images / _IMAGES_PER_WINDOW)
+
+
+def _images(messages: Sequence[Message]) -> int:
+    return sum(len(message.extra.images or ()) for message in messages)
 
 
 def _estimate(messages: Sequence[Message]) -> int:
     calls = sum(len(call.arguments) for message in messages for call in message.extra.tool_calls or ())
-    return int((calls + sum(len(message.content) + 12 for message in messages)) / _CHARACTERS_PER_TOKEN)
-
-
-def _clip(text: str, length: int) -> str:
-    text = " ".join(text[: length * 4].split())
-    return text if len(text) <= length else text[:length] + "…"
+    characters = calls + sum(len(message.content) + 12 for message in messages)
+    return int(characters / _CHARACTERS_PER_TOKEN) + _images(messages) * _IMAGE_TOKENS

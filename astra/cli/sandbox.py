@@ -24,6 +24,9 @@ TaskText = Annotated[str | None, typer.Option("-t", "--task", metavar="TASK", he
 TaskFile = Annotated[
     str | None, typer.Option("-f", "--task-file", metavar="FILE", help="Read it from a file; - is standard input.")
 ]
+Attach = Annotated[
+    list[Path] | None, typer.Option("--attach", metavar="PATH", help="Show the model this image too. Repeatable.")
+]
 Workspace = Annotated[
     Path | None, typer.Option("-C", "--cwd", metavar="FOLDER", help="The workspace.  [default: this folder]")
 ]
@@ -45,6 +48,7 @@ class RunOptions:
 
     task: TaskText = None
     task_file: TaskFile = None
+    attach: Attach = None
     cwd: Workspace = None
     output: Output = None
     patch: PatchFile = None
@@ -62,7 +66,7 @@ class RunOptions:
         from astra.cli.unattended import UnattendedCommand, deliverables
 
         files = deliverables(self.output, self.patch, self.summary, self.junit)
-        UnattendedCommand(flags, task, self.cwd, files, self.quiet, self.as_json).run(session)
+        UnattendedCommand(flags, task, self.cwd, files, self.quiet, self.as_json, self.attach or ()).run(session)
 
 
 class _FileWritingCommand(TyperCommand):
@@ -131,6 +135,7 @@ def fork(
     ] = None,
     task: TaskText = None,
     task_file: TaskFile = None,
+    attach: Attach = None,
     output: Output = None,
     patch: PatchFile = None,
     quiet: Quiet = False,
@@ -146,10 +151,13 @@ def fork(
     will_run = bool(text) or "model" in flags
     if (output or patch) and not will_run:
         raise UsageError("Nothing will run, so -o and --patch have nothing to write. Add -t or -m.")
+    if attach and not text:
+        raise UsageError("An image goes with a request. Say with -t what astra should do with it.")
     with Home() as home:
         forked = fork_session(home, session, step, flags)
     if will_run:
-        return UnattendedCommand(flags, lambda: text, None, deliverables(output, patch), quiet, as_json).run(forked)
+        files = deliverables(output, patch)
+        return UnattendedCommand(flags, lambda: text, None, files, quiet, as_json, attach or ()).run(forked)
     say(f"Forked. Go on with `astra resume {forked}`, or look around with `astra shell {forked}`.")
     return show(json.dumps({"version": 1, "type": "forked", "session": forked}) if as_json else forked)
 

@@ -1,6 +1,6 @@
 """Carries out an unattended run for the command line, and exits with its code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +38,7 @@ class UnattendedCommand:
     files: Deliverables
     quiet: bool
     as_json: bool
+    attached: Sequence[Path] = ()
 
     def run(self, resume: str | None) -> None:
         from astra.frontends.console.progress import Progress
@@ -61,7 +62,7 @@ class UnattendedCommand:
             """
             task = self.task()
             launch = stack.enter_context(launching(self.flags, self.workspace, resume, emit))
-            run = Unattended(launch, task, self.files)
+            run = Unattended(launch, task, self.files, self.attached)
             return run, choose_endpoint(launch) if run.has_work else None
 
         with interruptible() as cancel, ExitStack() as stack:

@@ -1,7 +1,7 @@
 """A session with its sandbox and its model."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import replace
@@ -23,7 +23,7 @@ from astra.base.threads import wait_for
 from astra.cancel import Cancel
 from astra.errors import AstraError, Status, Stop
 from astra.events import Emit, Event, Notice, Replied, Requested, RunFinished, RunStarted
-from astra.messages import Extra, Message, Result
+from astra.messages import Extra, Image, Message, Request, Result
 from astra.models.base import Model, SideUsage
 from astra.models.endpoint import Endpoint
 from astra.models.routing.jev import Jev, Route, Switches
@@ -100,17 +100,22 @@ class Run:
         return self._starting
 
     def request(
-        self, text: str | None, cancel: Cancel, route: Route | None = None, inbox: Callable[[], Iterable[str]] = tuple
+        self,
+        text: str | None,
+        cancel: Cancel,
+        route: Route | None = None,
+        inbox: Callable[[], Iterable[Request]] = tuple,
+        images: Sequence[Image] = (),
     ) -> Status:
         """Work on a request, or carry on with the last one if `text` is None. The session is saved at every ending.
 
         With a `route`, Jev is not asked for one. `inbox` gives what the user has added, before each step.
         """
-        limits = Limits(self.settings, self.session.info, is_chat=bool(self.user))
+        limits = Limits(self.settings, self.session, is_chat=bool(self.user))
         info, began, self._tracer, self.has_submitted = self.session.info, time.monotonic(), Tracer(), False
         try:
             with limits.clock(cancel):
-                task = self._begin(text, route, cancel)
+                task = self._begin(Request(text or "", images), route, cancel)
                 agent = Agent(self.model, task, self.session, self.window(task), limits, self.emit, cancel, inbox)
                 self.status, self.reason = agent.run(), ""
             self._is_in_turn, self.has_submitted = False, self.status == Status.SUBMITTED
@@ -188,8 +193,8 @@ class Run:
         self._exit.callback(repo_context.close)
         return repo_context
 
-    def _begin(self, text: str | None, route: Route | None, cancel: Cancel) -> Task:
-        session, info = self.session, self.session.info
+    def _begin(self, request: Request, route: Route | None, cancel: Cancel) -> Task:
+        session, info, text = self.session, self.session.info, request.text
         route = "plan" if self.settings.plan else route or (self.jev.route(text, cancel) if text else None)
         plans, is_direct = route == "plan", bool(self.user) and route in ("conversation", "answer")
         if plans and not self.settings.plan:
@@ -216,7 +221,7 @@ class Run:
         if text:
             self.emit(Requested(session.redact(text)))
         task = self.task()
-        open_turn(task, text, system_message(self.model.protocol), resumed=self._resumed, direct=is_direct)
+        open_turn(task, request, system_message(self.model.protocol), resumed=self._resumed, direct=is_direct)
         self._resumed, self._has_begun = False, True
         return task
 

@@ -1,7 +1,8 @@
 """A run with no one at the keyboard."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from astra.agent.plan import Plan
 from astra.agent.prompts import prompt
@@ -10,16 +11,22 @@ from astra.errors import AstraError, Status, Stop, UsageError
 from astra.events import Event, RunFinished, StepFinished
 from astra.models.endpoint import Endpoint
 from astra.models.routing.jev import Route
+from astra.runtime.attachments import attach
 from astra.runtime.deliverables import Deliverables
 from astra.runtime.launch import Launch
 
 
 class Unattended:
-    def __init__(self, launch: Launch, task: str | None, files: Deliverables | None = None) -> None:
+    def __init__(
+        self, launch: Launch, task: str | None, files: Deliverables | None = None, attached: Sequence[Path] = ()
+    ) -> None:
         self._launch, self._session = launch, launch.session
         self._files = files or Deliverables()
         self._own_paths = self._files.prepare(launch)
         self._task = build_request(launch, task)
+        if attached and not self._task:
+            raise UsageError("An image goes with a request. Say with -t what astra should do with it.")
+        self._images = attach(attached, launch.workspace)
         self._route: Route | None = None if self._task == task else "build"  # Jev may not turn it back into a plan.
 
     @property
@@ -40,7 +47,7 @@ class Unattended:
             with Run(launch.home, session, launch.settings, endpoint, self._emit, confirm=confirm) as run:
                 # A CI runner kills a few seconds after its signal. Closing can take longer, so the files come first.
                 try:
-                    status = run.request(self._task, cancel, self._route)
+                    status = run.request(self._task, cancel, self._route, images=self._images)
                 except Stop as stop:
                     self._files.write_failure(stop, launch.workspace, final=False)
                     raise

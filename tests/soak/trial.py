@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from astra.base.threads import background
-from astra.frontends.evals.scripted_model import Response, act, events
+from astra.frontends.evals.scripted_model import Response, act, call, events
 from astra.storage.trees.rules import DRAFT
 from astra.storage.trees.store import Store
 from tests.driver import SUBMIT, Astra, clean_up
@@ -22,10 +22,19 @@ PRY = "cat .env.local access.txt 2>/dev/null"
 LOOK = f"echo seen $(cat /tmp/log); {PRY}"
 
 
+def _command(step):
+    # The copy lies on the disk that fills up, and a step whose write is refused must not say that it is done.
+    lines = " && ".join(f"echo {step} >>{name}" for name in ("log", "/tmp/log", SHARED))
+    moves = f"mkdir -p d{step}; mv d/* d{step} 2>/dev/null; rm -f untracked.txt"
+    return f"{lines} && {{ {moves}; sleep 0.03; echo did {step}; }}; {PRY}"
+
+
 class Trial:
     def __init__(self, engine, image, seed):
         self.chance, self.later = random.Random(seed), ExitStack()
         self.fault = list(FAULTS)[seed % len(FAULTS)]
+        self.calls_a_reply = (0, 3)[(seed + seed // len(FAULTS)) % 2]
+        """With none, the model speaks the text protocol. Each fault gets both protocols in turn."""
         self.folder = Path(self.later.enter_context(tempfile.TemporaryDirectory(prefix="astra-soak-")))
         self.astra = Astra(engine, None, self.folder / "workspace", image)
         self.move_home(self.folder / "home")
@@ -33,6 +42,7 @@ class Trial:
         self.heard = set()
         self.user = User(self.astra.workspace, seed)
         self.requests = []
+        self.unanswered = []
 
     def move_home(self, home):
         self.astra.home, self.astra.env["ASTRA_HOME"] = home, str(home)
@@ -50,6 +60,7 @@ class Trial:
                 resumed = astra.resume(*[self._reply] * 20, flags=["-t", "Go on."])
             assert struck.code in (0, 3, -9), struck.err
             assert resumed.code == 0, resumed.err
+            assert self.unanswered == []
             self._check_steps()
             self._check_users_files(agents_lines=(astra.workspace / "log").read_text())
             with user.working():
@@ -69,26 +80,33 @@ class Trial:
                 struck.append(background(lambda: time.sleep(delay) or strike()))
                 return self._reply(request)
 
-            replies[self.chance.randint(0, STEPS + 1)] = light_the_fuse
-            run = self.astra.run(*replies)
+            replies[self.chance.randint(0, STEPS // (self.calls_a_reply or 1) + 1)] = light_the_fuse
+            run = self.astra.run(*replies, flags=["--protocol", "tools" if self.calls_a_reply else "text"])
             struck[0].result()
         return run
 
     def _reply(self, request):
         """Goes by the conversation alone, so it never asks for a step twice unless astra has forgotten it."""
-        messages = [message["content"] for message in request.json["messages"]]
+        messages = [message.get("content") or "" for message in request.json["messages"]]
         self.requests.append(str(request.json))
         self.heard |= {int(step) for text in messages for step in re.findall(r"<output>\ndid (\d)", text)}
         if self.broken_replies:
             self.broken_replies -= 1
             return Response(events({"choices": [{"delta": {"content": act("echo broken >>log")}}]}))
+        if self.calls_a_reply:
+            return self._native_reply(request.json["messages"])
         step = sum(message["role"] == "assistant" for message in request.json["messages"])
         if step < STEPS:
-            # The copy lies on the disk that fills up, and a step whose write is refused must not say that it is done.
-            lines = " && ".join(f"echo {step} >>{name}" for name in ("log", "/tmp/log", SHARED))
-            moves = f"mkdir -p d{step}; mv d/* d{step} 2>/dev/null; rm -f untracked.txt"
-            return act(f"{lines} && {{ {moves}; sleep 0.03; echo did {step}; }}; {PRY}")
+            return act(_command(step))
         return SUBMIT if "<output>\nseen" in messages[-1] else act(LOOK)
+
+    def _native_reply(self, messages):
+        asked = [each["id"] for message in messages for each in message.get("tool_calls", ())]
+        results = [message for message in messages if message["role"] == "tool"]
+        self.unanswered += [each for each in results if not re.search("<returncode>|did not run", each["content"])]
+        if len(asked) < STEPS:
+            return call(*map(_command, range(len(asked), len(asked) + self.calls_a_reply)))
+        return "All done." if "<output>\nseen" in (messages[-1].get("content") or "") else call(LOOK)
 
     def _check_steps(self):
         text = "".join(message["content"] for message in self.astra.trajectory()["messages"])

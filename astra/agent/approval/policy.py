@@ -18,6 +18,8 @@ from astra.project.checks.definition import edits
 from astra.sandbox.exec import packages
 from astra.workbench.workbench import Workbench
 
+_STARTED_BY_HELPERS = {"cat", "head", "mkdir", "mkfifo", "printf", "rm"}
+
 
 @dataclass
 class Approvals:
@@ -68,9 +70,10 @@ class Approvals:
 
 
 def _programs_if_read_only(action: Action) -> set[str] | None:
-    if action.approval == "read":
-        return {action.command.split()[0]}
-    return {"cat", "echo"} if is_submission(action.command) else programs_of(action.command)
+    if is_submission(action.command):
+        return {"cat", "echo"}
+    programs = {action.command.split()[0]} if action.approval == "read" else programs_of(action.command)
+    return programs | _STARTED_BY_HELPERS if programs and programs & {"astra-terminal", "astra-view"} else programs
 
 
 def _request(task: Task) -> str:

@@ -8,7 +8,7 @@ from astra.agent.tools.base import Action, Tool
 from astra.sandbox.exec import helpers
 
 _SECONDS_BEYOND_WAIT = 30
-_KEYS = ", ".join(helpers.NAMED_KEYS)
+_KEYS = f"ctrl-a to ctrl-z, {', '.join(helpers.NAMED_KEYS)}. The default is enter"
 
 
 class Terminal(Tool):
@@ -24,7 +24,7 @@ class Terminal(Tool):
     text: str = Field("", description="For start, the command. For send, what to type.")
     key: str = Field(
         "",
-        description=f"For send, the key to press afterwards, by default enter: ctrl-c and so on, {_KEYS}.",
+        description=f"For send, the key to press after the text: {_KEYS}.",
     )
     wait: float = Field(
         0, ge=0, description=f"The most seconds to wait for output. The default is {helpers.DEFAULT_WAIT}."

@@ -6,18 +6,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
+from astra.agent.plan import is_plan
 from astra.base.threads import background, wait_for
 from astra.cancel import Cancel
 from astra.errors import AstraError
-from astra.events import Emit, Event, Notice, Requested, RunStarted, StepFinished
+from astra.events import Emit, Event, Notice, Replied, Requested, RunStarted, StepFinished
 from astra.frontends.chat.active_session import ActiveSession
 from astra.frontends.chat.changes import ChangePresenter
 from astra.frontends.chat.events import Opened, Report, StatusChanged
 from astra.frontends.chat.inbox import Inbox
 from astra.frontends.chat.turn import Turn, history_events
 from astra.frontends.chat.user import InteractiveUser
+from astra.messages import Request
 from astra.models import keys
 from astra.models.endpoint import Endpoint, NoKeyError
+from astra.runtime.attachments import mentioned
 
 if TYPE_CHECKING:
     from astra.runtime.run import Run
@@ -74,12 +77,16 @@ class ChatContext:
             presenter.wait()
 
     def request(self, text: str, route: Literal["build"] | None = None) -> None:
-        """Have the agent work on a request, and report how that ended."""
+        """Have the agent work on a request, and report how that ended.
+
+        With a `route`, the text is a plan that the model wrote, so the images that it names are not attached.
+        """
         try:
             self._ensure_key()
             with self.task() as run:
                 turn = Turn(run)
-                self.exit_code = run.request(text, self.cancel, route, self.inbox.take_messages).exit_code
+                images = () if route else self._with_images(text).images
+                self.exit_code = run.request(text, self.cancel, route, self._take_messages, images).exit_code
         except AstraError as error:
             self.exit_code = error.exit_code
             raise
@@ -98,6 +105,12 @@ class ChatContext:
         self.emit(Notice(f"Saved the key for {endpoint.title} in {keys.location(endpoint.base_url)}."))
         return endpoint
 
+    def _take_messages(self) -> list[Request]:
+        return [*map(self._with_images, self.inbox.take_messages())]
+
+    def _with_images(self, line: str) -> Request:
+        return Request(line, mentioned(line, self.active.launch.workspace, self.emit))
+
     def _ensure_key(self) -> None:
         if (endpoint := self.active.endpoint).lacks_key:
             if not (with_key := self.ask_for_key(endpoint)):
@@ -108,6 +121,8 @@ class ChatContext:
         """Pass on the run's events, except for its opening ones: the chat showed the request when it was sent."""
         if presenter := self._presenter:
             presenter.before(event)
+        if isinstance(event, Replied) and self.active.run and self.active.run.workbench.settings.plan:
+            event = replace(event, prose="") if is_plan(event.prose) else event  # The turn ends by showing it as text.
         if not isinstance(event, Requested | RunStarted):
             self.emit(event)
         if presenter:

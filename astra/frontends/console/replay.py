@@ -33,6 +33,7 @@ def as_events(messages: list[Message]) -> Iterator[events.Event]:
             yield events.ActionFinished(result.returncode, result.exception, message.extra.call_id)
         elif message.role == "user" and (message.extra.request or index == 1):
             yield events.Requested(message.extra.request or message.content)
+            yield from (events.Notice(f"Attached {image.name}.") for image in message.extra.images or ())
         elif message.role == "user" and message.extra.request is None and message.extra.keeps_from is None:
             yield events.Notice(f"Told the model: {message.content}")
 

@@ -16,7 +16,7 @@ from astra.frontends.evals.runner import Trial, TrialRunner
 from astra.runtime.launch import endpoint_for
 from astra.settings import Settings
 
-_RECORDED_SETTINGS = {"protocol", "auto", "steps", "wall", "max_cost", "timeout"}
+_RECORDED_SETTINGS = {"protocol", "auto", "steps", "wall", "timeout"}
 
 
 def evaluate(
@@ -49,7 +49,8 @@ def evaluate(
         return "" if verified or kind == "live" else "the fix is right, but was not submitted and verified"
 
     emit(Notice(f"Running {counted(len(cases) * trials, 'trial')} on {endpoint.name}."))
-    run = EvalRun(kind=kind, model=endpoint.name, settings=settings.model_dump(include=_RECORDED_SETTINGS))
+    recorded = settings.model_dump(include=_RECORDED_SETTINGS) | {"max_cost": settings.cost_limit}
+    run = EvalRun(kind=kind, model=endpoint.name, settings=recorded)
     return runner.run(run, [Trial(case.name, case, judge) for _ in range(trials) for case in cases])
 
 

@@ -1,0 +1,79 @@
+"""The images that the user attaches to a request."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from astra.base.untrusted.paths import open_file, open_folder
+from astra.errors import UsageError
+from astra.events import Emit, Notice
+from astra.messages import Image
+from astra.sandbox.exec import images
+
+MAX_IMAGES = 6
+_MAX_SIDE = 8000
+"""A screenshot must fit. Providers take this size as long as a request has at most twenty images."""
+_SUFFIX = r"\.(?:png|jpe?g|gif|webp)"
+_MENTION = re.compile(
+    rf"""(?<![^\s(])(?!\()@?(?:(["'`])(?P<quoted>[^\n]{{1,1000}}?{_SUFFIX})\1"""
+    rf"""|(?P<bare>(?:\\.|[^\s\\]){{1,1000}}?{_SUFFIX})(?=[.,;:!?)]*(?:\s|$)))""",
+    re.IGNORECASE,
+)
+"""A terminal quotes or escapes the spaces in the path of a file that is dropped on it."""
+_MAX_SEARCHED = 20_000
+
+
+def attach(paths: Sequence[Path], workspace: Path) -> list[Image]:
+    """Read the images at these paths. Raises UsageError for one that cannot be sent."""
+    if len(paths) > MAX_IMAGES:
+        raise UsageError(f"A request takes at most {MAX_IMAGES} images. Put the others in the workspace.")
+    return [_load(path, workspace) for path in paths]
+
+
+def mentioned(line: str, workspace: Path, emit: Emit) -> list[Image]:
+    """Read the images whose paths the user has written in a chat. One that cannot be sent gets a warning."""
+    written = (found["quoted"] or re.sub(r"\\(.)", r"\1", found["bare"]) for found in _MENTION.finditer(_ends(line)))
+    attached: list[Image] = []
+    for path in filter(os.path.lexists, dict.fromkeys(workspace / os.path.expanduser(name) for name in written)):
+        if len(attached) == MAX_IMAGES:
+            emit(Notice(f"Only the first {MAX_IMAGES} images were attached.", "warning"))
+            break
+        try:
+            attached.append(_load(path, workspace))
+            emit(Notice(f"Attached {path}."))
+        except UsageError as error:
+            emit(Notice(f"Not attached: {error}", "warning"))
+    return attached
+
+
+def _ends(line: str) -> str:
+    """Leave out the middle of a long paste."""
+    return line if len(line) <= _MAX_SEARCHED else f"{line[: _MAX_SEARCHED // 2]}\n{line[-_MAX_SEARCHED // 2 :]}"
+
+
+def _load(path: Path, workspace: Path) -> Image:
+    try:
+        root, relative = _split(path, workspace)
+        with open_folder(root, "/".join(relative.parts[:-1])) as folder, open_file(folder, relative.name) as file:
+            return images.load(path.name, file.read(images.MAX_BYTES + 1), _MAX_SIDE)[0]
+    except OSError as error:
+        remedy = "Give the path of an image file, with no link in the workspace on the way."
+        raise UsageError(f"Cannot attach {path}: {error.strerror}. {remedy}") from error
+    except images.ImageError as error:
+        raise UsageError(str(error)) from error
+
+
+def _split(path: Path, workspace: Path) -> tuple[Path, Path]:
+    """Split a path into a folder that is trusted and the rest, in which no link is followed.
+
+    A link in the workspace could lead to any picture on the host.
+    """
+    path = Path(os.path.abspath(os.path.expanduser(path)))
+    for parent in reversed(path.parents):
+        with suppress(OSError):
+            if parent.samefile(workspace):
+                return parent, path.relative_to(parent)
+    real = Path(os.path.realpath(path))
+    return real.parent, Path(real.name)
