@@ -57,7 +57,7 @@ class Settings(BaseSettings):
 
     model: str | None = None
     base_url: str | None = None
-    protocol: Annotated[Literal["text", "tools"], Lower] = "text"
+    protocol: Annotated[Literal["text", "tools"], Lower] | None = None
     effort: Annotated[Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"], Lower] | None = None
     max_tokens: Annotated[int, Field(gt=0)] | None = None
     context_window: Annotated[int, Field(ge=1000)] | None = None

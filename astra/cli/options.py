@@ -17,7 +17,12 @@ MODEL: _Table = {
     "model": (str, "-m --model", "NAME", "PROVIDER/MODEL, or a model of the gateway."),
     "base_url": (str, "--base-url", "URL", "An OpenAI-compatible gateway."),
     "api_key": (str, "--api-key", "KEY", "Its key. ASTRA_GATEWAY_API_KEY keeps it out of the process list."),
-    "protocol": (str, "--protocol", "text|tools", "How the model gives actions.  [default: text]"),
+    "protocol": (
+        str,
+        "--protocol",
+        "text|tools",
+        "How the model gives actions.  [default: tools for a hosted provider, else text]",
+    ),
     "effort": (str, "--effort", "LEVEL", "How hard the model thinks: none, minimal, low, medium, high, xhigh or max."),
     "max_tokens": (int, "--max-tokens", "N", "The most tokens in one reply."),
     "context_window": (int, "--context-window", "N", "The model's window in tokens, where astra does not know it."),

@@ -28,6 +28,7 @@ _BAD_KEY_CODES = r"invalid_api_key|api_key_invalid|authentication_error"
 _BAD_KEY_WORDS = r"valid api key|api key not valid"
 _RATE_LIMIT_CODES = r"rate_limit|slow_down|resource_exhausted"
 _BAD_REQUEST_CODES = r"invalid_(request|prompt|image|base64|encrypted)|_policy|image_"
+_NO_TOOLS = r"support (tool|function)|(tools?|calling)\W* (is|are) not (supported|enabled)|tool.choice\W* requires"
 _MALFORMED_CALL_CODES = r"tool_use_failed|output_parse_failed|malformed_function_call"
 _MALFORMED_CALL_WORDS = r"(failed to parse|error parsing) (tool call|input at pos)|tool call validation failed"
 
@@ -119,7 +120,8 @@ class ErrorResponse(Exception):
         if {"true": True, "false": False}.get(self.headers.get("x-should-retry", ""), is_transient):
             return ServerError(f"{service} failed{'' if status == 200 else f' (HTTP {status})'}: {reason}")
         advice = {403: "Check that the key may use this model.", 404: "Check the base URL and the model's name."}
-        return ModelError(f"{service} refused the request (HTTP {status}): {reason} {advice.get(status, '')}".rstrip())
+        remedy = "Pass --protocol text." if self.mentions(_NO_TOOLS) else advice.get(status, "")
+        return ModelError(f"{service} refused the request (HTTP {status}): {reason} {remedy}".rstrip())
 
 
 def _texts_in(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, str]]:

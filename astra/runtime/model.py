@@ -15,7 +15,7 @@ def open_model(endpoint: Endpoint, settings: Settings, jev: Jev, tools: Sequence
     def open_one(chosen: Endpoint) -> Model:
         return connect(
             chosen,
-            protocol=settings.protocol,
+            protocol=settings.protocol or chosen.default_protocol,
             tools=tools,
             max_tokens=settings.max_tokens,
             effort=settings.effort,
