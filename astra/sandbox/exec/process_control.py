@@ -24,6 +24,8 @@ class ProcessControl:
         # With another group, this shell can kill an action, and the action cannot write to this shell's input.
         uid, _, gid = user.partition(":")
         self.shell = Shell(container, f"{uid}:{65534 if gid == '65533' else 65533}", "process-control")
+        self.terminal_sessions: set[int] = set()
+        """The session id of every terminal so far. A process can outlive its terminal."""
 
     def processes(self) -> list[Process]:
         table = []
@@ -49,11 +51,13 @@ class ProcessControl:
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """Stop the user's processes for a moment. The engine's own pause deadlocks if an exec is just starting."""
-        self.shell.call("signal", "STOP", _ALL_PROCESSES)
+        # An interactive shell that sees its job stop puts it in the background, so it stops first and goes on last.
+        on_terminals = self._on_terminals_oldest_first()
+        self.shell.call("eval", f"stop_in_order {' '.join(on_terminals)}; signal STOP {_ALL_PROCESSES}")
         try:
             yield
         finally:
-            self.shell.call("signal", "CONT", _ALL_PROCESSES)
+            self.shell.call("signal", "CONT", *reversed(on_terminals), _ALL_PROCESSES)
 
     def kill_all_user_processes(self) -> None:
         """Kill all of the user's processes, except this shell and init's session, which keeps the container alive."""
@@ -67,6 +71,11 @@ class ProcessControl:
         with closing(Shell(self._container, self._user, "process-control")) as shell:
             files = {tuple(line.split()) for line in shell.call("deleted_files").splitlines()}
         return 512 * sum(int(file[-1]) for file in files if file and file[-1].isdigit())
+
+    def _on_terminals_oldest_first(self) -> list[str]:
+        table = self.processes() if self.terminal_sessions else []
+        found = sorted((process.started, process.pid) for process in table if process.session in self.terminal_sessions)
+        return [str(pid) for _, pid in found]
 
     def _signal(self, name: str, select: Select) -> list[str]:
         """Signal the selected processes, and return their pids."""

@@ -165,7 +165,7 @@ class RunningContainer:
 
     def has_jobs(self) -> bool:
         table = self.process_control.processes()
-        found = jobs(table, self._terminals.sessions)
+        found = jobs(table, self.process_control.terminal_sessions)
         self._own_pids = {process.pid for process in table} - {job.pid for job in found}
         return bool(found)
 
@@ -173,7 +173,7 @@ class RunningContainer:
         """End the background jobs, and say whether there were any. A database gets a moment to save its files."""
         if not self.has_jobs():
             return False
-        if not self.process_control.kill(partial(jobs, terminals=self._terminals.sessions), grace=2):
+        if not self.process_control.kill(partial(jobs, terminals=self.process_control.terminal_sessions), grace=2):
             raise ShellLostError("A background job in the sandbox could not be killed.")
         return True
 

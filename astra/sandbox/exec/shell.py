@@ -19,7 +19,7 @@ from astra.sandbox.spec import Spec
 
 ROOT = "0:0"
 _MAX_ANSWER = 256 << 20
-_MAX_INLINE_BYTES = 4096
+_MAX_INLINE_BYTES = 8192
 
 
 class ShellLostError(SandboxError):

@@ -43,8 +43,6 @@ class Terminals:
         self._open = partial(PtyProgram, container, user, new_output=new_output)
         self._process_control = process_control
         self._programs: dict[str, PtyProgram] = {}
-        self.sessions: set[int] = set()
-        """The session id of every terminal so far. A process can outlive its terminal."""
 
     def run(self, arguments: list[str], launch: Launch, abandoned: threading.Event) -> str:
         """Carry out a command line, and return what it prints. If it is abandoned, the output stays unread."""
@@ -78,7 +76,7 @@ class Terminals:
         if len(self._programs) >= _MAX_TERMINALS:
             raise TerminalError(f"There can be only {_MAX_TERMINALS} terminals. Stop one: {', '.join(self._programs)}.")
         self._programs[name] = self._open([launch.variables_file, launch.folder, command])
-        self.sessions.add(self._programs[name].pid)
+        self._process_control.terminal_sessions.add(self._programs[name].pid)
 
     def _stop(self, name: str) -> None:
         program = self._program(name)

@@ -82,6 +82,7 @@ def test_any_text_can_be_written(run, text, ending, before):
         (b"a\nb", blocks(("b", "c")), b"a\nc"),
         (b"a\nb\nc\n", blocks(("b", "")), b"a\nc\n"),
         (b"a\r\nb\r\nc\r\n", blocks(("b", "")), b"a\r\nc\r\n"),
+        (b"\xef\xbb\xbfa\nb\n", blocks(("a", "")), b"\xef\xbb\xbfb\n"),
         (b"a b\nc\n", blocks((" b", "")), b"a\nc\n"),
         (b"a\r\nb\r\nc\r\n", blocks(("a\nb", "x\ny")), b"x\r\ny\r\nc\r\n"),
         (b"a\r\nb\r\n", blocks(("a", "x\ny")), b"x\r\ny\r\nb\r\n"),

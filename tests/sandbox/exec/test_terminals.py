@@ -3,6 +3,7 @@
 import pytest
 
 from astra.base.redaction import Redactor
+from astra.frontends.evals.scripted_model import act
 from astra.sandbox.exec.helpers import terminal_read, terminal_send, terminal_start, terminal_stop
 from tests.sandboxes import running
 
@@ -45,6 +46,17 @@ def test_a_server_survives_a_timeout_and_obeys_ctrl_c(debian):
     assert "timed out" in debian("sleep 300", timeout=0.3).exception
     read_until(debian, "web", f"curl -so /dev/null 127.0.0.1:8000/gone; {terminal_read('web')}", '/gone HTTP/1.1" 404')
     read_until(debian, "web", terminal_send("web", keys=["Ctrl-C"]), "has ended with exit code 0.]")
+
+
+def test_a_timeout_leaves_a_shells_job_in_the_foreground(debian):
+    read_until(debian, "bash", terminal_start("bash", "bash --norc"), "$ ")
+    read_until(debian, "bash", terminal_send("bash", "sed s/ping/pong/", wait=0.5), "pong/")
+    debian("sleep 300", timeout=0.1)
+    for _ in range(100):
+        with debian.sandbox.running.process_control.frozen():
+            pass
+    assert read_until(debian, "bash", terminal_send("bash", "ping"), "pong").startswith("ping\npong\n")
+    debian(terminal_stop("bash"))
 
 
 def test_a_shell_has_a_pty_and_the_callers_folder_and_variables(box):
@@ -103,3 +115,10 @@ def test_refusals(box, command, message):
     result = box(command)
     assert result.returncode == 1
     assert message in result.output
+
+
+def test_a_terminals_files_come_out_and_it_ends_with_the_run(astra):
+    command = "trap 'echo last >ended; exit' TERM; read -r line; echo $line >typed; echo ok; sleep 300 & wait"
+    assert astra.run(act(terminal_start("t", command, wait=0)), act(terminal_send("t", "hello", wait=30))).code == 0
+    assert [(astra.workspace / name).read_text() for name in ("typed", "ended")] == ["hello\n", "last\n"]
+    assert not astra.containers()

@@ -72,6 +72,7 @@ function replaced(whole, old, new,   size, total, step, from, window, at, done, 
     return join(parts, 1, count + 0, "") window
 }
 function line_at(position,   parts) { return split(substr(text, 1, position - 1) ".", parts, "\n") }
+function starts_a_line(block) { return index("\n" text, "\n" block) || index(text, "\357\273\277" block) == 1 }
 function crlf(block) { return index(block, "\r") ? block : replaced(block, "\n", "\r\n") }
 
 # Text with plain newlines stands for CRLF in a file that has no other line ending, or that matches it only so.
@@ -112,7 +113,7 @@ function replace(old, new, deletes_lines,   newline, at, from, next_at, places, 
     if (means_crlf(old)) { old = crlf(old); new = crlf(new); newline = "\r\n" }
     if (!(at = index(text, old))) refuse("matches nothing", hint(old))
     if (option == "--all") { text = replaced(text, old, new); changes += replacements; return }
-    if (deletes_lines && index("\n" text, "\n" old newline)) at = index(text, old = old newline) # They leave no gap.
+    if (deletes_lines && starts_a_line(old newline)) at = index(text, old = old newline) # They leave no gap.
     for (from = at; found < 8 && (next_at = index(substr(text, from + 1), old)); found++) {
         from += next_at
         places = places ", " line_at(from)

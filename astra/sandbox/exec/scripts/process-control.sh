@@ -20,6 +20,18 @@ signal() {
     kill -s "$name" -- "$@" 2>/dev/null || :
 }
 
+# Stops the given processes one after the other. It gives each a moment to stop before it goes on to the next.
+stop_in_order() {
+    patience=1000
+    for pid; do
+        kill -s STOP "$pid" || continue
+        while [ $((patience -= 1)) -gt 0 ] && read -r stat <"/proc/$pid/stat"; do
+            case ${stat##*) } in [TtZ]*) break ;; esac
+        done
+    done 2>/dev/null
+    :
+}
+
 # Prints the user id of each given process.
 owners() {
     for pid; do
