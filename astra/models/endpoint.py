@@ -9,8 +9,9 @@ from typing import Literal
 from astra.base.config import read_config
 from astra.errors import UsageError
 from astra.events import Emit, Notice
-from astra.models import google, keys
+from astra.models import keys
 from astra.models.addresses import address_of, api_named_by, is_loopback, normalise
+from astra.models.clouds import google
 from astra.models.extras import Extras, read_extras
 from astra.models.providers import GATEWAY, PROVIDERS, VERTEX, Api, Provider, find_provider
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from astra.models import clouds
+from astra.models.clouds import addresses
 
 Api = Literal["chat", "responses", "messages"]
 
@@ -131,7 +131,7 @@ _PROVIDERS = (
         "Azure OpenAI",
         "",
         "AZURE_OPENAI_API_KEY",
-        cloud=Cloud(clouds.azure, "AZURE_OPENAI_ENDPOINT"),
+        cloud=Cloud(addresses.azure, "AZURE_OPENAI_ENDPOINT"),
         api="responses",
         key_headers=("api-key",),
         max_tokens_field="max_completion_tokens",
@@ -143,7 +143,7 @@ _PROVIDERS = (
         "",
         "ANTHROPIC_FOUNDRY_API_KEY",
         "claude-sonnet-5",
-        cloud=Cloud(clouds.foundry, "ANTHROPIC_FOUNDRY_RESOURCE"),
+        cloud=Cloud(addresses.foundry, "ANTHROPIC_FOUNDRY_RESOURCE"),
         api="messages",
         key_headers=("x-api-key",),
         pricing_id="anthropic",
@@ -155,7 +155,7 @@ _PROVIDERS = (
         "",
         "AWS_BEARER_TOKEN_BEDROCK",
         "global.anthropic.claude-sonnet-5",
-        cloud=Cloud(clouds.bedrock, "AWS_REGION"),
+        cloud=Cloud(addresses.bedrock, "AWS_REGION"),
         api="messages",
         pricing_id="aws",
         lists_models=False,
@@ -166,7 +166,7 @@ _PROVIDERS = (
         "",
         "CLOUDSDK_AUTH_ACCESS_TOKEN",
         "claude-sonnet-5",
-        cloud=Cloud(clouds.vertex, "ANTHROPIC_VERTEX_PROJECT_ID and CLOUD_ML_REGION"),
+        cloud=Cloud(addresses.vertex, "ANTHROPIC_VERTEX_PROJECT_ID and CLOUD_ML_REGION"),
         api="messages",
         pricing_id="google",
         lists_models=False,

@@ -23,9 +23,9 @@ from astra.base.threads import background
 from astra.cancel import Cancel
 from astra.errors import ModelError, ServerError
 from astra.models.addresses import is_loopback
+from astra.models.clouds.google import GoogleLogin
 from astra.models.endpoint import Endpoint
 from astra.models.failures import ErrorResponse, Unreachable, quote
-from astra.models.google import GoogleLogin
 from astra.models.providers import VERTEX
 
 _log = logging.getLogger(__name__)

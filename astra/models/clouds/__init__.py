@@ -1,0 +1,1 @@
+"""The addresses and logins of Azure, Amazon Bedrock and Vertex AI."""
