@@ -41,8 +41,8 @@ def in_use() -> list[Endpoint]:
 
 def key_source(service: Endpoint) -> str | None:
     """Name the environment variable, file or keychain that the service's key would come from."""
-    source = _key_variable(service) or keys.location(service.base_url) or service.credentials_file
-    return str(source) if source else None
+    source = _key_variable(service) or keys.location(service.base_url)
+    return source or (service.login.source if service.login else None)
 
 
 def with_key(service: Endpoint) -> Endpoint:

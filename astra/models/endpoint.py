@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Literal
 
 from astra.base.config import read_config
@@ -13,7 +12,7 @@ from astra.models import keys
 from astra.models.addresses import address_of, api_named_by, is_loopback, normalise
 from astra.models.clouds import google
 from astra.models.extras import Extras, read_extras
-from astra.models.providers import GATEWAY, PROVIDERS, VERTEX, Api, Provider, find_provider
+from astra.models.providers import GATEWAY, PROVIDERS, VERTEX, Api, Login, Provider, find_provider
 
 
 @dataclass(frozen=True)
@@ -62,26 +61,25 @@ class Endpoint:
         """Whether the model's name is Claude's, whoever serves it."""
         return any(word in self.model.lower() for word in ("claude", "anthropic", "sonnet", "opus", "haiku"))
 
-    @property
-    def credentials_file(self) -> Path | None:
-        """The file that stands in for a key, if there is one."""
-        return google.credentials_file() if self.provider is VERTEX and not self.key else None
+    @cached_property
+    def login(self) -> Login | None:
+        return self.provider.cloud.find_login() if self.provider.cloud and not self.key else None
 
     @property
     def secrets(self) -> dict[str, str]:
-        """The key and the credential headers, each under a name that a message can show."""
-        return {"API key": self.key or ""} | self.extras.credentials
+        """The key and any other credentials, each under a name that a message can show."""
+        return {"API key": self.key or ""} | self.extras.credentials | (self.login.secrets if self.login else {})
 
     @property
     def lacks_key(self) -> bool:
         """Whether a key is needed but missing. Local servers need none, and a header may stand in for one."""
         is_local = self.provider.local or (self.gateway and is_loopback(self.base_url))
-        return not (self.extras.credentials or self.key or is_local or self.credentials_file)
+        return not (self.extras.credentials or self.key or is_local or self.login)
 
     @property
     def key_advice(self) -> str:
-        if self.provider is VERTEX:
-            return f"Run `gcloud auth application-default login`, or set {VERTEX.key_variable} to an access token."
+        if self.provider.cloud and self.provider.cloud.login_advice:
+            return f"Set {self.provider.key_variable}, or {self.provider.cloud.login_advice}."
         return f"Set {self.provider.key_variable}, or run `astra auth login {self.gateway or self.provider.name}`."
 
 
@@ -151,7 +149,8 @@ def has_key(provider: Provider) -> bool:
             return False  # A cloud's variables may be meant for other programs.
         raise
     found = os.environ.get(provider.key_variable, "").strip() or keys.location(url)
-    return bool(url and (found or (provider is VERTEX and google.credentials_file())))
+    # Vertex's address shows that it is meant to be used. AWS access keys and a region are set for many other reasons.
+    return bool(url and (found or (provider is VERTEX and google.find_login())))
 
 
 def saved_gateway() -> str | None:

@@ -103,7 +103,7 @@ class ErrorResponse(Exception):
         reason = quote(message if isinstance(message, str) else json.dumps(message), endpoint)
         service = endpoint.title
         if status == 401 or self.has_code(_BAD_KEY_CODES) or self.mentions(_BAD_KEY_WORDS):
-            problem = "refused the API key" if endpoint.key else "wants an API key"
+            problem = "refused the API key" if endpoint.key or endpoint.login else "wants an API key"
             return BadKeyError(f"{service} {problem}: {reason} {endpoint.key_advice}")
         if self.mentions(_CONTEXT_OVERFLOW) or status == 413:
             return ContextWindowError(f"The conversation is too long for {endpoint.name}: {reason}")

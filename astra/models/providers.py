@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from astra.models.clouds import addresses
+from astra.models.clouds import addresses, aws, google
 
 Api = Literal["chat", "responses", "messages"]
+Login = aws.AwsLogin | google.GoogleLogin
+"""Credentials that stand in for an API key, and make the headers of each request."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Cloud:
     """Reads the address from the environment. It is empty if that is not set up."""
     variables: str
     """Names the variables that the address needs, for a message to the user."""
+    find_login: Callable[[], Login | None] = lambda: None
+    login_advice: str = ""
 
 
 @dataclass(frozen=True)
@@ -155,7 +159,7 @@ _PROVIDERS = (
         "",
         "AWS_BEARER_TOKEN_BEDROCK",
         "global.anthropic.claude-sonnet-5",
-        cloud=Cloud(addresses.bedrock, "AWS_REGION"),
+        cloud=Cloud(addresses.bedrock, "AWS_REGION", aws.find_login, "export AWS access keys and AWS_REGION"),
         api="messages",
         pricing_id="aws",
         lists_models=False,
@@ -166,7 +170,12 @@ _PROVIDERS = (
         "",
         "CLOUDSDK_AUTH_ACCESS_TOKEN",
         "claude-sonnet-5",
-        cloud=Cloud(addresses.vertex, "ANTHROPIC_VERTEX_PROJECT_ID and CLOUD_ML_REGION"),
+        cloud=Cloud(
+            addresses.vertex,
+            "ANTHROPIC_VERTEX_PROJECT_ID and CLOUD_ML_REGION",
+            google.find_login,
+            "run `gcloud auth application-default login`",
+        ),
         api="messages",
         pricing_id="google",
         lists_models=False,

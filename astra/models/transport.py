@@ -23,7 +23,6 @@ from astra.base.threads import background
 from astra.cancel import Cancel
 from astra.errors import ModelError, ServerError
 from astra.models.addresses import is_loopback
-from astra.models.clouds.google import GoogleLogin
 from astra.models.endpoint import Endpoint
 from astra.models.failures import ErrorResponse, Unreachable, quote
 from astra.models.providers import VERTEX
@@ -38,8 +37,7 @@ class Transport:
     def __init__(self, endpoint: Endpoint) -> None:
         remember(*endpoint.secrets.values(), *endpoint.extras.headers.values())
         self.endpoint = endpoint
-        self._login = GoogleLogin(file) if (file := endpoint.credentials_file) else None
-        self._idle = [_Connection(endpoint, self._login)]
+        self._idle = [_Connection(endpoint)]
 
     @contextmanager
     def request(
@@ -53,7 +51,7 @@ class Transport:
         try:
             connection = self._idle.pop()
         except IndexError:
-            connection = _Connection(self.endpoint, self._login)
+            connection = _Connection(self.endpoint)
         began, outcome = time.monotonic(), "no answer"
         response = Response(self.endpoint, cancel, began + timeout)
         running = background(connection.run, url, body, response.inbox.put, on_sent)
@@ -127,9 +125,8 @@ class Response(io.RawIOBase):
 class _Connection:
     """An httpx client with one connection. It keeps the socket, so that another thread can shut it down."""
 
-    def __init__(self, endpoint: Endpoint, login: GoogleLogin | None) -> None:
+    def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._login = login
         self._socket: socket.socket | None = None
         self._abandoned = False
         self._running = False
@@ -163,7 +160,7 @@ class _Connection:
         self._running = True
         try:
             method = "GET" if body is None else "POST"
-            headers = self._login.headers() if self._login else {}
+            headers = login.headers(method, url, body or b"") if (login := self._endpoint.login) else {}
             with self.client.stream(
                 method, url, content=body, headers=headers, extensions={"trace": trace}
             ) as response:

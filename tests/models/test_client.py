@@ -156,6 +156,11 @@ def test_web_page_is_not_retried(world):
         world.reply(Response(["<!doctype html>"]), "unused")
 
 
+def test_a_model_without_tools_gets_the_remedy_named(world):
+    with pytest.raises(ModelError, match="--protocol text"):
+        world.reply(refuse("No endpoints found that support tool use.", 404), protocol="tools")
+
+
 def test_retries_end(world):
     with pytest.raises(ServerError, match="3 attempts"):
         world.reply(*[refuse("down", 500)] * 9)

@@ -8,16 +8,17 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from astra.errors import BadKeyError, UsageError
+from astra.errors import BadKeyError, ModelError, UsageError
 from astra.frontends.evals.scripted_model import whole
 from astra.messages import Usage
 from astra.models import accounts, catalog
 from astra.models.addresses import address_of
-from astra.models.endpoint import Endpoint, NoKeyError, resolve
+from astra.models.clouds import aws
+from astra.models.endpoint import Endpoint, NoKeyError, NoModelError, resolve
 from astra.models.prices import Pricing
 from astra.models.providers import PROVIDERS
 from tests.models.servers import MessagesServer, ResponsesServer, bash
-from tests.models.support import KEY, TASK
+from tests.models.support import KEY, TASK, refuse
 
 PROJECT = {"ANTHROPIC_VERTEX_PROJECT_ID": "p", "CLOUD_ML_REGION": "us-east5"}
 VERTEX_PATH = "/projects/p/locations/us-east5/publishers/anthropic"
@@ -112,6 +113,32 @@ def test_a_clouds_credentials_do_not_displace_a_provider_or_a_gateway(export):
     export(GROQ_API_KEY=KEY)
     assert resolve(None, None, None, print).provider.name == "groq"
     assert resolve("azure/gpt", "http://127.0.0.1:1", None, print).name == "azure/gpt"
+
+
+AWS_KEYS = {"AWS_REGION": "us-east-1", "AWS_ACCESS_KEY_ID": "KEYID", "AWS_SECRET_ACCESS_KEY": "made-up-secret"}
+
+
+def test_a_signature_is_the_one_that_amazons_sdk_makes(export, monkeypatch):
+    """botocore's SigV4Auth gave this value for the same request, keys and time."""
+    export(**AWS_KEYS, AWS_SESSION_TOKEN="made-up-token")
+    monkeypatch.setattr(aws.time, "gmtime", lambda: (2027, 1, 2, 3, 4, 5, 5, 2, 0))
+    headers = aws.find_login().headers("POST", "https://bedrock.invalid/anthropic/v1/messages?b=2&a=1", b"{}")
+    assert headers["authorization"] == (
+        "AWS4-HMAC-SHA256 Credential=KEYID/20270102/us-east-1/bedrock/aws4_request, "
+        "SignedHeaders=host;x-amz-date;x-amz-security-token, "
+        "Signature=b40d0e3cfc254246b2058818b000ff572a1dabf115aba0b7937e6cb9807a8fa2"
+    )
+
+
+def test_aws_access_keys_are_used_only_when_bedrock_is_named(world, export):
+    server = world.serve(refuse("The canonical request had x-amz-security-token:made-up-token", 403))
+    export(**AWS_KEYS, AWS_SESSION_TOKEN="made-up-token", ANTHROPIC_BEDROCK_BASE_URL=server.url)
+    with pytest.raises(NoModelError):
+        resolve(None, None, None, print)
+    with pytest.raises(ModelError) as failure:
+        world.ask(world.connect("bedrock/m", key=None))
+    assert "made-up" not in str(failure.value)
+    assert server.requests[0].headers["authorization"].startswith("AWS4-HMAC-SHA256 Credential=KEYID/")
 
 
 def service_account():

@@ -90,6 +90,12 @@ def test_local_servers_need_a_model_but_no_key():
         where("ollama")
 
 
+def test_hosted_providers_default_to_tools_even_at_another_address():
+    defaults = {name: resolve(f"{name}/m", None, "k", print).default_protocol for name in ("openai", "groq", "ollama")}
+    assert defaults == {"openai": "tools", "groq": "tools", "ollama": "text"}
+    assert resolve("claude-sonnet-5", f"{GATEWAY}/messages", "k", print).default_protocol == "text"
+
+
 def test_plain_http_is_warned_about(world):
     resolve("m", "http://gateway.invalid", "key", world.events.append)
     assert "unencrypted" in world.events[0].text

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import httpx
@@ -17,18 +18,25 @@ import pytest
 
 from astra.base.config import update_config
 from astra.errors import BadKeyError, ContextWindowError, Status, Stop
-from astra.events import ModelRetry, ReplyText
-from astra.messages import Message
+from astra.events import ModelRetry, Notice, ReplyText
+from astra.messages import Extra, Image, Message, ToolCall
 from astra.models import catalog
 from astra.models.client import connect
 from astra.models.endpoint import resolve
-from tests.models.support import KEY, stored, user
+from tests.models.support import BASH, KEY, stored, user
 
 pytestmark = pytest.mark.live
 
 LIVE = Path(__file__).parents[2] / ".cache" / "live"
 ASTRA = Path(sys.executable).with_name("astra")
 WINDOW = 4096
+LS = ToolCall(id="a", name="bash", arguments='{"command": "ls"}')
+EXAMPLE = [
+    user("List the files."),
+    Message(role="assistant", content="", extra=Extra(tool_calls=[LS])),
+    user("a.py", call_id="a"),
+    Message(role="assistant", content="There is a.py."),
+]
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +46,9 @@ def llama():
         port = spare.getsockname()[1]
     program = shutil.which("llama-server") or LIVE / "env" / "bin" / "llama-server"
     options = f"--port {port} --api-key {KEY} --ctx-size {WINDOW} --predict 64 --parallel 1 --threads 1 --temp 0"
-    command = [program, "--model", LIVE / "smollm2.gguf", "--metrics", "--log-disable", *options.split()]
+    # The model's own template has no place for tools. This one adds it.
+    template = ["--jinja", "--chat-template-file", Path(__file__).with_name("tools_template.jinja")]
+    command = [program, "--model", LIVE / "smollm2.gguf", "--metrics", "--log-disable", *template, *options.split()]
     client = httpx.Client(base_url=f"http://127.0.0.1:{port}", headers={"Authorization": f"Bearer {KEY}"}, timeout=60)
     with subprocess.Popen(command) as server, client:
         try:
@@ -86,6 +96,29 @@ def test_streams_counts_and_caches(world, llama, endpoint):
     assert second.usage.prompt_tokens == prompt_tokens(llama, history)
     assert second.usage.cache_read_tokens >= first.usage.prompt_tokens
     assert model.context_window() == WINDOW
+
+
+def test_native_calls_are_streamed_answered_and_cached(world, endpoint):
+    # The model is too small to choose a call, so the server's grammar makes it write one.
+    update_config(services={"llamacpp": {"body": {"tool_choice": "required"}}})
+    schema = BASH.schema | {"properties": {"command": {"type": "string", "enum": ["ls"]}}}
+    forced = world.connect(endpoint.name, protocol="tools", tools=[replace(BASH, schema=schema)])
+    history = [*EXAMPLE, user("List the files.")]
+    first = world.ask(forced, history)
+    assert first.tool_calls
+    assert {(call.name, json.loads(call.arguments)["command"]) for call in first.tool_calls} == {("bash", "ls")}
+
+    history += [stored(first), *(user("a.py", call_id=call.id) for call in first.tool_calls)]
+    second = world.ask(forced, history)
+    assert second.usage.cache_read_tokens >= first.usage.prompt_tokens
+    assert not world.seen(ModelRetry)
+
+
+def test_an_image_that_the_model_cannot_see_is_left_out(world, endpoint):
+    picture = Image(name="a.png", media_type="image/png", data="AAAA")
+    assert world.ask(world.connect(endpoint.name), [user("Say hello.", images=[picture])]).text
+    assert "a.png" in world.seen(Notice)[0].text
+    assert not world.seen(ModelRetry)
 
 
 def test_cut_off_at_the_cap(world, endpoint):

@@ -207,7 +207,13 @@ def _is_install(exported: ExportedStep) -> bool:
 
 def _api_keys() -> dict[str, str]:
     """Collect the API keys in the environment and the key store, each under a name that a message can show."""
-    endings = ("_API_KEY", "_AUTH_TOKEN", *(provider.key_variable for provider in PROVIDERS.values()))
+    endings = (
+        "_API_KEY",
+        "_AUTH_TOKEN",
+        "AWS_SECRET_ACCESS_KEY",
+        "AWS_SESSION_TOKEN",
+        *(provider.key_variable for provider in PROVIDERS.values()),
+    )
     found = {name: value for name, value in os.environ.items() if name.endswith(endings)} | all_credentials()
     for number, address in enumerate(keys.addresses(), 1):
         with suppress(UsageError):  # The keychain may be locked.

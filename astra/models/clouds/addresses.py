@@ -22,8 +22,12 @@ def foundry() -> str:
 def bedrock() -> str:
     if url := os.environ.get("ANTHROPIC_BEDROCK_BASE_URL", "").strip():
         return url.rstrip("/").removesuffix("/v1").removesuffix("/anthropic") + "/anthropic/v1"
-    region = _name_from("AWS_REGION", "AWS_DEFAULT_REGION")
+    region = aws_region()
     return region and f"https://bedrock-runtime.{region}.amazonaws.com/anthropic/v1"
+
+
+def aws_region() -> str:
+    return _name_from("AWS_REGION", "AWS_DEFAULT_REGION")
 
 
 def vertex() -> str:

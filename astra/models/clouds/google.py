@@ -17,20 +17,14 @@ _TOKEN_URL = "https://oauth2.googleapis.com/token"
 _ADVICE = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS to a key file."
 
 
-def credentials_file() -> Path | None:
-    """Return the file that the user has named, or else the one that gcloud has written."""
-    if named := os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
-        return Path(named).expanduser()
-    folder = Path(os.environ.get("CLOUDSDK_CONFIG") or "~/.config/gcloud").expanduser()
-    return path if os.path.isfile(path := folder / "application_default_credentials.json") else None
-
-
 class GoogleLogin:
     def __init__(self, path: Path) -> None:
+        self.source = str(path)
+        self.secrets: dict[str, str] = {}
         self._path = path
         self._credentials: Any = None
 
-    def headers(self) -> dict[str, str]:
+    def headers(self, method: str, url: str, body: bytes) -> dict[str, str]:
         """Return the headers that authorise a request, fetching a new token if the last one is about to expire."""
         from google.auth.exceptions import GoogleAuthError, TransportError
         from google.auth.transport.requests import Request
@@ -44,6 +38,7 @@ class GoogleLogin:
             raise ServerError("Cannot reach Google to get an access token.") from error
         except (GoogleAuthError, OSError, ValueError, LookupError, TypeError) as error:
             raise BadKeyError(f"{self._path} gave no access token ({type(error).__name__}). {_ADVICE}") from error
+        self.secrets["access token"] = self._credentials.token
         remember(self._credentials.token)
         self._credentials.apply(headers)
         return headers
@@ -59,3 +54,11 @@ class GoogleLogin:
         secrets = {name: info[name] for name in ("refresh_token", "client_id", "client_secret")}
         url, project = info.get("token_uri", _TOKEN_URL), info.get("quota_project_id")
         return credentials.Credentials(None, token_uri=url, quota_project_id=project, **secrets)  # type: ignore[no-untyped-call]
+
+
+def find_login() -> GoogleLogin | None:
+    """Use the file that the user has named, or else the one that gcloud has written."""
+    if named := os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
+        return GoogleLogin(Path(named).expanduser())
+    folder = Path(os.environ.get("CLOUDSDK_CONFIG") or "~/.config/gcloud").expanduser()
+    return GoogleLogin(path) if os.path.isfile(path := folder / "application_default_credentials.json") else None
