@@ -86,6 +86,13 @@ def test_an_unusable_reply_is_no_submission(folder, reply, told, remedy):
     assert remedy in end.reason
 
 
+def test_a_refusal_ends_the_run_at_once_and_in_its_own_words(folder):
+    end, requests = run(folder, call("touch ran", finish="content_filter"), "Done.")
+    assert (end.info.exit_status, len(requests), list(folder.iterdir())) == (Status.MODEL_ERROR, 1, [])
+    assert "refused" in end.reason
+    assert run(folder, "Done.", resume=end.session)[0].exit_code == 0
+
+
 def test_after_an_interrupt_the_other_calls_do_not_run_and_the_model_is_told(folder):
     cancel = Cancel()
 

@@ -35,6 +35,7 @@ def test_every_tool_works_and_the_run_is_exported_and_replayed(astra, tmp_path):
     assert (astra.workspace / "new/my file").read_text() == text.replace("Title", "<b>")
     assert all("<returncode>0" in result for result in results(run.requests[2]))
     assert "hi" in results(run.requests[2])[5]
+    assert [request.body.count(b"data:image/png;base64,") for request in run.requests] == [1, 1, 2]
     stored = [image["name"] for each in astra.trajectory()["messages"] for image in each["extra"].get("images", ())]
     assert stored == ["mine.png", "a.png"]
 

@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from astra.base.threads import Scope
-from astra.frontends.evals.scripted_model import act
+from astra.frontends.evals.scripted_model import act, call
 from tests.bundles import forge
 from tests.bundles.commands import exported, replayed
 from tests.images import tar_of
@@ -67,6 +67,16 @@ def test_setup_and_installs_replay_offline_on_an_engine_without_the_image(
     assert [step["verdict"] for step in report["steps"]] == ["restored", "restored", "same", "same"], str(report)
     assert (report["environment"], report["packages"]) == ([], {})
     assert second.api.images(all=True) == []
+
+
+def test_a_step_with_an_install_among_its_actions_is_restored_whole(derive, busybox_image, astra, bundle):
+    image = derive(busybox_image, {"bin/apk": APK, "lib/apk/db/installed": b""})
+    steps = call("echo 1 | tee -a log /tmp/log", "astra-install hello", "hello >>log"), call("hello; cat log /tmp/log")
+    run = astra.run(*steps, "Done.", image=image, flags=["--allow-install", "--protocol", "tools"])
+    assert "I am hello\n1\nI am hello\n1\n" in run.seen(2)
+    exported(astra, bundle, "--with-image")
+    report = replayed(astra, bundle)
+    assert [step["verdict"] for step in report["steps"]] == [*["restored"] * 3, "same"], report
 
 
 @pytest.fixture
