@@ -15,7 +15,7 @@ from astra.agent.tools.base import Action
 from astra.agent.window import Window
 from astra.cancel import Cancel
 from astra.errors import ContextWindowError, Status, Stop
-from astra.events import ActionStarted, Emit, Notice, Replied, StepFinished, StepStarted
+from astra.events import ActionStarted, Emit, ModelRetry, Notice, Replied, StepFinished, StepStarted
 from astra.messages import Extra, Message, Reply, Request, Result
 from astra.models.base import Model, SideUsage
 from astra.storage.sessions.session import Session
@@ -90,11 +90,13 @@ class Agent:
         return step
 
     def _complete(self) -> Reply:
+        """Ask for a reply, and ask again if Auto fell back meanwhile on a model with the other protocol."""
         protocol = self.model.protocol
         reply = self.model.complete(self.window.messages(), self.emit, self.cancel)
         if self.model.protocol == protocol:
             return reply
-        self.emit(SideUsage(reply.model, reply.usage))  # Auto fell back on a model that was told the wrong format.
+        self.emit(SideUsage(reply.model, reply.usage))
+        self.emit(ModelRetry(f"{self.model.name} needs its instructions in another format.", 1, 0))
         return self._complete()
 
     def _handle(self, step: Parsed) -> Status | None:

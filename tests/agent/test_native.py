@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +10,7 @@ from astra import api, events
 from astra.cancel import Cancel
 from astra.errors import Status, Stop
 from astra.frontends.evals.scripted_model import ScriptedServer, act, call, say
+from astra.messages import Reply, Usage
 from tests.driver import KEY, SUBMIT
 
 pytestmark = pytest.mark.usefixtures("fake_containers")
@@ -112,6 +114,17 @@ def test_the_system_message_follows_the_protocol(folder):
     _, after = run(folder, SUBMIT, protocol="text", resume=end.session)
     assert "COMPLETE_TASK" not in json.dumps(before)
     assert "COMPLETE_TASK" in after[0][0]["content"]
+
+
+def test_a_model_that_takes_over_in_mid_call_is_asked_again_in_its_own_format(folder, monkeypatch):
+    def complete(messages, *_):
+        told, model.protocol = messages[0].content, "tools"
+        return Reply(act("touch wrong") if "fenced" in told else "Done.", "m", Usage())
+
+    model = SimpleNamespace(name="m", protocol="text", complete=complete, context_window=int, close=int)
+    monkeypatch.setattr("astra.runtime.run.open_model", lambda *_: model)
+    end, _ = run(folder)
+    assert (end.info.submission, end.info.n_steps, list(folder.iterdir())) == ("Done.", 1, [])
 
 
 @pytest.mark.parametrize("protocol", ["text", "tools"])
