@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -13,7 +13,7 @@ from astra.base.text import listed
 from astra.bundles.export import page
 from astra.bundles.export.environment import SessionEnvironment
 from astra.bundles.export.files import ShareableFiles
-from astra.bundles.export.secrets import Secrets
+from astra.bundles.export.secrets import Secrets, api_keys
 from astra.bundles.export.steps import ExportedStep, dependency_changes, read_steps
 from astra.bundles.format import archive, fetched
 from astra.bundles.format.compare import changed_files, fingerprints
@@ -21,11 +21,8 @@ from astra.bundles.format.fetched import Fetched
 from astra.bundles.format.manifest import Environment, Manifest
 from astra.bundles.format.noise import TimeSpan
 from astra.cancel import Cancel
-from astra.errors import StorageError, UsageError
+from astra.errors import StorageError
 from astra.events import Emit, Notice
-from astra.models import keys
-from astra.models.extras import all_credentials
-from astra.models.providers import PROVIDERS
 from astra.sandbox.engine.client import Engine
 from astra.sandbox.exec.packages import requested
 from astra.settings import Settings
@@ -64,7 +61,7 @@ class Export:
         passed = self._session.header.options.get("env", [])
         values = {name: os.environ[name] for name in passed if name in os.environ} | given
         self._unknown_variables = [name for name in names if name not in values]
-        self._secrets = Secrets(values | _api_keys())
+        self._secrets = Secrets(values | api_keys())
         self._steps = read_steps(timeline, self._settings)
         self._files = ShareableFiles(timeline, home.identity(self._session.id).folder, self._steps, self._secrets, emit)
         for content in self._files.env_files():
@@ -203,22 +200,6 @@ def _is_large(change: Change) -> bool:
 
 def _is_install(exported: ExportedStep) -> bool:
     return any(action.returncode != -1 and requested(action.command) is not None for action, _ in exported.step.actions)
-
-
-def _api_keys() -> dict[str, str]:
-    """Collect the API keys in the environment and the key store, each under a name that a message can show."""
-    endings = (
-        "_API_KEY",
-        "_AUTH_TOKEN",
-        "AWS_SECRET_ACCESS_KEY",
-        "AWS_SESSION_TOKEN",
-        *(provider.key_variable for provider in PROVIDERS.values()),
-    )
-    found = {name: value for name, value in os.environ.items() if name.endswith(endings)} | all_credentials()
-    for number, address in enumerate(keys.addresses(), 1):
-        with suppress(UsageError):  # The keychain may be locked.
-            found[f"stored key {number}"] = keys.load(address) or ""
-    return found
 
 
 def _cancellable(cancel: Cancel, pieces: Iterable[bytes]) -> Iterator[bytes]:

@@ -3,9 +3,13 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
 from astra.base.redaction import Redactor
 from astra.errors import UsageError
+from astra.models import keys
+from astra.models.extras import all_credentials
+from astra.models.providers import PROVIDERS
 
 _ASSIGNMENT = re.compile(r"""^[ \t]*(?:export +)?(\w{1,80}) *= *(?:"([^"\n]*)"|'([^'\n]*)'|(\S*))""", re.MULTILINE)
 _MIN_SEARCH_LENGTH = 12
@@ -48,3 +52,19 @@ class Secrets:
             data = tail + piece
             yield piece, next((name for value, name in self._to_search.items() if value in data), None)
             tail = data[-self._overlap :] if self._overlap else b""
+
+
+def api_keys() -> dict[str, str]:
+    """Collect the API keys in the environment and the key store, each under a name that a message can show."""
+    endings = (
+        "_API_KEY",
+        "_AUTH_TOKEN",
+        "AWS_SECRET_ACCESS_KEY",
+        "AWS_SESSION_TOKEN",
+        *(provider.key_variable for provider in PROVIDERS.values()),
+    )
+    found = {name: value for name, value in os.environ.items() if name.endswith(endings)} | all_credentials()
+    for number, address in enumerate(keys.addresses(), 1):
+        with suppress(UsageError):  # The keychain may be locked.
+            found[f"stored key {number}"] = keys.load(address) or ""
+    return found
