@@ -50,6 +50,10 @@ class SandboxInfo(Record):
     clashes: list[str] = []
     """Paths that both sides changed, so that the agent's version was set aside."""
     branches: list[str] = []
+    stashes: list[str] = []
+    """The git stashes that were left in the sandbox."""
+    in_repository: bool = False
+    """The workspace is in a git repository, so `astra land` can commit the changes."""
     blocked_hosts: dict[str, str | None] = {}
     """Each with the flag that would allow it."""
     copy_folder: str | None = None

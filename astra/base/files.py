@@ -4,14 +4,14 @@ import fcntl
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from astra.errors import StorageError
 
 
-def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
+def write_atomically(path: Path, data: bytes | Iterable[bytes], mode: int = 0o600) -> None:
     """Replace `path`, making its folder if need be. A link at `path` is replaced, not followed."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -19,7 +19,7 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
         try:
             with open(descriptor, "wb") as file:
                 os.fchmod(descriptor, mode)
-                file.write(data)
+                file.writelines([data] if isinstance(data, bytes) else data)
             os.replace(temporary, path)
         except BaseException:
             os.unlink(temporary)

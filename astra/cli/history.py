@@ -1,5 +1,6 @@
 """`astra diff`, `undo`, `rewind`, `apply` and `shell`."""
 
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from astra.base.text import counted
+from astra.base.text import counted, listed
 from astra.cli.common import Id, Yes, has_terminal, print_notice, require_confirmation, say, show
 from astra.cli.options import SANDBOX, Flags, with_flags
 from astra.errors import UsageError
@@ -48,7 +49,7 @@ def undo(session: Id, yes: Yes = False) -> None:
     """Take back the agent's changes, and keep yours. Doing it again takes back the undo."""
     from astra.workbench.workspace import operations
 
-    with _claimed(session) as (_, workspace):
+    with claimed(session) as (_, workspace):
         _confirm_and_perform(operations.undo(workspace), yes)
 
 
@@ -60,7 +61,7 @@ def rewind(
     """Put the conversation, the agent's changes and the container back to just after a step."""
     from astra.runtime.forking import plan_rewind
 
-    with _claimed(session) as (home, workspace):
+    with claimed(session) as (home, workspace):
         last = workspace.session.info.n_steps
 
         def kept_as(backup: str) -> None:
@@ -76,13 +77,29 @@ def apply(
         list[str] | None,
         typer.Argument(metavar="[PATH]...", help="Only these. A clash, or what a check built, has to be named."),
     ] = None,
+    markers: Annotated[
+        bool, typer.Option("--markers", help="Where you changed the same lines, write git's conflict markers.")
+    ] = False,
     yes: Yes = False,
 ) -> None:
-    """Bring a copy's changes, or the files that were held back, into the workspace."""
-    from astra.workbench.workspace import operations
+    """Bring a copy's changes, or the files that were held back, into the workspace: all of them, or none."""
+    from astra.frontends.console.diff import plan_lines
+    from astra.workbench.workspace.applying import MARKED, apply_changes
 
-    with _claimed(session) as (_, workspace):
-        _confirm_and_perform(operations.apply_changes(workspace, paths or ()), yes)
+    with claimed(session) as (_, workspace):
+        operation = apply_changes(workspace, paths or (), markers=markers)
+        if markers or not operation.clashes:
+            return _confirm_and_perform(operation, yes)
+        marking = apply_changes(workspace, paths or (), markers=True)
+        can_mark = any(step.clash == MARKED for step in marking.clashes)
+        if can_mark and has_terminal() and not yes:
+            return _confirm_and_perform(marking, yes, question="Apply it with conflict markers?")
+        command = shlex.join(["astra", "apply", workspace.session.id, *(paths or ()), "--markers"])
+        remedy = "writes it all, with conflict markers" if can_mark else "writes all that does not clash"
+        show("\n".join(["Your changes clash with the agent's:", *plan_lines(operation.clashes)]))
+        sys.stdout.flush()
+        say(f"Nothing was changed. `{command}` {remedy}.")
+        raise typer.Exit(1)
 
 
 @with_flags(SANDBOX)
@@ -102,7 +119,8 @@ def shell(
 
 
 @contextmanager
-def _claimed(name: str) -> "Iterator[tuple[Home, HostWorkspace]]":
+def claimed(name: str) -> "Iterator[tuple[Home, HostWorkspace]]":
+    """Lock a session that is not running, and give its workspace."""
     from astra.workbench.home import Home
 
     with (
@@ -113,8 +131,11 @@ def _claimed(name: str) -> "Iterator[tuple[Home, HostWorkspace]]":
         yield home, workspace
 
 
-def _confirm_and_perform(operation: "Operation", yes: bool, *, even_if_empty: bool = False) -> None:
+def _confirm_and_perform(
+    operation: "Operation", yes: bool, *, question: str = "Go ahead?", even_if_empty: bool = False
+) -> None:
     from astra.frontends.console.diff import plan_lines
+    from astra.workbench.workspace.applying import MARKED
 
     steps, clashes = operation.steps, operation.clashes
     if operation.is_done:
@@ -123,14 +144,20 @@ def _confirm_and_perform(operation: "Operation", yes: bool, *, even_if_empty: bo
         return say("There is nothing to change.")
     show("\n".join([f"{operation.title}:", *plan_lines(steps)]))
     sys.stdout.flush()
-    require_confirmation("Go ahead?", yes)
+    require_confirmation(question, yes)
     failed = operation.carry_out()
     for line in plan_lines(failed):
         say(line)
-    if clashes or failed:
-        say(f"Done, except for {counted(len(clashes) + len(failed), 'path')}.")
+    if failed and operation.is_all_or_nothing:
+        say("Nothing was changed, as not everything could be written. Put that right, and try again.")
         raise typer.Exit(1)
-    return say("Done.")
+    marked = [step.path for step in clashes if step.clash == MARKED]
+    left = len(clashes) + len(failed) - len(marked)
+    outcome = f"Done, except for {counted(left, 'path')}." if left else "Done."
+    say(f"{outcome} Resolve the conflict markers in {listed(marked)}." if marked else outcome)
+    if clashes or failed:
+        raise typer.Exit(1)
+    return None
 
 
 COMMANDS = (diff, undo, rewind, apply, shell)

@@ -26,7 +26,6 @@ from astra.workbench.owner import OwnerThread, either
 from astra.workbench.parts import Parts
 from astra.workbench.start import Description
 from astra.workbench.workspace.host import HostWorkspace
-from astra.workbench.workspace.operations import Operation
 
 T = TypeVar("T")
 
@@ -141,8 +140,8 @@ class Workbench:
         """Return the agent's changes, for `git apply`."""
         return self._when_recorded(lambda _: self._workspace.patch(), Cancel(), everything=True)
 
-    def preview(self, plan: Callable[[HostWorkspace], Operation], cancel: Cancel) -> Operation:
-        """Plan an undo or a rewind, to show it. Carrying it out takes a new plan, once the sandbox has stopped."""
+    def preview(self, plan: Callable[[HostWorkspace], T], cancel: Cancel) -> T:
+        """Call `plan` on the workspace. An undo or a rewind may only be shown, as it needs the sandbox stopped."""
         workspace = self._workspace
         assert isinstance(workspace, HostWorkspace)
         return self._when_recorded(lambda _: plan(workspace), cancel)

@@ -28,12 +28,10 @@ def print_changes(timeline: Timeline, changes: Sequence[Change], set_aside: Sequ
     print_part(change for change in changes if change.path not in left_out)
     if left_out:
         verbs = {c.path: "changed" if c.before and c.after else "new" if c.after else "deleted" for c in changes}
-        rows = (f"#   {verbs[path]:<8} {_one_line(path)}" for path in sorted(left_out))
+        rows = (f"#   {verbs[path]:<8} {one_line(path)}" for path in sorted(left_out))
         _print_lines(["# Ignored by git, and so left out of a patch:", *rows])
     if waiting := sorted(held(timeline) & {change.path for change in changes if not change.is_folder}):
-        _print_lines(
-            [f"# Not in your folder until `astra apply {session}`:", *(f"#   {_one_line(p)}" for p in waiting)]
-        )
+        _print_lines([f"# Not in your folder until `astra apply {session}`:", *(f"#   {one_line(p)}" for p in waiting)])
     if set_aside:
         _print_lines([f"# Set aside, as you changed the same. `astra apply {session} PATH` takes the agent's version:"])
         print_part(set_aside)
@@ -52,7 +50,7 @@ def print_patch(pieces: Iterable[bytes]) -> None:
 
 def stat_lines(counts: list[LineCount]) -> Iterator[str]:
     for count in counts:
-        yield f"{'binary' if count.binary else f'+{count.added} -{count.removed}':>14}  {_one_line(count.path)}"
+        yield f"{'binary' if count.binary else f'+{count.added} -{count.removed}':>14}  {one_line(count.path)}"
     added, removed = sum(count.added for count in counts), sum(count.removed for count in counts)
     yield f"{counted(len(counts), 'file')} changed, +{added} -{removed}"
 
@@ -65,7 +63,7 @@ def plan_lines(steps: Iterable[PlannedChange]) -> Iterator[str]:
             remark = "  (in the session only)"
         elif step.wanted and not remark and is_auto_run_path(step.path):
             remark = "  (the host may run this unasked)"
-        yield f"  {step.action:<6}  {_one_line(step.path)}{'/' if entry and entry.is_folder else ''}{remark}"
+        yield f"  {step.action:<6}  {one_line(step.path)}{'/' if entry and entry.is_folder else ''}{remark}"
 
 
 def _print_lines(lines: Iterable[str]) -> None:
@@ -73,5 +71,5 @@ def _print_lines(lines: Iterable[str]) -> None:
     sys.stdout.flush()
 
 
-def _one_line(path: str) -> str:
+def one_line(path: str) -> str:
     return path.replace("\n", "\\n")

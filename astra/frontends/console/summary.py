@@ -48,6 +48,9 @@ def _rows(session: str, info: Info, *, finished: bool) -> Iterator[tuple[str, st
     yield "Clashes", f"your version stands in {listed(sandbox.clashes)}" if sandbox.clashes else ""
     yield "Yours", f"changed meanwhile: {listed(sandbox.changed_by_user)}" if sandbox.changed_by_user else ""
     yield "Commits", listed(sandbox.branches)
+    yield "Stash", f"left in the sandbox: {listed(sandbox.stashes)}: astra shell {session}" if sandbox.stashes else ""
+    if sandbox.changed_files and sandbox.in_repository:
+        yield "Land", f"commit the changes on a new branch: astra land {session}"
     yield "Blocked", listed(list(sandbox.blocked_hosts))
     yield "Allow", " ".join(list(dict.fromkeys(filter(None, sandbox.blocked_hosts.values())))[:8])
     if finished and info.planned:

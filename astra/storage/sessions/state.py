@@ -74,9 +74,23 @@ class SandboxState(Record):
     """The branches that those commits are on, as the user is told of them."""
     stashes: list[str] = []
     """The sandbox's git stashes from which the user's work has been put back."""
+    left_stashes: list[str] = []
+    """The stashes that the sandbox had at the end of the last turn, as the user is told of them."""
 
     def had_another_image(self, image: str | None) -> bool:
         return self.image not in ("", image)
+
+
+class LandingState(Record):
+    """The session's latest `astra land`."""
+
+    branch: str
+    base: str = ""
+    """The branch that the user was on before."""
+    files: dict[str, str] = {}
+    """Whether the landed commits create, update or delete each path."""
+    unfinished: list[str] = []
+    """Until the landing is done, the branch's commit before it and after it. The first is empty for a new branch."""
 
 
 class SessionState(Record):
@@ -96,6 +110,7 @@ class SessionState(Record):
     """`--setup` was given anew for the coming start."""
     loaded_image: str | None = None
     """The image that a replay loaded from its bundle. It is removed with the last session that uses it."""
+    landing: LandingState | None = None
     disk: int = 0
     """The bytes that the session took outside the checkpoint store when it last stopped."""
     thinned_until: int = 0

@@ -2,6 +2,7 @@
 
 import io
 import stat
+from contextlib import suppress
 
 from astra.storage.trees import objects, sqlite
 from astra.storage.trees.objects import EMPTY, Entry, Put, same
@@ -101,20 +102,40 @@ def merge(
         return ours._replace(mode=mode)
     if ours.id == base.id:
         return theirs._replace(mode=mode)
-    merged = _merge_text(store, base, ours, theirs)
-    return Entry(mode, *objects.put_content(put or store.hold, io.BytesIO(merged).read, len(merged)))
+    return _merge_files(store, put or store.hold, base, ours, theirs)
 
 
-def _merge_text(store: Store, base: Entry, ours: Entry, theirs: Entry) -> bytes:
+def with_markers(store: Store, put: Put, base: Entry | None, ours: Entry | None, theirs: Entry | None) -> Entry | None:
+    """Merge two text files that clash, with git's conflict markers around each clash.
+
+    Returns None where markers cannot show the clash, as with a binary file or a deletion.
+    """
+    with suppress(Clash):
+        if ours and theirs:
+            return _merge_files(store, put, base or objects.EMPTY_FILE, ours, theirs, markers=True)
+    return None
+
+
+def _merge_files(store: Store, put: Put, base: Entry, ours: Entry, theirs: Entry, *, markers: bool = False) -> Entry:
+    if not all(entry.is_file and entry.id and entry.size <= MERGE_BYTES for entry in (base, ours, theirs)):
+        raise Clash("it has been changed since")
+    merged = merge_text(*(store.read(entry.id) for entry in (base, ours, theirs)), markers=markers)
+    mode = theirs.mode if ours.mode == base.mode else ours.mode
+    return Entry(mode, *objects.put_content(put, io.BytesIO(merged).read, len(merged)))
+
+
+def merge_text(base: bytes, ours: bytes, theirs: bytes, *, markers: bool = False) -> bytes:
+    """Merge by lines. Raises Clash for binary data, and without `markers`, also for edits that overlap."""
     from astra.base.untrusted.git import GitError
     from astra.storage.trees.scratch import scratch_git
 
-    if not ours.is_file or max(base.size, ours.size, theirs.size) > MERGE_BYTES:
-        raise Clash("it has been changed since")
     with scratch_git() as git:
-        for name, entry in ("ours", ours), ("base", base), ("theirs", theirs):
-            (git.work_tree / name).write_bytes(store.read(entry.id))
+        for name, text in ("yours", ours), ("base", base), ("agent", theirs):
+            (git.work_tree / name).write_bytes(text)
         try:
-            return git("merge-file", "--stdout", "ours", "base", "theirs", timeout=20)
+            git("merge-file", "yours", "base", "agent", timeout=20)
         except GitError as error:
-            raise Clash("it has been changed since, and git could not merge the two edits") from error
+            # git fails both when it has written markers and when it cannot merge at all.
+            if not markers or (git.work_tree / "yours").read_bytes() == ours:
+                raise Clash("it has been changed since, and git could not merge the two edits") from error
+        return (git.work_tree / "yours").read_bytes()

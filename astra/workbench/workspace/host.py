@@ -162,7 +162,9 @@ class HostWorkspace(Workspace):
         changes = self.timeline.changes(self.timeline.checkpoints)
         count = len({change.path for change in changes if not (change.is_folder or git_folder(change.path))})
         branches = sorted({*info.branches, *self.session.state.sandbox.branches})
-        return info.model_copy(update={"changed_files": count, "branches": branches})
+        stashes, in_repository = self.session.state.sandbox.left_stashes, bool(self.user_folder.index.checkouts.get(""))
+        news = {"changed_files": count, "branches": branches, "stashes": stashes, "in_repository": in_repository}
+        return info.model_copy(update=news)
 
     def relative_path(self, path: str, origin: str) -> str:
         """Make a path that the user gave relative to the workspace. `origin` names its source in the error."""

@@ -1,23 +1,19 @@
-"""Undo, rewind and apply. Each is planned first, so that the user sees every path before it is written."""
+"""Undo and rewind, and what they share with apply. Each is planned first, so that the user sees every path."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 
-from astra.base.callbacks import discard
 from astra.cancel import Cancel
-from astra.errors import UsageError
 from astra.storage.sessions.store import SessionStore
 from astra.storage.trees.changes import between, reverse
-from astra.storage.trees.copies import with_changes, with_subtrees
-from astra.storage.trees.plan import PlannedChange, merge_changes, planned_changes
+from astra.storage.trees.copies import with_changes
+from astra.storage.trees.plan import PlannedChange, merge_changes
 from astra.storage.trees.rules import git_folder, is_within
 from astra.storage.trees.writer import JUST_CHANGED
 from astra.workbench.history.fork import duplicate, truncate_to_step
-from astra.workbench.history.timeline import Checkpoint, trailing_undos
-from astra.workbench.workspace import private
+from astra.workbench.history.timeline import trailing_undos
 from astra.workbench.workspace.host import HostWorkspace
 from astra.workbench.workspace.journal import Transition
-from astra.workbench.workspace.new_repositories import new_repositories
 from astra.workbench.workspace.revert import held_before, plan_revert
 
 _ROUNDS = 5
@@ -35,6 +31,8 @@ class Operation:
     """Makes the changes, and returns the steps that could not be written."""
     is_done: bool = False
     """A kill had cut off the same operation, and planning has finished it, so nothing is left to do."""
+    is_all_or_nothing: bool = False
+    """With any clash, or if any path cannot be written, the user's folder is left as it was."""
 
     @property
     def clashes(self) -> list[PlannedChange]:
@@ -44,7 +42,7 @@ class Operation:
 def undo(workspace: HostWorkspace) -> Operation:
     """Plan to take back the agent's changes. If the last thing done was an undo, plan to take that back instead."""
     timeline, session = workspace.timeline, workspace.session
-    finished = _catch_up(workspace)
+    finished = catch_up(workspace)
     if finished and finished.checkpoint and finished.checkpoint.kind == "undo":
         return Operation(f"Finished the undo of {session.id} that was cut off", [], list, is_done=True)
     undos = trailing_undos(timeline.checkpoints)
@@ -63,6 +61,8 @@ def undo(workspace: HostWorkspace) -> Operation:
         session.state.conversation.undone = not is_redo
 
     where = "" if workspace.syncs_out else f" in its copy (`astra apply {session.id}` then brings that over)"
+    if (landing := session.state.landing) and not (landing.unfinished or is_redo):
+        where += f" (the branch {landing.branch} keeps its commits)"
     title = f"Take back {'the last undo' if is_redo else 'the changes'} of {session.id}{where}"
     return Operation(title, steps, lambda: _carry_out(workspace, transition, steps, note_for_model))
 
@@ -76,7 +76,7 @@ def rewind(
     """
     timeline, store, session = workspace.timeline, workspace.timeline.trees, workspace.session
     timeline.until(step)  # This refuses a wrong step before anything is recorded.
-    _catch_up(workspace)
+    catch_up(workspace)
     kept = timeline.until(step)
     later = reverse(timeline.changes(timeline.checkpoints[len(kept) :]))
     transition, steps = plan_revert(workspace, later, {change.path for change in timeline.changes(kept)})
@@ -103,44 +103,7 @@ def rewind(
     return Operation(f"Rewind {session.id} to step {step}", steps, carry_out)
 
 
-def apply_changes(workspace: HostWorkspace, names: Sequence[str] = ()) -> Operation:
-    """Plan to write the held changes to the user's folder.
-
-    `names` limits that to some paths. A named path also brings out the agent's side of a clash, or a by-product.
-    """
-    timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
-    _catch_up(workspace)
-    old, places = timeline.sides, {workspace.relative_path(name, "The path") for name in names}
-
-    def is_named(path: str) -> bool:
-        return "." in places or is_within(path, places)
-
-    extra = [c for c in (*private.by_products(store, old), *old.set_aside) if is_named(c.path)] if places else []
-    sides = old.replace(
-        work=with_changes(store, owner, old.work, extra),
-        sandbox=with_changes(store, owner, old.sandbox, extra),
-        clashes=[clash for clash in old.clashes if not is_named(clash[0])],
-        unresolved=[path for path in old.unresolved if not is_named(path)],
-    )
-    waiting = between(store, sides.base, sides.work)
-    due = [change for change in waiting if not places or is_named(change.path)]
-    if unknown := sorted(p for p in places - {"."} if not any(is_within(change.path, {p}) for change in due)):
-        raise UsageError(f"Session {owner} holds no change to {unknown[0]}. `astra diff {owner}` shows what it has.")
-    if not due and workspace.syncs_out:
-        raise UsageError(f"All the changes of {owner} are in your folder already, and nothing is held back.")
-    transition, clashes = workspace.sync.plan_outgoing(
-        sides, lambda _: {c.path for c in waiting} - {c.path for c in due}
-    )
-    repositories = {} if places else new_repositories(timeline, workspace.user_folder, workspace.emit)
-    transition.wanted = with_subtrees(store, owner, transition.wanted, repositories)
-    after = with_subtrees(store, owner, sides.work, repositories)
-    transition.checkpoint = Checkpoint(step=workspace.session.info.n_steps, before=old.work, after=after)
-    steps = planned_changes(between(store, transition.found, transition.wanted), due, clashes)
-    title = f"Apply the changes of {owner} to {workspace.folder}"
-    return Operation(title, steps, lambda: _write(workspace, transition, steps, discard))
-
-
-def _catch_up(workspace: HostWorkspace) -> Transition | None:
+def catch_up(workspace: HostWorkspace) -> Transition | None:
     """Bring the timeline up to date before planning. Returns the cut-off write that this finished, if there was one."""
     workspace.timeline.until(None)  # This raises if the session has never run.
     finished = workspace.catch_up()
@@ -157,7 +120,7 @@ def _carry_out(
     What could not be taken back in the user's folder is still the agent's change, so it is kept in `astra diff`.
     """
     timeline, work = workspace.timeline, workspace.timeline.sides.work
-    failed = _write(workspace, transition, steps, also)
+    failed = write(workspace, transition, steps, also)
     places = {step.path for step in failed}
     since = between(timeline.trees, timeline.sides.work, work) if places else []
     if edits := {change.path: change.after for change in since if is_within(change.path, places)}:
@@ -165,7 +128,7 @@ def _carry_out(
     return failed
 
 
-def _write(
+def write(
     workspace: HostWorkspace, transition: Transition, steps: list[PlannedChange], also: Callable[[], object]
 ) -> list[PlannedChange]:
     """Write the transition, merging again each file that the user saves meanwhile. Returns the failed steps."""

@@ -2,7 +2,8 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from astra.base.mounts import WORKSPACE
@@ -26,7 +27,9 @@ def put_back_stashed_work(repositories: Repositories, sandbox: Sandbox, timeline
     their folder held before the agent changed it, so nothing that the agent wrote and stashed comes along.
     """
     store, state = timeline.trees, timeline.session.state
-    stashes = [stash for stash in _stashes(repositories, sandbox) if stash[1] not in state.sandbox.stashes]
+    found = list(_stashes(repositories, sandbox))
+    state.sandbox.left_stashes = list(_described(found))
+    stashes = [stash for stash in found if stash[1] not in state.sandbox.stashes]
     originals: dict[str, list[Entry | None]] = {}
     for change in timeline.changes(timeline.checkpoints) if stashes else ():
         originals.setdefault(change.path, []).append(change.before)
@@ -70,6 +73,15 @@ def _stashes(repositories: Repositories, sandbox: Sandbox) -> Iterator[tuple[Pri
             for stash in filter(None, os.fsdecode(answer).split("\0\0")):
                 commit, *names = stash.split("\0")
                 yield private, commit, names
+
+
+def _described(stashes: Sequence[tuple[PrivateGit, str, list[str]]]) -> Iterator[str]:
+    """Name each stash as git does, which counts from the newest in each repository, and say what it holds."""
+    newer: Counter[str] = Counter()
+    for private, _, names in reversed(stashes):
+        place = f" in {private.folder}" if private.folder else ""
+        yield f"stash@{{{newer[private.folder]}}}{place} ({listed(names, 3)})"
+        newer[private.folder] += 1
 
 
 def _committed(

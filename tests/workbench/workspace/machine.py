@@ -19,7 +19,7 @@ from astra.errors import UsageError
 from astra.storage.trees.watcher import Watcher
 from astra.workbench.history.timeline import Timeline
 from astra.workbench.home import Home
-from astra.workbench.workspace import operations
+from astra.workbench.workspace import applying, operations
 from tests.workbench.workspace.edits import (
     DRAFT,
     SHARED,
@@ -221,7 +221,7 @@ class Machine(RuleBasedStateMachine):
         self.recover()
         self.applied |= self.ledger.agent_added
         with self.surviving(hazard), suppress(UsageError):
-            self.half_applied |= {step.path for step in operations.apply_changes(self.load()).carry_out()}
+            self.half_applied |= {step.path for step in applying.apply_changes(self.load()).carry_out()}
             self.workspace.release_copy()
         self.let_go()
 

@@ -22,11 +22,17 @@ def test_copy_changes_nothing_until_it_is_applied(astra, image):
     astra.write({"a.txt": LINES + "user\n", "b.txt": "user\n"})
     applied = astra("apply", "last", "--yes")
     assert (applied.code, "b.txt  (clash" in applied.out) == (1, True)
-    assert (astra.workspace / "a.txt").read_text() == f"agent{LINES[1:]}user\n"
-    assert (astra.workspace / "b.txt").read_text() == "user\n"
-    assert sorted(os.listdir(astra.workspace)) == [".env", ".git", "a.txt", "b.txt", "new.txt"]
+    assert texts(astra.workspace) == {
+        ".env": "private-text",
+        "a.txt": LINES + "user\n",
+        "b.txt": "user\n",
+        "gone.txt": "",
+    }
     astra.write({"b.txt": "b\n"})
-    assert astra("apply", "last", "--yes").out.splitlines()[1:] == ["  update  b.txt"]
+    assert astra("apply", "last", "--yes").code == 0
+    assert (astra.workspace / "a.txt").read_text() == f"agent{LINES[1:]}user\n"
+    assert (astra.workspace / "b.txt").read_text() == "agent\n"
+    assert sorted(os.listdir(astra.workspace)) == [".env", ".git", "a.txt", "b.txt", "new.txt"]
 
 
 @pytest.mark.parametrize("other_content", [False, True])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from astra.agent import transcript
 from astra.agent.approval.questions import Card, Menu
@@ -20,12 +20,14 @@ if TYPE_CHECKING:
 
     Planner = Callable[[HostWorkspace], Operation]
 
+T = TypeVar("T")
+
 
 def undo(chat: ChatContext) -> None:
     from astra.workbench.workspace import operations
 
-    _require_steps(chat)
-    if not (operation := _preview(chat, operations.undo)).steps:
+    require_steps(chat)
+    if not (operation := on_workspace(chat, operations.undo)).steps:
         chat.emit(Notice("There is nothing to undo."))
     elif _confirm(chat, operation):
         chat.emit(_perform(chat, operations.undo, "/undo again takes it back."))
@@ -34,7 +36,7 @@ def undo(chat: ChatContext) -> None:
 def rewind(chat: ChatContext, step: str = "") -> None:
     from astra.runtime.forking import plan_rewind
 
-    _require_steps(chat)
+    require_steps(chat)
     if (number := _parse_step(step) if step else _pick_step(chat)) is None:
         return
     kept: list[str] = []
@@ -42,7 +44,7 @@ def rewind(chat: ChatContext, step: str = "") -> None:
         chat.active.session.info.n_steps,
         partial(plan_rewind, chat.active.launch.home, step=number, kept_as=kept.append),
     )
-    if _confirm(chat, _preview(chat, plan)):
+    if _confirm(chat, on_workspace(chat, plan)):
         report = _perform(chat, plan, "")
         chat.show_session()
         chat.emit(report)
@@ -52,7 +54,7 @@ def rewind(chat: ChatContext, step: str = "") -> None:
 def fork(chat: ChatContext, step: str = "") -> None:
     from astra.runtime.forking import fork_session
 
-    _require_steps(chat)
+    require_steps(chat)
     active, parent = chat.active, chat.active.session.id
     active.session.save()
     forked = fork_session(active.launch.home, parent, _parse_step(step) if step else None, {})
@@ -80,8 +82,8 @@ def shell(chat: ChatContext) -> None:
     chat.emit(Notice(f"The shell exited with {code}. What you changed there counts as part of the last step."))
 
 
-def _preview(chat: ChatContext, plan: "Planner") -> "Operation":
-    """Work out what an undo or a rewind would change. A running sandbox keeps its jobs, as the user may yet decline."""
+def on_workspace(chat: ChatContext, plan: "Callable[[HostWorkspace], T]") -> T:
+    """Call `plan` with the session's workspace. A running sandbox keeps its jobs, as the user may yet decline."""
     active = chat.active
     if (
         active.run
@@ -144,6 +146,6 @@ def _parse_step(text: str) -> int:
     return int(text)
 
 
-def _require_steps(chat: ChatContext) -> None:
+def require_steps(chat: ChatContext) -> None:
     if not chat.active.session.messages:
         raise UsageError("Nothing has happened in this session yet.")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from astra.errors import UsageError
-from astra.frontends.chat.commands import history, models, reports, sessions, work
+from astra.frontends.chat.commands import history, land, models, reports, sessions, work
 from astra.frontends.chat.context import ChatContext
 from astra.frontends.chat.events import Quit, Report
 
@@ -61,6 +61,7 @@ COMMANDS = (
     Command("/auto", "Toggle letting Jev choose a model for each request", models.auto),
     Command("/jev", "Set Jev's key and its four switches", models.jev),
     Command("/logout", "Remove the stored key of the model's service", models.logout),
+    Command("/land [BRANCH]", "Commit the session's changes on a branch, and switch to it", land.land),
     Command("/undo", "Take back the session's changes, and keep yours", history.undo),
     Command("/rewind [STEP]", "Put conversation, files and sandbox back to a step", history.rewind),
     Command("/fork [STEP]", "Go on in a new session, on a copy of the files", history.fork),
