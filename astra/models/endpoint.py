@@ -109,7 +109,7 @@ def resolve(
     url = normalise(base_url) if base_url else None
     prefix, slash, rest = model.partition("/")
     provider = find_provider(prefix) if slash or not url else None
-    if url and provider and provider.cloud and not has_key(provider):
+    if url and provider and provider.cloud and not (has_key(provider) or (api_key and address_of(provider))):
         provider = None  # Gateways often have names such as `bedrock/MODEL`.
     if provider and (not url or url == address_of(provider) or not (explicit_url or _is_gateway_model(url, model))):
         endpoint = replace(provider_endpoint(provider, api_key=api_key), model=rest)

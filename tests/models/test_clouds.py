@@ -8,6 +8,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from astra.base.config import update_config
 from astra.errors import BadKeyError, ModelError, UsageError
 from astra.frontends.evals.scripted_model import whole
 from astra.messages import Usage
@@ -112,7 +113,11 @@ def test_a_clouds_credentials_do_not_displace_a_provider_or_a_gateway(export):
     assert resolve(None, None, None, print).provider.name == "bedrock"
     export(GROQ_API_KEY=KEY)
     assert resolve(None, None, None, print).provider.name == "groq"
-    assert resolve("azure/gpt", "http://127.0.0.1:1", None, print).name == "azure/gpt"
+    assert resolve("azure/gpt", "http://127.0.0.1:1", None, print).gateway
+    export(AZURE_OPENAI_ENDPOINT="https://r.invalid")
+    update_config(base_url="http://127.0.0.1:1")
+    assert resolve("azure/gpt", "http://127.0.0.1:1", None, print).gateway
+    assert not resolve("azure/gpt", "http://127.0.0.1:1", KEY, print).gateway
 
 
 AWS_KEYS = {"AWS_REGION": "us-east-1", "AWS_ACCESS_KEY_ID": "KEYID", "AWS_SECRET_ACCESS_KEY": "made-up-secret"}

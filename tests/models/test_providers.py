@@ -100,6 +100,12 @@ def test_anthropic_endings(world):
         world.reply(claude(text_block("Hi"), stop="model_context_window_exceeded"), name=name)
 
 
+def test_responses_text_is_read_once_and_messages_stay_apart(world):
+    done = {"type": "response.completed", "response": {"output": [{"type": "reasoning"}, SAYS_HI, SAYS_HI]}}
+    reply = world.reply(stream({"type": "response.output_text.delta", "delta": "Hi"}, done), name="openai/m")
+    assert (reply.text, reply.provider_state) == ("Hi\n\nHi", None)
+
+
 def test_openrouter_caches_claude_and_reports_the_whole_cost(world):
     usage = COUNTS | {"cost": 0.01, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.2}}
     reply = world.reply(stream(delta("stop", usage)), name="openrouter/anthropic/claude-sonnet-5")

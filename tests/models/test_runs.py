@@ -1,9 +1,12 @@
 """The command itself, against servers that refuse what the providers refuse."""
 
+import json
+
 import pytest
 
 from astra.base.config import update_config
 from tests.models.servers import MessagesServer, ResponsesServer, Turn, bash
+from tests.models.servers.base import KEY
 
 
 @pytest.fixture(autouse=True)
@@ -33,3 +36,12 @@ def test_a_session_keeps_the_protocol_that_it_stored(astra):
     assert (first.code, second.code, server.refusals) == (0, 0, [])
     assert "tools" not in server.requests[-1].json
     assert b"Let me think." in server.requests[-1].body
+
+
+def test_reasoning_that_holds_a_secret_is_not_stored(astra):
+    with ResponsesServer([Turn(f"It is {KEY}.", bash("true").calls), "Done."]) as server:
+        astra.env = server.environment
+        finished = astra("-t", "Do it.", "--image", astra.image)
+    assert (finished.code, server.refusals) == (0, [])
+    stored = json.dumps(astra.trajectory())
+    assert (KEY in stored, stored.count("encrypted_content")) == (False, 1)

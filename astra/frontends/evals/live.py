@@ -16,7 +16,7 @@ from astra.frontends.evals.runner import Trial, TrialRunner
 from astra.runtime.launch import endpoint_for
 from astra.settings import Settings
 
-_RECORDED_SETTINGS = {"protocol", "auto", "steps", "wall", "timeout"}
+_RECORDED_SETTINGS = {"protocol", "effort", "auto", "steps", "wall", "timeout"}
 
 
 def evaluate(

@@ -1,6 +1,5 @@
 """OpenAI's Responses API, used statelessly: every request holds the whole conversation, with encrypted reasoning."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -21,9 +20,10 @@ class Responses(WireFormat):
         super().__init__(emit)
         self._usage: dict[str, Any] = {}
         self._items: dict[int, dict[str, Any]] = {}
-        self._streamed: dict[int, int] = defaultdict(int)
-        """How many characters of each message have been read."""
+        self._streamed = 0
+        """How many characters have come as deltas, and are not yet part of a finished message."""
         self._paragraphs: dict[bool, object] = {}
+        """The key of the latest paragraph of reasoning, and of the answer."""
 
     @staticmethod
     def body(history: Sequence[WireMessage], provider: Provider, tools: Sequence[ToolSpec]) -> dict[str, Any]:
@@ -48,7 +48,8 @@ class Responses(WireFormat):
         index, delta = count(event, "output_index"), get(str, event, "delta")
         match get(str, event, "type").removeprefix("response."):
             case "output_text.delta" | "refusal.delta":
-                self._add_message_text(index, delta)
+                self._streamed += len(delta)
+                self._add_to_paragraph(index, delta, reasoning=False)
             case "reasoning_summary_text.delta" | "reasoning_text.delta":
                 self._add_to_paragraph((index, count(event, "summary_index")), delta, reasoning=True)
             case "function_call_arguments.delta":
@@ -95,11 +96,9 @@ class Responses(WireFormat):
             parts = get(list, item, "content")
             self.refused |= any(at(part, "type") == "refusal" for part in parts)
             text = "".join(get(str, part, "text") or get(str, part, "refusal") for part in parts)
-            self._add_message_text(index, text[self._streamed[index] :])
-
-    def _add_message_text(self, index: int, text: str) -> None:
-        self._streamed[index] += len(text)
-        self._add_to_paragraph(index, text, reasoning=False)
+            streamed, self._streamed = self._streamed, max(0, self._streamed - len(text))
+            # Text that was streamed in part goes on in its paragraph.
+            self._add_to_paragraph(self._paragraphs[False] if streamed else index, text[streamed:], reasoning=False)
 
     def _add_to_paragraph(self, key: object, text: str, reasoning: bool) -> None:
         """Add text, with a blank line before it if it begins another message or another part of a summary."""

@@ -12,6 +12,7 @@ from astra.base.config import config_path, read_config
 from astra.cancel import Cancel
 from astra.errors import AstraError, UsageError
 from astra.events import Emit, Notice
+from astra.models.addresses import join
 from astra.models.endpoint import Endpoint, NoKeyError, provider_endpoint
 from astra.models.lenient_json import encode, get, number, parse
 from astra.models.providers import JEV
@@ -126,7 +127,7 @@ class Jev:
             return None  # A service that is down must not add its timeout to every step.
         try:
             self._transport = self._transport or Transport(_endpoint())
-            url = f"{self._transport.endpoint.base_url}/systemone"
+            url = join(self._transport.endpoint.base_url, "/systemone")
             answer = parse(self._transport.fetch(url, body, cancel, self._timeout))
         except (AstraError, ErrorResponse) as error:
             cancel.check()

@@ -101,6 +101,8 @@ class Session:
         texts: dict[str, Any] = {name: self.redact(text) for name, text in message.extra if isinstance(text, str)}
         if calls := message.extra.tool_calls:
             texts["tool_calls"] = [call.model_copy(update={"arguments": self.redact(call.arguments)}) for call in calls]
+        if (state := message.extra.provider_state) and self.redact(text := json.dumps(state)) != text:
+            texts["provider_state"] = None  # Signed reasoning cannot be edited, so it is dropped whole.
         return Message(
             role=message.role, content=self.redact(message.content), extra=message.extra.model_copy(update=texts)
         )
