@@ -18,9 +18,11 @@ git_is_plain() {
     command -v git >/dev/null || return 0
     plain='core\.(repositoryformatversion|bare|filemode|ignorecase|precomposeunicode|autocrlf|logallrefupdates)'
     plain="$plain|extensions\.(objectformat|refstorage)|user\.(name|email)|safe\.directory|init\.defaultbranch"
-    plain="$plain|submodule\.active"
-    settings=$(git config --list --name-only) || return
-    ! echo "$settings" | grep -qvxE "$plain|" || return
+    plain="$plain|submodule\.active|include\.path"
+    # What astra carries in from the user's config is in a read-only file, and names no program but astra's own filter.
+    carried='file:/\.astra/git/[0-9a-f]+/settings'
+    settings=$(git config --list --show-origin --name-only) || return
+    ! echo "$settings" | grep -qvxE "${carried}[[:blank:]].*|[^[:blank:]]+[[:blank:]]($plain)|" || return
     hook=$(git rev-parse --git-path hooks/post-index-change 2>/dev/null) || return 0 # There is no repository.
     [ ! -e "$hook" ] && ! git ls-files --stage | grep -q '^160000 '
 }

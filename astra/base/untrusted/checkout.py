@@ -19,6 +19,11 @@ class Checkout:
     common_dir: Path
     """The folder that holds objects, refs and config. It differs from `git_dir` in a linked worktree."""
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether it is a partial clone, which fetches some objects only when it needs them."""
+        return any(self.common_dir.glob("objects/pack/*.promisor"))
+
 
 def find_checkout(workspace: Path) -> Checkout | None:
     """Find the checkout that holds `workspace`, which must be a resolved path.

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from astra.base.untrusted import paths
@@ -15,39 +16,64 @@ from astra.base.untrusted.checkout import Checkout, read_git_config
 from astra.base.untrusted.git import Git, GitError, ask, inspecting
 from astra.storage.trees import live
 from astra.storage.trees.rules import parents_and_self
+from astra.workbench.git import lfs
+from astra.workbench.git.filters import check_commits
 from astra.workbench.git.private_git import PrivateGit
+from astra.workbench.git.user_config import inspecting_as_user, read_user_config
 from astra.workbench.guard.folding import fold
 
 
 def bring_back(
-    private: PrivateGit, checkout: Checkout, session: str, tip: str, pack: bytes, hidden: Collection[str]
+    private: PrivateGit,
+    checkout: Checkout,
+    session: str,
+    tip: str,
+    pack: bytes,
+    hidden: Collection[str],
+    fetch: lfs.Fetch,
 ) -> str:
     """Add the objects in `pack`, point a branch at `tip`, and return the branch's name.
 
-    The pack comes from the sandbox, so git checks every object in it. `hidden` are the paths in the workspace at which
-    the sandbox has a stand-in for a file of the user's.
+    The pack comes from the sandbox, so it is checked before any of it is written to the user's repository. `hidden` are
+    the paths in the workspace at which the sandbox has a stand-in for a file of the user's. `fetch` reads the
+    sandbox's LFS objects.
     """
     if not re.fullmatch(r"[0-9a-f]{40,64}", tip):
         raise GitError("The sandbox named no commit")
-    with _writing(checkout), inspecting(checkout) as git:
+    config = read_user_config(checkout)
+    with _writing(checkout), inspecting_as_user(config) as git, _git_on_export(private) as inner:
+        # In a partial clone, a sound tree may name blobs that were never fetched. Any other must be there.
+        unpack = ("index-pack", "--fsck-objects" if checkout.is_partial else "--strict", "--stdin")
+        inner(*unpack, stdin=pack, timeout=600)
+        inner("rev-list", "--objects", "--quiet", tip, "--not", "--all", timeout=600)
+        _refuse_hidden(inner, private, tip, hidden)
+        for pointer in check_commits(git, inner, config, private.export, private.prefix, tip):
+            try:
+                lfs.import_object(config, pointer, fetch)
+            except OSError as error:
+                raise GitError(f"Your LFS store cannot be written: {error}") from error
         if private.prefix:
-            with _git_on_export(private) as inner:
-                inner("index-pack", "--strict", "--stdin", stdin=pack, timeout=600)
-                _refuse_hidden(inner, private, tip, hidden)
-                tip = _graft(git, inner, private.prefix, tip)
+            tip = _graft(git, inner, private.prefix, tip)
         else:
-            git("index-pack", "--strict", "--stdin", stdin=pack, timeout=600)
-            _refuse_hidden(git, private, tip, hidden)
-        in_use = {paths.read(head.parent, "HEAD") for head in checkout.common_dir.glob("worktrees/*/HEAD")}
-        in_use.add(paths.read(checkout.common_dir, "HEAD"))
+            git(*unpack, stdin=pack, timeout=600)
         for number in itertools.count(1):
             branch = f"astra/{session}" + (f"-{number}" if number > 1 else "")
             old = ask(git, "rev-parse", "-q", "--verify", ref := f"refs/heads/{branch}")
             # Moving a branch must lose no commit, nor change what the user has checked out.
-            if old in ("", tip) or (ask(git, "merge-base", old, tip) == old and f"ref: {ref}\n".encode() not in in_use):
+            if old in ("", tip) or (ask(git, "merge-base", old, tip) == old and not _is_checked_out(checkout, ref)):
                 git("update-ref", "--no-deref", ref, tip, old)
                 break
     return branch
+
+
+def _is_checked_out(checkout: Checkout, ref: str) -> bool:
+    """Whether any worktree is on this branch, or is rebasing it. Only git can read the HEAD of a reftable."""
+    for git_dir in (checkout.common_dir, *checkout.common_dir.glob("worktrees/*")):
+        rebased = (paths.read(git_dir, f"rebase-{backend}/head-name") for backend in ("merge", "apply"))
+        with inspecting(replace(checkout, git_dir=git_dir)) as git:
+            if ask(git, "symbolic-ref", "-q", "HEAD") == ref or f"{ref}\n".encode() in rebased:
+                return True
+    return False
 
 
 def _refuse_hidden(git: Git, private: PrivateGit, tip: str, hidden: Collection[str]) -> None:
@@ -90,7 +116,7 @@ def _graft(git: Git, inner: Git, prefix: str, tip: str) -> str:
     )
     commits = inner("rev-list", "--reverse", "--first-parent", tip, "--not", "--branches").decode().split()
     base = ask(git, "rev-parse", "-q", "--verify", "HEAD")
-    (git.git_dir / "index").unlink(missing_ok=True)  # It was a link to the user's own.
+    (git.git_dir / "index").unlink(missing_ok=True)  # It may be a link to the user's own.
     git("read-tree", base or "--empty")
     for commit in commits:
         header, _, message = inner("cat-file", "commit", commit).partition(b"\n\n")

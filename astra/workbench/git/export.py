@@ -2,8 +2,6 @@
 
 import hashlib
 import os
-import re
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +10,7 @@ from astra.base.untrusted import paths
 from astra.base.untrusted.checkout import Checkout
 from astra.base.untrusted.git import Git, GitError, ask
 from astra.workbench.git.export_objects import add_legacy_objects, add_packs
+from astra.workbench.git.operation import Operation, read_operation
 from astra.workbench.git.pack_cache import open_cache
 
 BRANCH = "refs/heads/main"
@@ -26,6 +25,7 @@ class Snapshot:
     """The files of the git directory, by name."""
     index_time: int | None = None
     """The index's modification time. git trusts an index entry only if the index is newer than the file."""
+    operation: Operation = field(default_factory=Operation)
 
 
 def snapshot_whole(git: Git, checkout: Checkout, export: Path, cache: Path) -> Snapshot:
@@ -39,8 +39,9 @@ def snapshot_whole(git: Git, checkout: Checkout, export: Path, cache: Path) -> S
         branch = ask(git, "symbolic-ref", "-q", "HEAD")
     if not (commit or branch):
         raise GitError("HEAD is damaged. `git fsck` says more.")
-    staged = hashlib.sha256(git("ls-files", "--stage", "-z")).hexdigest()
-    tips = {*ids.values(), commit} - {""}
+    staged = hashlib.sha256(git("ls-files", "--stage", "-vz")).hexdigest()
+    found.operation = read_operation(git, checkout)
+    tips = {*ids.values(), commit, *found.operation.commits} - {""}
     with open_cache(cache, git, checkout) as opened:
         index = hashlib.sha256(found.files["index"]).hexdigest() if "index" in found.files else ""
         current = opened.update(tips, index, commit)
@@ -77,21 +78,6 @@ def snapshot_subfolder(parent: Git, checkout: Checkout, export: Path, cache: Pat
             "astra-head": f"- {commit} {BRANCH}\n".encode(),
         }
     )
-
-
-def ignore_rules(git: Git, checkout: Checkout, prefix: str) -> bytes:
-    """Return the ignore rules that the workspace's own files lack. For a subfolder, list what outer rules ignore."""
-    if not prefix:
-        return (paths.read(checkout.common_dir, "info/exclude") or b"") + b"\n"
-    listed = git("ls-files", "-zoi", "--exclude-standard", "--directory", "--", f":(literal){prefix}")
-    ignored = (path.removeprefix(f"{prefix}/").rstrip("/") for path in os.fsdecode(listed).split("\0"))
-    return patterns("/", filter(None, ignored))
-
-
-def patterns(start: str, names: Iterable[str]) -> bytes:
-    """Return one line for each name, made of `start` and a glob that matches just that name."""
-    globs = (re.sub(rb"[][*?\\ ]", rb"\\\g<0>", os.fsencode(name)).replace(b"\n", b"?") for name in names)
-    return b"".join(b"%b%b\n" % (start.encode(), glob) for glob in globs)
 
 
 def _read_index(git: Git, checkout: Checkout) -> Snapshot:

@@ -14,17 +14,23 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from astra.base.files import write_atomically
+from astra.base.files import remove_tree, write_atomically
 from astra.base.mounts import EXTRA_MOUNTS, WORKSPACE
 from astra.base.untrusted import paths
 from astra.base.untrusted.checkout import Checkout, read_git_config
-from astra.base.untrusted.git import GitError, clean_config, inspecting
+from astra.base.untrusted.git import Git, GitError, clean_config
 from astra.storage.trees.stamps import stamp
-from astra.workbench.git.export import BRANCH, Snapshot, ignore_rules, patterns, snapshot_subfolder, snapshot_whole
+from astra.workbench.git.export import BRANCH, Snapshot, snapshot_subfolder, snapshot_whole
+from astra.workbench.git.export_settings import SandboxSettings, patterns, sandbox_settings
+from astra.workbench.git.filters import FilteredFile, export_filtered_files, tracked_filtered_files
+from astra.workbench.git.operation import WATCHED, Operation
 from astra.workbench.git.packs import share
+from astra.workbench.git.user_config import UserConfig, config_text, inspecting_as_user, read_user_config
 
 _HOOK = "hooks/pre-commit"
 _FOLDERS = ("objects/pack", *(f"repository/{part}" for part in ("objects/info", "refs/heads", "info", "hooks")))
+_OWN_FILES = ("index", "reftable/tables.list", "config.worktree", "info/sparse-checkout", *WATCHED)
+_COMMON_FILES = ("packed-refs", "reftable/tables.list", "config", "info/exclude", "info/attributes")
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,7 @@ class PrivateGit:
     @property
     def export_mount(self) -> str:
         """The export's folder in the container."""
-        return f"{EXTRA_MOUNTS}/git/{hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:10]}"
+        return f"{EXTRA_MOUNTS}/git/{self.export.name}"
 
     @property
     def git_dir(self) -> str:
@@ -70,7 +76,7 @@ class PrivateGit:
     @property
     def export(self) -> Path:
         """The export's folder on the host."""
-        return self.state / self.export_mount.removeprefix(f"{EXTRA_MOUNTS}/")
+        return self.state / "git" / hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:10]
 
     def inside(self, workspace_paths: Iterable[str]) -> list[str]:
         """Return those of the paths that lie in this working tree, made relative to it."""
@@ -81,8 +87,8 @@ class PrivateGit:
         return f"{self.folder}/{path}".lstrip("/")
 
     def stamp(self) -> object:
-        """Return a value that differs whenever the user's HEAD, the tip of their branch or their index may have
-        changed.
+        """Return a value that differs whenever the user's HEAD, the tip of their branch, their index, their operation
+        in progress or the repository's settings may have changed.
         """
         if not self.checkout:
             return None
@@ -90,7 +96,7 @@ class PrivateGit:
         refs = [paths.read(own, "HEAD", 4096) or b""]
         while refs[-1].startswith(b"ref: ") and b"\0" not in refs[-1] and len(refs) <= 5:
             refs.append(paths.read(common, os.fsdecode(refs[-1][5:].strip()), 4096) or b"")
-        files = (own / "index", common / "packed-refs", own / "reftable/tables.list", common / "reftable/tables.list")
+        files = (*(f"{own}/{name}" for name in _OWN_FILES), *(f"{common}/{name}" for name in _COMMON_FILES))
         return (*refs, *map(_status, files))
 
     def head(self) -> tuple[str, str]:
@@ -99,26 +105,29 @@ class PrivateGit:
         _, commit, branch = [*line.rstrip("\n").split(" "), "", ""][:3]
         return commit, branch.removeprefix("refs/heads/")
 
-    def write_export(self, ignored: Iterable[str]) -> None:
-        """Export the user's repository as it is now. `ignored` are paths in the workspace that git must not add.
+    def operation(self) -> str:
+        """Return what the user had in progress at the last export, such as "merge", or ""."""
+        return (paths.read(self.export, "repository/astra-operation") or b"").decode().partition(" ")[2].strip()
 
-        If the history cannot be read, the export keeps its old history, the rest is written, and GitError is raised.
+    def write_export(self, ignored: Iterable[str]) -> list[str]:
+        """Export the user's repository as it is now, and return sentences on what the sandbox does not get.
+
+        `ignored` are paths in the workspace that git must not add. If the history cannot be read, the export keeps its
+        old history, the rest is written, and GitError is raised.
         """
         for part in (*_FOLDERS, *(["dir"] if self.uses_gitfile else [])):
             (self.export / part).mkdir(parents=True, exist_ok=True)
-        rules, found, failure = b"", Snapshot(), None
+        settings, found, failure = None, Snapshot(), None
         try:
-            if checkout := self.checkout:
-                cache = self.cache.absolute() / self.export.name
-                with inspecting(checkout) as git:
-                    rules = ignore_rules(git, checkout, self.prefix)
-                    if self.prefix:
-                        found = snapshot_subfolder(git, checkout, self.export, cache, self.prefix)
-                    else:
-                        found = snapshot_whole(git, checkout, self.export, cache)
+            if self.checkout:
+                with inspecting_as_user(config := read_user_config(self.checkout)) as git:
+                    filtered = tracked_filtered_files(git, config, self.prefix)
+                    settings = sandbox_settings(config, self.prefix, self.export_mount, {f.filter for f in filtered})
+                    found = self._snapshot(git, config, filtered)
         except (GitError, OSError) as error:
             failure = error
-        self._write_settings(rules, self.inside(ignored))
+        if settings or not (failure and (self.export / "settings").exists()):
+            self._write_settings(settings or SandboxSettings(), self.inside(ignored))
         if not (failure and (self.export / "repository/astra-head").exists()):
             self._write_history(found)
         self._make_readable()
@@ -126,19 +135,36 @@ class PrivateGit:
             raise GitError(
                 f"The sandbox lacks the git history of {self.workspace / self.folder}. {self._explain(failure)}"
             )
+        return settings.missing if settings else []
+
+    def _snapshot(self, git: Git, config: UserConfig, filtered: list[FilteredFile]) -> Snapshot:
+        cache = self.cache.absolute() / self.export.name
+        try:
+            if self.prefix:
+                return snapshot_subfolder(git, config.checkout, self.export, cache, self.prefix)
+            return snapshot_whole(git, config.checkout, self.export, cache)
+        finally:
+            export_filtered_files(git, config, filtered, self.prefix, self.export, cache.with_suffix(".lfs"))
 
     def _explain(self, failure: Exception) -> str:
         if self.checkout and paths.read(self.checkout.common_dir, "objects/info/alternates"):
             return f"It borrows objects, and astra follows no alternates: `git repack -a` copies them in. {failure}"
         return str(failure)
 
-    def _write_settings(self, rules: bytes, ignored: list[str]) -> None:
+    def _write_settings(self, settings: SandboxSettings, ignored: list[str]) -> None:
+        """The sandbox's config includes `settings`, which it cannot write and which follows the user's."""
         config = read_git_config(self.checkout.common_dir) if self.checkout else {}
-        text = clean_config(config | {"core.bare": "false", "extensions.refstorage": ""})
+        text = clean_config(config | settings.values | {"core.bare": "false", "extensions.refstorage": ""})
+        include = config_text({"include.path": f"{self.export_mount}/settings"})
         # The host's config says which submodules are active, and stays hidden.
-        self._write("repository/config", f"{text}[submodule]\n\tactive = .\n".encode())
+        self._write("repository/config", include + f"{text}[submodule]\n\tactive = .\n".encode())
+        self._write("settings", config_text(settings.values))
+        self._write("attributes", settings.outer_attributes)
+        self._write("filter.sh", Path(__file__).with_name("filter.sh").read_bytes())
         self._write("repository/objects/info/alternates", f"{self.export_mount}/objects\n".encode())
-        self._write("repository/info/exclude", rules + patterns("/", ignored))
+        self._write("repository/info/exclude", settings.exclude + patterns("/", ignored))
+        for name, data in settings.info.items():
+            self._write(f"repository/info/{name}", data)
         names = sorted(set(map(posixpath.basename, ignored)))
         self._write("repository/info/stand-ins", patterns(":(top,glob)**/", names))
         self._write(f"repository/{_HOOK}", Path(__file__).with_name("pre-commit.sh").read_bytes())
@@ -149,6 +175,8 @@ class PrivateGit:
         """`astra-refs` and `astra-head` tell the sandbox what has changed, so they are written last."""
         files = {"HEAD": f"ref: {BRANCH}\n".encode(), "packed-refs": b""} | found.files
         files["astra-refs"] = files["packed-refs"]
+        if found.operation.name:
+            files["astra-operation"] = self._write_operation(found.operation)
         files["astra-head"] = files.pop("astra-head", b"")
         repository = self.export / "repository"
         for path in repository.iterdir():
@@ -158,6 +186,15 @@ class PrivateGit:
             self._write(f"repository/{name}", data)
         if found.index_time:
             os.utime(repository / "index", ns=(found.index_time, found.index_time))
+
+    def _write_operation(self, operation: Operation) -> bytes:
+        """Write its files, and return a line with their digest and its name."""
+        remove_tree(self.export / "operation")
+        for name, data in operation.files.items():
+            self._write(f"operation/{name}", data)
+        return (
+            f"{hashlib.sha256(repr(sorted(operation.files.items())).encode()).hexdigest()} {operation.name}\n".encode()
+        )
 
     def _write(self, name: str, data: bytes) -> None:
         """Files are replaced whole, and only if they differ, since a container may be reading or mounting them."""
@@ -175,7 +212,7 @@ def share_git_exports(source_state: Path, target_state: Path) -> None:
     """Give a fork the exports of its parent. Objects never change, so they are hard-linked where that is possible."""
 
     def copy(source: str, target: str) -> None:
-        if Path(source).relative_to(source_state / "git").parts[1:2] == ("objects",):
+        if Path(source).relative_to(source_state / "git").parts[1] in ("objects", "lfs", "plain"):
             share(Path(source), Path(target))
         else:
             shutil.copy2(source, target)
@@ -184,7 +221,7 @@ def share_git_exports(source_state: Path, target_state: Path) -> None:
         shutil.copytree(source_state / "git", target_state / "git", copy_function=copy, dirs_exist_ok=True)
 
 
-def _status(path: Path) -> bytes:
+def _status(path: str) -> bytes:
     with suppress(OSError):
         return stamp(os.lstat(path))
     return b""

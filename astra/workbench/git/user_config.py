@@ -10,20 +10,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from astra.base.untrusted import paths
-from astra.base.untrusted.checkout import Checkout
+from astra.base.untrusted.checkout import Checkout, read_git_config
 from astra.base.untrusted.git import Git, GitError, inspecting
 
 _HARMLESS = re.compile(
     r"(user|author|committer)\.(name|email)"
     r"|core\.(autocrlf|eol|safecrlf|checkroundtripencoding|whitespace|filemode|symlinks|ignorecase|precomposeunicode)"
     r"|core\.comment(char|string)|commit\.cleanup|i18n\.commitencoding|apply\.(whitespace|ignorewhitespace)"
-    r"|merge\.(conflictstyle|ff|log|renormalize|renames|renamelimit|directoryrenames|autostash)"
-    r"|diff\.(algorithm|renames|renamelimit)|rebase\.(autosquash|autostash|backend|rebasemerges|updaterefs)"
+    r"|merge\.(conflictstyle|ff|log|renormalize|renames|renamelimit|directoryrenames)"
+    r"|diff\.(algorithm|renames|renamelimit)|rebase\.(autosquash|backend|rebasemerges|updaterefs)"
 )
 """The settings that astra passes on. None of them names a program or a file, or holds a credential."""
 _DRIVER = re.compile(r"filter\.(.+)\.(clean|smudge|process)")
 _LOCATIONS = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_CONFIG")
 _DEFAULT_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
+_Entry = tuple[str, str, str, str]
+"""A setting's scope, origin, key and value."""
 
 
 @dataclass(frozen=True)
@@ -123,19 +125,22 @@ def filtered_paths(git: Git, config: UserConfig, names: Iterable[str], *, cached
     return {path: name for path, name in found if name in known or name.startswith("git-crypt")}
 
 
-def _entries(checkout: Checkout) -> Iterator[tuple[str, str, str, str]]:
-    """Yield the scope, origin, key and value of each setting, with those that take precedence last."""
-    environment = {name: value for name, value in os.environ.items() if name not in _LOCATIONS}
-    environment["GIT_DIR"] = str(checkout.git_dir)
-    for includes in ("--includes", "--no-includes"):  # An included file may be a pipe, or no config file at all.
-        with suppress(OSError, subprocess.SubprocessError):
-            command = ["git", "config", includes, "--show-scope", "--show-origin", "--list", "-z"]
-            done = subprocess.run(
-                command, input=b"", capture_output=True, cwd="/", env=environment, timeout=5, check=True
-            )
-            fields = os.fsdecode(done.stdout).split("\0")
-            for scope, origin, entry in zip(fields[0::3], fields[1::3], fields[2::3], strict=False):
-                key, has_value, value = entry.partition("\n")
-                yield scope, origin, key, value if has_value else "true"
-            return
-    raise GitError(f"git cannot read its settings in {checkout.top}. `git config --list` there says why.")
+def _entries(checkout: Checkout) -> list[_Entry]:
+    """Return all settings, with those that take precedence last."""
+    with suppress(GitError):
+        return _list(str(checkout.git_dir))
+    # The repository's config may include a pipe, or a file that is no config at all.
+    own = read_git_config(checkout.common_dir).items()
+    return [*_list(os.devnull), *(("local", f"{checkout.common_dir}/config", key, value) for key, value in own)]
+
+
+def _list(git_dir: str) -> list[_Entry]:
+    environment = {name: value for name, value in os.environ.items() if name not in _LOCATIONS} | {"GIT_DIR": git_dir}
+    command = ["git", "config", "--show-scope", "--show-origin", "--list", "-z"]
+    try:
+        done = subprocess.run(command, input=b"", capture_output=True, cwd="/", env=environment, timeout=5, check=True)
+    except (OSError, subprocess.SubprocessError) as error:
+        raise GitError("git cannot read your settings. `git config --list` says why.") from error
+    fields = os.fsdecode(done.stdout).split("\0")
+    rows = zip(fields[0::3], fields[1::3], (entry.partition("\n") for entry in fields[2::3]), strict=False)
+    return [(scope, origin, key, value if has_value else "true") for scope, origin, (key, has_value, value) in rows]

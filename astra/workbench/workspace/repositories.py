@@ -3,7 +3,7 @@
 import os
 import tarfile
 import tempfile
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from astra.sandbox.mounts import Mount
 from astra.sandbox.sandbox import Sandbox
 from astra.storage.sessions.session import Session
 from astra.workbench.git.branch import bring_back
+from astra.workbench.git.lfs import Pointer
 from astra.workbench.git.private_git import PrivateGit
 from astra.workbench.workspace.folder import UserFolder
 
@@ -73,8 +74,9 @@ class Repositories:
         """
         self.wait()
         self._find(user_folder)
-        heads = {private.folder: private.head() for private in self._due(ignored) if private.folder in self._exported}
-        if self._has_crashed or heads:  # Moving the sandbox's HEAD could lose commits that are only there.
+        known = (private for private in self._due(ignored) if private.folder in self._exported)
+        before = {private.folder: (private.head(), private.operation()) for private in known}
+        if self._has_crashed or before:  # Moving the sandbox's HEAD could lose commits that are only there.
             self._has_crashed = False
             self.bring_back(sandbox, user_folder.hidden)
         written = self._write_exports(ignored) if follows or restarted else []
@@ -87,8 +89,9 @@ class Repositories:
                 )
             except ShellCallError as error:
                 self._warn(f"git may not work in the sandbox. {error}")
-        moved = (private for private in written if heads.get(private.folder, private.head()) != private.head())
-        return [_head_news(private) for private in moved]
+        return [
+            news for private in written if private.folder in before for news in _news(private, *before[private.folder])
+        ]
 
     def bring_back(self, sandbox: Sandbox, hidden: Set[str]) -> None:
         """Put the agent's new commits on a branch in each of the user's repositories.
@@ -109,7 +112,10 @@ class Repositories:
                 )
                 tip, _, pack = answer.partition(b"\n")
                 if tip:
-                    branch = bring_back(private, private.checkout, self._session.id, os.fsdecode(tip), pack, hidden)
+                    fetch = partial(_fetch_lfs_object, sandbox, private)
+                    branch = bring_back(
+                        private, private.checkout, self._session.id, os.fsdecode(tip), pack, hidden, fetch
+                    )
                     state.commits[private.folder] = tip.decode()
                     name = f"{branch} in {private.folder}" if private.folder else branch
                     state.branches = sorted({*state.branches, name})
@@ -144,7 +150,8 @@ class Repositories:
         for private in (due := self._due(ignored)):
             self._exported[private.folder] = private.stamp(), ignored
             try:
-                private.write_export(sorted(ignored))
+                for missing in private.write_export(sorted(ignored)):
+                    self._warn(missing)
             except GitError as error:
                 self._warn(str(error))
         return due
@@ -159,10 +166,21 @@ def _exported_git_dir(private: PrivateGit) -> str:
     return f"{private.export_mount}/repository"
 
 
-def _head_news(private: PrivateGit) -> str:
-    commit, branch = private.head()
+def _fetch_lfs_object(sandbox: Sandbox, private: PrivateGit, pointer: Pointer, sink: Callable[[bytes], None]) -> None:
+    words = ("head", "-c", str(pointer.size), f"{private.git_dir}/lfs/{pointer.path}")
+    sandbox.running.runner.shell.stream(*words, sink=sink, timeout=600)
+
+
+def _news(private: PrivateGit, old_head: tuple[str, str], old_operation: str) -> Iterator[str]:
+    (commit, branch), operation = private.head(), private.operation()
     place = f" in {private.folder}" if private.folder else ""
-    return f"The user has committed, pulled or switched branch{place}. HEAD is now {commit[:12]} {branch}".strip() + "."
+    if (commit, branch) != old_head:
+        yield (
+            f"The user has committed, pulled or switched branch{place}. HEAD is now {commit[:12]} {branch}".strip()
+            + "."
+        )
+    if operation != old_operation:
+        yield f"The user has {f'begun a {operation}' if operation else f'ended their {old_operation}'}{place}."
 
 
 def _tar_of(folder: Path) -> Iterator[bytes]:

@@ -11,90 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from astra.base.untrusted.checkout import find_checkout
 from astra.base.untrusted.git import GitError
-from astra.sandbox.exec.scripts import script
-from astra.workbench.git.branch import bring_back
 from astra.workbench.git.loose_objects import pack_entry
-from astra.workbench.git.private_git import PrivateGit, share_git_exports
+from astra.workbench.git.private_git import share_git_exports
 from tests.driver import git
-
-
-class Session:
-    """A copy of the workspace with a private git directory."""
-
-    def __init__(self, workspace, state, hidden=()):
-        self.private = PrivateGit("", find_checkout(workspace), workspace, state, state.parent / "cache")
-        self.copy, self.hidden = state / "copy", hidden
-        self.repository = self.private.export / "repository"
-        shutil.copytree(workspace, self.copy, ignore=shutil.ignore_patterns(".git"))
-
-    def run(self, name, *arguments):
-        command = ["sh", "-c", script(name), name, self.copy / ".git", *arguments]
-        done = subprocess.run(command, capture_output=True, check=True, cwd="/")
-        assert not done.stderr
-        return done.stdout
-
-    def sync(self, mode="follow"):
-        self.private.write_export(self.hidden)
-        return self.fill(mode)
-
-    def fill(self, mode="follow"):
-        fresh = not (self.copy / ".git/HEAD").exists()
-        self.run("git-sync", self.repository, mode)
-        if fresh:
-            (self.copy / ".git/objects/info/alternates").write_text(f"{self.private.export}/objects\n")
-        return self
-
-    def bring_back(self):
-        tip, _, pack = self.run("git-pack", self.repository).partition(b"\n")
-        return tip and bring_back(self.private, self.private.checkout, "s", tip.decode(), pack, self.hidden)
-
-    def objects(self):
-        return set(git(self.copy, "cat-file", "--batch-all-objects", "--batch-check=%(objectname)").split())
-
-    def packs(self):
-        return {path.stat().st_ino for path in self.private.export.glob("objects/pack/*.pack")}
-
-
-def commit(folder, files, *flags):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    git(folder, "add", "-A")
-    git(folder, "commit", "-qm", " ".join(files)[:50], *flags)
-    return tip(folder)
-
-
-def tip(folder, name="HEAD"):
-    return git(folder, "rev-parse", name).strip()
-
-
-def reached(folder):
-    roots = ("HEAD", "--branches", "--tags", "--remotes", "--indexed-objects")
-    return set(git(folder, "rev-list", "--objects", "--no-object-names", "--missing=allow-any", *roots).split())
-
-
-def make_repository(folder, *options):
-    folder.mkdir()
-    try:
-        git(folder, "init", "-qb", "main", *options)
-    except subprocess.CalledProcessError:
-        pytest.skip(f"This git does not know {options}")
-    commit(folder, {"a.txt": "one\n", "sub/b.txt": "b\n"})
-    commit(folder, {"a.txt": "two\n"})
-    return folder
-
-
-@pytest.fixture
-def user(tmp_path):
-    return make_repository(tmp_path / "user")
-
-
-@pytest.fixture
-def session(tmp_path):
-    numbers = iter(range(100))
-    return lambda workspace, hidden=(): Session(workspace, tmp_path / f"session{next(numbers)}", hidden)
+from tests.workbench.git.sessions import Session, commit, make_repository, reached, tip
 
 
 @pytest.mark.parametrize("packed", [False, True])
@@ -397,3 +318,15 @@ def test_stashes_are_listed_and_their_files_read(user, session):
     for path in ("sub", "absent"):
         with pytest.raises(subprocess.CalledProcessError, match="exit status 1"):
             running.run("git-blob", new, path)
+
+
+@pytest.mark.parametrize("options", [(), ("--ref-format=reftable",)])
+def test_a_branch_that_a_worktree_has_checked_out_is_not_moved(tmp_path, session, options):
+    user = make_repository(tmp_path / "user", *options)
+    running = session(user).sync()
+    for name in ("c.txt", "d.txt"):
+        commit(running.copy, {name: "new\n"})
+        assert running.bring_back() == "astra/s"
+    git(user, "worktree", "add", "-q", tmp_path / "linked", "astra/s")
+    commit(running.copy, {"e.txt": "new\n"})
+    assert running.bring_back() == "astra/s-2"

@@ -2,11 +2,16 @@
 
 import json
 import os
+import shlex
+from pathlib import Path
 
 import pytest
 
+from astra.agent.approval import policy
 from astra.frontends.evals.scripted_model import act
 from tests.driver import git
+from tests.workbench.git.conftest import person  # noqa: F401
+from tests.workbench.git.sessions import shell
 from tests.workbench.workspace.user import LINES, MORE, SECRET, after, opened, texts, until
 
 COMMIT = act("echo b >>a.txt && git commit -qam Agent && git log --format=%s && git status --porcelain && echo ok")
@@ -75,6 +80,90 @@ def test_other_checkouts(astra, origin, tmp_path, kind):
         astra.workspace /= "lib"
     assert f"Agent\nTwo\n{'' if kind == 'shallow' else 'One' + chr(10)}ok" in astra.run(COMMIT).seen(1)
     assert git(astra.workspace, "log", "-1", "--format=%s", branch(astra)) == "Agent\n"
+
+
+CHECKOUTS = {
+    "plain": "git clone -q {origin} .",
+    "shallow": "git clone -q --depth=1 file://{origin} .",
+    "partial and sparse": "git clone -q --filter=blob:none --no-checkout file://{origin} .;"
+    "git sparse-checkout set --no-cone /a.txt /new; git checkout -q",
+    "reftable": "git clone -q --ref-format=reftable {origin} .",
+    "linked reftable": "git clone -q --ref-format=reftable {origin} ../main; git -C ../main worktree add -q $PWD",
+    "linked": "git -C {origin} worktree add -q $PWD",
+    "repacked shared": "git clone -q --shared {origin} .; git repack -qa",
+}
+WORK = (
+    "git status -s; git switch -qc side; printf 'b\\r\\n' >>a.txt; touch a.private; git add -A; git commit -qm Side;"
+    "git switch -q -; echo new >new; git stash -qu; git stash pop >&2; git add -A; git commit -qm New;"
+    "git merge -q --no-ff -m Merge side; git status -s"
+)
+
+
+@pytest.mark.parametrize("kind", CHECKOUTS)
+def test_commits_are_those_of_a_plain_clone(astra, origin, tmp_path, kind):
+    shell(origin, "git config uploadpack.allowFilter true; git config --global core.autocrlf input")
+    shell(origin, "mkdir -p ~/.config/git; echo '*.private' >~/.config/git/ignore; git clone -q . ../plain")
+    shell(astra.workspace, CHECKOUTS[kind].format(origin=origin))
+    with opened(astra) as sandbox:
+        assert sandbox(f"set -e; exec 2>/dev/null; {WORK}; git branch --show-current") == git(
+            astra.workspace, "branch", "--show-current"
+        )
+    assert ("is a partial clone" in sandbox.notices) == ("partial" in kind)
+    shell(tmp_path / "plain", WORK)
+    start, log = git(origin, "rev-parse", "HEAD").strip(), ("log", "--graph", "--boundary", "--format=%T %ae %s")
+    assert git(astra.workspace, *log, f"{start}..astra/{sandbox.id}") == git(tmp_path / "plain", *log, f"{start}..")
+    git(astra.workspace, "fsck", "--strict")
+
+
+def test_a_shared_clone_says_what_is_missing(astra, origin):
+    git(origin, "clone", "-q", "--shared", ".", astra.workspace)
+    with opened(astra) as sandbox:
+        sandbox("true")
+    assert "lacks the git history" in sandbox.notices
+    assert "`git repack -a` copies them in" in sandbox.notices
+
+
+@pytest.mark.parametrize("flags", [[], ["--mount"], ["--user", "4321:4321"]])
+def test_lfs_works_in_an_image_without_it(astra, flags):
+    shell(astra.workspace, "git init -qb main; git lfs install; git lfs track '*.bin'")
+    astra.commit({"m.bin": "real\n"})
+    check = f"sh -c {shlex.quote(Path(policy.__file__).with_name('check-programs.sh').read_text())} - git"
+    run = astra.run(
+        act("! command -v git-lfs && touch m.bin && git status -s && rm m.bin && git checkout -q . && cat m.bin"),
+        act("seq 50000 >m.bin; git commit -qam New"),
+        act(f"{check}; git config filter.lfs.clean planted; {check}"),
+        flags=flags,
+    )
+    assert "<output>\nreal\n</output>" in run.seen(1)
+    assert "<output>\nstandard\n</output>" in run.seen(3)
+    assert shell(astra.workspace, f"git cat-file --filters {branch(astra)}:m.bin | tail -1") == "50000\n"
+    assert git(astra.workspace, "show", f"{branch(astra)}:m.bin").startswith("version https://git-lfs")
+
+
+def test_a_merge_that_the_user_begins_mid_session_ends_as_a_merge(astra):
+    astra.commit({"a.txt": "a\n"})
+    shell(astra.workspace, "git switch -qc topic; echo t >a.txt; git commit -qam T; git switch -q main")
+    astra.commit({"a.txt": "m\n"})
+    finish = after(lambda: shell(astra.workspace, "! git merge topic"), "echo both >a.txt; git commit -qam Merge")
+    assert "The user has begun a merge." in astra.run(act("true"), finish).seen(2)
+    assert git(astra.workspace, "rev-parse", f"{branch(astra)}^@") == git(astra.workspace, "rev-parse", "main", "topic")
+
+
+def test_history_survives_the_users_amend_and_prune(astra):
+    astra.commit({"a.txt": "a\n"})
+    start = git(astra.workspace, "rev-parse", "HEAD").strip()
+    with opened(astra) as sandbox:
+        sandbox("git switch -qc work; echo b >a.txt; git commit -qam Agent")
+        shell(
+            astra.workspace,
+            "git commit -qam Amended --amend; git reflog expire --expire=now --all; git gc -q --prune=now",
+        )
+        assert (
+            sandbox(f"git fsck 2>&1; git log --format=%s work main -- | sort; git show {start}:a.txt")
+            == "Agent\nAmended\nStart\na\n"
+        )
+    assert git(astra.workspace, "log", "--format=%s", f"astra/{sandbox.id}").split() == ["Agent", "Start"]
+    git(astra.workspace, "fsck", "--strict")
 
 
 def test_subfolder_sees_nothing_of_its_parent(astra, origin):

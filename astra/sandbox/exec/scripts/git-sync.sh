@@ -1,7 +1,8 @@
 # shellcheck shell=sh
 # git-sync GIT_DIR EXPORT follow|stay
 # Fills a private git directory from the export of the user's repository.
-# Later calls bring over only what the user has changed since. With `stay`, the refs, HEAD and index are left alone.
+# Later calls bring over only what the user has changed since. With `stay`, the refs, HEAD, index and
+# operation in progress are left alone.
 export GIT_DIR="$1"
 exported=$2
 
@@ -15,7 +16,7 @@ take() {
     fi
 }
 
-differs() { ! cmp -s "$exported/$1" "$GIT_DIR/$1"; }
+differs() { { [ -e "$exported/$1" ] || [ -e "$GIT_DIR/$1" ]; } && ! cmp -s "$exported/$1" "$GIT_DIR/$1"; }
 
 update_ref() { git -c core.hooksPath=/dev/null update-ref --no-deref "$@"; }
 
@@ -42,8 +43,16 @@ take_index() {
     for file in "$exported"/sharedindex.*; do
         take "${file##*/}" || return
     done
-    take index
+    take info/sparse-checkout && take index
 }
+
+# Replaces the merge, rebase or other operation that is in progress here with the user's, if they have one.
+take_operation() {
+    (cd "$GIT_DIR" && rm -rf MERGE_* SQUASH_MSG AUTO_MERGE CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD BISECT_* \
+        rebase-merge rebase-apply sequencer refs/bisect refs/rewritten) && copy_operation && take astra-operation
+}
+
+copy_operation() { [ ! -e "$exported/astra-operation" ] || cp -R "${exported%/*}"/operation/* "$GIT_DIR"; }
 
 if [ ! -e "$GIT_DIR/HEAD" ]; then
     # The agent may have removed the working tree, or put something of its own in the directory's place.
@@ -53,12 +62,15 @@ if [ ! -e "$GIT_DIR/HEAD" ]; then
         case ${file##*/} in HEAD | index) ;; *) set -- "$@" "$file" ;; esac
     done
     # HEAD comes last, so that a copy that was cut short is made again.
-    mkdir -p "$GIT_DIR" && cp -R "$@" "$GIT_DIR" && take index && take HEAD
+    mkdir -p "$GIT_DIR" && cp -R "$@" "$GIT_DIR" && copy_operation && take index && take HEAD
     exit
 fi
 [ -e "$GIT_DIR/astra-head" ] || exit 0 # The agent made this repository itself.
 
-for file in info/exclude info/stand-ins; do
+# The directories that version 0.1.1 made do not include the user's settings.
+grep -qF "${exported%/*}/settings" "$GIT_DIR/config" ||
+    printf '[include]\n\tpath = %s/settings\n' "${exported%/*}" >>"$GIT_DIR/config"
+for file in info/exclude info/attributes info/stand-ins; do
     ! differs "$file" || { mkdir -p "$GIT_DIR/info" && take "$file"; } || exit
 done
 [ -e "$GIT_DIR/hooks/pre-commit" ] || { mkdir -p "$GIT_DIR/hooks" && take hooks/pre-commit; } || exit
@@ -70,10 +82,10 @@ head=${now#* }
 commit=${head% *}
 branch=${head#* }
 ! differs shallow || take shallow
-if [ "$head" != "${before#* }" ]; then
+if [ "$head" != "${before#* }" ] || differs astra-operation; then
     ! differs astra-refs || follow_refs "$branch"
     [ -z "$branch" ] || [ -z "$commit" ] || update_ref "$branch" "$commit" || exit
-    take_index && take HEAD && take astra-head
+    take_index && take HEAD && take_operation && take astra-head
     exit
 fi
 ! differs astra-refs || follow_refs "$(git symbolic-ref -q HEAD)"
