@@ -11,7 +11,7 @@ from pathlib import Path
 from astra.base.untrusted import paths
 from astra.workbench.git import lfs
 from astra.workbench.git.operation import name_of_operation
-from astra.workbench.git.user_config import UserConfig, harmless, read_rules
+from astra.workbench.git.user_config import UserConfig, config_text, harmless, read_rules
 
 _SPARSE = ("core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse")
 IGNORE_RULE = re.compile(r"(?m)^(!?)([^#\s][^\r\n]*)()")
@@ -64,7 +64,8 @@ def sandbox_settings(config: UserConfig, prefix: str, mount: str, filters: Itera
     found.info["attributes"] = rebased(_read(checkout.common_dir, "info/attributes"), ATTRIBUTE_RULE, prefix)
     if not prefix and (sparse := paths.read(checkout.git_dir, "info/sparse-checkout")) is not None:
         found.info["sparse-checkout"] = sparse
-        found.values |= {key: shareable[key] for key in _SPARSE if key in shareable}
+        found.values |= (switches := {key: shareable[key] for key in _SPARSE if key in shareable})
+        found.info["astra-sparse"] = config_text(switches) + sparse  # This tells `git-sync.sh` of the user's changes.
     if not prefix and checkout.is_partial:
         # git accepts absent objects only if a remote has promised them.
         found.values |= {"remote.unfetched.promisor": "true", "remote.unfetched.url": "/dev/null"}

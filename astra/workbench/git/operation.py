@@ -10,7 +10,7 @@ from astra.base.untrusted.checkout import Checkout
 from astra.base.untrusted.git import Git
 from astra.workbench.git import packs
 
-NAMES = {
+_NAMES = {
     "rebase-merge/onto": "rebase",
     "rebase-apply/rebasing": "rebase",
     "rebase-apply/applying": "`git am`",
@@ -23,7 +23,7 @@ NAMES = {
     "MERGE_MSG": "commit",
 }
 """What is in progress if a file of this name is in the git directory. The first that is there counts."""
-WATCHED = (*NAMES, "rebase-merge", "rebase-merge/git-rebase-todo", "rebase-apply", "BISECT_LOG")
+WATCHED = (*_NAMES, "rebase-merge", "rebase-merge/git-rebase-todo", "rebase-apply", "BISECT_LOG")
 """One of these changes with each step of an operation."""
 
 _REFS = ("CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "ORIG_HEAD", "BISECT_HEAD", "BISECT_EXPECTED_REV")
@@ -51,7 +51,7 @@ _SAFE_LINES = {
     "author-script": rb"GIT_AUTHOR_(NAME|EMAIL|DATE)='([^']|'\\[!']')*'",
 }
 """In files of these names, any other line could run a program, as an `exec` step or a custom merge strategy does."""
-_COMMIT = re.compile(rb"(?m)^(?:\s*[a-z]+\s+(?:-[Cc]\s+)?)?([0-9a-f]{4,64})\b")
+_COMMIT = re.compile(rb"(?m)^(?:[ \t]*[a-z]+[ \t]+(?:-[Cc] +)?)?([0-9a-f]{4,64})\b")
 _MAX_FILE = 1 << 26
 
 
@@ -65,7 +65,7 @@ class Operation:
 
 
 def name_of_operation(checkout: Checkout) -> str:
-    return next((name for file, name in NAMES.items() if os.path.lexists(checkout.git_dir / file)), "")
+    return next((name for file, name in _NAMES.items() if os.path.lexists(checkout.git_dir / file)), "")
 
 
 def read_operation(git: Git, checkout: Checkout) -> Operation:
@@ -73,11 +73,12 @@ def read_operation(git: Git, checkout: Checkout) -> Operation:
     if not name_of_operation(checkout):
         return Operation()
     files = _read_files(checkout) | (_read_reftable(git) if (checkout.git_dir / "reftable").is_dir() else {})
-    if not any(name.startswith("rebase-") or name == "MERGE_HEAD" for name in files):
-        files.pop("ORIG_HEAD", None)  # It is left from something earlier, and may name a commit that the user dropped.
+    for ref, needed_by in (("ORIG_HEAD", "rebase-apply/applying"), ("REBASE_HEAD", "rebase-")):
+        if not any(name.startswith(needed_by) for name in files):
+            files.pop(ref, None)  # It is left from something earlier, and may name a commit that the user dropped.
     named = {id for name, data in files.items() if _WITH_COMMITS.fullmatch(name) for id in _COMMIT.findall(data)}
     commits = _resolve(git, [f"{id.decode()}^{{commit}}" for id in named])
-    return Operation(next((NAMES[file] for file in NAMES if file in files), ""), files, set(commits.values()))
+    return Operation(next((_NAMES[file] for file in _NAMES if file in files), ""), files, set(commits.values()))
 
 
 def _read_files(checkout: Checkout) -> dict[str, bytes]:

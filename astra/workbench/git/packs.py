@@ -55,4 +55,4 @@ def share(source: Path, target: Path) -> None:
 
 
 def lines(words: Iterable[str]) -> bytes:
-    return "".join(f"{word}\n" for word in words).encode()
+    return os.fsencode("".join(f"{word}\n" for word in words))

@@ -175,8 +175,7 @@ class PrivateGit:
         """`astra-refs` and `astra-head` tell the sandbox what has changed, so they are written last."""
         files = {"HEAD": f"ref: {BRANCH}\n".encode(), "packed-refs": b""} | found.files
         files["astra-refs"] = files["packed-refs"]
-        if found.operation.name:
-            files["astra-operation"] = self._write_operation(found.operation)
+        files["astra-operation"] = self._write_operation(found.operation) if found.operation.name else b""
         files["astra-head"] = files.pop("astra-head", b"")
         repository = self.export / "repository"
         for path in repository.iterdir():
@@ -188,13 +187,13 @@ class PrivateGit:
             os.utime(repository / "index", ns=(found.index_time, found.index_time))
 
     def _write_operation(self, operation: Operation) -> bytes:
-        """Write its files, and return a line with their digest and its name."""
-        remove_tree(self.export / "operation")
+        """Write its files to a folder of their own, and return a line with the folder's name and the operation's."""
+        digest = hashlib.sha256(repr(sorted(operation.files.items())).encode()).hexdigest()
+        for old in set(self.export.glob("operations/*")) - {self.export / "operations" / digest}:
+            remove_tree(old)
         for name, data in operation.files.items():
-            self._write(f"operation/{name}", data)
-        return (
-            f"{hashlib.sha256(repr(sorted(operation.files.items())).encode()).hexdigest()} {operation.name}\n".encode()
-        )
+            self._write(f"operations/{digest}/{name}", data)
+        return f"{digest} {operation.name}\n".encode()
 
     def _write(self, name: str, data: bytes) -> None:
         """Files are replaced whole, and only if they differ, since a container may be reading or mounting them."""

@@ -25,8 +25,11 @@ def configured_paths(checkout: Checkout, workspace: Path) -> set[str]:
 def _named(checkout: Checkout) -> Iterator[Path]:
     """Yield the hooks, the included config files, the filesystem monitor and the config files of hook managers."""
     hooks = checkout.common_dir / "hooks"
-    own = paths.read(checkout.common_dir, "config") or b""
-    for key, value in (*git_config_entries("--global"), *git_config_entries("--file", "-", "--no-includes", text=own)):
+    entries = list(git_config_entries("--global", "--includes"))
+    for folder, name in ((checkout.common_dir, "config"), (checkout.git_dir, "config.worktree")):
+        if text := paths.read(folder, name):
+            entries += git_config_entries("--file", "-", "--no-includes", text=text)
+    for key, value in entries:
         if key == "core.hookspath":
             hooks = checkout.top / os.path.expanduser(value)
         elif key.startswith("include") and key.endswith(".path"):

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.workbench.git.sessions import Session, make_repository
@@ -6,6 +8,7 @@ from tests.workbench.git.sessions import Session, make_repository
 @pytest.fixture(autouse=True)
 def person(tmp_path, monkeypatch):
     """The user's home, with a git config of their own."""
+    monkeypatch.setenv("DOCKER_CONFIG", os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"))
     (home := tmp_path / "person").mkdir()
     (home / ".gitconfig").write_text("[user]\nname = Global\nemail = global@example.org\n")
     for name, value in {

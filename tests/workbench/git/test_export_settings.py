@@ -115,9 +115,12 @@ def test_an_include_that_is_no_config_is_passed_over(user, session, person):
 def test_sparse_patterns_follow_the_user(user, session):
     commit(user, {"far/c.txt": "c\n"})
     sandbox = session(user).sync()
+    sandbox("git commit -qm Agent --allow-empty")
     git(user, "sparse-checkout", "set", "sub")
     look = "git status -s; git reset -q --hard; git sparse-checkout list; ls"
     assert sandbox.sync().copy_files()(look) == "sub\na.txt\nsub\n"
+    git(user, "sparse-checkout", "disable")
+    assert sandbox.sync().copy_files()("echo new >far/c.txt; git status -s") == " M far/c.txt\n"
 
 
 @given(st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]), max_size=20))

@@ -16,7 +16,8 @@ take() {
     fi
 }
 
-differs() { { [ -e "$exported/$1" ] || [ -e "$GIT_DIR/$1" ]; } && ! cmp -s "$exported/$1" "$GIT_DIR/$1"; }
+# An empty file counts as a missing one.
+differs() { { [ -s "$exported/$1" ] || [ -s "$GIT_DIR/$1" ]; } && ! cmp -s "$exported/$1" "$GIT_DIR/$1"; }
 
 update_ref() { git -c core.hooksPath=/dev/null update-ref --no-deref "$@"; }
 
@@ -43,7 +44,7 @@ take_index() {
     for file in "$exported"/sharedindex.*; do
         take "${file##*/}" || return
     done
-    take info/sparse-checkout && take index
+    take index
 }
 
 # Replaces the merge, rebase or other operation that is in progress here with the user's, if they have one.
@@ -52,7 +53,10 @@ take_operation() {
         rebase-merge rebase-apply sequencer refs/bisect refs/rewritten) && copy_operation && take astra-operation
 }
 
-copy_operation() { [ ! -e "$exported/astra-operation" ] || cp -R "${exported%/*}"/operation/* "$GIT_DIR"; }
+copy_operation() {
+    [ -s "$exported/astra-operation" ] || return 0
+    read -r digest _ <"$exported/astra-operation" && cp -R "${exported%/*}/operations/$digest"/* "$GIT_DIR"
+}
 
 if [ ! -e "$GIT_DIR/HEAD" ]; then
     # The agent may have removed the working tree, or put something of its own in the directory's place.
@@ -82,10 +86,10 @@ head=${now#* }
 commit=${head% *}
 branch=${head#* }
 ! differs shallow || take shallow
-if [ "$head" != "${before#* }" ] || differs astra-operation; then
+if [ "$head" != "${before#* }" ] || differs astra-operation || differs info/astra-sparse; then
     ! differs astra-refs || follow_refs "$branch"
     [ -z "$branch" ] || [ -z "$commit" ] || update_ref "$branch" "$commit" || exit
-    take_index && take HEAD && take_operation && take astra-head
+    take info/sparse-checkout && take info/astra-sparse && take_index && take HEAD && take_operation && take astra-head
     exit
 fi
 ! differs astra-refs || follow_refs "$(git symbolic-ref -q HEAD)"
