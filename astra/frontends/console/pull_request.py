@@ -39,7 +39,8 @@ class PullRequest:
         more = [f"- and {len(rows) - _MAX_FILES:,} more"] if rows[_MAX_FILES:] else []
         sections = {
             "Task": _inert(_cut("\n\n".join(self._tasks))),
-            "The agent's report": _inert(self._report()),
+            # As a quotation, the report can neither forge nor swallow the sections after it.
+            "The agent's report": textwrap.indent(_inert(self._report()), "> ", lambda _: True),
             "Changed files": "\n".join(rows[:_MAX_FILES] + more),
             "Check": "\n".join(self._check()),
         }

@@ -25,6 +25,8 @@ from astra.workbench.landing.repository import Blob, Edits, Position, files_of
 from astra.workbench.landing.selection import reasons_to_leave_out
 from astra.workbench.workspace.host import HostWorkspace
 
+_THROWN_AWAY = "your folder no longer has this change"
+
 
 @dataclass
 class Built:
@@ -126,18 +128,30 @@ class Builder:
                 if not self._lines.has_changed(path):
                     final[path] = self._head.get(path)
                 elif path not in self._recent:
-                    self._left_out[path] = "your folder no longer has this change"
+                    self._left_out[path] = _THROWN_AWAY
                 continue
             try:
-                final[path] = self._lines.final(path)
+                version = self._lines.final(path)
             except Clash:
                 entangled.append(path if path in self._head else f"{path} (untracked)")
+                continue
+            if self._folder_lacks(path, version):
+                self._left_out[path] = _THROWN_AWAY
+            else:
+                final[path] = version
         if entangled:
             raise GitError(
                 f"The agent's changes to {listed(entangled)} overlap changes of yours, so they cannot be committed "
                 "alone. Commit those files yourself, and then land the rest."
             )
         return final
+
+    def _folder_lacks(self, path: str, version: Blob | None) -> bool:
+        """Whether `version` changes HEAD's, but taking that change back would change nothing in the user's folder."""
+        committed, present = self._head.get(path), self._in_folder(path)
+        with suppress(Clash):
+            return version != committed and self._blobs.merge(version, present, committed) == present
+        return False
 
     def _sort_out_untouched(self, agents: list[commits.Commit]) -> Edits:
         """Look at the paths that the agent has committed but never changed, and return those that it has untracked.

@@ -142,6 +142,14 @@ def test_what_the_user_threw_away_is_not_committed(project):
     assert (project.git("diff", "--name-only", "main", "HEAD"), project.status) == ("a\n", [])
 
 
+def test_a_change_that_the_user_replaced_with_another_is_not_committed(project):
+    project.start()
+    project.agent(f"{THEIRS}; echo new >b")
+    project.user(f"git checkout -q a; {MINE}")
+    project.land()
+    assert (project.added("diff", "main", "HEAD"), project.added("diff")) == (["new"], ["mine"])
+
+
 def test_files_and_folders_trade_places_and_names_stay_text(project):
     project.start(f"mkdir d; echo 1 >d/f; {START}")
     project.agent("""rm -r a d; mkdir a; echo 1 >a/f; echo 2 >d; echo 3 >'-x :*é'; echo 4 >"$(printf 'l\\nf')" """)

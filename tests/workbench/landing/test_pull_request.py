@@ -25,7 +25,7 @@ def test_the_printed_commands_push_and_open_it_whatever_the_task_says(project, t
     given, _, body = sh(project.folder, commands, PATH=f"{tmp_path}:{os.environ['PATH']}").partition("--body-file\n-\n")
     assert given.endswith(f"pr\ncreate\n--base\nmain\n--title\n{task}\n")
     assert request_of(done).read_text() == f"{task}\n\n{body}"
-    for part in ("More detail.", "It parses.", "- `b` (created)", "`failed: make test`", "`test_x`"):
+    for part in ("More detail.", "\n> It parses.", "- `b` (created)", "`failed: make test`", "`test_x`"):
         assert part in body
     assert project.git("-C", "../remote", "branch").strip() == "a$(touch>ran)'b"
     assert project.status == []

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.thorough
 
 REFTABLE = f"git init -qb main --ref-format=reftable; {START}"
 WORKTREE = "git worktree add -q ../linked -b side"
+PARTIAL = "git config uploadpack.allowFilter true; git clone -q --sparse --filter=blob:none file://$PWD ../partial"
 DIVERGED = "git switch -qc topic; echo t >z; git commit -qam Topic; git switch -q main; echo m >z; git commit -qam Main"
 
 
@@ -27,10 +28,21 @@ DIVERGED = "git switch -qc topic; echo t >z; git commit -qam Topic; git switch -
         (f"git init -qb main --object-format=sha256; {START}", "."),
         (f"{START}; git update-index --split-index; git pack-refs --all", "."),
         (f"mkdir far; seq 3 >far/f; {START}; git sparse-checkout set --sparse-index near", "."),
+        (f"mkdir far; seq 3 >far/f; {START}; {PARTIAL}", "../partial"),
         (f"mkdir sub; seq 3 >sub/a; {START}", "sub"),
         (f"{START}; git init -q ../o; git -C ../o -c protocol.file.allow=always submodule -q add $PWD s", "../o/s"),
     ],
-    ids=["reftable", "worktree", "reftable worktree", "sha256", "split index", "sparse", "subfolder", "in a submodule"],
+    ids=[
+        "reftable",
+        "worktree",
+        "reftable worktree",
+        "sha256",
+        "split index",
+        "sparse",
+        "partial",
+        "subfolder",
+        "in a submodule",
+    ],
 )
 def test_each_kind_of_checkout(project, script, folder):
     project.start(script)
