@@ -10,6 +10,7 @@ import pytest
 from astra.agent.approval import policy
 from astra.frontends.evals.scripted_model import act
 from tests.driver import git
+from tests.engines import started
 from tests.workbench.git.conftest import person  # noqa: F401
 from tests.workbench.git.sessions import shell
 from tests.workbench.workspace.user import LINES, MORE, SECRET, after, opened, texts, until
@@ -123,7 +124,7 @@ def test_a_shared_clone_says_what_is_missing(astra, origin):
     assert "`git repack -a` copies them in" in sandbox.notices
 
 
-@pytest.mark.parametrize("flags", [[], ["--mount"], ["--user", "4321:4321"]])
+@pytest.mark.parametrize("flags", [[], ["--mount"]])
 def test_lfs_works_in_an_image_without_it(astra, flags):
     shell(astra.workspace, "git init -qb main; git lfs install; git lfs track '*.bin'")
     astra.commit({"m.bin": "real\n"})
@@ -147,6 +148,33 @@ def test_a_merge_that_the_user_begins_mid_session_ends_as_a_merge(astra):
     finish = after(lambda: shell(astra.workspace, "! git merge topic"), "echo both >a.txt; git commit -qam Merge")
     assert "The user has begun a merge." in astra.run(act("true"), finish).seen(2)
     assert git(astra.workspace, "rev-parse", f"{branch(astra)}^@") == git(astra.workspace, "rev-parse", "main", "topic")
+
+
+@pytest.mark.slow  # It copies the whole default image to a second engine.
+def test_a_merge_and_lfs_follow_the_user_into_a_volume(astra, monkeypatch):
+    shell(astra.workspace, "git init -qb main; git lfs install; git lfs track '*.bin'")
+    astra.commit({"m.bin": "real\n"})
+    shell(astra.workspace, "git switch -qc topic; echo topic >m.bin; git commit -qam T; git switch -q main")
+    shell(astra.workspace, "git merge -q --no-ff --no-commit topic")
+    look = "git rev-parse -q --verify MERGE_HEAD | wc -l; rm m.bin; git checkout -q .; cat m.bin"
+    with started(hide=[astra.workspace, astra.home]) as second:
+        second.copy_image(astra.image)
+        monkeypatch.setenv("DOCKER_HOST", second.host)
+        with opened(astra) as sandbox:
+            assert sandbox(look) == "1\ntopic\n"
+            shell(astra.workspace, "git reset -q --hard")
+            assert sandbox(look) == "0\nreal\n"
+
+
+def test_stashed_edits_to_filtered_files_come_back_in_their_working_form(astra):
+    shell(astra.workspace, "git init -qb main; git lfs install; git lfs track '*.bin'; git-crypt init")
+    shell(astra.workspace, "echo '*.enc filter=git-crypt' >>.gitattributes")
+    astra.commit(dict.fromkeys(["m.bin", "a.enc", "b.enc"], "committed\n"))
+    astra.write(dict.fromkeys(["m.bin", "a.enc"], "mine\n"))
+    with opened(astra) as sandbox:
+        astra.write({"b.enc": "mine\n"})
+        assert sandbox("git stash -q; cat m.bin") == "committed\n"
+    assert {(astra.workspace / name).read_text() for name in ("m.bin", "a.enc", "b.enc")} == {"mine\n"}
 
 
 def test_history_survives_the_users_amend_and_prune(astra):

@@ -2,7 +2,9 @@
 
 import pytest
 
+from astra.base.untrusted.checkout import find_checkout, git_config_entries
 from astra.frontends.evals.scripted_model import act
+from astra.workbench.guard.hooks import configured_paths
 from astra.workbench.guard.names import is_auto_run_path
 from tests.driver import git
 from tests.workbench.workspace.user import changed_paths, names, opened, save, texts
@@ -49,6 +51,18 @@ def test_edits_and_deletions_are_held_for_hooks_and_for_what_links_lead_to(astra
     assert astra("undo", "last", "--yes").code == 0
     assert "nothing is held back" in astra("apply", "last", "--yes").err
     assert texts(folder) == before
+
+
+def test_a_hooks_folder_is_held_if_an_included_or_a_worktrees_config_names_it(tmp_path, monkeypatch):
+    git(tmp_path, "init", "-q", folder := tmp_path / "folder")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "global"))
+    (tmp_path / "global").write_text("[include]\npath = more\n")
+    (tmp_path / "more").write_text("[core]\nhooksPath = everywhere\n")
+    git_config_entries.cache_clear()
+    assert "everywhere" in configured_paths(find_checkout(folder), folder)
+    (folder / ".git/config.worktree").write_text("[core]\nhooksPath = here\n")
+    assert "here" in configured_paths(find_checkout(folder), folder)
+    git_config_entries.cache_clear()
 
 
 def test_no_folder_becomes_a_bare_repository(astra):
