@@ -32,6 +32,7 @@ _NON_INTERACTIVE_ENV = {
     **dict.fromkeys(["PAGER", "GIT_PAGER", "MANPAGER"], "cat"),
     **dict.fromkeys(["EDITOR", "VISUAL", "GIT_EDITOR"], "true"),
     "TERM": "dumb",
+    "PYTHON_BASIC_REPL": "1",  # Python's own REPL otherwise begins with a warning about TERM.
     "NO_COLOR": "1",
     "LANG": "C.UTF-8",
     "GIT_TERMINAL_PROMPT": "0",

@@ -150,7 +150,7 @@ class Setup:
 
     def _record(self, builder: SetupBuilder, env: dict[str, str], unfinished: list[str]) -> None:
         self._state.setup = SetupState(command=builder.text, fingerprint=builder.fingerprint, env=env, step=self._step)
-        has_run = ["The project's dependencies are installed."] if builder.recipe.fetch else []
+        has_run = ["The dependencies that the project declares are installed."] if builder.recipe.fetch else []
         self._state.setup_notes = has_run + unfinished
 
     def _spec(self, env: dict[str, str], cached_setup: SessionIdentity | None) -> Spec:
