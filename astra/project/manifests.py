@@ -1,15 +1,17 @@
 """Reading a project folder's manifests as data. A malformed manifest reads as empty."""
 
+import ast
 import configparser
 import json
 import os
 import posixpath
 import re
 import tomllib
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -56,24 +58,30 @@ class Folder:
         return (data or b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
     def value(self, name: str, *keys: str) -> Any:
-        """Return the value under the nested `keys` of a JSON, TOML or INI file, or None."""
+        """Return the value under the nested `keys` of a JSON, TOML, YAML or INI file, or None."""
         if name not in self._parsed:
             self._parsed[name] = None
-            with suppress(ValueError, RecursionError, configparser.Error):
-                self._parsed[name] = _PARSERS.get(name.rpartition(".")[2], _parse_ini)(self.text(name))
+            with suppress(ValueError, RecursionError):
+                self._parsed[name] = _PARSERS.get(name.rpartition(".")[2], parse_ini)(self.text(name))
         found = self._parsed[name]
         for key in keys:
             found = found.get(key) if isinstance(found, dict) else None
         return found
 
     def table(self, name: str, *keys: str) -> dict[str, Any]:
-        found = self.value(name, *keys)
-        return found if isinstance(found, dict) else {}
+        return as_table(self.value(name, *keys))
 
 
-def _parse_ini(text: str) -> dict[str, dict[str, str]]:
+def as_table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def parse_ini(text: str) -> dict[str, dict[str, str]]:
     parser = configparser.ConfigParser(interpolation=None, strict=False)
-    parser.read_string("\n".join(line[:2000] for line in text[: 64 << 10].split("\n")))
+    try:
+        parser.read_string("\n".join(line[:2000] for line in text[: 64 << 10].split("\n")))
+    except (configparser.Error, AttributeError):  # The latter comes from an indented line after a malformed one.
+        return {}
     return {section: dict(parser[section]) for section in parser.sections()}
 
 
@@ -82,7 +90,28 @@ def _parse_toml(text: str) -> dict[str, Any]:
     return tomllib.loads(text) if sum(line.count(".") ** 2 for line in text.split("\n")) < 2_000_000 else {}
 
 
-_PARSERS: dict[str, Callable[[str], Any]] = {"json": json.loads, "toml": _parse_toml}
+@lru_cache(maxsize=8)
+def _parse_yaml(text: str) -> Any:
+    """Parse YAML with every scalar as a string. Tags and merge keys are not acted on, and aliases are not copied."""
+    import yaml
+
+    # The loader written in C is faster, but overflows the stack on deeply nested input.
+    with suppress(yaml.YAMLError):
+        return yaml.load(text, yaml.BaseLoader) if len(text) <= 64 << 10 else None
+
+
+def parse_python(source: str) -> ast.Module:
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
+        return ast.parse(source[: 256 << 10])
+    return ast.Module([], [])
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "json": json.loads,
+    "toml": _parse_toml,
+    "yml": _parse_yaml,
+    "yaml": _parse_yaml,
+}
 
 
 def strings(value: Any, depth: int = 6) -> list[str]:

@@ -1,26 +1,11 @@
 """What a check is, which checks a change calls for, and whether a command runs one."""
 
-import posixpath
-import re
 import shlex
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from astra.project.command_hints import simple_commands
+from astra.project.command_hints import runner_of, simple_commands
 
-_COMMAND_WRAPPERS = r"(?:(?:\w+=\S*|env|time|exec|timeout \S+|(?:uv|poetry|pdm|pipenv) run|npx|then|do|if) )*"
-_PYTHON = r"python[\d.]* "
-_RUNNERS = {
-    "node": r"(?:npm|pnpm|yarn|bun)(?: -\S+)*(?: run| run-script)? (?:t|test\S*|typecheck)"
-    r"|jest|vitest|mocha|node --test",
-    "pytest": rf"(?:{_PYTHON}(?:-\w )*-m )?py\.?test|{_PYTHON}-m unittest",
-    "django": rf"(?:{_PYTHON})?(?:\S*/)?(?:manage\.py test|runtests\.py)",
-    "go": r"go test",
-    "cargo": r"cargo(?: \+\S+)? (?:test|nextest)",
-    "maven": r"(?:sh )?(?:\./)?mvnw?(?: \S+)* (?:test|verify)",
-    "gradle": r"(?:sh )?(?:\./)?gradlew?(?: \S+)* (?:\S*:)?(?:test|check)",
-    "make": r"make(?: \S+)* (?:tests?|check)",
-}
 _WEB_SUFFIXES = ("js", "jsx", "ts", "tsx", "json", "css", "html", ".vue", ".svelte", "lock", "lock.yaml")
 
 
@@ -86,10 +71,4 @@ def is_check(command: str, checks: Iterable[Check]) -> bool:
 
 def kinds_in(command: str) -> set[str]:
     """Return the kinds of test runner that a command starts."""
-    found = set()
-    for words in simple_commands(command):
-        line = re.sub(f"^{_COMMAND_WRAPPERS}", "", " ".join(word.replace(" ", "_") for word in words[:40]))
-        program, space, arguments = line.partition(" ")
-        line = posixpath.basename(program) + space + arguments
-        found |= {kind for kind, runner in _RUNNERS.items() if re.match(f"(?:{runner})(?: |$)", line)}
-    return found
+    return set(filter(None, map(runner_of, simple_commands(command))))

@@ -1,0 +1,21 @@
+"""How a project says that it is tested: in tox, nox, Hatch, PDM or its CI workflow.
+
+Each file is read as untrusted data of bounded size, and none is run.
+"""
+
+from collections.abc import Iterator
+
+from astra.project.declared import nox, task_runners, tox, workflows
+from astra.project.declared.declaration import Declaration
+from astra.project.manifests import Folder
+
+__all__ = ["Declaration", "declarations"]
+
+
+def declarations(folder: Folder) -> Iterator[Declaration]:
+    """Yield the ways of testing that are declared for a project's folder, with the most telling first.
+
+    A file is read only once the iterator reaches it. Workflows come last, since they are the slowest to read.
+    """
+    for read in (tox.read, nox.read, task_runners.read_hatch, task_runners.read_pdm, workflows.read):
+        yield from (declaration for declaration in read(folder) if declaration.commands)
