@@ -14,12 +14,12 @@ from pathlib import Path
 from astra.base.untrusted import paths
 from astra.base.untrusted.checkout import Checkout, read_git_config
 from astra.base.untrusted.git import Git, GitError, ask, inspecting
+from astra.base.untrusted.user_config import inspecting_as_user, read_user_config
 from astra.storage.trees import live
 from astra.storage.trees.rules import parents_and_self
 from astra.workbench.git import lfs
 from astra.workbench.git.filters import check_commits
 from astra.workbench.git.private_git import PrivateGit
-from astra.workbench.git.user_config import inspecting_as_user, read_user_config
 from astra.workbench.guard.folding import fold
 
 

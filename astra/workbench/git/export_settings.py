@@ -9,9 +9,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from astra.base.untrusted import paths
+from astra.base.untrusted.user_config import UserConfig, config_text, harmless, read_rules
 from astra.workbench.git import lfs
 from astra.workbench.git.operation import name_of_operation
-from astra.workbench.git.user_config import UserConfig, config_text, harmless, read_rules
 
 _SPARSE = ("core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse")
 IGNORE_RULE = re.compile(r"(?m)^(!?)([^#\s][^\r\n]*)()")

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from astra.base.files import write_atomically
 from astra.base.untrusted import paths
 from astra.base.untrusted.git import Git, GitError
+from astra.base.untrusted.user_config import UserConfig, filtered_paths
 from astra.workbench.git import lfs, packs
-from astra.workbench.git.user_config import UserConfig, filtered_paths
 
 _MAX_FILE = 1 << 31
 _MAX_PATHSPECS = 1000

@@ -14,9 +14,9 @@ from typing import BinaryIO, NamedTuple
 from astra.base.files import locked, write_atomically
 from astra.base.untrusted import paths
 from astra.base.untrusted.git import Git, GitError
+from astra.base.untrusted.user_config import UserConfig
 from astra.storage.trees import live
 from astra.workbench.git import packs
-from astra.workbench.git.user_config import UserConfig
 
 _POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\noid sha256:([0-9a-f]{64})\nsize (\d{1,15})\n")
 _POINTER_SIZES = range(126, 141)

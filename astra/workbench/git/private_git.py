@@ -19,13 +19,13 @@ from astra.base.mounts import EXTRA_MOUNTS, WORKSPACE
 from astra.base.untrusted import paths
 from astra.base.untrusted.checkout import Checkout, read_git_config
 from astra.base.untrusted.git import Git, GitError, clean_config
+from astra.base.untrusted.user_config import UserConfig, config_text, inspecting_as_user, read_user_config
 from astra.storage.trees.stamps import stamp
 from astra.workbench.git.export import BRANCH, Snapshot, snapshot_subfolder, snapshot_whole
 from astra.workbench.git.export_settings import SandboxSettings, patterns, sandbox_settings
 from astra.workbench.git.filters import FilteredFile, export_filtered_files, tracked_filtered_files
 from astra.workbench.git.operation import WATCHED, Operation
 from astra.workbench.git.packs import share
-from astra.workbench.git.user_config import UserConfig, config_text, inspecting_as_user, read_user_config
 
 _HOOK = "hooks/pre-commit"
 _FOLDERS = ("objects/pack", *(f"repository/{part}" for part in ("objects/info", "refs/heads", "info", "hooks")))

@@ -12,11 +12,11 @@ from pathlib import Path
 from astra.base.text import listed
 from astra.base.untrusted import paths
 from astra.base.untrusted.git import Git, GitError, ask
+from astra.base.untrusted.user_config import UserConfig, filtered_paths
 from astra.storage.trees.changes import Change, between
 from astra.storage.trees.merge import Clash
 from astra.storage.trees.objects import Entry
 from astra.storage.trees.rules import git_folder
-from astra.workbench.git.user_config import UserConfig, filtered_paths
 from astra.workbench.guard.index import folders_above
 from astra.workbench.landing import commits
 from astra.workbench.landing.blobs import Blobs

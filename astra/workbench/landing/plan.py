@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from astra.base.text import listed
 from astra.base.untrusted.checkout import find_checkout
 from astra.base.untrusted.git import Git, GitError, ask
+from astra.base.untrusted.user_config import UserConfig, inspecting_as_user, read_user_config
 from astra.storage.sessions.state import LandingState
 from astra.storage.trees.plan import PlannedChange
-from astra.workbench.git.user_config import UserConfig, inspecting_as_user, read_user_config
 from astra.workbench.landing import switch
 from astra.workbench.landing.build import Builder, Built, drafting
 from astra.workbench.landing.commits import users_signature

@@ -13,11 +13,11 @@ from astra.base.files import write_atomically
 from astra.base.untrusted import paths
 from astra.base.untrusted.checkout import Checkout
 from astra.base.untrusted.git import Git, GitError
+from astra.base.untrusted.user_config import UserConfig, inspecting_as_user
 from astra.storage.trees import live
 from astra.storage.trees.objects import Entry
 from astra.storage.trees.rules import parents_and_self
 from astra.storage.trees.store import Store
-from astra.workbench.git.user_config import UserConfig, inspecting_as_user
 from astra.workbench.landing.repository import Edits, Position, read_position, stage
 
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from astra.base.untrusted.user_config import config_text
 from astra.workbench.git.export_settings import ATTRIBUTE_RULE, IGNORE_RULE, rebased
-from astra.workbench.git.user_config import config_text
 from tests.driver import git
 from tests.workbench.git.sessions import commit, shell
 
