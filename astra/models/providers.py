@@ -161,6 +161,7 @@ _PROVIDERS = (
         "global.anthropic.claude-sonnet-5",
         cloud=Cloud(addresses.bedrock, "AWS_REGION", aws.find_login, "export AWS access keys and AWS_REGION"),
         api="messages",
+        key_headers=("x-api-key",),
         pricing_id="aws",
         lists_models=False,
     ),

@@ -24,6 +24,8 @@ from astra.models.providers import VERTEX, Api
 from astra.models.withholding import ImageFilter, ReasoningFilter
 
 _FORMATS: dict[Api, type[WireFormat]] = {"chat": ChatCompletions, "responses": Responses, "messages": Messages}
+_VERTEX_API_VERSION = "2026-10-21"
+"""This is the version that Anthropic's SDK sends to Vertex AI, which takes it in the body."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Requests:
         if endpoint.provider is VERTEX:
             method = "streamRawPredict" if body.get("stream") else "rawPredict"
             path = f"/models/{quote(body.pop('model'), safe='@')}:{method}"
-            body = {"anthropic_version": "vertex-2023-10-16"} | body
+            body = {"anthropic_version": _VERTEX_API_VERSION} | body
         return Request(wire, join(endpoint.base_url, path), encode(body), history, binding)
 
     def accepted(self, request: Request, reply: Reply) -> Reply:

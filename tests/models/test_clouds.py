@@ -81,7 +81,7 @@ def test_a_region_cannot_lead_to_another_host(export):
     [
         ("azure", "AZURE_OPENAI_ENDPOINT", "/openai/v1/responses", {"api-key": KEY}),
         ("foundry", "ANTHROPIC_FOUNDRY_BASE_URL", "/v1/messages", {"x-api-key": KEY}),
-        ("bedrock", "ANTHROPIC_BEDROCK_BASE_URL", "/anthropic/v1/messages", {"authorization": f"Bearer {KEY}"}),
+        ("bedrock", "ANTHROPIC_BEDROCK_BASE_URL", "/anthropic/v1/messages", {"x-api-key": KEY}),
         (
             "vertex",
             "ANTHROPIC_VERTEX_BASE_URL",
@@ -97,7 +97,7 @@ def test_a_conversation(world, export, name, variable, path, header):
     request = server.requests[-1]
     assert (server.refusals, request.path) == ([], path)
     assert {name: value for name, value in request.headers.items() if KEY in value} == header
-    expected = (None, "vertex-2023-10-16") if name == "vertex" else ("m@1", None)
+    expected = (None, "2026-10-21") if name == "vertex" else ("m@1", None)
     assert (request.json.get("model"), request.json.get("anthropic_version")) == expected
 
 
@@ -168,7 +168,10 @@ def test_vertex_gets_tokens_from_a_credentials_file_and_renews_them(world, expor
     (tmp_path / "key.json").write_text(json.dumps(make() | {"token_uri": tokens.url}))
     server = world.start(MessagesServer(["1", "2", "3"]))
     export(**PROJECT, ANTHROPIC_VERTEX_BASE_URL=server.url, GOOGLE_APPLICATION_CREDENTIALS=str(tmp_path / "key.json"))
+    (tmp_path / "netrc").write_text("default login me password private")
+    export(NETRC=str(tmp_path / "netrc"))
     world.converse(world.connect("vertex/m", key=None), TASK, 3)
+    assert "authorization" not in tokens.requests[0].headers
     assert [request.headers["authorization"] for request in server.requests] == ["Bearer a", "Bearer b", "Bearer b"]
     assert server.requests[0].headers.get("x-goog-user-project") == ("q" if make is user_login else None)
     assert parse_qs(tokens.requests[0].body.decode())["grant_type"][0].endswith(grant)
@@ -183,5 +186,16 @@ def test_vertex_looks_nowhere_else_for_credentials(world, export, tmp_path, cont
         (tmp_path / "key.json").write_text(content)
     export(GOOGLE_APPLICATION_CREDENTIALS=str(tmp_path / "key.json"))
     with pytest.raises(BadKeyError, match=r"key\.json"):
+        world.ask(world.connect("vertex/m", key=None))
+    assert not world.decoy.requests
+
+
+@pytest.mark.parametrize("variable", ["GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"])
+def test_a_relative_path_cannot_make_the_workspace_choose_the_login(world, export, tmp_path, monkeypatch, variable):
+    name = "application_default_credentials.json"
+    (tmp_path / name).write_text(json.dumps(user_login() | {"token_uri": world.decoy.url}))
+    monkeypatch.chdir(tmp_path)
+    export(**PROJECT, ANTHROPIC_VERTEX_BASE_URL=world.decoy.url, **{variable: "." if "SDK" in variable else name})
+    with pytest.raises(BadKeyError, match="absolute path"):
         world.ask(world.connect("vertex/m", key=None))
     assert not world.decoy.requests

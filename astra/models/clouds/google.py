@@ -26,6 +26,7 @@ class GoogleLogin:
 
     def headers(self, method: str, url: str, body: bytes) -> dict[str, str]:
         """Return the headers that authorise a request, fetching a new token if the last one is about to expire."""
+        import requests
         from google.auth.exceptions import GoogleAuthError, TransportError
         from google.auth.transport.requests import Request
 
@@ -33,7 +34,9 @@ class GoogleLogin:
         try:
             self._credentials = self._credentials or self._load()
             if not self._credentials.valid:
-                self._credentials.refresh(Request())
+                with requests.Session() as session:
+                    session.auth = lambda request: request  # Otherwise a password from `.netrc` would be added.
+                    self._credentials.refresh(Request(session))
         except TransportError as error:
             raise ServerError("Cannot reach Google to get an access token.") from error
         except (GoogleAuthError, OSError, ValueError, LookupError, TypeError) as error:
@@ -46,6 +49,11 @@ class GoogleLogin:
     def _load(self) -> Any:
         from google.oauth2 import credentials, service_account
 
+        if not self._path.is_absolute():  # The file names the server that is asked for tokens.
+            raise BadKeyError(
+                f"{self._path} is not read, because a relative path could name a file of the repository's. "
+                "Give an absolute path in GOOGLE_APPLICATION_CREDENTIALS or CLOUDSDK_CONFIG."
+            )
         info = get(dict, parse(self._path.read_text("utf-8-sig")))
         if info.get("type") == "service_account":
             return service_account.Credentials.from_service_account_info(info, scopes=_SCOPES)  # type: ignore[no-untyped-call]
