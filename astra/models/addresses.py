@@ -9,8 +9,15 @@ from astra.base.config import config_path, read_config
 from astra.errors import UsageError
 from astra.models.providers import Api, Provider
 
-CREDENTIAL_NAME = re.compile(r"auth|key|token|secret|pass|credential|cookie|^(sig|signature|code)$", re.IGNORECASE)
-"""This matches the name of a header or a query parameter that holds a credential."""
+CREDENTIAL_NAME = re.compile(
+    r"auth(?!or\b)|(?<!port)key(?!word)|token|secret|pass(?!through)|credential|cookie|jwt|^(sig|signature|code)$",
+    re.IGNORECASE,
+)
+"""This matches the name of a header or a query parameter that holds a credential.
+
+It leaves out common names that only look like one, such as `X-Portkey-Provider`. A credential is struck from every
+output, and their values are ordinary words.
+"""
 
 
 def normalise(url: str) -> str:

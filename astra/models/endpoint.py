@@ -122,7 +122,8 @@ def resolve(
         endpoint = _with_default_model(endpoint, emit)
     if endpoint.lacks_key:
         raise NoKeyError(endpoint)
-    if endpoint.key and endpoint.base_url.startswith("http:") and not is_loopback(endpoint.base_url):
+    has_credentials = endpoint.key or endpoint.login or endpoint.extras.credentials
+    if has_credentials and endpoint.base_url.startswith("http:") and not is_loopback(endpoint.base_url):
         emit(Notice(f"{endpoint.base_url} is not HTTPS, so the key and your code travel unencrypted.", "warning"))
     return endpoint
 

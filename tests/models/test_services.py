@@ -95,3 +95,24 @@ def test_a_bad_entry_is_named_before_the_run_without_its_values(services):
     with pytest.raises(UsageError, match='"services" in') as failure:
         resolve("groq/m", None, KEY, print)
     assert SECRET not in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("header", "is_credential"),
+    [
+        *[(name, True) for name in ("Authorization", "X-Portkey-Api-Key", "apiKey", "X-AuthCode", "Helicone-Auth")],
+        *[(name, True) for name in ("CF-Access-Client-Secret", "X-Auth-Key2", "X-Password", "Cf-Access-Jwt-Assertion")],
+        *[(name, False) for name in ("X-Portkey-Provider", "X-Author", "X-Passthrough", "X-Keywords", "X-Title")],
+    ],
+)
+def test_only_a_credential_is_struck_from_output(header, is_credential):
+    update_config(services={"groq": {"headers": {header: "anthropic"}}})
+    assert ("anthropic" in resolve("groq/m", None, KEY, print).secrets.values()) == is_credential
+    assert bool(all_credentials()) == is_credential
+
+
+def test_a_credential_header_over_plain_http_is_warned_of():
+    update_config(services={"http://gateway.invalid": {"headers": {"X-Token": SECRET}}})
+    notices = []
+    resolve("m", "http://gateway.invalid", None, notices.append)
+    assert "not HTTPS" in str(notices)
