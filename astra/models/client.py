@@ -67,8 +67,7 @@ class Client:
                 return self._requests.accepted(request, self._attempt(request, emit, cancel))
             except ErrorResponse as rejection:
                 if rejection.is_malformed_call:
-                    written = fix_surrogates(get(str, rejection.detail, "failed_generation"))
-                    return Reply(written, self.name, Usage(), failure="malformed_call")
+                    return self._malformed_call(rejection)
                 error, retry_after = rejection.to_error(self._endpoint), rejection.retry_after
                 if self._requests.adapt(request, rejection, error, emit):
                     _log.debug("Retry at once, with an adjusted request")
@@ -90,6 +89,12 @@ class Client:
 
     def close(self) -> None:
         self._transport.close()
+
+    def _malformed_call(self, rejection: ErrorResponse) -> Reply:
+        """Turn the error into a reply. It has no token counts, which must not make a known price look unknown."""
+        written = fix_surrogates(get(str, rejection.detail, "failed_generation"))
+        usage = Usage() if self._pricing.estimate(Usage()) is None else Usage(cost=0, cost_source="estimated")
+        return Reply(written, self.name, usage, failure="malformed_call")
 
     def _check_fits_window(self, size: int, cancel: Cancel) -> None:
         """Raise if `size` bytes would overflow the window. The server would silently drop the task and still answer."""

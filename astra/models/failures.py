@@ -26,11 +26,14 @@ _QUOTA_CODES = r"insufficient_quota|credit_balance|(spend|usage)_limit|billing_e
 _QUOTA_WORDS = r"credit balance|usage limits|per[ -]?day"
 _BAD_KEY_CODES = r"invalid_api_key|api_key_invalid|authentication_error"
 _BAD_KEY_WORDS = r"valid api key|api key not valid"
-_RATE_LIMIT_CODES = r"rate_limit|slow_down|resource_exhausted"
+_RATE_LIMIT_CODES = r"rate_limit|slow_down|resource_exhausted|too_many_requests"
 _BAD_REQUEST_CODES = r"invalid_(request|prompt|image|base64|encrypted)|_policy|image_"
 _NO_TOOLS = r"support (tool|function)|(tools?|calling)\W* (is|are) not (supported|enabled)|tool.choice\W* requires"
 _MALFORMED_CALL_CODES = r"tool_use_failed|output_parse_failed|malformed_function_call"
 _MALFORMED_CALL_WORDS = r"(failed to parse|error parsing) (tool call|input at pos)|tool call validation failed"
+
+_WAIT_IN_TEXT = re.compile(r"(?:try again in|retry after|retry in) ((?:[\d.]+ ?(?:ms|[hms]))+)", re.IGNORECASE)
+_SECONDS_IN = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 _CODE_FIELDS = ("code", "type", "status", "reason", "error_code", "quotaId")
 _ECHO_FIELDS = ("failed_generation", "input", "input_value", "flagged_input", "choices")
@@ -92,7 +95,13 @@ class ErrorResponse(Exception):
         if (date := parsedate_tz(after)) and date[0] <= 9999:
             return max(0.0, mktime_tz(date) - time.time())
         delays = (get(str, detail, "retryDelay") for detail in get(list, self.detail, "details"))
-        return number(next(filter(None, delays), "").removesuffix("s"))
+        if (seconds := number(next(filter(None, delays), "").removesuffix("s"))) is not None:
+            return seconds
+        # An error inside a stream has no headers, so only its message can give the wait.
+        if self.status == 200 and (found := _WAIT_IN_TEXT.search(self.wording)):
+            parts = re.findall(r"([\d.]+) ?([a-z]+)", found[1].lower())
+            return sum((number(amount) or 0) * _SECONDS_IN[unit] for amount, unit in parts)
+        return None
 
     def to_error(self, endpoint: Endpoint) -> Stop:
         """Convert the response to astra's own error, whose message names the cause and the remedy."""

@@ -71,7 +71,6 @@ class Requests:
         """Note that the service took the request, and return its reply as it is to be stored."""
         self._has_succeeded = True
         self._reasoning.accepted(request.history)
-        self._images.accepted(request.history)
         return replace(reply, provider_state=reply.provider_state and reply.provider_state | request.binding)
 
     def adapt(self, request: Request, rejection: ErrorResponse, error: Stop, emit: Emit) -> bool:

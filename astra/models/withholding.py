@@ -11,10 +11,11 @@ from astra.models.formats.history import WireMessage
 from astra.models.lenient_json import encode
 
 _IMAGE_REFUSED = r"image|\bvision|multi-?modal"
+_TOO_MANY_IMAGES = r"too (many|much) (images|media)|number of images|(at most|up to) \d+ image|total image size"
 _REASONING_REFUSED = (
     r"signature|encrypted.content(?! is not supported)|required \W?(following|reasoning)\W? item|\brs_\w"
     r"|thinking\W? (or|block)|thinking_blocks|reasoning_(content|details)|extra_content"
-    r"|\b(messages|input)\b.*(reasoning|thinking)\b"
+    r"|\b(messages|input)\b.*(reasoning|thinking)\b|(unknown|unsupported) parameter\W+input\["
 )
 _REASONING_WANTED = r"reasoning_content.*(missing|passed back)|missing.*reasoning_content"
 
@@ -81,27 +82,46 @@ class ImageFilter:
 
     def __init__(self, model: str) -> None:
         self._model = model
-        self._accepted: set[str] = set()
-        self._refused: set[str] = set()
+        self._refused: set[tuple[str, str]] = set()
+        """Each image's data with the call that showed it, so that a later call can show it again."""
 
     def apply(self, message: WireMessage) -> WireMessage:
-        if not (refused := [image for image in message.images if image.data in self._refused]):
+        if not (refused := [image for image in message.images if (message.call_id, image.data) in self._refused]):
             return message
         notes = [f"[You cannot see the image {image.name}: your service refused it.]" for image in refused]
         kept = [image for image in message.images if image not in refused]
         return replace(message, text="\n\n".join([message.text, *notes]), images=kept)
 
-    def accepted(self, sent: Sequence[WireMessage]) -> None:
-        self._accepted.update(image.data for message in sent for image in message.images)
-
     def adapt(self, rejection: ErrorResponse, sent: Sequence[WireMessage], emit: Emit) -> bool:
-        return (rejection.status == 413 or rejection.mentions(_IMAGE_REFUSED)) and self.withhold(sent, emit)
+        """Withhold images if the error may be about them, and return whether to retry.
+
+        When there are too many, or the older ones take most of the bytes, those make room for the latest.
+        """
+        older, latest = _split_at_last_reply(sent)
+        is_too_large = rejection.status == 413
+        if rejection.mentions(_TOO_MANY_IMAGES) or (is_too_large and _image_bytes(older) > _image_bytes(latest)):
+            return self._refuse(older, emit) or self._refuse(latest, emit)
+        return (is_too_large or rejection.mentions(_IMAGE_REFUSED)) and self.withhold(sent, emit)
 
     def withhold(self, sent: Sequence[WireMessage], emit: Emit) -> bool:
-        """Stop sending the images that are new, or all if none is, and return whether there were any."""
-        images = [image for message in sent for image in message.images]
-        if suspects := [image for image in images if image.data not in self._accepted] or images:
-            self._refused.update(image.data for image in suspects)
-            names = ", ".join(dict.fromkeys(image.name for image in suspects))
-            emit(Notice(f"{self._model} refused a request with {names}, so it goes on without seeing that.", "warning"))
-        return bool(suspects)
+        """Stop sending the latest images, or the older ones if there are none, and return whether there were any."""
+        older, latest = _split_at_last_reply(sent)
+        return self._refuse(latest, emit) or self._refuse(older, emit)
+
+    def _refuse(self, messages: Sequence[WireMessage], emit: Emit) -> bool:
+        names = {(message.call_id, image.data): image.name for message in messages for image in message.images}
+        if names:
+            self._refused.update(names)
+            shown = ", ".join(dict.fromkeys(names.values()))
+            emit(Notice(f"{self._model} refused a request with {shown}, so it goes on without seeing that.", "warning"))
+        return bool(names)
+
+
+def _split_at_last_reply(history: Sequence[WireMessage]) -> tuple[Sequence[WireMessage], Sequence[WireMessage]]:
+    """Return the messages that the model has already answered, and the rest."""
+    at = max((at for at, message in enumerate(history) if message.role == "assistant"), default=0)
+    return history[:at], history[at:]
+
+
+def _image_bytes(messages: Sequence[WireMessage]) -> int:
+    return sum(len(image.data) for message in messages for image in message.images)

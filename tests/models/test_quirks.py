@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from astra.errors import ContextWindowError, ModelError, ServerError, Stop
+from astra.errors import ContextWindowError, ModelError, RateLimitError, ServerError, Stop
 from astra.events import ModelRetry
 from astra.frontends.evals.scripted_model import say, whole
 from astra.messages import Image
 from tests.models.servers import ChatServer, Turn, bash
-from tests.models.support import TASK, claude, delta, refuse, stored, stream, text_block, user
+from tests.models.support import RESPONDS_HI, TASK, claude, delta, refuse, stored, stream, text_block, user
 
 CACHE = {"type": "ephemeral"}
 
@@ -215,3 +215,56 @@ def test_a_server_behind_openais_variable_may_speak_only_chat(world):
     world.move("openai", server.url)
     world.converse(world.connect("openai/m"), TASK, 2)
     assert [request.path for request in server.requests] == ["/v1/responses", *["/v1/chat/completions"] * 2]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        refuse("Request exceeds the maximum size", 413),
+        refuse("Too many images provided. This model supports up to 5 images"),
+        refuse("Total number of images exceeds the maximum allowed of 8."),
+        refuse("At most 2 image(s) may be provided in one prompt."),
+    ],
+)
+def test_older_images_make_room_for_the_latest(world, refusal):
+    def answer(request):
+        return refusal if request.body.count(b"base64") > 2 else "ok"
+
+    model, history = world.model(*[answer] * 9), TASK
+    for number in range(6):
+        image = Image(name="shot.png", media_type="image/png", data=f"picture{number}")
+        history = world.converse(model, [*history, user("See.", images=[image])], 1)
+        assert image.data.encode() in world.server.requests[-1].body
+
+
+def test_a_field_that_responses_will_not_take_back_does_not_end_the_session(world):
+    reasoning = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "e", "status": "completed"}
+    thought = whole({"output": [reasoning, {"type": "message", "content": [{"type": "output_text", "text": "hi"}]}]})
+    model = world.model(thought, refuse("Unknown parameter: 'input[1].phase'."), RESPONDS_HI, name="openai/m")
+    world.converse(model, TASK, 2)
+    assert world.sent[1]["input"][1] == {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "e"}
+    assert world.sent[2]["input"][1] == {"role": "assistant", "content": "hi"}
+
+
+@pytest.mark.parametrize(("wait", "delay"), [("try again in 20ms.", 0.02), ("retry after 0.03 seconds.", 0.03)])
+def test_a_rate_limit_inside_a_stream_gives_its_wait_in_words(world, wait, delay):
+    failed = {"error": {"code": "rate_limit_exceeded", "message": f"Rate limit reached. Please {wait}"}}
+    world.reply(stream({"type": "response.failed", "response": failed}), RESPONDS_HI, name="openai/m")
+    assert [retry.delay for retry in world.seen(ModelRetry)] == [delay]
+
+
+def test_a_long_wait_in_words_stops_the_run(world):
+    with pytest.raises(RateLimitError, match="wait of 78 minutes"):
+        world.reply(stream({"error": {"code": "too_many_requests", "message": "Please try again in 1h18m0s."}}))
+
+
+def test_a_paused_turn_is_not_taken_for_a_finished_one(world):
+    assert world.reply(claude(text_block("I will search."), stop="pause_turn"), name="anthropic/m").cut_off
+
+
+def test_a_malformed_call_does_not_make_a_known_price_unknown(world):
+    costs = [
+        world.reply(whole({"error": FAILED_CALL}, 400), name=name).usage.cost
+        for name in ("groq/openai/gpt-oss-120b", "groq/m")
+    ]
+    assert costs == [0, None]

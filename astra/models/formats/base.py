@@ -19,7 +19,7 @@ MAX_CHARACTERS = 2_000_000
 MAX_PARTS = 500
 
 # These match the reasons that services give for ending a reply.
-_CUT_OFF = re.compile(r"length|max_|model_|incomplete|reasoning_deadline", re.IGNORECASE)
+_CUT_OFF = re.compile(r"length|max_|model_|incomplete|reasoning_deadline|pause_turn", re.IGNORECASE)
 _MALFORMED = re.compile(r"malformed|unexpected_tool_call|function_call_filter|schema_enforcement", re.IGNORECASE)
 _REFUSAL = re.compile(r"refusal|content_filter|safety|recitation|prohibited|blocklist|spii|guardrail", re.IGNORECASE)
 

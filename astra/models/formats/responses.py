@@ -118,7 +118,10 @@ def _input_items(message: WireMessage) -> Iterator[dict[str, Any]]:
     )
     if stored := get(list, message.provider_state, "items"):
         for item in stored:
-            yield item | next(calls, {}) if at(item, "type") == "function_call" else item
+            if at(item, "type") == "reasoning":  # The service may give reasoning a status, but refuses to take it back.
+                yield {name: value for name, value in item.items() if name != "status"}
+            else:
+                yield item | next(calls, {}) if at(item, "type") == "function_call" else item
     elif message.text:
         yield {"role": message.role, "content": _content(message)}
     yield from calls
