@@ -18,7 +18,7 @@ def add(recipe: Recipe, folders: list[Folder]) -> None:
         recipe.include(module, "go.mod", "go.sum", "go.work", "go.work.sum")
         if (needed := go_dependencies(module)) and "modules.txt" not in module.child("vendor").names:
             recipe.packages += sorted(needed)
-            recipe.fetch.append(step("Fetching Go modules", module, "", ["go", "mod", "download"]))
+            recipe.fetch.append(step("Fetching Go modules", module, "go", ["go", "mod", "download"]))
 
 
 def _local_modules(folder: Folder) -> list[str]:

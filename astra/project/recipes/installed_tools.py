@@ -8,12 +8,31 @@ from astra.project.recipes.metadata import canonical, name_in
 from astra.project.recipes.recipe import Recipe
 
 _MAX_REQUIREMENTS_CHECKED = 1000
-_TOOLCHAINS = {
+_PACKAGES = {
     "python3": {"apt-get": "python3 python3-pip python3-venv", "apk": "python3 py3-pip", "": "python3 python3-pip"},
     "npm": {"": "nodejs npm"},
     "go": {"apt-get": "golang-go", "apk": "go", "pacman": "go", "zypper": "go", "": "golang"},
-    "cargo": {"pacman": "rust gcc", "apt-get": "cargo gcc libc6-dev", "": "cargo gcc"},
+    "cargo": {"pacman": "rust", "": "cargo"},
+    "javac": {"apt-get": "default-jdk-headless", "apk": "openjdk21-jdk", "pacman": "jdk-openjdk", "": "java-devel"},
+    "mvn": {"": "maven"},
+    "cc": {"apt-get": "gcc libc6-dev", "apk": "gcc musl-dev", "": "gcc"},
+    "c++": {"apt-get": "g++", "apk": "g++", "pacman": "gcc", "": "gcc-c++"},
+    "make": {"": "make"},
+    "cmake": {"": "cmake"},
+    "meson": {"": "meson"},
+    "ninja": {"apk": "samurai", "pacman": "ninja", "zypper": "ninja", "": "ninja-build"},
+    "patchelf": {"": "patchelf"},
+    "pkg-config": {"": "pkgconf"},
+    "autoreconf": {"apt-get": "autoconf autoconf-archive autopoint", "": "autoconf"},
+    "automake": {"": "automake"},
+    "libtoolize": {"": "libtool"},
+    "bundle": {"apt-get": "ruby ruby-dev bundler rake", "apk": "ruby ruby-dev ruby-bundler", "": "ruby"},
+    "composer": {"apt-get": "composer php-cli php-curl php-mbstring php-xml", "": "composer"},
+    "mix": {"apt-get": "elixir erlang-dev", "": "elixir"},
 }
+"""For each program, the packages that bring it, by package manager. The empty name stands for any other manager."""
+PROGRAMS = (*_PACKAGES, "apt-get", "apk", "pacman", "zypper")
+"""The programs that an image is searched for."""
 
 
 @dataclass(frozen=True)
@@ -34,12 +53,17 @@ class InstalledTools:
             {canonical(row[1]): row[2] for row in reversed(rows) if row[0] == "distribution"},
         )
 
-    def toolchains(self, recipe: Recipe) -> list[str]:
+    @property
+    def is_debian(self) -> bool:
+        return "apt-get" in self.tools
+
+    def system_packages(self, recipe: Recipe) -> list[str]:
         """Return the system packages to install before the recipe can run."""
         # A Python with neither pip nor the means to get it cannot fill a virtualenv.
         tools = self.tools if "pip" in self.tools else self.tools - {"python3"}
-        choices = (_TOOLCHAINS[tool] for tool in sorted(recipe.tools - tools))
+        choices = (_PACKAGES[tool] for tool in sorted(recipe.tools - tools))
         names = [next(names for manager, names in choice.items() if manager in {*tools, ""}) for choice in choices]
+        names += sorted(recipe.libraries) if self.is_debian else []
         return [*dict.fromkeys(" ".join(names).split()), "ca-certificates"] if names else []
 
     def lacks(self, recipe: Recipe) -> list[str]:

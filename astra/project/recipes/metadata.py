@@ -6,10 +6,13 @@ import re
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
+from astra.project.declared import Declaration, declarations
 from astra.project.manifests import Folder
 from astra.project.recipes.recipe import locate, tables, texts
+from astra.project.recipes.requirements import is_includable
 
 _TEST_GROUP_NAMES = ("dev", "develop", "development", "test", "tests", "testing")
 _PYPROJECT = "pyproject.toml"
@@ -25,11 +28,6 @@ def name_in(requirement: str) -> str:
     return canonical(found[1]) if found else ""
 
 
-def for_tests(names: Iterable[str]) -> list[str]:
-    """Pick the names of the extras or groups that a project's tests are likely to need."""
-    return [name for name in names if name.lower() in _TEST_GROUP_NAMES]
-
-
 class Project:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
@@ -43,7 +41,8 @@ class Project:
         lists = [self.value("project dependencies"), options.get("install_requires"), setup.get("install_requires")]
         self._needed = [line for lines in lists for line in _lines(lines)]
         lists = [self.value("tool uv dev-dependencies"), options.get("tests_require"), setup.get("tests_require")]
-        self._for_tests = [line for lines in lists for line in _lines(lines)]
+        lists += [lines for name, lines in self.table("tool pdm dev-dependencies").items() if _is_for_tests(name, [])]
+        self._for_tests = [line for lines in lists for line in _lines(lines) if "file:" not in line]
         self._to_build = _lines(options.get("setup_requires")) + _lines(setup.get("setup_requires"))
 
     def value(self, keys: str) -> Any:
@@ -52,13 +51,34 @@ class Project:
     def table(self, keys: str) -> dict[str, Any]:
         return self.folder.table(_PYPROJECT, *keys.split())
 
+    @cached_property
+    def declaration(self) -> Declaration:
+        """What tox, nox, Hatch, PDM or the CI workflow installs for the tests."""
+        return next(declarations(self.folder), Declaration(""))
+
+    def test_extras(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if _is_for_tests(name, self.declaration.extras)]
+
+    def test_groups(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if _is_for_tests(name, self.declaration.groups)]
+
+    def test_requirement_files(self) -> list[str]:
+        """Return the requirements files that are declared for the tests, or else those that lie among the tests."""
+        beside = [f"{name}/requirements.txt" for name in ("test", "tests") if name in self.folder.names]
+        names = self.declaration.requirement_files or [name for name in beside if self.folder.text(name)]
+        places = filter(None, (locate(self.folder, name) for name in names))
+        return [place.path for place in places if is_includable(place.path)]
+
     def requirements(self, extras: Iterable[str] = (), *, to_test: bool) -> list[str]:
         """List the project's requirements with those of `extras`, and those of its tests if `to_test`.
 
         An extra may ask for other extras of the project itself, as `all = ["project[a,b]"]` does.
         """
-        lines = self._needed + (self._for_tests + self._group_requirements(for_tests(self.groups)) if to_test else [])
-        asked, taken = {*extras, *(for_tests(self.extras) if to_test else ())}, set[str]()
+        lines, asked, taken = list(self._needed), set(extras), set[str]()
+        if to_test:
+            lines += self._for_tests + self.declaration.dependencies
+            lines += self._group_requirements(self.test_groups(self.groups))
+            asked.update(self.test_extras(self.extras))
         asked |= self._own_extras(lines)
         while fresh := set(map(canonical, asked)) - taken:
             added = [line for extra in sorted(fresh) for line in self.extras.get(extra, [])]
@@ -101,6 +121,11 @@ class Project:
             names += sorted(included)
             seen |= included
         return [line for name in names for line in texts(self.groups.get(name))]
+
+
+def _is_for_tests(name: str, declared: list[str]) -> bool:
+    """Whether the tests are likely to need an extra or a group."""
+    return canonical(name) in {*_TEST_GROUP_NAMES, *map(canonical, declared)}
 
 
 def _lines(value: object) -> list[str]:

@@ -31,7 +31,7 @@ def add(recipe: Recipe, folders: list[Folder]) -> None:
 
 def _add_project(recipe: Recipe, root: Folder, members: list[Folder]) -> None:
     for member in members:
-        recipe.check_parses(member, _MANIFEST)
+        recipe.check_parses("node", root, member, _MANIFEST)
     recipe.tools.add("npm")
     if not (
         declared := [name for member in members for kind in _DEPENDENCY_KINDS for name in member.table(_MANIFEST, kind)]

@@ -1,14 +1,21 @@
 """Python: one virtualenv for all the projects of a workspace, filled by uv, Poetry or pip."""
 
-from astra.base.mounts import WORKSPACE
+from dataclasses import replace
+
 from astra.project.manifests import Folder
-from astra.project.recipes import requirements
-from astra.project.recipes.metadata import Project, for_tests, name_in
-from astra.project.recipes.recipe import Recipe, step, tables, texts, with_members
-from astra.project.recipes.requirements import PipInstall
+from astra.project.recipes import pip, requirements
+from astra.project.recipes.metadata import Project, name_in
+from astra.project.recipes.recipe import Recipe, optional, step, tables, texts, with_members
 
 _PYPROJECT = "pyproject.toml"
-_MANIFESTS = (_PYPROJECT, "setup.py", "setup.cfg", "Pipfile", "Pipfile.lock")
+_MANIFESTS = (_PYPROJECT, "setup.py", "setup.cfg", "Pipfile", "Pipfile.lock", "tox.ini", "tox.toml", "noxfile.py")
+_PROGRAMS_OF_BACKENDS = {
+    "maturin": ("cargo", "cc"),
+    "meson-python": ("ninja", "patchelf"),
+    "scikit-build": ("cmake", "ninja"),
+    "scikit-build-core": ("cmake", "ninja"),
+    "setuptools-rust": ("cargo", "cc"),
+}
 
 
 def add(recipe: Recipe, folders: list[Folder]) -> None:
@@ -20,48 +27,22 @@ def add(recipe: Recipe, folders: list[Folder]) -> None:
         folder = project.folder
         if folder.path in covered:
             continue
-        recipe.check_parses(folder, _PYPROJECT)
+        recipe.check_parses("python", folder, folder, _PYPROJECT)
         if "uv.lock" in folder.names:
             members = _add_with_uv(recipe, project)
         elif "poetry.lock" in folder.names or project.table("tool poetry dependencies"):
             members = _add_with_poetry(recipe, project)
         else:
-            members = _add_with_pip(recipe, project, own_names)
+            members = pip.add_project(recipe, project, own_names)
         covered |= {member.folder.path for member in members if "uv.lock" in folder.names}
         local |= {member.folder.path: member for member in members if member.is_package}
     for package in local.values():
         _install_offline(recipe, package)
     if len(recipe.fetch) > earlier_steps:
         recipe.tools.add("python3")
-        recipe.fetch.insert(earlier_steps, step("Making the virtualenv", folders[0], "python", ["make_venv"]))
-        recipe.fetch.append(step("Adding pytest", folders[0], "python", ["add_pytest"]))
-
-
-def _add_with_pip(recipe: Recipe, project: Project, own_names: set[str]) -> list[Project]:
-    """Add the steps that fetch a project's dependencies with pip. Returns it and the local projects that it needs."""
-    folder = project.folder
-    files = dict.fromkeys([*requirements.requirement_files(folder), *project.requirement_files()])
-    lists = [requirements.read_file(folder, path) for path in files]
-    lists += [requirements.read_pipfile(folder)] if folder.first("Pipfile", "Pipfile.lock") else []
-    local = {path: extras for wanted in lists for path, extras in wanted.local.items()}
-    members = {path: Project(Folder(folder.workspace, path)) for path in local}
-    declared = [line for path, member in members.items() for line in member.requirements(local[path], to_test=False)]
-    unhashed = PipInstall(
-        [line for line in declared + project.requirements(to_test=True) if name_in(line) not in own_names]
-    )
-    for wanted in (wanted for wanted in lists if not wanted.is_hashed):
-        unhashed.lines += wanted.lines
-        unhashed.constraints += wanted.constraints
-    # Locked versions go in first, and pip then leaves alone what satisfies the rest.
-    for wanted in (*(wanted for wanted in lists if wanted.is_hashed), unhashed):
-        if lines := list(dict.fromkeys(wanted.lines)):
-            recipe.requirements += lines
-            command = ["fetch", "\n".join(lines), "\n".join(wanted.constraints)]
-            recipe.fetch.append(step("Fetching Python packages", folder, "python", command))
-    recipe.problems += [problem for wanted in lists for problem in wanted.problems]
-    for archive in (path for path in local if path.endswith(".whl")):
-        recipe.offline.append(step(f"Installing {archive}", folder, "python", ["install", f"{WORKSPACE}/{archive}"]))
-    return [project, *members.values()]
+        make = step("Making the virtualenv", folders[0], "python", ["make_venv"])
+        recipe.fetch.insert(earlier_steps, replace(make, folder=None))
+        recipe.fetch.append(replace(step("Adding pytest", folders[0], "python", ["add_pytest"]), folder=None))
 
 
 def _add_with_uv(recipe: Recipe, project: Project) -> list[Project]:
@@ -70,15 +51,17 @@ def _add_with_uv(recipe: Recipe, project: Project) -> list[Project]:
         return members + _local_paths(folder.value(_PYPROJECT, "tool", "uv", "sources"))
 
     members = [Project(folder) for folder in with_members(project.folder, _PYPROJECT, named)]
-    own_names = {member.name for member in members}
+    own_names, wanted = {member.name for member in members}, list[str]()
     for member in members:
         recipe.include(member.folder, _PYPROJECT)
-        recipe.requirements += [line for line in member.requirements(to_test=True) if name_in(line) not in own_names]
+        wanted += [line for line in member.requirements(to_test=True) if name_in(line) not in own_names]
+    recipe.requirements += wanted
     recipe.include(project.folder, "uv.lock")
     recipe.env["UV_NO_SYNC"] = "1"  # Otherwise `uv run` would need the network.
-    options = [f"--extra={name}" for name in for_tests(project.table("project optional-dependencies"))]
-    options += [f"--group={name}" for name in for_tests(project.groups)]
-    recipe.fetch.append(step("Fetching Python packages with uv", project.folder, "python", ["with_uv", *options]))
+    options = [f"--extra={name}" for name in project.test_extras(project.table("project optional-dependencies"))]
+    options += [f"--group={name}" for name in project.test_groups(project.groups)]
+    _add_locked(recipe, project, "uv", options, "--no-default-groups", wanted)
+    pip.add_declared(recipe, project, own_names)
     return members
 
 
@@ -97,17 +80,29 @@ def _add_with_poetry(recipe: Recipe, project: Project) -> list[Project]:
         name for name, entry in declared(project.folder).items() if name != "python" and not _local_paths([entry])
     ]
     recipe.requirements += remote + project.requirements(to_test=True)
-    extras = for_tests(project.table("tool poetry extras") | project.table("project optional-dependencies"))
+    extras = project.test_extras(project.table("tool poetry extras") | project.table("project optional-dependencies"))
     options = [f"--extras={name}" for name in extras]
-    options += [f"--with={name}" for name in for_tests(project.table("tool poetry group") | project.groups)]
-    command = ["with_poetry", *options]
-    recipe.fetch.append(step("Fetching Python packages with Poetry", project.folder, "python", command))
-    return [Project(folder) for folder in folders]
+    options += [f"--with={name}" for name in project.test_groups(project.table("tool poetry group") | project.groups)]
+    _add_locked(recipe, project, "Poetry", options, "--only=main", remote + project.requirements(to_test=True))
+    members = [Project(folder) for folder in folders]
+    pip.add_declared(recipe, project, {member.name for member in members})
+    return members
+
+
+def _add_locked(
+    recipe: Recipe, project: Project, manager: str, options: list[str], only_main: str, wanted: list[str]
+) -> None:
+    """Add a package manager's step. If it fails, `only_main` gets what the project needs to run, and pip the rest."""
+    folder, title, command = project.folder, f"Fetching Python packages with {manager}", f"with_{manager.lower()}"
+    parts = (step(title, folder, "python", [command, only_main]), *pip.singly(folder, wanted))
+    recipe.fetch.append(replace(step(title, folder, "python", [command, *options]), fallback=parts))
 
 
 def _install_offline(recipe: Recipe, package: Project) -> None:
-    command = ["fetch_builders", "\n".join(package.build_requirements())]
-    recipe.fetch.append(step("Fetching what builds the project", package.folder, "python", command))
+    builders = package.build_requirements()
+    recipe.tools.update(program for line in builders for program in _PROGRAMS_OF_BACKENDS.get(name_in(line), ()))
+    command = ["fetch_builders", "\n".join(builders)]
+    recipe.fetch.append(optional(step("Fetching what builds the project", package.folder, "python", command)))
     recipe.offline.append(step("Installing the project", package.folder, "python", ["install_editable"]))
 
 

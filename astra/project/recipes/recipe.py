@@ -3,7 +3,7 @@
 import posixpath
 import shlex
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -14,12 +14,30 @@ _MAX_MEMBERS = 2000
 _MAX_GLOBS = 100
 _DEEPEST_GLOB = 4
 _LONGEST_PATH = 1000
+_HAVE_SCRIPTS = ("python", "node")
 
 
 @dataclass(frozen=True)
 class RecipeStep:
     title: str
     script: str
+    language: str = ""
+    folder: str | None = None
+    """The folder of the project that it is for. None stands for all the projects in its language."""
+    is_optional: bool = False
+    """Whether the setup goes on if it fails, even in a project that the tests need."""
+    fallback: tuple["RecipeStep", ...] = ()
+    """If it fails, these steps do its work in parts."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A fault in the manifests of one project of the workspace."""
+
+    text: str
+    language: str
+    folder: str
+    is_optional: bool = False
 
 
 @dataclass
@@ -35,6 +53,9 @@ class Recipe:
     offline: list[RecipeStep] = field(default_factory=list)
     """The steps that run after the fetch. They see the workspace, and have no network."""
     tools: set[str] = field(default_factory=set)
+    """The programs that the steps or the tests run."""
+    libraries: set[str] = field(default_factory=set)
+    """The Debian packages that the dependencies are built against."""
     env: dict[str, str] = field(default_factory=dict)
     """The variables for the steps, and for every action afterwards."""
     folders: set[str] = field(default_factory=set)
@@ -43,26 +64,31 @@ class Recipe:
     """The Python requirements, which an image may already satisfy."""
     packages: list[str] = field(default_factory=list)
     """The packages of other languages, which an image is assumed not to have."""
-    problems: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
 
     def include(self, folder: Folder, *names: str) -> None:
         """Give the fetch steps those of these files that exist."""
         self.files |= {folder.inside(name): None for name in names if name in folder.names}
 
-    def check_parses(self, folder: Folder, name: str) -> None:
+    def check_parses(self, language: str, root: Folder, folder: Folder, name: str) -> None:
         """Note a problem if a manifest does not parse. It would otherwise read as having no dependencies."""
         if name in folder.names and not isinstance(folder.value(name), dict):
-            self.problems.append(f"{folder.inside(name)} is malformed, a link, or larger than 1 MB")
+            text = f"{folder.inside(name)} is malformed, a link, or larger than 1 MB"
+            self.problems.append(Problem(text, language, root.path))
 
 
-def step(title: str, folder: Folder, library: str, *commands: list[str]) -> RecipeStep:
-    """Make a step that runs `commands` in `folder`.
+def step(title: str, folder: Folder, language: str, *commands: list[str]) -> RecipeStep:
+    """Make a step that runs `commands` in `folder`, which is made first since a fetch may be given no file of it.
 
-    They may call the functions of `scripts/<library>.sh`. Every word is quoted, so the shell interprets none of it.
+    They may call the functions of `scripts/<language>.sh`. Every word is quoted, so the shell interprets none of it.
     """
-    lines = [script("prelude"), script(library) if library else ""]
-    lines += map(shlex.join, [["cd", f"./{folder.path}"], *commands])
-    return RecipeStep(f"{title} in {folder.path}" if folder.path else title, "\n".join(lines))
+    lines = [script("prelude"), script(language) if language in _HAVE_SCRIPTS else ""]
+    lines += map(shlex.join, [["mkdir", "-p", f"./{folder.path}"], ["cd", f"./{folder.path}"], *commands])
+    return RecipeStep(f"{title} in {folder.path}" if folder.path else title, "\n".join(lines), language, folder.path)
+
+
+def optional(step: RecipeStep) -> RecipeStep:
+    return replace(step, is_optional=True)
 
 
 def script(name: str) -> str:

@@ -48,6 +48,10 @@ def requirement_files(folder: Folder) -> list[str]:
     return [*found, *map(lists.inside, inner)] or list(map(folder.inside, folder.matching("requirements.in")))
 
 
+def is_includable(path: str) -> bool:
+    return bool(re.fullmatch(_INCLUDABLE, path))
+
+
 def read_file(project: Folder, path: str) -> PipInstall:
     """Read a requirements file with all that it includes.
 
@@ -62,7 +66,7 @@ def read_file(project: Folder, path: str) -> PipInstall:
         for line in filter(None, map(_without_comment, re.sub(r"\\\r?\n", " ", text).splitlines())):
             if (include := re.fullmatch(_INCLUDE, line)) and "://" not in line:
                 target = locate(Folder(project.workspace, posixpath.dirname(path)), include[2].strip("\"'"))
-                if not (target and re.fullmatch(_INCLUDABLE, target.path)):
+                if not (target and is_includable(target.path)):
                     wanted.problems.append(
                         f"{path} has `{line[:100]}`, which names no requirements file of the project"
                     )

@@ -18,9 +18,9 @@ def add(recipe: Recipe, folders: list[Folder]) -> None:
 
 
 def _add_project(recipe: Recipe, root: Folder, members: list[Folder]) -> None:
-    recipe.tools.add("cargo")
+    recipe.tools |= {"cargo", "cc"}
     for member in members:
-        recipe.check_parses(member, _MANIFEST)
+        recipe.check_parses("rust", root, member, _MANIFEST)
     entries = [entry for member in members for entry in _dependencies(member)]
     if remote := [
         name for name, entry in entries if not (isinstance(entry, dict) and {"path", "workspace"} & {*entry})
@@ -30,7 +30,7 @@ def _add_project(recipe: Recipe, root: Folder, members: list[Folder]) -> None:
         for member in members:
             recipe.include(member, _MANIFEST)
             recipe.files |= dict.fromkeys(_target_files(member), b"")
-        recipe.fetch.append(step("Fetching crates", root, "", ["cargo", "fetch", "--config", "net.offline=false"]))
+        recipe.fetch.append(step("Fetching crates", root, "rust", ["cargo", "fetch", "--config", "net.offline=false"]))
         if "Cargo.lock" not in root.names:
             recipe.env["CARGO_NET_OFFLINE"] = "true"  # With no lock file, Cargo would want a fresh index.
 

@@ -11,6 +11,8 @@ from astra.base.text import listed
 from astra.cancel import Cancel
 from astra.events import Notice
 from astra.project.recipes import discovery, request
+from astra.project.recipes.installed_tools import InstalledTools
+from astra.project.recipes.needed import NeededParts
 from astra.project.recipes.recipe import Recipe, RecipeStep
 from astra.sandbox.engine import images
 from astra.sandbox.engine.snapshots import Snapshots
@@ -25,6 +27,7 @@ from astra.workbench.executor import Executor
 from astra.workbench.history.timeline import Sides
 from astra.workbench.parts import Parts
 from astra.workbench.setup.cache import Cache, CachedSetup
+from astra.workbench.setup.fetching import Fetch
 from astra.workbench.setup.missing import installed_tools_of, search_path_of
 from astra.workbench.setup.sandboxes import manifests_sandbox, workspace_sandbox
 from astra.workbench.setup.steps import SetupError, Steps
@@ -49,6 +52,7 @@ class SetupBuilder:
         if self.request.packages and (refusal := packages.objection(self.request.packages)):
             raise SetupError(f"--setup: {refusal}")
         self.recipe = self._derive_recipe()
+        self._report_problems()
         self.fingerprint = discovery.fingerprint(self.manifest_folder, self.request, self.recipe)
         self._steps = Steps(parts, cancel)
 
@@ -57,14 +61,16 @@ class SetupBuilder:
         return images.ensure(self._engine, self._parts.spec.image, self._emit)
 
     @cached_property
-    def system_packages(self) -> list[str]:
-        """The packages that the user named, and the toolchains that the project needs and the image lacks."""
-        missing = installed_tools_of(self._parts, self.image).toolchains(self.recipe) if self.recipe.tools else []
-        return list(dict.fromkeys([*self.request.packages, *missing]))
+    def _installed(self) -> InstalledTools:
+        return installed_tools_of(self._parts, self.image) if self.recipe.tools else InstalledTools.parse("")
+
+    @property
+    def _has_fetch(self) -> bool:
+        return bool(self.request.packages or self.recipe.fetch or self._installed.system_packages(self.recipe))
 
     @property
     def is_empty(self) -> bool:
-        return not (self.recipe.fetch or self.request.command or self.system_packages)
+        return not (self._has_fetch or self.request.command)
 
     @cached_property
     def env(self) -> dict[str, str]:
@@ -85,18 +91,19 @@ class SetupBuilder:
         parts, workspace, timeline = self._parts, self._workspace, self._timeline
         spec = replace(parts.spec, identity=identity, cached_setup=None, env=environment(parts, self.env))
         files, unfinished = EMPTY, list[str]()
-        if self.system_packages or self.recipe.fetch:
+        fetch = Fetch(self._steps, self.recipe, self._installed, self.manifest_folder, self._emit)
+        if self._has_fetch:
             with manifests_sandbox(
                 parts, spec, discovery.read_files(self.manifest_folder, self.recipe), self._cancel
             ) as executor:
-                files = self._fetch(executor, identity)
+                files = self._fetch(fetch, executor, identity)
         workspace.install(files)
         recorded, was_edited = (
             len(timeline.checkpoints),
             self._fingerprint_now(self.manifest_folder) != self.fingerprint,
         )
         # Under --mount, a command installs into the user's own folder, and so leaves the cache without its files.
-        is_reusable = not (was_edited or (parts.settings.mount and self.request.command))
+        is_reusable = fetch.is_reusable and not (was_edited or (parts.settings.mount and self.request.command))
         if self.recipe.offline or self.request.command:
             before = timeline.sides.sandbox
             with workspace_sandbox(parts, spec, self._cancel) as executor:
@@ -114,6 +121,7 @@ class SetupBuilder:
             files=files,
             edits={edit.path: edit.after.id if edit.after else None for edit in edits[:_MAX_EDITS]},
             unfinished=unfinished,
+            skipped=fetch.skipped,
         )
         cache.add(entry)
         return entry
@@ -126,11 +134,10 @@ class SetupBuilder:
     def _work_tree(self) -> str:
         return self._timeline.sides.work
 
-    def _fetch(self, executor: Executor[DockerContainer], identity: SessionIdentity) -> str:
+    def _fetch(self, fetch: Fetch, executor: Executor[DockerContainer], identity: SessionIdentity) -> str:
         """Run the steps that need the network, and return the tree of the dependency folders that they made."""
-        self._steps.install(executor, self.system_packages)
-        for step in self.recipe.fetch:
-            self._steps.online(executor, step)
+        self._steps.install(executor, self.request.packages)
+        fetch.run(executor)
         store, tar = self._timeline.trees, executor.container.sandbox.running.container.archive(WORKSPACE)
         tree = record_tar(store, identity.session, tar, under=WORKSPACE[1:])
         folders = dependency_folders(store, Sides(sandbox=tree))
@@ -144,10 +151,16 @@ class SetupBuilder:
     def _fingerprint_now(self, folder: Path) -> str:
         return discovery.fingerprint(folder, self.request, self._derive_recipe())
 
+    def _report_problems(self) -> None:
+        if problems := self.recipe.problems:
+            needed = NeededParts(self.manifest_folder, self.recipe)
+            if fatal := [problem.text for problem in problems if needed.has(problem) and not problem.is_optional]:
+                raise SetupError(f"--setup auto cannot go on: {'; '.join(fatal[:5])}. Mend that, or use --setup CMD.")
+            texts = "; ".join(problem.text for problem in problems[:5])
+            self._emit(Notice(f"{texts}. The tests may not need that, so the setup goes on.", "warning"))
+
     def _derive_recipe(self) -> Recipe:
         recipe = discovery.derive(self.manifest_folder) if self.request.auto else Recipe()
-        if recipe.problems:
-            raise SetupError(f"--setup auto cannot go on: {'; '.join(recipe.problems[:5])}. Or use --setup CMD.")
         if self.manifest_folder != self._workspace.folder and (hidden := recipe.files.keys() & self._workspace.hidden):
             # A copy has an empty stand-in for a file such as `.npmrc`. A recipe holds only its harmless lines.
             originals = discovery.derive(self._workspace.folder).files

@@ -44,6 +44,8 @@ class CachedSetup(Record):
     """Maps each project file that the setup changed to its new content's id, or to None if it removed the file."""
     unfinished: list[str]
     """Has a sentence for each offline step that failed."""
+    skipped: list[str] = []
+    """Has a sentence for each part that could not be fetched, and that the setup went on without."""
 
     def has_edits_in(self, timeline: Timeline) -> bool:
         """Say whether the project already has the setup's edits. The cache never replaces a file of the user's."""

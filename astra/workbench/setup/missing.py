@@ -1,13 +1,14 @@
 """Finding what a project needs and the image lacks, so that a setup can be offered."""
 
 import shlex
+import zlib
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from astra.base.files import write_atomically
 from astra.project.recipes.discovery import derive
-from astra.project.recipes.installed_tools import InstalledTools
+from astra.project.recipes.installed_tools import PROGRAMS, InstalledTools
 from astra.project.recipes.recipe import script
 from astra.sandbox.changes.layer import image_cache_folder
 from astra.sandbox.engine import images
@@ -29,7 +30,8 @@ def missing_dependencies(parts: Parts) -> list[str]:
 def installed_tools_of(parts: Parts, image: dict[str, Any]) -> InstalledTools:
     """Find out which tools an image has, in a container with no mounts. The answer is cached."""
     home, engine, spec = parts.home, parts.engine, parts.spec
-    cache_file = image_cache_folder(home.folder) / f"{image['Id']}-stock"
+    probe = f"(PATH={shlex.quote(search_path_of(image))}; set -- {shlex.join(PROGRAMS)}\n{script('installed_tools')})"
+    cache_file = image_cache_folder(home.folder) / f"{image['Id']}-tools-{zlib.crc32(probe.encode()):x}"
     with suppress(OSError):
         return InstalledTools.parse(cache_file.read_text(errors="replace"))
     # Under the session's own name, a start that is under way would take this container for a crash's leftover.
@@ -38,9 +40,7 @@ def installed_tools_of(parts: Parts, image: dict[str, Any]) -> InstalledTools:
         home.sessions.claim(identity.session),
         scratch_root_shell(engine, replace(spec, identity=identity), image["Id"]) as shell,
     ):
-        answer = shell.call(
-            "eval", f"(PATH={shlex.quote(search_path_of(image))}\n{script('installed_tools')})", timeout=60
-        )
+        answer = shell.call("eval", probe, timeout=60)
     home.sessions.delete(identity.session)
     write_atomically(cache_file, answer)
     return InstalledTools.parse(answer.decode(errors="replace"))

@@ -1,4 +1,4 @@
-"""Deciding whether a project's dependencies are due to be fetched, and having that previous before the sandbox starts.
+"""Deciding whether a project's dependencies are due to be fetched, and having that done before the sandbox starts.
 
 A setup never runs in a sandbox that the agent has used, which could have left anything there.
 """
@@ -93,19 +93,23 @@ class Setup:
         with self._cache.lock(key, self._emit, self._cancel):
             if found := self._find(key, builder):
                 entry = found
+                for sentence in entry.skipped:
+                    self._emit(Notice(f"{sentence} The cached setup is without it.", "warning"))
                 self._workspace.install(entry.files or EMPTY)
             else:
                 with self._cache.draft(key) as identity, self._suggesting_undo():
                     entry = builder.build(self._cache, identity)
         self._state.cached_setup = CachedSetupState(name=entry.name)
-        self._record(builder, entry.env, entry.unfinished)
+        self._record(builder, entry.env, entry.skipped + entry.unfinished)
         if self._state.container:  # Its container is rebuilt from the checkpoints, on top of the cached setup.
             self._state.container = "void"
         spec = self._spec(entry.env, self._parts.home.identity(entry.name))
         if found and (entry.unfinished or not entry.has_edits_in(self._workspace.timeline)):
-            return Prepared(
-                spec, remaining_steps=lambda executor: self._record(builder, entry.env, builder.run_offline(executor))
-            )
+
+            def finish(executor: Executor[SessionContainer]) -> None:
+                self._record(builder, entry.env, entry.skipped + builder.run_offline(executor))
+
+            return Prepared(spec, remaining_steps=finish)
         return Prepared(spec)
 
     def _find(self, key: str, builder: SetupBuilder) -> CachedSetup | None:
@@ -148,10 +152,10 @@ class Setup:
             cached_setup and not ((entry := self._cache.read(cached_setup)) and self._cache.has_its_snapshot(entry))
         )
 
-    def _record(self, builder: SetupBuilder, env: dict[str, str], unfinished: list[str]) -> None:
+    def _record(self, builder: SetupBuilder, env: dict[str, str], failures: list[str]) -> None:
         self._state.setup = SetupState(command=builder.text, fingerprint=builder.fingerprint, env=env, step=self._step)
         has_run = ["The dependencies that the project declares are installed."] if builder.recipe.fetch else []
-        self._state.setup_notes = has_run + unfinished
+        self._state.setup_notes = has_run + failures
 
     def _spec(self, env: dict[str, str], cached_setup: SessionIdentity | None) -> Spec:
         return replace(self._parts.spec, cached_setup=cached_setup, env=environment(self._parts, env))

@@ -9,7 +9,9 @@ from astra.cancel import Cancel
 from astra.errors import UsageError
 from astra.events import Notice
 from astra.messages import Result
+from astra.project.recipes.causes import Cause, likely_cause
 from astra.project.recipes.recipe import RecipeStep
+from astra.sandbox.network.request_log import Blocked
 from astra.workbench.container import SessionContainer
 from astra.workbench.executor import Action, Executor
 from astra.workbench.parts import Parts
@@ -23,6 +25,12 @@ class SetupError(UsageError):
     pass
 
 
+class StepError(SetupError):
+    def __init__(self, title: str, explanation: str, cause: Cause) -> None:
+        super().__init__(f"{explanation}\n{cause.advice}")
+        self.title, self.cause = title, cause
+
+
 class Steps:
     """All the steps share one time limit, which is --long-timeout."""
 
@@ -31,8 +39,12 @@ class Steps:
         self._emit, self._cancel = parts.emit, cancel
         self._spent = self._shown_at = 0.0
 
+    @property
+    def has_time_left(self) -> bool:
+        return not 0 < self._limit <= self._spent
+
     def install(self, executor: Executor[SessionContainer], names: Sequence[str]) -> None:
-        """Install system packages, or raise SetupError."""
+        """Install system packages, or raise StepError."""
         if names:
             with self._network.public_step():  # The relay may need an image built, which must not count as setup time.
                 self._network.ensure_ready(self._cancel)
@@ -41,7 +53,7 @@ class Steps:
             executor.container.end_jobs()
 
     def online(self, executor: Executor[SessionContainer], step: RecipeStep) -> None:
-        """Run a step with public network, or raise SetupError."""
+        """Run a step with public network, or raise StepError."""
         # The network opens for the whole container, so no other process may be running before, or be left after.
         executor.container.revive()
         executor.container.end_jobs()
@@ -55,7 +67,7 @@ class Steps:
 
         A failure does not stop the run: the source may be broken, and mending that may be the task.
         """
-        result = self._run(step.title, partial(self._execute, executor, step))
+        result, _ = self._run(step.title, partial(self._execute, executor, step))
         if not result.returncode:
             return ""
         self._emit(Notice(f"{self._explain(step.title, result)}\nIt had no network. The run goes on.", "warning"))
@@ -65,30 +77,33 @@ class Steps:
         return executor.run(Action(step.script, timeout, self._show, _MAX_OUTPUT, "tool"), self._cancel)
 
     def _run_or_raise(self, title: str, work: Callable[[float | None], Result]) -> None:
-        if (result := self._run(title, work)).returncode:
-            raise SetupError(f"{self._explain(title, result)}\n{self._remedy()}")
+        result, blocked = self._run(title, work)
+        if result.returncode:
+            raise StepError(title, self._explain(title, result), self._cause(result, blocked))
 
-    def _run(self, title: str, work: Callable[[float | None], Result]) -> Result:
+    def _run(self, title: str, work: Callable[[float | None], Result]) -> tuple[Result, list[Blocked]]:
+        """Return the result of `work`, and the hosts that were blocked during it."""
         self._cancel.check()
         self._emit(Notice(title))
         began = time.monotonic()
         result = work(max(self._limit - self._spent, 0.01) if self._limit else None)
         self._spent += time.monotonic() - began
         self._cancel.check()
-        self._network.take_blocked()  # Or the model would hear of them with its first action's result.
-        return result
+        return result, self._network.take_blocked()
 
     def _explain(self, title: str, result: Result) -> str:
         how = f"exit {result.returncode}" if result.returncode > 0 else result.exception
-        how = f"the setup passed --long-timeout, {self._limit:g} s" if 0 < self._limit <= self._spent else how
+        how = how if self.has_time_left else f"the setup passed --long-timeout, {self._limit:g} s"
         lines = [line for line in result.output.splitlines() if line.strip()][-_LINES_QUOTED:]
         return "\n".join([f"The setup failed at: {title} ({how})", *(f"│ {line[:300]}" for line in lines)])
 
-    def _remedy(self) -> str:
-        if blocked := self._network.blocked()[:8]:
-            flags = " ".join(dict.fromkeys(host.flag for host in blocked))
-            return f"The network was closed to {listed([str(host) for host in blocked])}. To allow that: {flags}"
-        return "Mend that, give a command of your own with --setup CMD, or do without by --setup none."
+    def _cause(self, result: Result, blocked: list[Blocked]) -> Cause:
+        if blocked:
+            hosts, flags = [str(host) for host in blocked], " ".join(dict.fromkeys(host.flag for host in blocked))
+            return Cause(f"The network was closed to {listed(hosts)}. To allow that: {flags}", is_passing=True)
+        if not self.has_time_left:
+            return Cause("Give it more time with --long-timeout SECONDS.", is_passing=True)
+        return likely_cause(f"{result.output}\n{result.exception}")
 
     def _show(self, text: str) -> None:
         if (lines := text.strip().splitlines()) and time.monotonic() > self._shown_at + _SECONDS_BETWEEN_PROGRESS_LINES:

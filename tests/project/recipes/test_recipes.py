@@ -80,7 +80,7 @@ def test_an_include_cannot_show_other_files_to_the_fetch(tmp_path, include):
 
     found = derive(workspace)
 
-    assert include in found.problems[0]
+    assert include in found.problems[0].text
     assert "hush" not in ascii(found)
 
 
@@ -185,12 +185,12 @@ def test_go_and_rust_show_their_members_manifests_and_bring_their_toolchains(rec
     assert [step.title for step in found.fetch] == ["Fetching Go modules in api", "Fetching crates in native"]
     assert {"third_party/b/go.mod", "native/crates/x/Cargo.toml", "native/crates/x/benches/speed.rs"} < seen.keys()
     assert seen["native/crates/x/src/lib.rs"] == b""
-    assert {"cargo", "golang-go"} < set(STOCK.toolchains(found))
+    assert {"cargo", "golang-go"} < set(STOCK.system_packages(found))
 
 
 @pytest.mark.parametrize("name", ["package.json", "pyproject.toml", "Cargo.toml", "Pipfile.lock"])
 def test_a_malformed_manifest_does_not_pass_for_an_empty_one(recipe, name):
-    assert name in recipe({name: "{ oops"}).problems[0]
+    assert name in recipe({name: "{ oops"}).problems[0].text
 
 
 def test_the_fingerprint_follows_lock_files_and_named_scripts_but_not_the_source(tmp_path):

@@ -1,7 +1,8 @@
 # shellcheck shell=sh
-# Prints the tools and the Python packages that an image has.
-for tool in python3 npm go cargo apt-get apk pacman zypper; do
-    command -v $tool >/dev/null && echo "tool $tool"
+# installed_tools PROGRAM...
+# Prints which of these programs an image has, and its Python packages.
+for tool in "$@"; do
+    command -v "$tool" >/dev/null && echo "tool $tool"
 done
 python3 -c '
 import importlib.metadata, importlib.util, platform

@@ -35,6 +35,23 @@ fetch() {
     python -m pip install --retries 2 -r "$scratch/requirements.txt" -c "$scratch/constraints.txt"
 }
 
+# fetch_singly REQUIREMENTS CONSTRAINTS REQUIREMENT...
+# Installs each REQUIREMENT that can be installed beside the others, and fails at the end if one could not be.
+fetch_singly() {
+    base=$1 constraints=$2 failed=''
+    shift 2
+    for line; do
+        fetch "$base
+$line" "$constraints" >"$scratch/log" 2>&1 && continue
+        tail -n 200 "$scratch/log"
+        failed="$failed $line"
+    done
+    [ -z "$failed" ] || {
+        echo "Not installed:$failed"
+        return 1
+    }
+}
+
 # fetch_builders REQUIREMENTS
 fetch_builders() {
     printf '%s\n' "$1" >"$scratch/builders.txt"
