@@ -1,11 +1,11 @@
 """What the model is shown: the whole conversation, until that no longer fits. All of it stays stored."""
 
-import math
 from collections.abc import Callable, Sequence
 
 from astra.agent import digest
 from astra.agent.briefing import system_message
 from astra.agent.context import context
+from astra.agent.image_budget import within_budget
 from astra.messages import Extra, Message
 from astra.models.base import Model
 from astra.storage.sessions.session import Session
@@ -17,8 +17,6 @@ _IMAGE_TOKENS = 2000
 _FULL, _AFTER_COMPACTION, _FOR_STEPS, _UP_TO_REQUESTS = 0.8, 0.4, 0.1, 0.55
 """These are shares of the window: when to compact, how much to keep, how much the list of old steps may take, and how
 much the opening and the user's later requests may take together."""
-_IMAGES_PER_WINDOW = 25
-"""With this, no request has more than twenty images, beyond which providers refuse large ones."""
 _FITS_ANY_MODEL = 2500
 
 
@@ -41,7 +39,8 @@ class Window:
         stored = context(self._session.messages)
         summary = next((message for message in reversed(stored) if message.extra.keeps_from is not None), None)
         kept = [m for m in stored[summary.extra.keeps_from if summary else _OPENING :] if m.extra.keeps_from is None]
-        return [system_message(self._model.protocol), *stored[1:_OPENING], *filter(None, [summary]), *kept]
+        opening = [system_message(self._model.protocol), *stored[1:_OPENING]]
+        return within_budget([*opening, *filter(None, [summary]), *kept])
 
     def tokens(self) -> int:
         """Estimate the next request's size. The server's count of the last request is used where it is larger."""
@@ -59,8 +58,7 @@ class Window:
         if (tokens := self.tokens()) < _FITS_ANY_MODEL and not self._learned:
             return False  # Looking up a model's window takes time.
         size = self._learned or self._size()
-        is_full = _share(tokens, _images(self.messages()), size or math.inf) > _FULL
-        return is_full and self.compact(size or tokens)
+        return bool(size and tokens > size * _FULL and self.compact(size))
 
     def overflowed(self) -> bool:
         """Compact after the server has refused a request as too long, which shows that the window is smaller."""
@@ -90,27 +88,20 @@ class Window:
 def _first_to_keep(stored: Sequence[Message], always: Sequence[Message], size: int) -> int:
     """Return the position from which messages are kept. It is that of a reply, so no call loses its result."""
     earliest = max(_OPENING, *(message.extra.keeps_from or 0 for message in stored))
-    tokens, images, first = _estimate(always), _images(always), len(stored)
+    tokens, first = _estimate(always), len(stored)
     for at in range(len(stored) - 1, earliest - 1, -1):
         if stored[at].extra.keeps_from is None:
-            tokens, images = tokens + _estimate([stored[at]]), images + _images([stored[at]])
+            tokens += _estimate([stored[at]])
         # The model has yet to see the last step's results, so that step may take more room.
-        if _share(tokens, images, size) > (_FULL - _FOR_STEPS if first == len(stored) else _AFTER_COMPACTION):
+        if tokens > size * (_FULL - _FOR_STEPS if first == len(stored) else _AFTER_COMPACTION):
             break
         if stored[at].role == "assistant":
             first = at
     return first
 
 
-def _share(tokens: int, images: int, size: float) -> float:
-    return max(tokens / size, images / _IMAGES_PER_WINDOW)
-
-
-def _images(messages: Sequence[Message]) -> int:
-    return sum(len(message.extra.images or ()) for message in messages)
-
-
 def _estimate(messages: Sequence[Message]) -> int:
     calls = sum(len(call.arguments) for message in messages for call in message.extra.tool_calls or ())
     characters = calls + sum(len(message.content) + 12 for message in messages)
-    return int(characters / _CHARACTERS_PER_TOKEN) + _images(messages) * _IMAGE_TOKENS
+    images = sum(len(message.extra.images or ()) for message in messages)
+    return int(characters / _CHARACTERS_PER_TOKEN) + images * _IMAGE_TOKENS

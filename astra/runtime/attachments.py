@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from astra.base.text import size
 from astra.base.untrusted.paths import open_file, open_folder
 from astra.errors import UsageError
 from astra.events import Emit, Notice
@@ -13,8 +14,8 @@ from astra.messages import Image
 from astra.sandbox.exec import images
 
 MAX_IMAGES = 6
-_MAX_SIDE = 8000
-"""A screenshot must fit. Providers take this size as long as a request has at most twenty images."""
+_MAX_BYTES = 9_000_000
+"""This leaves room in a request for one image of the largest size that the model asks to see."""
 _SUFFIX = r"\.(?:png|jpe?g|gif|webp)"
 _MENTION = re.compile(
     rf"""(?<![^\s(])(?!\()@?(?:(["'`])(?P<quoted>[^\n]{{1,1000}}?{_SUFFIX})\1"""
@@ -29,7 +30,7 @@ def attach(paths: Sequence[Path], workspace: Path) -> list[Image]:
     """Read the images at these paths. Raises UsageError for one that cannot be sent."""
     if len(paths) > MAX_IMAGES:
         raise UsageError(f"A request takes at most {MAX_IMAGES} images. Put the others in the workspace.")
-    return [_load(path, workspace) for path in paths]
+    return _if_they_fit([_load(path, workspace) for path in paths])
 
 
 def mentioned(line: str, workspace: Path, emit: Emit) -> list[Image]:
@@ -41,10 +42,17 @@ def mentioned(line: str, workspace: Path, emit: Emit) -> list[Image]:
             emit(Notice(f"Only the first {MAX_IMAGES} images were attached.", "warning"))
             break
         try:
-            attached.append(_load(path, workspace))
+            attached = _if_they_fit([*attached, _load(path, workspace)])
             emit(Notice(f"Attached {path}."))
         except UsageError as error:
             emit(Notice(f"Not attached: {error}", "warning"))
+    return attached
+
+
+def _if_they_fit(attached: list[Image]) -> list[Image]:
+    if sum(len(image.data) for image in attached) * 3 / 4 > _MAX_BYTES:
+        names = ", ".join(image.name for image in attached)
+        raise UsageError(f"Together, {names} are larger than {size(_MAX_BYTES)}. Attach fewer, or smaller copies.")
     return attached
 
 
@@ -57,7 +65,7 @@ def _load(path: Path, workspace: Path) -> Image:
     try:
         root, relative = _split(path, workspace)
         with open_folder(root, "/".join(relative.parts[:-1])) as folder, open_file(folder, relative.name) as file:
-            return images.load(path.name, file.read(images.MAX_BYTES + 1), _MAX_SIDE)[0]
+            return images.load(path.name, file.read(images.MAX_BYTES + 1))[0]
     except OSError as error:
         remedy = "Give the path of an image file, with no link in the workspace on the way."
         raise UsageError(f"Cannot attach {path}: {error.strerror}. {remedy}") from error

@@ -1,5 +1,6 @@
 """Compaction, on a session with no sandbox."""
 
+import itertools
 from types import SimpleNamespace
 
 import pytest
@@ -71,6 +72,27 @@ def test_images_count_and_the_users_latest_stay(size, most):
     chat, mine = Conversation(size), IMAGE.model_copy(update={"name": "mine.png"})
     chat.ask("Like this.", mine)
     for _ in range(45):
-        images = [image for each in chat.step(Result("", 0, images=(IMAGE,))) for image in each.extra.images or ()]
+        images = sent_images(chat.step(Result("", 0, images=(IMAGE,))))
         assert 2 <= len(images) <= most
         assert mine in images
+
+
+def sent_images(messages):
+    return [image for message in messages for image in message.extra.images or ()]
+
+
+@pytest.mark.parametrize(("length", "at_once"), [(4_000_000, 1), (4_000_000, 9), (900_000, 1), (10, 30)])
+def test_no_request_has_too_many_images_or_too_many_bytes_of_them(length, at_once):
+    chat, data, requests = Conversation(1_000_000), "A" * length, []
+    chat.ask("Like this.", mine := IMAGE.model_copy(update={"name": "mine.png", "data": data}))
+    for step in range(30):
+        viewed = [IMAGE.model_copy(update={"name": f"{step}-{n}.png", "data": data}) for n in range(at_once)]
+        requests.append(chat.step(*(Result("", 0, images=(image,)) for image in viewed)))
+        images = sent_images(requests[-1])
+        assert (images[0].name, images[-1].name) == (mine.name, viewed[-1].name)
+        assert len(images) <= 20
+        assert sum(len(image.data) for image in images) <= 16_000_000
+    assert "0-0.png is left out" in requests[-1][4].content
+    assert len(sent_images(chat.messages)) == 1 + 30 * at_once
+    if length == 900_000:
+        assert sum(later[: len(earlier)] != earlier for earlier, later in itertools.pairwise(requests)) == 2

@@ -58,3 +58,13 @@ def test_what_cannot_be_attached_is_refused_with_its_cause(workspace, names, cau
     os.mkfifo(workspace / "pipe.png")
     with pytest.raises(UsageError, match=cause):
         attach([workspace / name for name in names], workspace)
+
+
+def test_images_that_would_fill_a_request_together_are_refused(workspace):
+    paths, notices = [workspace / f"{n}.png" for n in range(4)], []
+    for path in paths:
+        path.write_bytes(png(1, 1) + bytes(2_900_000))
+    with pytest.raises(UsageError, match="Attach fewer"):
+        attach(paths, workspace)
+    assert len(mentioned("0.png 1.png 2.png 3.png a.png", workspace, notices.append)) == 4
+    assert [notice.level == "warning" for notice in notices] == [False, False, False, True, False]

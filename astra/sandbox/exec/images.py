@@ -14,7 +14,7 @@ from astra.messages import Image
 MAX_BYTES = 3_000_000
 """In base64 this is 4 MB, which is within what Anthropic, OpenAI and Groq accept."""
 MAX_SIDE, MAX_MEGAPIXELS = 8000, 32
-"""Anthropic accepts this side in a request with at most twenty images, which the agent's window sees to."""
+"""Anthropic accepts this side in a request with at most twenty images, and astra never sends more."""
 
 _JPEG_MARKER = re.compile(rb"\xff+([^\xff])")
 _JPEG_FRAMES = b"\xc0\xc1\xc2"
@@ -28,7 +28,7 @@ class _AnimatedError(Exception):
     pass
 
 
-def load(name: str, data: bytes, max_side: int = MAX_SIDE) -> tuple[Image, int, int]:
+def load(name: str, data: bytes) -> tuple[Image, int, int]:
     """Return the image with its width and height. Its kind is told by its content, whatever its name."""
     name = name.encode(errors="replace").decode()
     kind = next((kind for kind, (signature, _) in _KINDS.items() if re.match(signature, data, re.DOTALL)), None)
@@ -44,8 +44,8 @@ def load(name: str, data: bytes, max_side: int = MAX_SIDE) -> tuple[Image, int, 
         raise ImageError(f"{name} is animated. Save one of its frames as a PNG.") from None
     if not (width and height):
         raise ImageError(f"{name} is damaged or incomplete. Save it again, as a PNG.")
-    if max(width, height) > max_side or width * height > MAX_MEGAPIXELS * 1_000_000:
-        limit = f"{max_side} pixels a side and {MAX_MEGAPIXELS} megapixels"
+    if max(width, height) > MAX_SIDE or width * height > MAX_MEGAPIXELS * 1_000_000:
+        limit = f"{MAX_SIDE} pixels a side and {MAX_MEGAPIXELS} megapixels"
         raise ImageError(f"{name} is {width}x{height}. Scale or crop a copy to at most {limit}.")
     encoded = base64.b64encode(data).decode()
     return Image.model_validate({"name": name, "media_type": f"image/{kind}", "data": encoded}), width, height
