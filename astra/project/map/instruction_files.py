@@ -67,8 +67,8 @@ class InstructionFiles:
                 break
             if data is not None:
                 return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip()
-            target = self._link_target(path)
-            if not (target and self._may_lead_to(path, target)):
+            written = self._read_link(path)
+            if not (written and self._may_lead_to(path, target := self._beside(path, written), written)):
                 break
             path = target
         return ""
@@ -78,8 +78,8 @@ class InstructionFiles:
         words = list(dict.fromkeys(_IMPORT.findall(_CODE.sub(" ", text))))
         for word in words[:_MAX_IMPORTS]:
             name = word.replace("\\ ", " ").partition("#")[0].rstrip(".,;:!?)*_")
-            target = self._from_workspace(self._workspace / posixpath.dirname(path) / name)
-            if not name.startswith(("/", "~")) and self._exists(target) and self._may_lead_to(path, target):
+            target = self._beside(path, name)
+            if not name.startswith(("/", "~")) and self._exists(target) and self._may_lead_to(path, target, f"@{word}"):
                 yield target
 
     @cached_property
@@ -98,6 +98,10 @@ class InstructionFiles:
     def _from_workspace(self, path: Path) -> str:
         return os.path.relpath(path, self._workspace)
 
+    def _beside(self, path: str, name: str) -> str:
+        """Return the path that `name` stands for in the folder of `path`."""
+        return self._from_workspace(self._workspace / posixpath.dirname(path) / name)
+
     def _exists(self, path: str) -> bool:
         folder, _, name = self._from_top(path).rpartition("/")
         with suppress(OSError, ValueError), paths.open_folder(self._top, folder) as descriptor:
@@ -108,16 +112,24 @@ class InstructionFiles:
         is_in_git = "/.git/" in f"/{path.lower()}"
         return is_in_git or path.startswith(self._hidden) or roles.is_private(path) or path in self._secrets()
 
-    def _may_lead_to(self, source: str, target: str) -> bool:
+    def _may_lead_to(self, source: str, target: str, written: str) -> bool:
         """Say whether a link or an import may be followed. Either could otherwise name any file of the user's.
 
         Inside the workspace, the target must be a document or be tracked. Above it, where the sandbox sees nothing, it
-        must be both, and a file in the workspace must be tracked itself to lead there.
+        must be both. The agent can edit a file in the workspace, so that leads there only if its staged version has the
+        `written` link or import too.
         """
         is_prose = target.lower().endswith(_PROSE_SUFFIXES)
         if not target.startswith("../"):
             return is_prose or self._is_tracked(target)
-        return is_prose and self._is_tracked(target) and (source.startswith("../") or self._is_tracked(source))
+        return is_prose and self._is_tracked(target) and (source.startswith("../") or written in self._staged(source))
+
+    def _staged(self, path: str) -> str:
+        """Return the text that the user's index has for a file, or for a link where it points."""
+        if not self._checkout:
+            return ""
+        with inspecting(self._checkout) as git:
+            return ask(git, "cat-file", "blob", f":0:{self._from_top(path)}")
 
     def _is_tracked(self, path: str) -> bool:
         if self._checkout and path not in self._tracked:
@@ -126,11 +138,11 @@ class InstructionFiles:
                 self._tracked[path] = ask(git, "--literal-pathspecs", "ls-files", "-z", "--", name) == f"{name}\0"
         return self._tracked.get(path, False)
 
-    def _link_target(self, path: str) -> str:
+    def _read_link(self, path: str) -> str:
         """Return where a link points, without resolving it, or "" if the path is no link."""
         folder, _, name = self._from_top(path).rpartition("/")
         with suppress(OSError), paths.open_folder(self._top, folder) as descriptor:
-            return self._from_workspace(self._top / folder / os.readlink(name, dir_fd=descriptor))
+            return os.readlink(name, dir_fd=descriptor)
         return ""
 
     def _warn_of_nul(self, path: str) -> None:

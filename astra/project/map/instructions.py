@@ -51,7 +51,9 @@ class Instructions:
                 given[json.loads(block[1], strict=False)] = block[2]
         self._given = {path: text for path, text in given.items() if text != _WITHDRAWN}
         self._folders, self._is_stale = {"": self._files.at_root()} if self._given or "" in self._folders else {}, True
-        self._reach(path.rpartition("/")[0] for path in self._given if _is_instruction_file(path))
+        # An action can print a block that names any path, so only those in the workspace count as reached.
+        inside = (path for path in self._given if not path.startswith("/") and ".." not in path.split("/"))
+        self._reach(path.rpartition("/")[0] for path in inside if _is_instruction_file(path))
 
     def at_root(self) -> str:
         """Return the instructions for the whole workspace that the model lacks, and any others that have changed."""

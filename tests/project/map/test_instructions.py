@@ -165,6 +165,20 @@ def test_a_subfolder_gets_the_instructions_above_it_and_only_tracked_documents(w
     assert "private" not in text
 
 
+def test_the_agent_cannot_reach_above_the_workspace_by_an_edit_or_by_what_it_prints(workspace):
+    own = {"web/AGENTS.md": "@../docs/a.md", "web/CLAUDE.md": "own", "docs/a.md": "shared", "docs/c.md": "linked"}
+    write(workspace, own | {"docs/b.md": "private", "api/AGENTS.md": "private", "web/lib/x": ""})
+    (workspace / "web/lib/AGENTS.md").symlink_to("../../docs/c.md")
+    track(workspace, ".")
+    write(workspace, {"web/AGENTS.md": "@../docs/a.md @../docs/b.md"})
+    (workspace / "web/CLAUDE.md").unlink()
+    (workspace / "web/CLAUDE.md").symlink_to("../docs/b.md")
+    rules = Instructions(workspace / "web", ())
+    rules.restore(['<instructions path="../api/AGENTS.md">\nx\n</instructions>\n'])
+    text = rules.at_root() + rules.for_work("ls lib", [])
+    assert ("shared" in text, "linked" in text, "private" in text) == (True, True, False)
+
+
 def test_a_file_is_given_again_when_it_changes_and_withdrawn_when_it_goes(workspace, rules):
     write(workspace, NESTED | {"AGENTS.md": "@style.md", "style.md": "tabs"})
     seen = [rules.at_root(), rules.for_work("ls api web", [])]
