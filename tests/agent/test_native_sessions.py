@@ -1,6 +1,7 @@
 """Several native calls to a reply, through the command and the real engine."""
 
 import json
+import zipfile
 
 from astra.frontends.evals.scripted_model import call
 from tests.bundles.commands import exported, replayed, verdicts
@@ -40,6 +41,8 @@ def test_every_tool_works_and_the_run_is_exported_and_replayed(astra, tmp_path):
     assert stored == ["mine.png", "a.png"]
 
     exported(astra, tmp_path / "run.astra")
+    with zipfile.ZipFile(tmp_path / "run.astra") as bundle:  # Version 0.1 must know that it is too old to read this.
+        assert json.loads(bundle.read("manifest.json"))["version"] == 2
     report = replayed(astra, tmp_path / "run.astra")
     assert verdicts(report) == [*[(1, "action", "same")] * 3, *[(2, "action", "same")] * 4, (3, "check", "same")], (
         report

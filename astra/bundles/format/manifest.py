@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from astra import __version__
 from astra.errors import UsageError
 
-FORMAT, VERSION = "astra-bundle", 1
+FORMAT, VERSION = "astra-bundle", 2
+"""Version 2 only adds fields, such as `later_actions`, so version 1 is read with the same schema."""
 
 ImageId = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
 Digest = Annotated[str, Field(pattern=r"^[a-z0-9][A-Za-z0-9._:/-]{0,254}@sha256:[0-9a-f]{64}$")]

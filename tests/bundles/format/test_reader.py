@@ -62,7 +62,7 @@ REFUSED = {
     "gzip": (lambda: gzip.compress(bytes(1 << 20)), "not a bundle"),
     "cut short": (lambda: forge.zipped(SOUND)[:-30], "cut short"),
     "another zip": (lambda: forge.zipped({"a": b"a"}), "has no manifest.json"),
-    "newer": (lambda: forge.bundle(version=2, novelty=1), "Upgrade astra"),
+    "newer": (lambda: forge.bundle(version=3, novelty=1), "Upgrade astra"),
     "bomb": (lambda: forge.zipped(SOUND | {"files.tar": bytes(100 << 20)}), "would unpack to 100 MB"),
     "large manifest": (lambda: forge.zipped(SOUND | {"manifest.json": bytes(65 << 20)}), "larger than 64 MB"),
     "bzip2": (lambda: forge.zipped(SOUND, zipfile.ZIP_BZIP2), "packed in a way"),
