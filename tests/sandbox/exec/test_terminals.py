@@ -1,5 +1,7 @@
 """astra-terminal, on the real engine."""
 
+import time
+
 import pytest
 
 from astra.base.redaction import Redactor
@@ -88,6 +90,17 @@ def test_a_wait_ends_with_its_action_and_loses_no_output(box):
     result = box(terminal_read("ticks", wait=600), timeout=0.5)
     assert result.exception == "The action timed out after 0.5 seconds, and all that it started was killed."
     assert "tick\n" * 5 in box(terminal_stop("ticks")).output
+
+
+@pytest.mark.parametrize("delay", [0, 0.003, 0.01, 0.5])
+def test_a_helper_in_the_background_does_not_wait_for_good(box, delay):
+    status = box.workspace / f"status-{delay}"
+    box(f"(sleep {delay}; astra-terminal read none; echo $? >new; mv new {status.name}) >said 2>&1 &")
+    for _ in range(200):
+        time.sleep(0 if status.exists() else 0.05)
+    assert status.read_text() == "1\n"
+    assert delay < 0.5 or "Its action has ended" in (box.workspace / "said").read_text()
+    assert "no terminal named" in box(terminal_read("none")).output
 
 
 def test_a_flood_is_cut(box):

@@ -24,7 +24,12 @@ else
 fi >"$call/input" || exit
 
 mkfifo "$call/status" && exec 5<>"$call/status" || exit
-printf '\036%s%s\n' "$bell" $$ >>"$output"
-read -r status <&5
+# When an action ends, the runner empties its file and then wakes the helpers that wait, so none can wait for good.
+status=ended
+if [ -s "$run/action" ]; then
+    printf '\036%s%s\n' "$bell" $$ >>"$output"
+    read -r status <&5
+fi
+[ "$status" != ended ] || fail "Its action has ended. Do not run it in the background."
 if [ "$status" = 0 ]; then cat "$call/answer"; else cat "$call/answer" >&2; fi
 exit "$status"

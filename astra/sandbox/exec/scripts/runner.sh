@@ -19,6 +19,14 @@ astra_reset_fifo() {
     rm -f "$astra_fifo" "$astra_private/run/action" && mkfifo "$astra_fifo"
 }
 
+# Tells the helpers that the host has stopped listening. See call-host.sh.
+astra_end_calls() {
+    [ ! -f "$astra_private/run/action" ] || true >"$astra_private/run/action"
+    for astra_call in "$astra_private"/run/call-*/status; do
+        [ ! -p "$astra_call" ] || echo ended 1<>"$astra_call"
+    done
+} 2>/dev/null
+
 # serve MARKER BELL
 # Runs one action after another. After each, it prints the marker, the count of out-of-memory kills, the exit status,
 # the relay's pid, and the folder in /proc of every process. A helper calls the host by printing \036 and BELL.
@@ -45,6 +53,7 @@ serve() {
         )
         astra_status=$?
         kill -0 "$astra_relay" || exit
+        astra_end_calls
         astra_count_kills
         echo "$1$astra_kills $astra_status $astra_relay" /proc/[0-9]* >&3
         exec 3>&-
