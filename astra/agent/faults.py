@@ -1,10 +1,13 @@
-"""What the model and the user are told of a reply that cannot be used."""
+"""Replies that cannot be used, and what the model and the user are told of them."""
 
+from collections.abc import Sequence
 from typing import Literal
 
-from astra.agent.parse.actions import Fault
+from astra.agent.parse.actions import Fault, Parsed, ends_in_shell_block
+from astra.agent.parse.pauses import is_pause
 from astra.agent.prompts import prompt
 from astra.errors import Status, Stop
+from astra.messages import Message
 
 MAX_IN_A_ROW = 3
 
@@ -17,11 +20,26 @@ _REMEDIES = {
     "Resume with --protocol text, or choose another model with -m.",
     ("any", "cut_off"): "The last was cut off at the token limit. Resume with a larger --max-tokens.",
     ("any", "empty"): f"The last was empty. {_ANOTHER_MODEL}",
+    ("any", "pause"): "The last asked a question or announced more work. Resume with an answer or a hint in -t.",
 }
+_PAUSE = (
+    "Your reply had no tool call, and ended with a question or with what you mean to do next. "
+    "No one can answer, so decide for yourself and go on. If you are done, give your whole report without that ending."
+)
+
+
+def of(step: Parsed, conversation: Sequence[Message]) -> Fault | None:
+    """Return a reply's fault in an unattended run, where a reply with no action must be meant as the report."""
+    if step.fault or step.actions:
+        return step.fault
+    # A model that has never called a tool, and ends its reply with a shell block, means that block to run.
+    if ends_in_shell_block(step.prose) and not any(message.extra.tool_calls for message in conversation):
+        return "call_as_text"
+    return "pause" if is_pause(step.prose) else None
 
 
 def correction(fault: Fault, protocol: Literal["text", "tools"]) -> str:
-    return prompt(f"fault-{fault}", how=prompt(f"how-{protocol}"))
+    return _PAUSE if fault == "pause" else prompt(f"fault-{fault}", how=prompt(f"how-{protocol}"))
 
 
 def ending(fault: Fault, protocol: Literal["text", "tools"], in_a_row: int) -> Stop | None:

@@ -9,7 +9,7 @@ from typing import Protocol
 from astra.agent import faults, transcript
 from astra.agent.acting import run_with_events
 from astra.agent.limits import MAX_REPEATS, NUDGE_AT_REPEAT, Limits, Streak
-from astra.agent.parse.actions import Fault, Parsed, ends_in_shell_block, parse, submission
+from astra.agent.parse.actions import Fault, Parsed, parse, submission
 from astra.agent.prompts import prompt
 from astra.agent.tools.base import Action
 from astra.agent.window import Window
@@ -18,6 +18,7 @@ from astra.errors import ContextWindowError, Status, Stop
 from astra.events import ActionStarted, Emit, ModelRetry, Notice, Replied, StepFinished, StepStarted
 from astra.messages import Extra, Message, Reply, Request, Result
 from astra.models.base import Model, SideUsage
+from astra.sandbox.exec.helpers import is_quiet_wait
 from astra.storage.sessions.session import Session
 
 
@@ -102,8 +103,9 @@ class Agent:
     def _handle(self, step: Parsed) -> Status | None:
         if self.task.is_chat and not step.actions and step.fault in (None, "none", "language"):
             return self._finish(step.prose, Status.ANSWERED)
-        if fault := step.fault or self._unmade_call(step):
-            self._correct(fault, step.actions)
+        if fault := faults.of(step, self.session.messages):
+            self._reject(step.actions, faults.correction(fault, self.model.protocol))
+            self._count_fault(fault)
             return None
         report = self._act(step.actions) if step.actions else step.prose
         return None if report is None else self._finish(report, Status.SUBMITTED)
@@ -140,21 +142,12 @@ class Agent:
         return None
 
     def _finish(self, report: str, status: Status) -> Status | None:
-        self._faults, self.session.info.submission = 0, report
+        self._faults, self.session.info.submission = 0, self.session.redact(report)
         if feedback := self.task.review(report, self.cancel):
             self.session.info.submission = None
             self._tell(feedback)
             return None
         return status
-
-    def _unmade_call(self, step: Parsed) -> Fault | None:
-        """A model that has never called a tool, and ends its reply with a shell block, means that block to run."""
-        has_called = step.actions or any(message.extra.tool_calls for message in self.session.messages)
-        return "call_as_text" if not has_called and ends_in_shell_block(step.prose) else None
-
-    def _correct(self, fault: Fault, calls: Sequence[Action]) -> None:
-        self._reject(calls, faults.correction(fault, self.model.protocol))
-        self._count_fault(fault)
 
     def _reject(self, calls: Sequence[Action], why: str) -> None:
         self.session.append(*transcript.not_run(calls, why) or [Message(role="user", content=why)])
@@ -165,7 +158,9 @@ class Agent:
         if stop := faults.ending(fault, self.model.protocol, self._faults):
             raise stop
 
-    def _count_repeat(self, results: object) -> None:
+    def _count_repeat(self, results: list[tuple[str, Result]]) -> None:
+        if all(is_quiet_wait(command, result.output) for command, result in results):
+            return
         if (repeats := self._repeats.add(results)) >= NUDGE_AT_REPEAT:
             self._add_to_last_message(prompt("nudge", count=repeats))
         if repeats >= MAX_REPEATS:

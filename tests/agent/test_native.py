@@ -79,6 +79,8 @@ def test_a_plan_is_the_reply_without_a_call(folder):
             "--protocol text",
         ),
         (act("touch ran"), "as text", "--protocol text"),
+        ("I see the fault. Let me fix it.", "No one can answer", "announced more work"),
+        ("Which database do you use?", "No one can answer", "an answer or a hint"),
     ],
 )
 def test_an_unusable_reply_is_no_submission(folder, reply, told, remedy):
@@ -169,3 +171,13 @@ def test_an_unknown_price_is_no_cause_for_a_warning_unless_a_limit_was_set(folde
     end, _ = run(folder, "Done.", on_event=seen.append)
     run(folder, "Done.", on_event=seen.append, resume=end.session)
     assert not [event for event in seen if isinstance(event, events.Notice) and "price" in event.text]
+
+
+def test_a_model_that_paused_goes_on(folder):
+    end, _ = run(folder, call("true"), "Now I'll write the file:", call("touch a"), "Done.")
+    assert (end.exit_code, end.info.submission, (folder / "a").exists()) == (0, "Done.", True)
+
+
+def test_a_report_that_no_action_printed_is_redacted_too(folder):
+    end, _ = run(folder, "The token is hush-hush-1.", env=["TOKEN=hush-hush-1"])
+    assert end.info.submission == "The token is [redacted TOKEN]."

@@ -12,7 +12,7 @@ from astra.messages import Reply, Result
 SENTINEL = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 
 Fault = Literal[
-    "refusal", "cut_off", "malformed_call", "empty", "call_as_text", "none", "several", "language", "unclosed"
+    "refusal", "cut_off", "malformed_call", "empty", "call_as_text", "none", "several", "language", "unclosed", "pause"
 ]
 
 _TIMEOUT = re.compile(r"\s*# ?timeout ?[:=]? ?(\d{1,9}(?:\.\d+)?) ?(?:s|seconds)?[ \t]*\n", re.IGNORECASE)

@@ -4,6 +4,7 @@ A native tool call becomes one of these commands, and a model without native too
 as an argument. A helper refuses a bad one with a message for the model and an exit status other than 0.
 """
 
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -40,13 +41,13 @@ such as ======= or EOF, leave out the markers, and put - before each old line an
 
 
 def edit(path: str, old: str, new: str, *, replace_all: bool = False) -> str:
-    """Replace `old`, which must occur once unless `replace_all` is set. An empty `old` creates a new file."""
-    return _edit(["--all", path] if replace_all else [path], old, new)
+    """Replace `old`, which must occur once unless `replace_all` is set. An empty `old` creates a new file.
 
-
-def write(path: str, text: str) -> str:
-    """Create a file and its folders, or replace all that the file holds."""
-    return _edit(["--overwrite", path], "", text)
+    Every line of the texts gets a sign before it, so none can be taken for a marker or end the here-document.
+    """
+    arguments = ["--all", path] if replace_all else [path]
+    removed, added = old.replace("\n", "\n-"), new.replace("\n", "\n+")
+    return f"astra-edit {shlex.join(arguments)} <<'EOF'\n-{removed}\n+{added}\nEOF"
 
 
 def view(path: str) -> str:
@@ -75,10 +76,10 @@ def terminal_stop(name: str) -> str:
     return _terminal(None, "stop", name)
 
 
-def _edit(arguments: list[str], old: str, new: str) -> str:
-    """Every line of the texts gets a sign before it, so none can be taken for a marker or end the here-document."""
-    removed, added = old.replace("\n", "\n-"), new.replace("\n", "\n+")
-    return f"astra-edit {shlex.join(arguments)} <<'EOF'\n-{removed}\n+{added}\nEOF"
+def is_quiet_wait(command: str, output: str) -> bool:
+    """Say whether an action only waited for a terminal whose program still runs, and has printed nothing new."""
+    is_read = re.search(r"\bastra-terminal (--wait \S+ )?read ", command)
+    return bool(is_read and re.fullmatch(r"\[The terminal \S+ is still running\.\]\n", output))
 
 
 def _terminal(wait: float | None, *arguments: str) -> str:

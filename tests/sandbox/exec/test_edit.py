@@ -49,6 +49,10 @@ def typed(body, option=""):
     return f"astra-edit {option} 'a file' <<'EOF'\n{body}EOF"
 
 
+def overwrite(path, text):
+    return helpers.edit(path, "", text).replace("astra-edit", "astra-edit --overwrite", 1)
+
+
 def blocks(*edits):
     return typed(
         "".join(f"<<<<<<< SEARCH\n{old}\n=======\n{new and new + chr(10)}>>>>>>> REPLACE\n" for old, new in edits)
@@ -72,7 +76,7 @@ def test_an_edit_is_what_python_would_make_of_it(run, start, old, end, new, junk
 @settings(max_examples=20)
 @given(texts, st.sampled_from(["", "\r", "\r\n"]), st.sampled_from([None, b"old\0"]))
 def test_any_text_can_be_written(run, text, ending, before):
-    assert run(before, helpers.write("a file", text + ending))[::2] == (0, (text + ending).encode())
+    assert run(before, overwrite("a file", text + ending))[::2] == (0, (text + ending).encode())
 
 
 @pytest.mark.parametrize(
@@ -119,6 +123,7 @@ def test_edits_exactly(run, before, command, after):
         (None, blocks(("a", "x")), "does not exist"),
         (b"a\0b\n", blocks(("a", "x")), "binary"),
         (b"a\n", blocks(), "usage"),
+        (None, helpers.edit("~/.profile", "", "x"), "Give an absolute path"),
     ],
 )
 def test_refuses_with_a_hint(run, before, command, hint):
@@ -149,4 +154,4 @@ def test_a_megabyte(run):
 
 def test_approval_knows_the_commands():
     assert edited_file(helpers.edit("a.py", "x\n", "y\n", replace_all=True)) == "a.py"
-    assert edited_file(helpers.write("new/a.py", "x\n")) == "new/a.py"
+    assert edited_file(overwrite("new/a.py", "x\n")) == "new/a.py"

@@ -21,6 +21,7 @@ esac
 file=$1
 case $file in
     '' | */) fail "'$file' is not a file's name." ;;
+    \~/*) fail "A quoted ~ is not the home folder. Give an absolute path, such as $HOME${file#?}." ;;
     /*) path=$file ;;
     *) path=./$file ;;
 esac
