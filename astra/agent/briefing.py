@@ -1,11 +1,11 @@
 """Telling the model where it is and how to work. Each sentence is given only in a run of which it is true."""
 
-import os
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from astra.agent.prompts import prompt
 from astra.base.text import size
+from astra.base.untrusted.checkout import find_checkout
 from astra.messages import Message
 from astra.project.checks.check import Check
 from astra.sandbox.engine.container import clamp
@@ -89,7 +89,7 @@ def _workspace(workbench: Workbench) -> Iterator[str]:
     settings, state = workbench.settings, workbench.session.state
     if state.scratch and not settings.on_copy:  # A batch task's repository lies in its image, and has no user.
         return
-    if os.path.lexists(workbench.source / ".git"):
+    if find_checkout(workbench.source):
         yield "The git repository has no remote, so you cannot fetch or push."
     if not (state.scratch or state.detached):
         yield "The user may edit files while you work."

@@ -29,3 +29,8 @@ def test_the_rules_fit_the_run(astra):
         "after 60 s, unless you ask for more: up to 900 s",
     ):
         assert (words in bare, words in full) == (False, True), words
+
+
+def test_a_subfolder_of_a_repository_has_no_remote_either(astra):
+    astra.commit({"app/a.txt": "a\n"})
+    assert "no remote" in astra.run(flags=["-C", astra.workspace / "app"]).seen(0)

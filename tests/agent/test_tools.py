@@ -26,8 +26,9 @@ def action(name, arguments):
         ("python", "{}", "The tools are bash, edit"),
         ("edit", '{"path": "a", "new": ""}', "old: Field required"),
         ("terminal", '{"operation": "open", "id": "a"}', "'start', 'send'"),
+        ("edit", r'{"path": "a", "old": "", "new": "a\u0000b"}', "NUL"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_malformed_call_names_its_cause(name, arguments, cause):
     assert cause in action(name, arguments).error

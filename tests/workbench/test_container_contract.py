@@ -13,7 +13,7 @@ BEAT = "(while :; do echo >>beats; sleep 0.01; done) >/dev/null &"
 WAIT_FOR_A_BEAT = "rm -f beats; until [ -e beats ]; do sleep 0.01; done"
 
 
-@pytest.fixture(params=["fake", "docker"])
+@pytest.fixture(params=["fake", pytest.param("docker", marks=pytest.mark.thorough)])
 def settings(request, home):
     if request.param == "fake":
         request.getfixturevalue("fake_containers")

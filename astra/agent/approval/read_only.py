@@ -30,7 +30,8 @@ _REVISIONS = _options(
     "--(author|grep|since|until|max-count|date|diff-filter|unified|format|pretty)=([^%]|%[BHabcdhns])*",
 )
 _OPTIONS = {
-    "astra-terminal read": "",
+    "astra-terminal read": "--wait",
+    "astra-terminal stop": "--wait",
     "astra-view": "",
     "cat": _options("AbEnsTv"),
     "cd": "",
@@ -104,9 +105,11 @@ def _split(command: str) -> list[list[str]] | None:
 
 def _only_reads(written: Sequence[str]) -> bool:
     program, *rest = written
-    if program in ("git", "astra-terminal"):
-        rest = rest[1:] if [program, *rest[:1]] == ["git", "--no-pager"] else rest
-        program, rest = " ".join([program, *rest[:1]]), rest[1:]
+    match written:
+        case ["astra-terminal", "--wait", seconds, verb, *rest] if re.fullmatch(r"[\d.]+", seconds):
+            program = f"{program} {verb}"
+        case ["git", "--no-pager", verb, *rest] | ["git" | "astra-terminal", verb, *rest]:
+            program = f"{program} {verb}"
     if program not in _OPTIONS or (program not in _HARMLESS and any(map(_may_become_an_option, rest))):
         return False
     words = [shlex.split(word)[0] for word in rest]

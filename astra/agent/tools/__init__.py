@@ -43,6 +43,8 @@ def _read(call: ToolCall) -> Tool:
         arguments = None
     if not isinstance(arguments, dict):
         raise ValueError("Its arguments are not a JSON object")
+    if any(isinstance(value, str) and "\0" in value for value in arguments.values()):
+        raise ValueError("An argument has a NUL character, which a shell would drop. Write that byte with printf")
     return TOOLS[call.name].model_validate({name: value for name, value in arguments.items() if value is not None})
 
 

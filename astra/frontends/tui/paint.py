@@ -20,6 +20,7 @@ _LANGUAGES = (
 )
 """Only these are highlighted, because the model names the language and some rarer lexers can be made to hang."""
 _EDIT_MARKERS = {"<<<<<<< SEARCH": "red", "=======": "green", ">>>>>>> REPLACE": ""}
+_EDIT_SIGNS = {"-": "red", "+": "green"}
 _MARKDOWN = {
     **dict.fromkeys(["code", "list"], "cyan"),
     **dict.fromkeys(["h1", "h2", "h3", "h4", "table.header"], "bold"),
@@ -53,9 +54,11 @@ def command(source: str) -> Text:
     """Highlight a shell command. An astra-edit command is coloured like the diff that it will make."""
     if not source.startswith("astra-edit "):
         return code(source, "bash")
-    text, style = Text(), ""
-    for line in visible(source).split("\n"):
-        is_marker, style = line in _EDIT_MARKERS, _EDIT_MARKERS.get(line, style)
+    text, style, lines = Text(), "", visible(source).split("\n")
+    has_signs = "".join(lines[1:2])[:1] in _EDIT_SIGNS
+    for line in lines:
+        is_marker = line in _EDIT_MARKERS
+        style = _EDIT_SIGNS.get(line[:1], "") if has_signs else _EDIT_MARKERS.get(line, style)
         text.append(line + "\n", "dim" if is_marker else style)
     text.right_crop(1)
     return text

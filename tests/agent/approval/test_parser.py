@@ -12,6 +12,11 @@ from astra.agent.parse.actions import SENTINEL
 
 READS = [
     "ls -la",
+    "astra-view 'a b.png'",
+    "astra-terminal read web | tail -3",
+    "astra-terminal --wait 2.5 read web",
+    "astra-terminal read web --wait 30",
+    "astra-terminal stop web",
     "cat a.py b.py",
     "cat *.py | wc -l",
     "head -n 20 a.py; tail -5 a.py",
@@ -28,6 +33,11 @@ READS = [
 ]
 OTHERS = r"""
 rm a
+astra-terminal
+astra-terminal send read a
+astra-terminal --wait 5 start read sh
+astra-terminal --wait read send a b
+astra-terminal --wait * read a
 ls; rm a
 ls && rm a
 ls | sh

@@ -9,6 +9,7 @@ from astra.messages import Result
 from astra.sandbox.exec import packages
 from tests.frontends.tui.support import opened, piloted
 from tests.models.routing.support import decides
+from tests.sandbox.exec.test_images import png
 
 
 def write(path, text):
@@ -189,3 +190,18 @@ async def test_leaving_is_no_answer_to_the_question_about_dependencies(astra, im
     async with opened(astra, "Hello.", image=image) as screen:
         await screen.answer("Fetch what", "n")
         assert "Hello." in await screen.do("Hi")
+
+
+@piloted
+async def test_helpers_that_only_read_get_no_card_and_a_quiet_terminal_may_be_waited_for(astra):
+    (astra.workspace / "a.png").write_bytes(png(3, 2))
+    waits = [act("astra-terminal --wait 0 read job")] * 7
+    script = [act("astra-view a.png"), act("astra-terminal --wait 0 start job cat"), *waits]
+    script += [act("astra-terminal send job typed"), act("astra-terminal stop job")]
+    async with opened(astra, *script, "Done.") as screen:
+        await screen.send("Go")
+        await screen.answer("start job cat", "y")
+        await screen.answer("send job typed", "n")
+        await screen.idle()
+        assert "Showing a.png" in screen.transcript
+        assert "The terminal job has ended" in screen.told
