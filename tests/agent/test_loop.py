@@ -20,9 +20,10 @@ def test_result_on_stdout_and_progress_on_stderr(astra):
     run = astra.run(act("echo '[/tmp/x] [/] [red]'; printf 'a\\r\\033[2Kb\\302\\233\\n::error::x'; exit 3", "[/] hm"))
     assert (run.code, run.out) == (0, "All done.\n")
     assert run.seen(1).startswith("<returncode>3</returncode>\n<output>\n[/tmp/x]")
-    for shown in (run.err, astra("sessions", "show", "last").out):
+    # The stored output has only the last frame of a line that was drawn over.
+    for shown, erased in ((run.err, "a\\r\\x1b[2K"), (astra("sessions", "show", "last").out, "")):
         assert "» [/] hm" in shown
-        assert "│ [/tmp/x] [/] [red]\n│ a\\r\\x1b[2Kb\\x9b\n│ ::error::x\n└ exit 3" in shown
+        assert f"│ [/tmp/x] [/] [red]\n│ {erased}b\\x9b\n│ ::error::x\n└ exit 3" in shown
         assert "\x1b" not in shown
         assert "200 tokens in, 20 out · cost unknown" in shown
         assert f"astra resume {astra.sessions()[0]['id']}" in shown
