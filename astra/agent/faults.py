@@ -20,12 +20,7 @@ _REMEDIES = {
     "Resume with --protocol text, or choose another model with -m.",
     ("any", "cut_off"): "The last was cut off at the token limit. Resume with a larger --max-tokens.",
     ("any", "empty"): f"The last was empty. {_ANOTHER_MODEL}",
-    ("any", "pause"): "The last asked a question or announced more work. Resume with an answer or a hint in -t.",
 }
-_PAUSE = (
-    "Your reply had no tool call, and ended with a question or with what you mean to do next. "
-    "No one can answer, so decide for yourself and go on. If you are done, give your whole report without that ending."
-)
 
 
 def of(step: Parsed, conversation: Sequence[Message]) -> Fault | None:
@@ -35,11 +30,13 @@ def of(step: Parsed, conversation: Sequence[Message]) -> Fault | None:
     # A model that has never called a tool, and ends its reply with a shell block, means that block to run.
     if ends_in_shell_block(step.prose) and not any(message.extra.tool_calls for message in conversation):
         return "call_as_text"
-    return "pause" if is_pause(step.prose) else None
+    # Words only hint at a pause, so the model is asked once. A second reply with no call is its report.
+    was_asked = len(conversation) > 1 and conversation[-2].content.startswith(prompt("fault-pause"))
+    return "pause" if is_pause(step.prose) and not was_asked else None
 
 
 def correction(fault: Fault, protocol: Literal["text", "tools"]) -> str:
-    return _PAUSE if fault == "pause" else prompt(f"fault-{fault}", how=prompt(f"how-{protocol}"))
+    return prompt(f"fault-{fault}", how=prompt(f"how-{protocol}"))
 
 
 def ending(fault: Fault, protocol: Literal["text", "tools"], in_a_row: int) -> Stop | None:

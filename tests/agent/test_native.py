@@ -79,8 +79,6 @@ def test_a_plan_is_the_reply_without_a_call(folder):
             "--protocol text",
         ),
         (act("touch ran"), "as text", "--protocol text"),
-        ("I see the fault. Let me fix it.", "No one can answer", "announced more work"),
-        ("Which database do you use?", "No one can answer", "an answer or a hint"),
     ],
 )
 def test_an_unusable_reply_is_no_submission(folder, reply, told, remedy):
@@ -176,6 +174,11 @@ def test_an_unknown_price_is_no_cause_for_a_warning_unless_a_limit_was_set(folde
 def test_a_model_that_paused_goes_on(folder):
     end, _ = run(folder, call("true"), "Now I'll write the file:", call("touch a"), "Done.")
     assert (end.exit_code, end.info.submission, (folder / "a").exists()) == (0, "Done.", True)
+
+
+def test_a_report_that_ends_in_a_question_is_questioned_only_once(folder):
+    end, _ = run(folder, "Done. Shall I go on?", "It is done. Anything else?")
+    assert (end.exit_code, end.info.n_steps, end.info.submission) == (0, 2, "It is done. Anything else?")
 
 
 def test_a_report_that_no_action_printed_is_redacted_too(folder):
