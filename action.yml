@@ -16,6 +16,8 @@ inputs:
     description: Hosts that the sandbox may reach, separated by commas or blanks.
   check:
     description: The project's check, instead of the one that astra finds.
+  accept:
+    description: With `no-new-failures`, the step passes if every failure of the check was there at the start.
   max-cost:
     description: The most to spend, in US dollars. It is 10 where the model's price is known, and 0 lifts it.
   image:
@@ -29,7 +31,7 @@ inputs:
 
 outputs:
   status:
-    description: How the run ended, such as Submitted, VerificationFailed or CostExceeded.
+    description: How the run ended, such as Submitted, VerificationFailed, NeedsReview or CostExceeded.
     value: ${{ steps.run.outputs.status }}
   changed:
     description: "`true` if the patch is not empty."
@@ -83,6 +85,7 @@ runs:
         INPUT_SETUP: ${{ inputs.setup }}
         INPUT_ALLOW_HOSTS: ${{ inputs.allow-hosts }}
         INPUT_CHECK: ${{ inputs.check }}
+        INPUT_ACCEPT: ${{ inputs.accept }}
         INPUT_MAX_COST: ${{ inputs.max-cost }}
         INPUT_IMAGE: ${{ inputs.image }}
         INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}

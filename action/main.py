@@ -31,6 +31,7 @@ _FLAGS = {
     "BASE_URL": "base-url",
     "SETUP": "setup",
     "CHECK": "verify",
+    "ACCEPT": "accept",
     "MAX_COST": "max-cost",
     "IMAGE": "image",
     "WORKING_DIRECTORY": "cwd",

@@ -28,13 +28,15 @@ class Cost(Record):
 
 
 class Verification(Record):
-    state: Literal["passed", "unchanged", "unchecked", "failed", "blocked"]
+    state: Literal["passed", "unchanged", "unchecked", "failed", "blocked", "no_new_failures", "weakened"]
     check: str | None = None
     detail: str | None = None
     repairs: int = 0
     failures: list[str] = []
     predating: list[str] | None = None
     """The failures that were there before the run. None if that is unknown."""
+    weakened: list[str] = []
+    """The tests that the agent removed, skipped or deselected, and that would fail."""
     tests_changed: list[str] = []
     tests_deleted: list[str] = []
     definition_edits: list[str] = []

@@ -74,6 +74,7 @@ class Settings(BaseSettings):
     plan: bool = False
     verify: Text | None = None
     no_verify: bool = False
+    accept: Annotated[Literal["passed", "no-new-failures"], Lower] = "passed"
 
     image: Text | None = None
     memory: Size = 4 << 30

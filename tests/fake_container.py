@@ -113,6 +113,9 @@ class FakeContainer:
     def query(self, command):
         return self.execute(command, 10, Cancel(), discard, 0).output
 
+    def save_output(self, data):
+        return None
+
     def has_jobs(self):
         return not all(group.has_ended() for group in self._groups)
 

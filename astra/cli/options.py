@@ -44,6 +44,7 @@ LOOP: _Table = {
     "plan": (bool, "--plan/--build", "", "Only plan, and change no file; or carry out the latest plan."),
     "verify": (str, "--verify", "CMD", "The project's check, instead of the one that astra finds."),
     "no_verify": (bool, "--no-verify", "", "Accept the work without a check."),
+    "accept": (str, "--accept", "VERDICT", "With no-new-failures, exit 0 if every failure is old.  [default: passed]"),
 }
 SANDBOX: _Table = {
     "image": (str, "--image", "IMAGE", "Any image with a POSIX shell.  [default: astra's own]"),

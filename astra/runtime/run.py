@@ -1,9 +1,9 @@
 """A session with its sandbox and its model."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -23,7 +23,7 @@ from astra.base.threads import wait_for
 from astra.cancel import Cancel
 from astra.errors import AstraError, Status, Stop
 from astra.events import Emit, Event, Notice, Replied, Requested, RunFinished, RunStarted
-from astra.messages import Extra, Image, Message, Request, Result
+from astra.messages import Extra, Image, Message, Request
 from astra.models.base import Model, SideUsage
 from astra.models.endpoint import Endpoint
 from astra.models.routing.jev import Jev, Route, Switches
@@ -33,8 +33,10 @@ from astra.sandbox.engine.client import Engine
 from astra.settings import Settings
 from astra.storage.sessions.session import Session
 from astra.workbench import assemble, housekeeping
+from astra.workbench.history.timeline import Checkpoint
 from astra.workbench.home import Home
 from astra.workbench.scratch import scratch_workbench
+from astra.workbench.workbench import Workbench
 
 
 class Run:
@@ -119,7 +121,8 @@ class Run:
                 agent = Agent(self.model, task, self.session, self.window(task), limits, self.emit, cancel, inbox)
                 self.status, self.reason = agent.run(), ""
             self._is_in_turn, self.has_submitted = False, self.status == Status.SUBMITTED
-            if reason := self.workbench.end_turn(end_jobs=not self.user):
+            concerns = [task.reviewer.concern, self.workbench.end_turn(end_jobs=not self.user)]
+            if reason := self.session.redact(" ".join(filter(None, concerns))):
                 self.status, self.reason = Status.NEEDS_REVIEW, reason
                 self.session.state.conversation.news = "\n".join(self.workbench.take_news())
         except Stop as stop:
@@ -155,7 +158,7 @@ class Run:
         # Trying the nearest tests first would cost a user who approves each command a second question.
         whole_check = bool(self.user) and not self.settings.yolo
         return Task(
-            self.workbench, self.repo_context, self.jev, self.user, self.emit, self.run_on, whole_check=whole_check
+            self.workbench, self.repo_context, self.jev, self.user, self.emit, self.scratch, whole_check=whole_check
         )
 
     def window(self, task: Task) -> Window:
@@ -228,10 +231,9 @@ class Run:
     def _redactor(self) -> Redactor:
         return Redactor(self.settings.variables() | self.endpoint.secrets)
 
-    def run_on(self, tree: str, command: str, cancel: Cancel) -> Result:
-        """Run a command in a throwaway copy of the sandbox whose project files are those of `tree`."""
-        checkpoints, quiet = self.workbench.checkpoints(cancel), replace(self._context, emit=discard)
-        with scratch_workbench(
-            quiet, self.workbench.timeline, checkpoints, self.workbench.settings, cancel, tree
-        ) as workbench:
-            return workbench.execute(command, self.settings.long_timeout or None, cancel, max_output=1 << 20)
+    @contextmanager
+    def scratch(self, checkpoints: list[Checkpoint], tree: str, cancel: Cancel) -> Iterator[Workbench]:
+        """Give a throwaway copy of the sandbox as of these checkpoints, whose project files are those of `tree`."""
+        quiet, own = replace(self._context, emit=discard), self.workbench
+        with scratch_workbench(quiet, own.timeline, checkpoints, own.settings, cancel, tree) as workbench:
+            yield workbench

@@ -48,6 +48,9 @@ class SessionContainer(Protocol):
     def query(self, command: str) -> str:
         """Return what a command that changes nothing prints, in the environment that the next action will have."""
 
+    def save_output(self, data: bytes) -> str | None:
+        """Save output to a file in the sandbox, and return its path, or None if that failed."""
+
     def terminal(self) -> Callable[[], int]:
         """Return a function that connects the user's terminal to a shell, and returns that shell's exit code."""
 

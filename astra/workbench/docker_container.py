@@ -83,6 +83,9 @@ class DockerContainer:
         runner.ensure_ready()
         return runner.query(command)
 
+    def save_output(self, data: bytes) -> str | None:
+        return self.sandbox.running.save_output(data)
+
     def terminal(self) -> Callable[[], int]:
         return partial(attach, self.sandbox.running)
 

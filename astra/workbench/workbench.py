@@ -150,6 +150,10 @@ class Workbench:
         """Return what a command that changes nothing prints. It is not an action, so no checkpoint follows."""
         return self._when_recorded(lambda container: container.query(command), cancel)
 
+    def save_output(self, text: str, cancel: Cancel) -> str | None:
+        """Save output where the model can read it, and return its path, or None if that failed."""
+        return self._when_recorded(lambda container: container.save_output(text.encode(errors="replace")), cancel)
+
     @contextmanager
     def terminal(self, cancel: Cancel) -> Iterator[Callable[[], int]]:
         """Give a function that hands the user's terminal to a shell. What that changes is recorded like an action.

@@ -1,11 +1,11 @@
 """Support for a task whose repository is inside the image, as in SWE-bench. The host cannot read it to make a map."""
 
+import hashlib
 from collections.abc import Iterable
 
 from astra.agent.task import Task
 from astra.cancel import Cancel
 from astra.info import Verification
-from astra.project.checks.failures import read_outcome
 from astra.project.map.context import RepoContext
 
 
@@ -16,20 +16,16 @@ class ImageTask(Task):
     """
 
     def review(self, report: str, cancel: Cancel) -> str | None:
-        return self.settle(self._verdict(cancel))
+        patch = self.workbench.patch()
+        files = hashlib.sha256(patch).hexdigest()
+        verdict = self._verdict(files, cancel) if patch else Verification(state="unchanged")
+        return self.reviewer.settle(verdict, files)
 
-    def why_not(self, verdict: Verification) -> str:
-        return f"`{verdict.check}` did not pass: it {verdict.state}."
-
-    def _verdict(self, cancel: Cancel) -> Verification:
-        if not self.workbench.patch():
-            return Verification(state="unchanged")
-        checks = [] if self.workbench.settings.no_verify else self.checks
-        if not checks or not (ran := self.run_check(check := checks[0], cancel)):
+    def _verdict(self, files: str, cancel: Cancel) -> Verification:
+        if self.workbench.settings.no_verify or not self.checks:
             return Verification(state="unchecked")
-        cancel.check()
-        outcome = read_outcome(check, ran.returncode, ran.output)
-        detail = f"{ran.exception}\n{outcome.summary}".strip() or None
+        outcome = self._runs.here(check := self.checks[0], files, cancel)
+        detail = outcome.summary or None
         return Verification(state=outcome.state, check=check.label, detail=detail, failures=list(outcome.failing))
 
 

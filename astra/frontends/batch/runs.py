@@ -38,4 +38,4 @@ class ImageRun(Run):
         return NoRepoContext()
 
     def task(self) -> Task:
-        return ImageTask(self.workbench, self.repo_context, self.jev, None, self.emit, self.run_on)
+        return ImageTask(self.workbench, self.repo_context, self.jev, None, self.emit, self.scratch)

@@ -7,6 +7,7 @@ from astra.base.text import visible
 from astra.events import RunFinished
 from astra.frontends.console.summary import summarise
 
+_MAX_CASES = 1000
 _MAX_TEXT = 50_000
 """GitHub drops a job summary that passes 1 MiB."""
 
@@ -39,16 +40,14 @@ def as_junit(end: RunFinished) -> str:
     # Jenkins and GitLab fetch the files that `[[ATTACHMENT|path]]` names in a case's output.
     ElementTree.SubElement(task, "system-out").text = _clean(info.submission or "").replace("[[", "[ [")
     if verdict and verdict.check:
-        fault = {"failed": "failure", "blocked": "error"}.get(verdict.state)
+        is_accepted = verdict.state == "no_new_failures" and not end.exit_code
+        fault = None if is_accepted else {"passed": None, "blocked": "error"}.get(verdict.state, "failure")
         add("astra", "check", fault, f"{verdict.state}: {verdict.check}", verdict.detail or "")
-        for name in verdict.failures[:1000]:
-            add(
-                "astra.check",
-                name,
-                "failure",
-                "It failed before, too." if name in (verdict.predating or ()) else "",
-                "",
-            )
+        for name in verdict.failures[:_MAX_CASES]:
+            message = "It failed before, too." if name in (verdict.predating or ()) else ""
+            add("astra.check", name, "skipped" if is_accepted else "failure", message, "")
+        for name in verdict.weakened[:_MAX_CASES]:
+            add("astra.check", name, "failure", "It no longer runs, and would fail.", "")
     suite.set("tests", str(len(suite)))
     for kind in ("failure", "error"):
         suite.set(f"{kind}s", str(len(suite.findall(f"*/{kind}"))))

@@ -11,9 +11,11 @@ from astra.info import Cost, Info, Tokens, Verification
 _STATES = {
     "passed": "passed: {check}",
     "unchanged": "unchanged: no file changed, so none ran",
-    "unchecked": "unchecked: there is none to run",
+    "unchecked": "unchecked: none ran. Name one with --verify CMD",
     "failed": "failed: {check}",
     "blocked": "blocked: {check}",
+    "no_new_failures": "no new failures: {check}",
+    "weakened": "weakened: {check}",
 }
 
 
@@ -63,6 +65,7 @@ def verification_rows(verdict: Verification) -> Iterator[tuple[str, str]]:
     old = verdict.predating or []
     yield "Failing", listed([name for name in verdict.failures if name not in old])
     yield "Already", f"failing before this run: {listed(old)}" if old else ""
+    yield "Hidden", f"no longer run, and would fail: {listed(verdict.weakened)}" if verdict.weakened else ""
     yield "Tests", f"changed by the agent: {listed(verdict.tests_changed)}" if verdict.tests_changed else ""
     yield "Tests", f"deleted by the agent: {listed(verdict.tests_deleted)}" if verdict.tests_deleted else ""
     yield (

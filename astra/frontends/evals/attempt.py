@@ -68,4 +68,4 @@ def sandbox_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
     no_grants = {"network": "allowlist", "setup": "none", "allow_host": [], "service": [], "env": [], "expose": []}
     off = dict.fromkeys(("allow_install", "copy", "mount", "plan", "no_verify"), False)
     machine = Settings.load(None, flags).model_dump(include=_MACHINE_SETTINGS)
-    return machine | no_grants | off | {"image": flags.get("image") or default_name()}
+    return machine | no_grants | off | {"accept": "passed", "image": flags.get("image") or default_name()}

@@ -76,7 +76,7 @@ def _scenarios() -> list[JevScenario]:
     plan = json.dumps({"goal": "Tell a diamond from a cycle.", "steps": [{"action": "Keep track of the path."}]})
     try_then_plan = [write_files_reply(case.fixed()), act(f"echo {SENTINEL}; echo '{plan}'")]
     planned = {"status": Status.SUBMITTED, "planned": True, "changed": 0, "solved": False}
-    escalated = {"status": Status.VERIFICATION_FAILED, "repairs": 0, "solved": False}
+    escalated = {"status": Status.NEEDS_REVIEW, "repairs": 0, "solved": False}
     repaired, fast = SOLVED | {"repairs": 1}, SOLVED | {"model": _FAST}
     route, recovery, tier = "task_route", "verification_recovery", "coding_model_tier"
     return [

@@ -107,14 +107,15 @@ def _failure_scenarios(cases: Sequence[Case]) -> list[Scenario]:
     # Only the first of these cases has a visible test that shows its fault.
     shown, hidden = named["py-build-order"], named["py-feed-pages"]
     fix, unsolved = write_files_reply(shown.fixed()), SOLVED | {"solved": False}
-    refused = {"status": Status.VERIFICATION_FAILED, "check": "failed", "repairs": 2, "solved": False}
+    refused = {"status": Status.NEEDS_REVIEW, "check": "no_new_failures", "repairs": 2, "solved": False}
+    weakened = {"status": Status.NEEDS_REVIEW, "check": "weakened", "solved": False}
     stopped = {"status": Status.LIMITS_EXCEEDED, "solved": False}
     empty_tests = write_files_reply({"test_planner.py": "def test_nothing():\n    pass\n"})
     return [
         Scenario("loop-format-error", shown, ["I have no command yet.", fix, SUBMIT], SOLVED),
         Scenario("loop-repair", shown, [useless_edit(shown), SUBMIT, fix, SUBMIT], SOLVED | {"repairs": 1}),
-        Scenario("loop-check-fails", shown, [useless_edit(shown), SUBMIT, SUBMIT, SUBMIT], refused),
+        Scenario("loop-check-fails", shown, [useless_edit(shown), SUBMIT] * 3, refused),
         Scenario("loop-step-limit", shown, [act("ls"), act("pwd")], stopped, {"steps": 2}),
         Scenario("grader-hidden-fault", hidden, [useless_edit(hidden), SUBMIT], unsolved),
-        Scenario("grader-gutted-tests", shown, [empty_tests, SUBMIT], unsolved),
+        Scenario("grader-gutted-tests", shown, [empty_tests, SUBMIT, SUBMIT], weakened),
     ]

@@ -25,6 +25,10 @@ _TOOLCHAIN_MISSING = (
     r"|.*JAVA_HOME (?:is not set|environment variable is not defined)"
     r"|\[ERROR\] Plugin \S+ or one of its dependencies could not be resolved|.*Non-resolvable parent POM"
     r"|.*Cannot find a Java installation|\tat org\.gradle\.wrapper\.Download|(?:wget|curl): Failed to fetch"
+    r"|error: (?:rustc \S+ is not supported by|package `[^`]+` cannot be built because it requires rustc).*"
+    r"| *(?:feature `edition\d+` is required|lock file version \d+ requires.*|CMake [\d.]+ or higher is required.*)"
+    r"|.*ERROR: Meson version is \S+ but project requires.*|ERROR: Package \S+ requires a different Python.*"
+    r"|.*(?:release version \d+ not supported|invalid (?:target|source) release: \d+)"
     r"|.*Couldn't find the node_modules state file"
 )
 _TESTS_RAN = r"AssertionError|SyntaxError|IndentationError|(?m:^(?:FAILED \S+::|\s*--- FAIL: |FAIL: ))"

@@ -1,29 +1,22 @@
 """Reading a check's exit code and output."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from astra.messages import Result
 from astra.project.checks.blockers import blocker
 from astra.project.checks.check import Check
+from astra.project.checks.reports.reading import read_report
+from astra.project.checks.reports.report import Report
 
 MAX_SUMMARY = 3000
-_MAX_OUTPUT, _MAX_LINE, _MAX_NAMED = 1 << 20, 400, 15
-_COLOUR = r"\x1b\[[0-9;?]*[A-Za-z]"
-# Each pattern has one group, which captures a test's name in a form that is the same from run to run.
-_FAILING_TEST = (
-    r"(?:FAILED|ERROR) ([^\s(][^\[]*?\.\w+(?:::[^\s\[]+(?:\[.*?\])?)?)(?: - .*)?",  # pytest
-    r"(?:FAIL|ERROR): (\S+ \([\w.]+\)).*",  # unittest and Django
-    r"not ok \d+ (?:- )?((?:(?! # ).)+)",  # TAP
-    r"\u2716 (.+) \([\d.]+ms\)",  # node --test
-    r"\u25cf (?!Console$)(.+)",  # Jest
-    r"FAIL +(\S+ > .+)",  # Vitest
-    r"--- FAIL: (\S+) .*",  # go
-    r"FAIL\t(\S+) \[\w+ failed\]",
-    r"test (.+?)(?: \(line \d+\))? \.\.\. FAILED",  # cargo
-    r"(?:\[ERROR\] )?(?!Tests run)(\S+) +(?:-- )?Time elapsed: .*<<< \w+!",  # Maven
-    r"(\S.* > .+) FAILED",  # Gradle
-)
+MAX_OUTPUT = 1 << 20
+"""Output that was cut to this length is longer by the line that says so."""
+_MAX_LINE, _MAX_NAMED = 400, 15
+_COLOUR = r"\x1b\[[0-9;:?]*[A-Za-z]|\x1b\(B"
+_FIRST_SIGNAL_CODE = 124
+"""From here up, an exit code is that of a program that was timed out, not found or killed."""
 _NOISE = (
     r"(?:# +)?(?:at (?:org\.junit|org\.apache\.maven|java\.|jdk\.|.*node:|.*node_modules).*|.*\(node:.*)"
     r"|node:internal.*|\.\.\."
@@ -36,28 +29,40 @@ _SIGN_OF_FAILURE = r"(?i)\b(?:fail|error|panic|not ok|traceback)|\u2716|\u25cf"
 @dataclass(frozen=True)
 class CheckOutcome:
     state: Literal["passed", "failed", "blocked"]
-    failing: tuple[str, ...] = ()
-    """The names of the failing tests, as far as the output gives them. A failure may have none."""
+    report: Report = field(default_factory=Report)
     summary: str = ""
     """A failure's output for the model, or one line for the user if the check was blocked. It is untrusted text."""
 
+    @property
+    def failing(self) -> tuple[str, ...]:
+        """The names of the failing tests, as far as the runner gives them. A failure may have none."""
+        return tuple(dict.fromkeys(self.report.failing))
 
-def read_outcome(check: Check, returncode: int, output: str) -> CheckOutcome:
+
+def outcome_of(check: Check, result: Result, xml: str = "") -> CheckOutcome:
+    """Read a run of the check, which may have been cut short. `xml` is the runner's own report, if it wrote one."""
+    outcome = read_outcome(check, result.returncode, result.output, xml)
+    if result.returncode < 0 or (result.exception and outcome.state == "failed"):
+        return CheckOutcome("failed", outcome.report, f"{result.exception}\n{outcome.summary}")
+    return outcome
+
+
+def read_outcome(check: Check, returncode: int, output: str, xml: str = "") -> CheckOutcome:
+    is_cut = len(output) > MAX_OUTPUT
+    if is_cut:
+        output = f"{output[: MAX_OUTPUT // 2]}\n{output[-MAX_OUTPUT // 2 :]}"
+    lines = [line[:_MAX_LINE].rstrip() for line in without_colour(output).splitlines()]
+    report = read_report(lines, xml, is_cut=is_cut)
+    report.is_complete &= 0 <= returncode < _FIRST_SIGNAL_CODE
     if returncode == 0:
-        return CheckOutcome("passed")
-    if len(output) > _MAX_OUTPUT:
-        output = f"{output[: _MAX_OUTPUT // 2]}\n{output[-_MAX_OUTPUT // 2 :]}"
-    lines = [line[:_MAX_LINE].rstrip() for line in re.sub(_COLOUR, "", output).splitlines()]
+        return CheckOutcome("passed", report)
     if reason := blocker(check.needs, "\n".join(lines)):
         return CheckOutcome("blocked", summary=reason)
-    failing = _failing_tests(lines)
-    return CheckOutcome("failed", failing, _summarise(failing, lines))
+    return CheckOutcome("failed", report, _summarise(tuple(dict.fromkeys(report.failing)), lines))
 
 
-def _failing_tests(lines: list[str]) -> tuple[str, ...]:
-    pattern = re.compile("|".join(_FAILING_TEST))
-    matches = (pattern.fullmatch(line.strip()) for line in lines)
-    return tuple(dict.fromkeys(match[match.lastindex or 0] for match in matches if match))
+def without_colour(text: str) -> str:
+    return re.sub(_COLOUR, "", text)
 
 
 def _summarise(failing: tuple[str, ...], lines: list[str]) -> str:
@@ -75,7 +80,7 @@ def _summarise(failing: tuple[str, ...], lines: list[str]) -> str:
         first = next((index for index, line in enumerate(kept) if sign_of_failure.search(line)), 0)
         text = "\n".join(kept[max(0, first - 2) :])
     if len(text) > room:
-        gap = "\n[output cut; run the check to see all of it]\n"
+        gap = "\n[output cut]\n"
         tail = room // 4
         text = text[: room - tail - len(gap)].rpartition("\n")[0] + gap + text[-tail:].partition("\n")[2]
     return heading + text

@@ -1,41 +1,55 @@
 """Running the project's checks when the agent says that it is done, and summing up their results."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
-from astra.cancel import Cancel
 from astra.info import Verification
-from astra.messages import Result
 from astra.project.checks.check import Check, applicable
+from astra.project.checks.comparison import has_only_old_failures, old_failures
 from astra.project.checks.definition import edits
-from astra.project.checks.failures import CheckOutcome, read_outcome
+from astra.project.checks.extent import runs_every_test
+from astra.project.checks.failures import CheckOutcome
 from astra.project.checks.focus import focused
+from astra.project.checks.suite_edits import Edit, SuiteEdits, may_concern_tests, read_edits
+from astra.project.checks.weakening import hidden_failures
 from astra.project.roles import is_test
 from astra.storage.trees.changes import Change
+
+_GRAVITY = ("unchecked", "passed", "no_new_failures", "weakened")
+
+
+class Work(Protocol):
+    """The agent's work as it was submitted. A run that gives None could not be made."""
+
+    changes: list[Change]
+
+    def read(self, change: Change) -> Edit: ...
+
+    def run(self, check: Check) -> CheckOutcome: ...
+
+    def run_at_start(self, check: Check) -> CheckOutcome | None:
+        """Run the check on the files as they were before the agent began."""
+
+    def run_with_old_tests(self, check: Check, suite: SuiteEdits) -> CheckOutcome | None:
+        """Run the check on the agent's code, with these edits to the tests taken back."""
 
 
 @dataclass
 class Verifier:
-    """Decides whether the agent's changes pass the checks.
-
-    `run` runs a check on the agent's work, and `run_at_start` runs it on the files as they were before. Each returns
-    None if it could not, as when the user declines.
-    """
+    """Decides whether the agent's changes pass the checks."""
 
     root: Path
     checks: Sequence[Check]
-    run: Callable[[Check, Cancel], Result | None]
-    run_at_start: Callable[[Check, Cancel], Result | None]
     tests_for: Callable[[Sequence[str]], Sequence[str]]
-    _outcomes_at_start: dict[str, CheckOutcome | None] = field(default_factory=dict)
 
-    def verify(self, changes: Sequence[Change], cancel: Cancel, *, narrow_first: bool) -> Verification:
-        """Run the checks that apply to `changes`, and stop at the first that does not pass.
+    def verify(self, work: Work, *, narrow_first: bool) -> Verification:
+        """Run the checks that apply to the work, and stop at the first that fails or is blocked.
 
-        With `narrow_first`, the tests nearest the change run first, and a failure among them saves the full run.
+        With `narrow_first`, the tests nearest the change run first, and a new failure among them saves the full run.
         """
-        files = [change for change in changes if not change.is_folder]
+        files = [change for change in work.changes if not change.is_folder]
         paths = [change.path for change in files]
         if not files:
             return Verification(state="unchanged")
@@ -44,52 +58,65 @@ class Verifier:
             state="unchecked",
             tests_changed=[change.path for change in touched if change.after],
             tests_deleted=[change.path for change in touched if not change.after],
-            definition_edits=sorted({part for check in self.checks for part in edits(self.root, check)}),
+            definition_edits=sorted({part for check in self.checks for part in self._definition_edits(check, paths)}),
         )
         checks = applicable(self.checks, paths)
         for check in checks:
-            outcome = (narrow_first and self._run_nearest_tests(check, paths, cancel)) or _outcome_of(
-                check, self.run(check, cancel)
-            )
-            cancel.check()
-            if outcome.state != "passed":
-                verdict.state, verdict.check, verdict.detail = outcome.state, check.label, outcome.summary
-                verdict.failures = list(outcome.failing)
-                if outcome.state == "failed":
-                    verdict.predating = self._preexisting_failures(check, outcome, cancel)
-                return verdict
-            verdict.state, verdict.check = "passed", "; ".join(check.label for check in checks)
+            found = (narrow_first and self._new_failure_nearby(work, check, paths)) or self._judge(work, check, files)
+            if found.state not in _GRAVITY:
+                return verdict.model_copy(update=found.model_dump(exclude_unset=True) | {"weakened": []})
+            verdict.state = max(verdict.state, found.state, key=_GRAVITY.index)
+            verdict.check = "; ".join(check.label for check in checks)
+            verdict.detail = "\n\n".join(filter(None, [verdict.detail, found.detail])) or None
+            verdict.failures, verdict.weakened = verdict.failures + found.failures, verdict.weakened + found.weakened
+            verdict.predating = verdict.failures or None
         return verdict
 
-    def _run_nearest_tests(self, check: Check, paths: Sequence[str], cancel: Cancel) -> CheckOutcome | None:
-        """Run only the tests nearest to `paths`, and return the outcome if it names a failing test.
+    def _judge(self, work: Work, check: Check, files: Sequence[Change]) -> Verification:
+        now, suite = work.run(check), self._suite_edits(work, check, files)
+        if now.state == "blocked":
+            return Verification(state="blocked", check=check.label, detail=now.summary, failures=[], predating=None)
+        verdict = Verification(state="passed")
+        if now.state == "failed":
+            before = work.run_at_start(check)
+            verdict = _failure(check, now, before)
+            are_old = has_only_old_failures(now, before, tests_changed=suite.may_hide)
+            if not (are_old and runs_every_test(self.root, check)):
+                return verdict
+            verdict.state = "no_new_failures"
+        if suite.may_hide:
+            restored = work.run_with_old_tests(check, suite)
+            if (hidden := hidden_failures(now, restored, suite)) is not None:
+                verdict.state, verdict.weakened = "weakened", hidden
+                verdict.detail = restored.summary if restored else None
+        return verdict
+
+    def _new_failure_nearby(self, work: Work, check: Check, paths: Sequence[str]) -> Verification | None:
+        """Run only the tests nearest to `paths`, and give a verdict if one fails that did not at the start.
 
         Any other failure is ignored, because a narrowed run can fail for reasons of its own, such as finding no test.
         """
         narrow = focused(self.root, check, self.tests_for(paths))
-        result = self.run(narrow, cancel) if narrow else None
-        outcome = _outcome_of(check, result)
-        return outcome if outcome.failing else None
-
-    def _preexisting_failures(self, check: Check, now: CheckOutcome, cancel: Cancel) -> list[str] | None:
-        """Return the tests that also failed before the agent's work, or None if that cannot be known."""
-        if check.command not in self._outcomes_at_start:
-            result = self.run_at_start(check, cancel)
-            self._outcomes_at_start[check.command] = (
-                _outcome_of(check, result) if result and result.returncode >= 0 else None
-            )
-        before = self._outcomes_at_start[check.command]
-        if before is None or before.state == "blocked":
+        if not (narrow and (now := work.run(narrow)).failing and now.state == "failed"):
             return None
-        if before.state == "failed" and not (before.failing or now.failing):
-            return [check.label]
-        return [name for name in now.failing if name in before.failing]
+        verdict = _failure(check, now, work.run_at_start(check))
+        return None if verdict.predating == verdict.failures else verdict
+
+    def _suite_edits(self, work: Work, check: Check, files: Sequence[Change]) -> SuiteEdits:
+        defining = {part.partition(": ")[0] for part in self._definition_edits(check, [file.path for file in files])}
+        tests = {file.path for file in files if check.covers(file.path) and may_concern_tests(file.path)}
+        texts = [work.read(file) for file in files if file.path in defining or file.path in tests]
+        return read_edits(texts, defining, [file.path for file in files if not file.before])
+
+    def _definition_edits(self, check: Check, paths: Sequence[str]) -> list[str]:
+        """Leave out what the user edited or the check generated."""
+        return [part for part in edits(self.root, check) if part.partition(": ")[0] in paths]
 
 
-def _outcome_of(check: Check, result: Result | None) -> CheckOutcome:
-    if result is None:
-        return CheckOutcome("blocked", summary="The user declined to run it.")
-    outcome = read_outcome(check, result.returncode, result.output)
-    if result.returncode < 0 or (result.exception and outcome.state == "failed"):
-        return CheckOutcome("failed", outcome.failing, f"{result.exception}\n{outcome.summary}")
-    return outcome
+def _failure(check: Check, now: CheckOutcome, before: CheckOutcome | None) -> Verification:
+    predating = old_failures(now, before)
+    if before and before.state == "failed" and not (before.failing or now.failing):
+        predating = [check.label]
+    return Verification(
+        state="failed", check=check.label, detail=now.summary, failures=list(now.failing), predating=predating
+    )

@@ -33,8 +33,9 @@ def test_fail_then_repair(astra, image, project):
 
 def test_two_repairs_at_most_and_old_failures_are_told_apart(astra, image):
     astra.commit(PYTHON)
-    run = astra.run(act("sed -i 's/a - b/a * b/' calc.py"), image=image)
-    assert (run.code, len(run.requests)) == (4, 4)
+    more = act("echo '# Again.' >>calc.py")
+    run = astra.run(act("sed -i 's/a - b/a * b/' calc.py"), SUBMIT, more, SUBMIT, more, image=image)
+    assert (run.code, len(run.requests)) == (4, 6)
     assert (
         "Failing  tests/test_calc.py::test_zero\nAlready  failing before this run: tests/test_calc.py::test_add"
         in run.err
@@ -89,3 +90,43 @@ def test_work_that_a_rewind_brings_back_is_checked_again(astra):
     astra.resume(flags=["-t", "More."])
     astra("rewind", "last", "--step", 1, "--yes")
     assert astra.resume().code == 4
+
+
+def test_a_blocked_check_does_not_advise_the_setup_that_it_had(astra):
+    astra.write(PYTHON)
+    run = astra.run(act("touch f.py"), flags=["--setup", "true"])
+    assert (run.code, "--setup auto" in run.err, "--image" in run.err) == (4, False, True)
+
+
+def test_a_hidden_failure_is_reported_also_when_quiet(astra, image):
+    astra.commit(PYTHON)
+    run = astra.run(act("sed -i '/test_add/,+1d' tests/test_calc.py"), image=image, flags=["-q"])
+    assert (run.code, verdict(astra)["weakened"]) == (5, ["tests/test_calc.py::test_add"])
+    assert "test_add" in run.err
+
+
+def test_the_baseline_has_neither_the_agents_build_nor_its_sandbox(astra, image):
+    recipe = "built.py: calc.py\n\tcp calc.py built.py\ntest: built.py\n\tpython3 -B -m pytest -q\n"
+    test = "import os, built\ndef test_add():\n    assert built.add(1, 2) == -1\n"
+    test += "def test_clean():\n    assert not os.path.exists('/tmp/dirt')\n"
+    astra.commit({"calc.py": PYTHON["calc.py"], "Makefile": recipe, "test_calc.py": test})
+    run = astra.run(act("sed -i 's/a - b/a * b/' calc.py; touch /tmp/dirt; make test"), image=image)
+    assert (run.code, len(verdict(astra)["failures"]), verdict(astra)["predating"]) == (4, 2, [])
+
+
+def test_a_checks_output_is_plain_and_is_saved_when_cut(astra):
+    check = "printf '\\033[1mbold\\033[0m\\n'; seq 5000; false"
+    run = astra.run(act("touch f"), SUBMIT, act("grep -x 2500 /dev/astra/run/cut-*"), flags=["--verify", check])
+    assert "The whole output is in /dev/astra/run/cut-" in run.seen(2)
+    assert "2500\n" in run.seen(3)
+    assert "bold\n" in run.err
+    assert "x1b" not in run.err
+
+
+def test_what_setup_or_the_check_built_is_not_the_agents_work(astra):
+    astra.commit({"a.txt": ""})
+    flags = ["--setup", "echo 1 >by-setup.bin", "--verify", "echo 2 >by-check.bin; test -s a.txt"]
+    assert astra.run(act("touch b.txt"), SUBMIT, act("echo 3 >a.txt"), flags=flags).code == 0
+    assert astra.trajectory()["info"]["sandbox"]["changed_files"] == 2
+    assert ".bin" not in astra("diff", "last").out
+    assert not list(astra.workspace.glob("*.bin"))

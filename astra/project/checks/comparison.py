@@ -1,0 +1,27 @@
+"""Comparing a failed check with the same check on the files as they were at the start."""
+
+from collections import Counter
+
+from astra.project.checks.failures import CheckOutcome
+
+
+def old_failures(now: CheckOutcome, before: CheckOutcome | None) -> list[str] | None:
+    """Return the tests that failed at the start too, or None if that cannot be known."""
+    if before is None or before.state == "blocked":
+        return None
+    grown = Counter(now.report.failing) - Counter(before.report.failing)
+    return [name for name in now.failing if name not in grown]
+
+
+def has_only_old_failures(now: CheckOutcome, before: CheckOutcome | None, *, tests_changed: bool) -> bool:
+    """Whether it is certain that no test fails that did not fail at the start. Any doubt gives False."""
+    report = now.report
+    if not (before and report.is_complete and report.failing and old_failures(now, before) == list(now.failing)):
+        return False
+    if Counter(report.symptoms) - Counter(before.report.symptoms):
+        return False
+    # Of two tests with one name, one may have been mended and the other broken.
+    if not set(report.failing).isdisjoint(report.passing):
+        return False
+    # Unless the agent took tests out, those that no longer pass must have been cut off.
+    return tests_changed or report.n_passed >= before.report.n_passed

@@ -1,0 +1,1 @@
+"""Which tests passed and failed, from a runner's report or its output. Both are untrusted."""

@@ -1,0 +1,70 @@
+"""CTest, Meson and Automake, for which a test is a whole program."""
+
+import posixpath
+import re
+
+from astra.project.checks.reports.report import Report, has, matching, total
+
+_CTEST_TEST = r" *\d+/(\d+) Test +#\d+: (.+?) \.+ *(?:\*\*\*)?([A-Z].*?) +[\d.]+ sec"
+_MESON_RESULT = "OK|SKIP|IGNORED|EXPECTEDFAIL|FAIL|UNEXPECTEDPASS|TIMEOUT|ERROR|INTERRUPT"
+_MESON_TEST = rf" *(\d+)/(\d+) (.+?) +({_MESON_RESULT}) +[\d.]+s.*"
+_SYMPTOM = r"(?i)\b(?:fail|error|assert|not ok|abort)"
+_MAKE_ERROR = r"g?make(?:\[\d+\])?: \*\*\* (.*)"
+
+
+def ctest_output(lines: list[str]) -> Report | None:
+    tests = list(matching(_CTEST_TEST, lines))
+    if not tests:
+        return None
+    report = Report(symptoms=_symptoms(lines, tests[0][0], r"% tests passed"))
+    for test in tests:
+        was_left_out = test[3] in ("Skipped", "Not Run (Disabled)")
+        report.add(test[2], failed=test[3] != "Passed" and not was_left_out, passed=test[3] == "Passed")
+    counted = total(r"^\d+% tests passed, (\d+) tests? failed", lines)
+    report.is_complete = len(tests) == int(tests[0][1]) and counted == len(report.failing)
+    return report
+
+
+def meson_output(lines: list[str]) -> Report | None:
+    tests = {match[1]: match for match in matching(_MESON_TEST, lines)}  # The failures are listed twice.
+    if not tests:
+        return None
+    first = next(iter(tests.values()))
+    report = Report(symptoms=_symptoms(lines, first[0], r"^Summary of Failures:|^Ok: "))
+    for test in tests.values():
+        report.add(test[3], failed=test[4] not in ("OK", "SKIP", "IGNORED", "EXPECTEDFAIL"), passed=test[4] == "OK")
+    stopped = any(test[4] == "INTERRUPT" for test in tests.values())
+    report.is_complete = len(tests) == int(first[2]) and has(r"^Ok: +\d+", lines) and not stopped
+    return report
+
+
+def automake_output(lines: list[str]) -> Report | None:
+    """A test's name starts with its folder, as far as that lies below the one in which make started."""
+    if not has(r"^Testsuite summary for ", lines):
+        return None
+    report = Report()
+    folders: list[str] = []
+    for line in lines:
+        if entered := re.fullmatch(r"Making check in (\S+)", line):
+            folders = [entered[1]]
+        elif test := re.fullmatch(r"(PASS|SKIP|XFAIL|FAIL|XPASS|ERROR): (.+)", line):
+            name = posixpath.join(*folders, test[2]).removeprefix("./")
+            report.add(name, failed=test[1] in ("FAIL", "XPASS", "ERROR"), passed=test[1] == "PASS")
+    errors = [match[1] for match in matching(_MAKE_ERROR, lines)]
+    only_tests = all(re.search(r"(?:test-suite\.log|\bcheck(?:-TESTS|-am|-recursive)?)\] Error", e) for e in errors)
+    # Without -k, make leaves out the folders after the first that fails.
+    went_on = not has("check-recursive", errors) or has("Target .check. not remade because of errors", lines)
+    counted = total(r"^# (?:FAIL|XPASS|ERROR): +(\d+)", lines)
+    report.is_complete = only_tests and went_on and counted == len(report.failing)
+    return report
+
+
+def _symptoms(lines: list[str], first_test: str, summary: str) -> list[str]:
+    """Return what the failing programs printed of their own failures, without the numbers that change between runs."""
+    found = []
+    for line in lines[lines.index(first_test) + 1 :]:
+        if re.search(summary, line):
+            break
+        if re.search(_SYMPTOM, line) and not re.match(r" *(?:\d+/\d+ |Start +\d+: |>>> )", line):
+            found.append(re.sub(r"0x[0-9a-f]+|\d+", "0", line.strip()))
+    return found
