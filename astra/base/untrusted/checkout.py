@@ -47,14 +47,15 @@ def read_git_config(folder: Path) -> dict[str, str]:
 
     Section and key names are in lower case, and includes are not followed.
     """
-    return dict(git_config_entries("--file", "-", "--no-includes", text=paths.read(folder, "config") or b""))
+    return dict(git_config_entries(paths.read(folder, "config") or b""))
 
 
 @lru_cache(maxsize=64)
-def git_config_entries(*source: str, text: bytes = b"") -> tuple[tuple[str, str], ...]:
-    """Return the keys and values that `git config SOURCE --list` prints, given `text` as its input."""
+def git_config_entries(text: bytes) -> tuple[tuple[str, str], ...]:
+    """Return the keys and values in the text of a config file."""
+    command = ["git", "config", "--file", "-", "--no-includes", "-z", "--list"]
     try:
-        listed = subprocess.run(["git", "config", *source, "-z", "--list"], input=text, capture_output=True, cwd="/")
+        listed = subprocess.run(command, input=text, capture_output=True, cwd="/")
     except FileNotFoundError:
         return ()
     entries = (entry.partition("\n") for entry in os.fsdecode(listed.stdout).split("\0") if entry)

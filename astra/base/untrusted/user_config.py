@@ -21,6 +21,7 @@ _HARMLESS = re.compile(
     r"|diff\.(algorithm|renames|renamelimit)|rebase\.(autosquash|backend|rebasemerges|updaterefs)"
 )
 """The settings that astra passes on. None of them names a program or a file, or holds a credential."""
+_ROLES = ("author.name", "author.email", "committer.name", "committer.email")
 _DRIVER = re.compile(r"filter\.(.+)\.(clean|smudge|process)")
 _LOCATIONS = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_CONFIG")
 _DEFAULT_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
@@ -47,26 +48,43 @@ class UserConfig:
 
     def file(self, key: str, values: Mapping[str, str]) -> Path:
         """Return the file that `core.excludesfile` or `core.attributesfile` names in `values`, or git's default."""
-        default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", _DEFAULT_FILES[key])
-        return Path(os.path.normpath(self.checkout.top / os.path.expanduser(values.get(key, default))))
+        return _rules_file(key, values, self.checkout.top)
 
 
 def read_user_config(checkout: Checkout) -> UserConfig:
     """Ask git, which follows includes and their conditions, and runs no program to do so."""
     config = UserConfig(checkout)
-    if email := os.environ.get("EMAIL"):
-        config.values["user.email"] = config.shareable["user.email"] = email
     homes = [Path(os.path.realpath(folder)) for folder in (checkout.top, checkout.common_dir)]
-    for scope, origin, key, value in _entries(checkout):
+    for scope, origin, key, value in config_entries(checkout):
         config.values[key] = value
         if is_personal := scope not in ("local", "worktree"):
             config.personal[key] = value
         if is_personal or any(map(Path(os.path.realpath(origin.removeprefix("file:"))).is_relative_to, homes)):
             config.shareable[key] = value
-    for key in ("author.name", "author.email", "committer.name", "committer.email"):
-        if value := os.environ.get(f"GIT_{key.replace('.', '_').upper()}", ""):
-            config.values[key] = config.shareable[key] = value
     return config
+
+
+def config_entries(checkout: Checkout | None) -> list[_Entry]:
+    """Return all settings that hold in a checkout, or outside any. Those that take precedence come last."""
+    email = [("command", "", "user.email", value)] if (value := os.environ.get("EMAIL")) else []
+    variables = ((key, os.environ.get(f"GIT_{key.replace('.', '_').upper()}")) for key in _ROLES)
+    return [*email, *_configured(checkout), *(("command", "", key, value) for key, value in variables if value)]
+
+
+def settings_of(checkout: Checkout | None) -> dict[str, str]:
+    return {key: value for _, _, key, value in config_entries(checkout)}
+
+
+def ignore_rules_of(checkout: Checkout | None) -> bytes:
+    """Return the rules of the user's own ignore file, for use on the host only."""
+    top = checkout.top if checkout else Path("/")
+    with suppress(GitError):
+        return read_rules(_rules_file("core.excludesfile", settings_of(checkout), top))
+    return b""
+
+
+def identity(values: Mapping[str, str]) -> dict[str, str]:
+    return {key: values[key] for key in ("user.name", "user.email", *_ROLES) if key in values}
 
 
 def harmless(values: Mapping[str, str]) -> dict[str, str]:
@@ -125,8 +143,14 @@ def filtered_paths(git: Git, config: UserConfig, names: Iterable[str], *, cached
     return {path: name for path, name in found if name in known or name.startswith("git-crypt")}
 
 
-def _entries(checkout: Checkout) -> list[_Entry]:
-    """Return all settings, with those that take precedence last."""
+def _rules_file(key: str, values: Mapping[str, str], top: Path) -> Path:
+    default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", _DEFAULT_FILES[key])
+    return Path(os.path.normpath(top / os.path.expanduser(values.get(key, default))))
+
+
+def _configured(checkout: Checkout | None) -> list[_Entry]:
+    if not checkout:
+        return _list(os.devnull)
     with suppress(GitError):
         return _list(str(checkout.git_dir))
     # The repository's config may include a pipe, or a file that is no config at all.

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from astra.base.text import counted
+from astra.base.text import counted, listed
 from astra.errors import Status
 from astra.events import Event, Notice, Replied
 from astra.frontends.chat.events import Declined, Report
@@ -30,6 +31,7 @@ class Turn:
         run, info = self._run, self._run.session.info
         verdict = info.verification if info.verification and info.verification.state != "unchanged" else None
         rows = [row for row in verification_rows(verdict) if row[1]] if verdict else []
+        rows += self._git_rows(has_changes=bool(verdict))
         took = f"{counted(info.n_steps - self._steps_before, 'step')} · {time.monotonic() - self._began:.0f} s"
         if run.has_submitted and info.submission:
             yield Replied(info.submission, Usage())
@@ -41,8 +43,17 @@ class Turn:
             yield Report(run.reason, [*rows, ("Next", "The session is intact. Send a message to go on.")], "bad")
         elif info.planned:
             yield Report("The plan is ready. /build carries it out.", tone="good")
-        elif verdict or run.status == Status.SUBMITTED:
+        elif rows or run.status == Status.SUBMITTED:
             yield Report(f"Done · {took}", rows, "good")
+
+    def _git_rows(self, *, has_changes: bool) -> Iterator[tuple[str, str]]:
+        from astra.base.untrusted.checkout import find_checkout
+
+        session = self._run.session
+        if stashes := session.state.sandbox.left_stashes:
+            yield "Stash", f"left in the sandbox: {listed(stashes)}: /shell"
+        if has_changes and session.header.workspace and find_checkout(Path(session.header.workspace)):
+            yield "Land", "commit the changes on a new branch: /land"
 
 
 def history_events(messages: list[Message]) -> Iterator[Event]:

@@ -23,7 +23,7 @@ class Proposal:
 
     def __init__(self, workspace: HostWorkspace, branch: str | None) -> None:
         self._session, self._request = workspace.session.id, PullRequest(workspace)
-        self._landing = plan_landing(workspace, branch, self._request.title, self._request.commit_message())
+        self._landing = plan_landing(workspace, branch, self._request.task_title, self._request.commit_message())
         checkout, folder = self._landing.config.checkout, workspace.identity.folder
         # If astra's home is in the working tree, as with a repository of dotfiles, a file there could get committed.
         self._file = (checkout.git_dir if folder.is_relative_to(checkout.top) else folder) / "pull-request.md"
@@ -58,7 +58,8 @@ class Proposal:
         """Land, and write the pull request's text."""
         landing = self._landing
         landing.carry_out()
-        write_atomically(self._file, self._request.text(landing.files).encode(errors="replace"))
+        text = self._request.text(self._request.title(landing.subjects), landing.files)
+        write_atomically(self._file, text.encode(errors="replace"))
         if count := len(landing.built.subjects):
             news = [f"You are on {landing.branch}, with {counted(count, 'new commit')}."]
         else:
@@ -80,11 +81,12 @@ class Proposal:
         return next((name for name in choices if name in names and not name.startswith("-")), "")
 
     def _commands(self, remote: str) -> list[str]:
-        landing, top = self._landing, self._landing.config.checkout.top
-        create = ["gh", "pr", "create", *["--base", landing.base] * bool(landing.base), "--title", self._request.title]
+        """The title may be the agent's text, so the commands read it from the file and do not quote it."""
+        landing, top, file = self._landing, self._landing.config.checkout.top, shlex.quote(str(self._file))
+        create = shlex.join(["gh", "pr", "create", *["--base", landing.base] * bool(landing.base)])
         return [
             *([] if Path.cwd().is_relative_to(top) else [shlex.join(["cd", str(top)])]),
             *([] if remote else ["git remote add origin URL"]),
             shlex.join(["git", "push", "-u", remote or "origin", landing.branch]),
-            f"tail -n +3 {shlex.quote(str(self._file))} | {shlex.join([*create, '--body-file', '-'])}",
+            f'tail -n +3 {file} | {create} --title "$(head -n 1 {file})" --body-file -',
         ]

@@ -3,7 +3,7 @@
 import os
 import re
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from astra.base.redaction import Redactor, remembered
 from astra.base.text import visible
@@ -17,6 +17,7 @@ _TITLE_LENGTH = 72
 _MAX_TEXT = 15_000
 _MAX_FILES = 200
 """With `_MAX_TEXT`, this keeps a usual body within GitHub's limit of 65,536 characters."""
+_VERDICTS = {"passed": "passed", "failed": "failed", "blocked": "could not run"}
 _CODE_OR_MARKUP = re.compile(r"(^```.*?^```|`[^`\n]+`)|<(?=[A-Za-z/!?])|!(?=\[)|@(?=\w)(?<!\w@)", re.M | re.S)
 
 
@@ -26,14 +27,19 @@ class PullRequest:
         self._info, self._has_landed = session.info, bool(session.state.landing)
         requests = [message.extra.request for message in session.messages] + [session.info.task]
         self._tasks = list(dict.fromkeys(self._plain(text) for text in requests if text and text.strip()))
-        self.title = _title(self._tasks[0] if self._tasks else "")
+        self.task_title = _title(self._tasks[0] if self._tasks else "")
+
+    def title(self, subjects: Sequence[str]) -> str:
+        """`subjects` are those of the agent's own commits. A lone one is the title, unless it is a word like `wip`."""
+        subject = self._plain(subjects[0]) if len(subjects) == 1 else ""
+        return _title(subject) if " " in subject else self.task_title
 
     def commit_message(self) -> str:
         """Return the message for what the agent left uncommitted. A later landing is named after the latest task."""
-        title = _title(self._tasks[-1]) if self._has_landed and self._tasks else self.title
+        title = _title(self._tasks[-1]) if self._has_landed and self._tasks else self.task_title
         return "\n\n".join(filter(None, [title, self._report()])) + "\n"
 
-    def text(self, files: Mapping[str, str]) -> str:
+    def text(self, title: str, files: Mapping[str, str]) -> str:
         """Return the title, an empty line and a body in Markdown. `files` says what happens to each path."""
         rows = [f"- {_code(self._plain(path))} ({action}d)" for path, action in sorted(files.items())]
         more = [f"- and {len(rows) - _MAX_FILES:,} more"] if rows[_MAX_FILES:] else []
@@ -44,7 +50,7 @@ class PullRequest:
             "Changed files": "\n".join(rows[:_MAX_FILES] + more),
             "Check": "\n".join(self._check()),
         }
-        return "\n\n".join([self.title, *(f"## {name}\n\n{text}" for name, text in sections.items() if text)]) + "\n"
+        return "\n\n".join([title, *(f"## {name}\n\n{text}" for name, text in sections.items() if text)]) + "\n"
 
     def _report(self) -> str:
         return "" if self._info.planned else _cut(self._plain(self._info.submission or ""))
@@ -52,11 +58,14 @@ class PullRequest:
     def _check(self) -> Iterator[str]:
         if (status := self._info.exit_status) and status != "Submitted":
             yield f"- The run ended as {_code(status)}."
-        if not self._info.verification:
+        if not (verdict := self._info.verification) or verdict.state not in _VERDICTS:
             yield "- No check was run."
+        else:
+            yield f"- {_code(self._plain(verdict.check or 'The check'))} {_VERDICTS[verdict.state]}."
+        if not verdict:
             return
-        for label, value in verification_rows(self._info.verification):
-            if value:
+        for label, value in verification_rows(verdict):
+            if value and label != "Check":
                 yield f"- {label}: {_code(self._plain(value))}"
         yield "\nThis is the verdict on the session's files at the end of its last task, not on the branch alone."
 
@@ -79,7 +88,9 @@ def _title(task: str) -> str:
     line = " ".join(next(filter(None, (line.strip("# \t") for line in task.split("\n"))), "The agent's work").split())
     if len(line) > _TITLE_LENGTH:
         line = re.split(r"(?<=[.!?]) ", line)[0]
-    return textwrap.wrap(line.rstrip(".") or line, _TITLE_LENGTH, break_on_hyphens=False)[0]
+    if len(line := line.rstrip(".") or line) <= _TITLE_LENGTH:
+        return line
+    return textwrap.wrap(line, _TITLE_LENGTH - 1, break_on_hyphens=False)[0].rstrip(",;:") + "…"
 
 
 def _cut(text: str) -> str:

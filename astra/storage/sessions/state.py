@@ -89,6 +89,8 @@ class LandingState(Record):
     """The branch that the user was on before."""
     files: dict[str, str] = {}
     """Whether the landed commits create, update or delete each path."""
+    subjects: list[str] = []
+    """The first line of each landed commit that the agent made itself."""
     unfinished: list[str] = []
     """Until the landing is done, the branch's commit before it and after it. The first is empty for a new branch."""
 

@@ -5,21 +5,20 @@ import os
 import re
 import shlex
 import tempfile
-import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from astra.base.untrusted import paths
-from astra.base.untrusted.checkout import Checkout, read_git_config
+from astra.base.untrusted.checkout import Checkout
 from astra.base.untrusted.git import Git, GitError, ask, inspecting
 from astra.base.untrusted.user_config import inspecting_as_user, read_user_config
-from astra.storage.trees import live
 from astra.storage.trees.rules import parents_and_self
-from astra.workbench.git import lfs
+from astra.workbench.git import lfs, packs
 from astra.workbench.git.filters import check_commits
 from astra.workbench.git.private_git import PrivateGit
+from astra.workbench.git.writing import writing_to
 from astra.workbench.guard.folding import fold
 
 
@@ -41,17 +40,15 @@ def bring_back(
     if not re.fullmatch(r"[0-9a-f]{40,64}", tip):
         raise GitError("The sandbox named no commit")
     config = read_user_config(checkout)
-    with _writing(checkout), inspecting_as_user(config) as git, _git_on_export(private) as inner:
+    written = ["objects", "objects/pack", "reftable", "refs/heads/astra"]
+    with writing_to(checkout.common_dir, written), inspecting_as_user(config) as git, _git_on_export(private) as inner:
         # In a partial clone, a sound tree may name blobs that were never fetched. Any other must be there.
         unpack = ("index-pack", "--fsck-objects" if checkout.is_partial else "--strict", "--stdin")
         inner(*unpack, stdin=pack, timeout=600)
         inner("rev-list", "--objects", "--quiet", tip, "--not", "--all", timeout=600)
         _refuse_hidden(inner, private, tip, hidden)
         for pointer in check_commits(git, inner, config, private.export, private.prefix, tip):
-            try:
-                lfs.import_object(config, pointer, fetch)
-            except OSError as error:
-                raise GitError(f"Your LFS store cannot be written: {error}") from error
+            lfs.import_object(config, pointer, fetch)
         if private.prefix:
             tip = _graft(git, inner, private.prefix, tip)
         else:
@@ -115,7 +112,7 @@ def _graft(git: Git, inner: Git, prefix: str, tip: str) -> str:
         stdin=inner("pack-objects", "--revs", "--stdout", stdin=f"{tip}\n".encode()),
     )
     commits = inner("rev-list", "--reverse", "--first-parent", tip, "--not", "--branches").decode().split()
-    base = ask(git, "rev-parse", "-q", "--verify", "HEAD")
+    base = _base_of(git, inner, prefix, tip)
     (git.git_dir / "index").unlink(missing_ok=True)  # It may be a link to the user's own.
     git("read-tree", base or "--empty")
     for commit in commits:
@@ -132,27 +129,15 @@ def _graft(git: Git, inner: Git, prefix: str, tip: str) -> str:
     return base
 
 
-@contextmanager
-def _writing(checkout: Checkout) -> Iterator[None]:
-    """Guard a write to the user's repository.
+def _base_of(git: Git, inner: Git, prefix: str, tip: str) -> str:
+    """Return the user's latest commit in which the subfolder is as the agent found it, or else their HEAD.
 
-    It is refused if a folder that git would write to is a link. Afterwards, new files of root's go to the repository's
-    owner.
+    On a later commit, the agent's would take back what the user has committed meanwhile.
     """
-    in_reftable = read_git_config(checkout.common_dir).get("extensions.refstorage") == "reftable"
-    for part in ("objects/pack", "reftable" if in_reftable else "refs/heads/astra"):
-        try:
-            with suppress(FileNotFoundError), paths.open_folder(checkout.common_dir, part):
-                pass
-        except OSError as error:
-            raise GitError(f"{checkout.common_dir / part} is not a plain folder") from error
-    began = time.time() - 1
-    try:
-        yield
-    finally:
-        owner = live.owner_of(checkout.common_dir.stat())
-        for part in ("objects", "refs", "reftable") if owner else ():
-            for parent, folders, files in os.walk(checkout.common_dir / part):
-                for path in (os.path.join(parent, name) for name in folders + files):
-                    if owner and (status := os.lstat(path)).st_uid == 0 and status.st_ctime >= began:
-                        os.lchown(path, *owner)
+    start = ask(inner, "rev-list", "--first-parent", "--max-parents=0", "--format=%T", tip).rpartition("\n")[2]
+    recent = ("rev-list", "--first-parent", "--max-count=1000")
+    commits = ask(git, *recent, "HEAD", "--").split()
+    candidates = [*commits, *ask(git, *recent, "--exclude=astra/*", "--branches").split()]
+    trees = git("cat-file", "--batch-check=%(objectname)", stdin=packs.lines(f"{id}:{prefix}" for id in candidates))
+    matching = (id for id, tree in zip(candidates, os.fsdecode(trees).split("\n"), strict=False) if tree == start)
+    return next(itertools.chain(matching, commits), "")

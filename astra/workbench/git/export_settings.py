@@ -47,7 +47,7 @@ def sandbox_settings(config: UserConfig, prefix: str, mount: str, filters: Itera
             "Include that file from your global config, with `includeIf`."
         )
     for name in sorted({*filters, *replace(config, values=shareable).filters}):
-        kind = "lfs" if lfs.is_plain_lfs(config, name) else "other"
+        kind = _kind_of_filter(config, name)
         found.values |= {f"filter.{name}.{way}": f"sh {mount}/filter.sh {way} {kind} %f" for way in ("clean", "smudge")}
         found.values[f"filter.{name}.required"] = "true"
 
@@ -91,6 +91,14 @@ def rebased(rules: bytes, syntax: re.Pattern[str], folder: str) -> bytes:
         return "\n".join(f"{negation}/{tail}{rest}" for tail in _tails(pattern.removeprefix("/"), folder))
 
     return os.fsencode(syntax.sub(rewrite, os.fsdecode(rules))) if folder else rules
+
+
+def _kind_of_filter(config: UserConfig, name: str) -> str:
+    """Return the word that tells `filter.sh` how to stand in for a filter."""
+    if lfs.is_plain_lfs(config, name):
+        return "lfs"
+    clean, smudge, process = (config.values.get(f"filter.{name}.{way}", "") for way in ("clean", "smudge", "process"))
+    return "one-way" if clean and smudge in ("", "cat") and not process else "other"
 
 
 def _tails(pattern: str, folder: str) -> Iterator[str]:

@@ -1,8 +1,9 @@
 #!/bin/sh
-# filter.sh clean|smudge lfs|other PATH
+# filter.sh clean|smudge lfs|one-way|other PATH
 # Stands in for the user's git filters in the sandbox. It lies in the export, beside the files that it reads.
 # An LFS file is stored as a pointer. A changed file under any other filter is stored as a placeholder, which works
 # like a pointer for `git stash`, and which the pre-commit hook and the host keep out of commits.
+# A one-way filter changes a file only on its way into git, so its stored form is fit to work on.
 PATH=/usr/local/bin:/usr/bin:/bin:$PATH
 exported=${0%/*} kind=$2 path=$3
 version=astra-unfiltered
@@ -46,7 +47,7 @@ print_if_unchanged() {
             if [ "$kind" = lfs ]; then return 1; else continue; fi
         fi
         find_users_file "$input.stored" || exit
-        for known in "$by_path" "$by_blob" "$input.stored"; do
+        for known in "$by_path" "$by_blob" "$input.stored" "$exported/absent"; do
             ! cmp -s "$input" "$known" || { cat "$input.stored" && exit; } || exit
         done
         return 1
@@ -77,8 +78,10 @@ smudge() {
     for known in "$by_path" "$by_blob" "$input"; do
         [ ! -f "$known" ] || break
     done
-    if [ "$known" = "$input" ]; then
-        printf '%s is left in its stored form: its filter cannot run here, or its LFS object is absent.\n' "$path" >&2
+    if [ "$known" = "$input" ] && [ "$kind" = lfs ]; then
+        printf '%s is left as a pointer: the user has not fetched its LFS object.\n' "$path" >&2
+    elif [ "$known" = "$input" ]; then
+        [ "$kind" = one-way ] || [ ! -s "$input" ] || known=$exported/absent
     elif [ ! -f "$by_blob" ]; then
         : >"$own/astra-kept"
         printf "%s keeps the user's content: this version of it cannot be had in the sandbox.\n" "$path" >&2

@@ -16,8 +16,13 @@ from astra.base.files import write_atomically
 from astra.base.untrusted import paths
 from astra.base.untrusted.git import Git, GitError
 from astra.base.untrusted.user_config import UserConfig, filtered_paths
+from astra.storage.trees.objects import Entry
+from astra.storage.trees.store import Store
 from astra.workbench.git import lfs, packs
+from astra.workbench.git.plain_copies import COMPARED_BYTES, PlainTexts
 
+ABSENT = b"This file needs a git filter that only the user can run, so its content is not in the sandbox.\n"
+"""What a checkout in the sandbox writes for a filtered file that the user lacks. It never reaches their folder."""
 _MAX_FILE = 1 << 31
 _MAX_PATHSPECS = 1000
 
@@ -27,6 +32,11 @@ class FilteredFile(NamedTuple):
     """Its path in the repository."""
     blob: str
     filter: str
+
+
+def is_absent(store: Store, entry: Entry | None) -> bool:
+    """Whether a file of the sandbox's is only the text `ABSENT`."""
+    return bool(entry and entry.is_file and entry.id and entry.size == len(ABSENT) and store.read(entry.id) == ABSENT)
 
 
 def tracked_filtered_files(git: Git, config: UserConfig, prefix: str) -> list[FilteredFile]:
@@ -75,10 +85,11 @@ def check_commits(git: Git, inner: Git, config: UserConfig, export: Path, prefix
     (on_tip := replace(git, objects=inner.objects))("read-tree", f"--prefix={start}", tip)
     in_tip = filtered_paths(on_tip, config, names, cached=True)
     found = [(path[len(start) :], name) for each in (in_index, in_folder, in_tip) for path, name in each.items()]
+    others = {path: name for path, name in found if not lfs.is_plain_lfs(config, name)}
+    _refuse_plain_copies(inner, users, export, {(path, blob) for path, blob in changes if blob and path not in others})
     if not found:
         return set()
     in_lfs = {path for path, name in found if lfs.is_plain_lfs(config, name)}
-    others = {path: name for path, name in found if not lfs.is_plain_lfs(config, name)}
     pointers = lfs.pointers_among(inner, {blob for path, blob in changes if blob and path in in_lfs})
     # Taking a file out of LFS is no leak, so there only the attributes that the commits end with count.
     still_in_lfs = {path for path in in_lfs if start + path in (in_folder if prefix else in_tip)}
@@ -94,6 +105,24 @@ def check_commits(git: Git, inner: Git, config: UserConfig, export: Path, prefix
                 "sandbox. Have the agent take that file out of its commits, and commit it yourself."
             )
     return {pointers[blob] for blob in _absent(users, pointers)}
+
+
+def _refuse_plain_copies(inner: Git, users: Git, export: Path, changes: set[tuple[str, str]]) -> None:
+    """Raise if one of these new blobs, each with its path, holds the content of a filtered file of the user's."""
+    if not (exported := {file.name for file in export.glob("plain/*")}):
+        return
+    staged = dict(_staged(inner, []))
+    sources = ((path, blob) for path, blob in staged.items() if blob in exported)
+    plain = PlainTexts((path, paths.read(export, f"plain/{blob}", COMPARED_BYTES) or b"") for path, blob in sources)
+    new = _absent(users, (blob for _, blob in changes)) if plain else set()
+    changes = {(path, blob) for path, blob in changes if blob in new}
+    data = packs.contents(inner, new | {staged[path] for path, _ in changes if path in staged})
+    for path, blob in sorted(changes):
+        if source := plain.source_of(data[blob], data.get(staged.get(path, ""), b"")):
+            raise GitError(
+                f"They hold the text of {source} in {path}, without your git filter. "
+                "Have the agent take that file out of its commits."
+            )
 
 
 def _hash_of(id: str) -> str:

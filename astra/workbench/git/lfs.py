@@ -55,13 +55,8 @@ def pointers_among(git: Git, ids: Iterable[str]) -> dict[str, Pointer]:
     """Return what each of these objects points to, if it is a pointer."""
     rows = map(str.split, git("cat-file", "--batch-check", stdin=packs.lines(ids), timeout=600).decode().splitlines())
     small = [row[0] for row in rows if row[1] == "blob" and int(row[2]) in _POINTER_SIZES]
-    answer, at, found = git("cat-file", "--batch=%(objectsize)", stdin=packs.lines(small), timeout=600), 0, {}
-    for id in small:
-        start = answer.index(b"\n", at) + 1
-        at = start + int(answer[at:start]) + 1
-        if pointer := _POINTER.fullmatch(answer, start, at - 1):
-            found[id] = Pointer(pointer[1].decode(), int(pointer[2]))
-    return found
+    matches = {id: _POINTER.fullmatch(data) for id, data in packs.contents(git, small).items()}
+    return {id: Pointer(match[1].decode(), int(match[2])) for id, match in matches.items() if match}
 
 
 def export_objects(
@@ -107,8 +102,15 @@ def import_object(config: UserConfig, pointer: Pointer, fetch: Fetch) -> None:
         return
     if pointer.size > _MAX_OBJECT:
         raise GitError(f"The LFS object {pointer.oid[:12]} is over 2 GB.")
+    try:
+        _write_object(root, f"{store}/{pointer.path}".rpartition("/")[0], pointer, fetch)
+    except OSError as error:
+        raise GitError(f"Your LFS store cannot be written: {error}") from error
+
+
+def _write_object(root: Path, parent: str, pointer: Pointer, fetch: Fetch) -> None:
     with ExitStack() as stack:
-        folder = _make_folders(stack, root, f"{store}/{pointer.path}".rpartition("/")[0])
+        folder = _make_folders(stack, root, parent)
         draft, digest = f"astra-{secrets.token_hex(8)}", hashlib.sha256()
         file = stack.enter_context(
             open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder), "wb")

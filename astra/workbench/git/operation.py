@@ -4,26 +4,34 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from astra.base.untrusted import paths
 from astra.base.untrusted.checkout import Checkout
 from astra.base.untrusted.git import Git
 from astra.workbench.git import packs
 
-_NAMES = {
-    "rebase-merge/onto": "rebase",
-    "rebase-apply/rebasing": "rebase",
-    "rebase-apply/applying": "`git am`",
-    "MERGE_HEAD": "merge",
-    "SQUASH_MSG": "squash merge",
-    "CHERRY_PICK_HEAD": "cherry-pick",
-    "REVERT_HEAD": "revert",
-    "sequencer/todo": "cherry-pick or revert",
-    "BISECT_START": "bisect",
-    "MERGE_MSG": "commit",
+
+class Kind(NamedTuple):
+    name: str = ""
+    way_out: str = ""
+    """The command that abandons it."""
+
+
+_KINDS = {
+    "rebase-merge/onto": Kind("rebase", "git rebase --abort"),
+    "rebase-apply/rebasing": Kind("rebase", "git rebase --abort"),
+    "rebase-apply/applying": Kind("`git am`", "git am --abort"),
+    "MERGE_HEAD": Kind("merge", "git merge --abort"),
+    "SQUASH_MSG": Kind("squash merge", "git reset --merge"),
+    "CHERRY_PICK_HEAD": Kind("cherry-pick", "git cherry-pick --abort"),
+    "REVERT_HEAD": Kind("revert", "git revert --abort"),
+    "sequencer/todo": Kind("cherry-pick or revert", "git cherry-pick --abort"),
+    "BISECT_START": Kind("bisect", "git bisect reset"),
+    "MERGE_MSG": Kind("commit"),
 }
 """What is in progress if a file of this name is in the git directory. The first that is there counts."""
-WATCHED = (*_NAMES, "rebase-merge", "rebase-merge/git-rebase-todo", "rebase-apply", "BISECT_LOG")
+WATCHED = (*_KINDS, "rebase-merge", "rebase-merge/git-rebase-todo", "rebase-apply", "BISECT_LOG")
 """One of these changes with each step of an operation."""
 
 _REFS = ("CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "ORIG_HEAD", "BISECT_HEAD", "BISECT_EXPECTED_REV")
@@ -57,7 +65,7 @@ _MAX_FILE = 1 << 26
 
 @dataclass
 class Operation:
-    name: str = ""
+    kind: Kind = field(default_factory=Kind)
     files: dict[str, bytes] = field(default_factory=dict)
     """Its files in the git directory, by name."""
     commits: set[str] = field(default_factory=set)
@@ -65,7 +73,7 @@ class Operation:
 
 
 def name_of_operation(checkout: Checkout) -> str:
-    return next((name for file, name in _NAMES.items() if os.path.lexists(checkout.git_dir / file)), "")
+    return next((kind.name for file, kind in _KINDS.items() if os.path.lexists(checkout.git_dir / file)), "")
 
 
 def read_operation(git: Git, checkout: Checkout) -> Operation:
@@ -78,7 +86,7 @@ def read_operation(git: Git, checkout: Checkout) -> Operation:
             files.pop(ref, None)  # It is left from something earlier, and may name a commit that the user dropped.
     named = {id for name, data in files.items() if _WITH_COMMITS.fullmatch(name) for id in _COMMIT.findall(data)}
     commits = _resolve(git, [f"{id.decode()}^{{commit}}" for id in named])
-    return Operation(next((_NAMES[file] for file in _NAMES if file in files), ""), files, set(commits.values()))
+    return Operation(next((_KINDS[file] for file in _KINDS if file in files), Kind()), files, set(commits.values()))
 
 
 def _read_files(checkout: Checkout) -> dict[str, bytes]:

@@ -56,3 +56,14 @@ def share(source: Path, target: Path) -> None:
 
 def lines(words: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{word}\n" for word in words))
+
+
+def contents(git: Git, ids: Iterable[str]) -> dict[str, bytes]:
+    """Read these objects, which must all exist, with one run of git."""
+    ids = list(ids)
+    answer, at, found = git("cat-file", "--batch=%(objectsize)", stdin=lines(ids), timeout=TIMEOUT), 0, {}
+    for id in ids:
+        start = answer.index(b"\n", at) + 1
+        at = start + int(answer[at:start]) + 1
+        found[id] = answer[start : at - 1]
+    return found

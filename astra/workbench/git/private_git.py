@@ -9,21 +9,22 @@ import hashlib
 import os
 import posixpath
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from astra.base.files import remove_tree, write_atomically
 from astra.base.mounts import EXTRA_MOUNTS, WORKSPACE
 from astra.base.untrusted import paths
 from astra.base.untrusted.checkout import Checkout, read_git_config
 from astra.base.untrusted.git import Git, GitError, clean_config
-from astra.base.untrusted.user_config import UserConfig, config_text, inspecting_as_user, read_user_config
+from astra.base.untrusted.user_config import UserConfig, config_text, identity, inspecting_as_user, read_user_config
 from astra.storage.trees.stamps import stamp
 from astra.workbench.git.export import BRANCH, Snapshot, snapshot_subfolder, snapshot_whole
 from astra.workbench.git.export_settings import SandboxSettings, patterns, sandbox_settings
-from astra.workbench.git.filters import FilteredFile, export_filtered_files, tracked_filtered_files
+from astra.workbench.git.filters import ABSENT, FilteredFile, export_filtered_files, tracked_filtered_files
 from astra.workbench.git.operation import WATCHED, Operation
 from astra.workbench.git.packs import share
 
@@ -31,6 +32,17 @@ _HOOK = "hooks/pre-commit"
 _FOLDERS = ("objects/pack", *(f"repository/{part}" for part in ("objects/info", "refs/heads", "info", "hooks")))
 _OWN_FILES = ("index", "reftable/tables.list", "config.worktree", "info/sparse-checkout", *WATCHED)
 _COMMON_FILES = ("packed-refs", "reftable/tables.list", "config", "info/exclude", "info/attributes")
+
+
+class Followed(NamedTuple):
+    """When any of these changes, `git-sync.sh` replaces the sandbox's HEAD and index with the user's."""
+
+    head: tuple[str, str]
+    operation: str
+    """What the user has in progress, such as "merge", or ""."""
+    progress: str
+    """A digest of that operation's files."""
+    sparse: bytes
 
 
 @dataclass(frozen=True)
@@ -105,9 +117,11 @@ class PrivateGit:
         _, commit, branch = [*line.rstrip("\n").split(" "), "", ""][:3]
         return commit, branch.removeprefix("refs/heads/")
 
-    def operation(self) -> str:
-        """Return what the user had in progress at the last export, such as "merge", or ""."""
-        return (paths.read(self.export, "repository/astra-operation") or b"").decode().partition(" ")[2].strip()
+    def followed(self) -> Followed:
+        """Return where the user stood at the last export."""
+        progress, _, operation = (paths.read(self.export, "repository/astra-operation") or b"").decode().partition(" ")
+        sparse = paths.read(self.export, "repository/info/astra-sparse") or b""
+        return Followed(self.head(), operation.strip(), progress, sparse)
 
     def write_export(self, ignored: Iterable[str]) -> list[str]:
         """Export the user's repository as it is now, and return sentences on what the sandbox does not get.
@@ -159,8 +173,11 @@ class PrivateGit:
         # The host's config says which submodules are active, and stays hidden.
         self._write("repository/config", include + f"{text}[submodule]\n\tactive = .\n".encode())
         self._write("settings", config_text(settings.values))
+        if self.checkout and not self.folder:
+            write_identity(self.state, settings.values)
         self._write("attributes", settings.outer_attributes)
         self._write("filter.sh", Path(__file__).with_name("filter.sh").read_bytes())
+        self._write("absent", ABSENT)
         self._write("repository/objects/info/alternates", f"{self.export_mount}/objects\n".encode())
         self._write("repository/info/exclude", settings.exclude + patterns("/", ignored))
         for name, data in settings.info.items():
@@ -175,7 +192,7 @@ class PrivateGit:
         """`astra-refs` and `astra-head` tell the sandbox what has changed, so they are written last."""
         files = {"HEAD": f"ref: {BRANCH}\n".encode(), "packed-refs": b""} | found.files
         files["astra-refs"] = files["packed-refs"]
-        files["astra-operation"] = self._write_operation(found.operation) if found.operation.name else b""
+        files["astra-operation"] = self._write_operation(found.operation) if found.operation.kind.name else b""
         files["astra-head"] = files.pop("astra-head", b"")
         repository = self.export / "repository"
         for path in repository.iterdir():
@@ -193,7 +210,7 @@ class PrivateGit:
             remove_tree(old)
         for name, data in operation.files.items():
             self._write(f"operations/{digest}/{name}", data)
-        return f"{digest} {operation.name}\n".encode()
+        return f"{digest} {operation.kind.name}\n".encode()
 
     def _write(self, name: str, data: bytes) -> None:
         """Files are replaced whole, and only if they differ, since a container may be reading or mounting them."""
@@ -205,6 +222,12 @@ class PrivateGit:
     def _make_readable(self) -> None:
         for path in (self.export.parent, self.export, *self.export.rglob("*")):
             path.chmod(0o755 if path.is_dir() or path.match(_HOOK) else 0o644)
+
+
+def write_identity(state: Path, values: Mapping[str, str]) -> None:
+    """Write the user's name and email where the container's `/etc/gitconfig` includes them, for new repositories."""
+    write_atomically(file := state / "git/user/identity", config_text(identity(values)), 0o644)
+    file.parent.chmod(0o755)
 
 
 def share_git_exports(source_state: Path, target_state: Path) -> None:

@@ -3,10 +3,13 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from astra.base.untrusted import paths
-from astra.base.untrusted.checkout import Checkout, git_config_entries
+from astra.base.untrusted.checkout import Checkout
+from astra.base.untrusted.git import GitError
+from astra.base.untrusted.user_config import config_entries
 
 _HOOK_MANAGERS = {b"pre-commit.com": (".pre-commit-config.yaml",), b"lefthook": ("lefthook.yml", ".lefthook.yml")}
 _HOOK_PREFIXES = ("pre-", "post-", "commit-", "prepare-", "applypatch-", "reference-", "push-", "fsmonitor-")
@@ -25,15 +28,12 @@ def configured_paths(checkout: Checkout, workspace: Path) -> set[str]:
 def _named(checkout: Checkout) -> Iterator[Path]:
     """Yield the hooks, the included config files, the filesystem monitor and the config files of hook managers."""
     hooks = checkout.common_dir / "hooks"
-    entries = list(git_config_entries("--global", "--includes"))
-    for folder, name in ((checkout.common_dir, "config"), (checkout.git_dir, "config.worktree")):
-        if text := paths.read(folder, name):
-            entries += git_config_entries("--file", "-", "--no-includes", text=text)
-    for key, value in entries:
+    sources = (checkout.common_dir, "config"), (checkout.git_dir, "config.worktree"), (checkout.git_dir, "HEAD")
+    for origin, key, value in _settings(checkout, *(paths.read(*source) for source in sources)):
         if key == "core.hookspath":
             hooks = checkout.top / os.path.expanduser(value)
         elif key.startswith("include") and key.endswith(".path"):
-            yield checkout.common_dir / value
+            yield origin.parent / os.path.expanduser(value)
         elif key == "core.fsmonitor" and "/" in value:
             yield checkout.top / value
     yield hooks
@@ -44,3 +44,11 @@ def _named(checkout: Checkout) -> Iterator[Path]:
                 script = paths.read(hooks, name, limit=1 << 16) or b""
                 for sign, files in _HOOK_MANAGERS.items():
                     yield from (checkout.top / file for file in files if sign in script)
+
+
+@lru_cache(maxsize=64)
+def _settings(checkout: Checkout, *_: bytes | None) -> list[tuple[Path, str, str]]:
+    """Return each setting's file, key and value. git is asked again only when the further arguments change."""
+    with suppress(GitError):
+        return [(Path(origin.removeprefix("file:")), key, value) for _, origin, key, value in config_entries(checkout)]
+    return []

@@ -3,11 +3,11 @@
 import codecs
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from astra.base.untrusted import paths
-from astra.base.untrusted.checkout import find_checkout, git_config_entries
+from astra.base.untrusted.checkout import find_checkout
+from astra.base.untrusted.user_config import ignore_rules_of
 from astra.storage.trees.objects import Entry
 from astra.storage.trees.rules import git_folder, parents_and_self
 from astra.storage.trees.scratch import scratch_git
@@ -36,8 +36,10 @@ def ignored(candidates: Iterable[tuple[str, Entry]], rules: Mapping[str, bytes],
     top = checkout.top if checkout else workspace
     inside = "".join(f"{name}/" for name in workspace.relative_to(top).parts)
     above = ["", *parents_and_self(inside.rstrip("/"))[:-1]] if inside else []
+    outer_excludes = paths.read(checkout.common_dir, "info/exclude") if checkout and inside else None
     layers = [
-        ("", _users_rules()),
+        ("", ignore_rules_of(checkout)),
+        ("", (outer_excludes or b"").removeprefix(codecs.BOM_UTF8)),
         *((folder, (paths.read(top, f"{folder}/.gitignore") or b"").removeprefix(codecs.BOM_UTF8)) for folder in above),
         *((inside + folder, text) for folder, text in rules.items()),
     ]
@@ -61,11 +63,3 @@ def _matching(candidates: Iterable[tuple[str, Entry]], layers: Iterable[tuple[st
         question = os.fsencode("\0".join([_PROBE, *asked]))
         answer = git("check-ignore", "--no-index", "-z", "--stdin", stdin=question, timeout=600)
     return {asked[name] for name in os.fsdecode(answer).split("\0") if name in asked}
-
-
-def _users_rules() -> bytes:
-    default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git/ignore")
-    named = dict(git_config_entries("--global", "--includes")).get("core.excludesfile")
-    with suppress(OSError):
-        return Path(named or default).expanduser().read_bytes()
-    return b""

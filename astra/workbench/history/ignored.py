@@ -40,7 +40,7 @@ def ignored(timeline: Timeline, changes: Sequence[Change]) -> set[str]:
     excludes = {
         prefix[:-1]: paths.read(checkout.common_dir, "info/exclude") or b""
         for prefix, checkout in index.checkouts.items()
-        if checkout
+        if checkout and checkout.top.is_relative_to(workspace)
     }
     rule_files = []
     for path in (f"{folder}/.gitignore".lstrip("/") for folder in folders_above(file_paths)):

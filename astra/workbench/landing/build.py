@@ -5,14 +5,14 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
 from astra.base.text import listed
 from astra.base.untrusted import paths
 from astra.base.untrusted.git import Git, GitError, ask
-from astra.base.untrusted.user_config import UserConfig, filtered_paths
+from astra.base.untrusted.user_config import UserConfig
 from astra.storage.trees.changes import Change, between
 from astra.storage.trees.merge import Clash
 from astra.storage.trees.objects import Entry
@@ -20,6 +20,7 @@ from astra.storage.trees.rules import git_folder
 from astra.workbench.guard.index import folders_above
 from astra.workbench.landing import commits
 from astra.workbench.landing.blobs import Blobs
+from astra.workbench.landing.filtered import FilteredFiles
 from astra.workbench.landing.lines import AgentsLines
 from astra.workbench.landing.repository import Blob, Edits, Position, files_of
 from astra.workbench.landing.selection import reasons_to_leave_out
@@ -36,6 +37,8 @@ class Built:
     pack: bytes = b""
     subjects: list[str] = field(default_factory=list)
     """The first line of each new commit, oldest first."""
+    agents_subjects: list[str] = field(default_factory=list)
+    """The same, of only the commits that the agent made itself."""
     index: Edits = field(default_factory=dict)
     lfs_objects: dict[str, Entry] = field(default_factory=dict)
     actions: dict[str, str] = field(default_factory=dict)
@@ -77,7 +80,8 @@ class Builder:
         inside = {path.removeprefix(prefix): blob for path, blob in head.items() if path.startswith(prefix)}
         reasons = reasons_to_leave_out(workspace, touched, inside, held)
         self._left_out = {prefix + path: why for path, why in reasons.items() if prefix + path in steps}
-        self._touched, self._paths = steps.keys(), sorted(steps.keys() - self._left_out.keys())
+        self._steps, self._paths = steps, sorted(steps.keys() - self._left_out.keys())
+        self._auto_run = {prefix + path for path in workspace.sync.auto_run_paths(folder, touched)}
         self._blobs = Blobs(git, self._store, head, self._attributes())
         self._recent = self._recently_committed()
         self._lines = AgentsLines(workspace.timeline, prefix, steps, self._blobs, head, self._recent)
@@ -91,18 +95,22 @@ class Builder:
         own = self._final_versions()
         final = own | self._sort_out_untouched(agents)
         edits = {path: blob for path, blob in final.items() if blob != head.get(path)}
-        reverted = {path for path in self._left_out if path in self._touched and not self._lines.has_changed(path)}
+        reverted = {path for path in self._left_out if path in self._steps and not self._lines.has_changed(path)}
         built = Built(left_out={path: why for path, why in self._left_out.items() if path not in reverted})
         if not edits:
             return built
 
+        # Of an LFS file only the last version is at hand, and of one that the host runs only that was approved.
+        only_last = self._blobs.lfs_paths | self._auto_run
+
         def version(path: str, blob: Blob | None) -> Blob | None:
-            # Of an LFS file, only the last version's object is at hand.
-            if path in own and blob != own[path] and path not in self._blobs.lfs_paths:
+            if path in own and blob != own[path] and path not in only_last:
                 return self._lines.without_users(path, blob, originals[path])
             return final.get(path, head.get(path))
 
+        agents = [replace(commit, merged=list(filter(self._is_whole, commit.merged))) for commit in agents]
         made, total = commits.rebuilt(agents, head, version)
+        built.agents_subjects = [commit.subject for commit in made]
         if rest := {path: blob for path, blob in final.items() if blob != total.get(path, head.get(path))}:
             nobody = b"astra <astra@localhost> %d +0000" % time.time()
             people = signature or b"author %b\ncommitter %b" % (nobody, nobody)
@@ -111,6 +119,7 @@ class Builder:
             built.actions[path] = "delete" if not blob else "update" if path in head else "create"
             with suppress(Clash):  # What the user has staged of these very lines stays staged as it is.
                 built.index[path] = self._blobs.merge(head.get(path), start.staged.get(path, head.get(path)), blob)
+        _refuse_to_displace(start.staged | built.index)
         built.shared = {path for path, blob in edits.items() if blob and blob != self._in_folder(path)}
         built.lfs_objects = dict(found for edit in edits.items() if (found := self._blobs.lfs_objects.get(edit)))
         built.subjects, built.tip = [commit.subject for commit in made], commits.write(git, start, made)
@@ -160,7 +169,7 @@ class Builder:
         """
         untracked = Edits()
         for path, blob in {path: blob for commit in agents for path, blob in commit.edits.items()}.items():
-            if path in self._touched or blob == self._head.get(path):
+            if path in self._steps or blob == self._head.get(path):
                 continue
             versions = (self._store.find(each.after, path.removeprefix(self._prefix)) for each in self._checkpoints)
             if not blob and path.startswith(self._prefix) and path not in self._start.staged and all(versions):
@@ -170,26 +179,21 @@ class Builder:
         return untracked
 
     def _sort_out_filters(self) -> None:
-        """Note the LFS files, and leave out those under other filters, even if the agent has taken the filter off."""
-        git, config = self._blobs.with_attributes(), self._config
-        filters = filtered_paths(git, config, self._paths)
-        git("read-tree", self._start.tree)
-        committed = filtered_paths(git, config, self._paths, cached=True)
-        filters |= {path: name for path, name in committed.items() if name != "lfs"}
-        is_plain_lfs = not any(key.startswith(("lfs.storage", "lfs.extension.")) for key in config.values)
-        for path, name in filters.items():
-            if name == "lfs" and is_plain_lfs:
-                self._blobs.lfs_paths.add(path)
-            else:
-                self._left_out[path] = f"it needs your {name} filter: `git add` it yourself"
+        files = FilteredFiles(self._config, self._store, self._blobs, self._steps, self._entry_in_folder)
+        self._left_out = files.sort_out(self._start.tree, self._head) | self._left_out
         self._paths = [path for path in self._paths if path not in self._left_out]
+
+    def _is_whole(self, parent: str) -> bool:
+        """Whether all that a merged commit brings is landed. If not, git must not take it for merged."""
+        changed = ask(self._git, "diff", "--name-only", "--no-renames", "-z", f"HEAD...{parent}", "--")
+        return self._left_out.keys().isdisjoint(changed.split("\0"))
 
     def _attributes(self) -> dict[str, bytes]:
         """Return the `.gitattributes` files that bear on the agent's paths."""
         found = {}
-        for path in (f"{folder}/.gitattributes".lstrip("/") for folder in folders_above(self._paths)):
-            entry = self._entry_in_folder(path) if path.startswith(self._prefix) else None
-            if entry and entry.is_file and entry.id:
+        for path in (f"{folder}/.gitattributes".lstrip("/") for folder in folders_above(self._steps)):
+            entry = self._entry_in_folder(path)
+            if entry and entry.is_file:
                 found[path] = self._store.read(entry.id)
             elif not path.startswith(self._prefix):
                 found[path] = paths.read(self._config.checkout.top, path) or b""
@@ -201,8 +205,18 @@ class Builder:
         return set(names.split("\0"))
 
     def _entry_in_folder(self, path: str) -> Entry | None:
-        entry = self._store.find(self._folder, path.removeprefix(self._prefix))
+        entry = self._store.find(self._folder, path[len(self._prefix) :]) if path.startswith(self._prefix) else None
         return entry if entry and entry.id else None
 
     def _in_folder(self, path: str) -> Blob | None:
         return self._blobs.of(path, self._entry_in_folder(path))
+
+
+def _refuse_to_displace(index: Edits) -> None:
+    """Raise if these entries make one path both a file and a folder, as git would then drop the user's entry."""
+    files = {path for path, blob in index.items() if blob}
+    if both := sorted(files.intersection(folders_above(files))):
+        raise GitError(
+            f"What you have staged at {listed(both)} is in the way of the agent's work. "
+            "Commit or unstage it, and then land again."
+        )

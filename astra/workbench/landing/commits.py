@@ -36,7 +36,7 @@ def agents_tip(git: Git, state: SandboxState, *, is_subfolder: bool) -> str:
 
     The commits of a subfolder were rewritten on their way out, so only their branch leads to them.
     """
-    names = sorted((name for name in state.branches if " " not in name), key=lambda name: (-len(name), name))
+    names = sorted((name for name in state.branches if " " not in name), key=lambda name: (len(name), name))[::-1]
     revisions = [f"refs/heads/{name}" for name in names] if is_subfolder or not names else [state.commits.get("", "")]
     return next(filter(None, (ask(git, "rev-parse", "-q", "--verify", f"{each}^{{commit}}") for each in revisions)), "")
 

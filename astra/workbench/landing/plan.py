@@ -29,6 +29,8 @@ class Landing:
     built: Built
     files: dict[str, str]
     """What the branch does to each path, counting earlier landings on it."""
+    subjects: list[str]
+    """The first lines of the agent's own commits on the branch, also counting earlier landings."""
     writes: list[PlannedChange]
     """The changes that are first brought from the session's copy into the user's folder."""
     is_anonymous: bool
@@ -56,15 +58,17 @@ def plan_landing(workspace: HostWorkspace, name: str | None, title: str, message
             built = Builder(draft, config, start, workspace, folder, held).build(signature, message)
     if last and last.branch == branch == start.branch:
         base, files = last.base, _added_up(last.files, built.actions)
+        subjects = [*last.subjects, *built.agents_subjects]
     elif built.tip:
         base, files = start.branch if start.commit else "", built.actions
+        subjects = built.agents_subjects
     else:
         raise GitError(_why_nothing(workspace, built))
 
     def carry_out() -> None:
         if failed := outgoing.carry_out() if outgoing.steps else []:
             raise GitError(f"Nothing was landed, as {failed[0].path} could not be written: {failed[0].clash}.")
-        record = LandingState(branch=branch, base=base, files=files)
+        record = LandingState(branch=branch, base=base, files=files, subjects=subjects)
         if built.tip:
             move = switch.Switch(start, branch, old_tip, built.tip, built.pack, built.lfs_objects, built.index)
             session.state.landing = record.model_copy(update={"unfinished": [old_tip, built.tip]})
@@ -73,7 +77,7 @@ def plan_landing(workspace: HostWorkspace, name: str | None, title: str, message
         session.state.landing = record
         session.save()
 
-    return Landing(config, start, branch, base, built, files, outgoing.steps, not signature, carry_out)
+    return Landing(config, start, branch, base, built, files, subjects, outgoing.steps, not signature, carry_out)
 
 
 def _choose_branch(

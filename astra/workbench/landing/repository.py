@@ -11,20 +11,10 @@ from typing import NamedTuple
 
 from astra.base.untrusted.checkout import Checkout
 from astra.base.untrusted.git import Git, GitError, ask
+from astra.workbench.git.operation import read_operation
 from astra.workbench.guard.folding import fold
 
 SUBMODULE = "160000"
-_UNFINISHED = {
-    "rebase-merge": "rebase",
-    "rebase-apply/applying": "am",
-    "rebase-apply": "rebase",
-    "MERGE_HEAD": "merge",
-    "CHERRY_PICK_HEAD": "cherry-pick",
-    "REVERT_HEAD": "revert",
-    "sequencer": "cherry-pick",
-    "BISECT_LOG": "bisect",
-}
-"""What git leaves in its directory while a command is unfinished, and that command."""
 _NAME_LENGTH = 40
 
 
@@ -56,12 +46,8 @@ class Position:
 
 def read_position(git: Git, checkout: Checkout) -> Position:
     """Raises GitError if the repository is in the middle of something that a new commit would disturb."""
-    for name, command in _UNFINISHED.items():
-        # A reftable holds these two as refs, and not as files.
-        is_ref = name in ("CHERRY_PICK_HEAD", "REVERT_HEAD") and ask(git, "show-ref", "--verify", name)
-        if is_ref or os.path.lexists(checkout.git_dir / name):
-            way_out = "git bisect reset" if command == "bisect" else f"git {command} --abort"
-            raise GitError(f"A `git {command}` is in progress. Finish it or run `{way_out}`, and then land again.")
+    if (kind := read_operation(git, checkout).kind).way_out:
+        raise GitError(f"A {kind.name} is in progress. Finish it or run `{kind.way_out}`, and then land again.")
     if unmerged := os.fsdecode(git("ls-files", "--unmerged", "-z")).split("\0")[0]:
         path = unmerged.partition("\t")[2]
         raise GitError(f"{path} has an unresolved conflict. Resolve it, `git add` it, and then land again.")

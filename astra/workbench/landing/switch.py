@@ -4,9 +4,10 @@ It goes in an order that leaves a sound repository after a kill at any point: ob
 """
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from astra.base.files import write_atomically
@@ -14,10 +15,10 @@ from astra.base.untrusted import paths
 from astra.base.untrusted.checkout import Checkout
 from astra.base.untrusted.git import Git, GitError
 from astra.base.untrusted.user_config import UserConfig, inspecting_as_user
-from astra.storage.trees import live
 from astra.storage.trees.objects import Entry
-from astra.storage.trees.rules import parents_and_self
 from astra.storage.trees.store import Store
+from astra.workbench.git import lfs
+from astra.workbench.git.writing import writing_to
 from astra.workbench.landing.repository import Edits, Position, read_position, stage
 
 
@@ -38,11 +39,10 @@ class Switch:
 def carry_out(switch: Switch, config: UserConfig, store: Store, session: str) -> None:
     checkout, ref = config.checkout, f"refs/heads/{switch.branch}"
     common, own = checkout.common_dir, checkout.git_dir
-    large = {f"lfs/objects/{name[:2]}/{name[2:4]}/{name}": entry for name, entry in switch.lfs_objects.items()}
-    shared = ["objects/pack", "reftable", f"logs/{ref}", *large, *([] if (common / "reftable").is_dir() else [ref])]
+    shared = ["objects/pack", "reftable", f"logs/{ref}", *([] if (common / "reftable").is_dir() else [ref])]
     with (
-        _handed_to_owner(common, shared),
-        _handed_to_owner(own, ["index", "HEAD", "logs/HEAD", "reftable"]),
+        writing_to(common, shared),
+        writing_to(own, ["index", "HEAD", "logs/HEAD", "reftable"]),
         _locked(own / "index.lock", session),
         _locked(own / "HEAD.lock", session),
         inspecting_as_user(config) as git,
@@ -52,9 +52,8 @@ def carry_out(switch: Switch, config: UserConfig, store: Store, session: str) ->
         index = _new_index(git, switch)
         if int.from_bytes(switch.pack[8:12]):  # This is the pack's count of objects.
             git("index-pack", "--stdin", stdin=switch.pack, timeout=600)
-        for name, entry in large.items():
-            if not (common / name).exists():
-                write_atomically(common / name, store.chunks(entry.id), 0o644)
+        for oid, entry in switch.lfs_objects.items():
+            lfs.import_object(config, lfs.Pointer(oid, entry.size), partial(_read_out, store, entry))
         _link_reflogs(git, checkout)
         git("update-ref", "--no-deref", "-m", f"astra land {session}", ref, switch.tip, switch.old_tip)
         _replace(own / "index", index)
@@ -63,6 +62,11 @@ def carry_out(switch: Switch, config: UserConfig, store: Store, session: str) ->
             moving = f"checkout: moving from {switch.start.branch or switch.start.commit} to {switch.branch}"
             git("symbolic-ref", "-m", moving, "HEAD", ref)
             _replace(own / "HEAD", (git.git_dir / "HEAD").read_bytes())
+
+
+def _read_out(store: Store, entry: Entry, _: lfs.Pointer, sink: Callable[[bytes], None]) -> None:
+    for chunk in store.chunks(entry.id):
+        sink(chunk)
 
 
 def _new_index(git: Git, switch: Switch) -> bytes:
@@ -119,19 +123,3 @@ def _locked(lock: Path, session: str) -> Iterator[None]:
         yield
     finally:
         lock.unlink(missing_ok=True)
-
-
-@contextmanager
-def _handed_to_owner(folder: Path, names: list[str]) -> Iterator[None]:
-    """Refuse to write at these paths if a link is on the way. Afterwards, root gives them to the folder's owner."""
-    places = [folder / part for name in names for part in parents_and_self(name)]
-    if link := next(filter(os.path.islink, places), None):
-        raise GitError(f"{link} is a link, and astra writes through none. Put what it leads to in its place.")
-    try:
-        yield
-    finally:
-        if owner := live.owner_of(folder.stat()):
-            for path in (*places, *(inner for name in names for inner in (folder / name).glob("*"))):
-                with suppress(FileNotFoundError, NotADirectoryError):
-                    if (status := path.lstat()).st_uid == 0 and (status.st_nlink == 1 or path.is_dir()):
-                        os.lchown(path, *owner)

@@ -10,6 +10,7 @@ from astra.storage.trees.copies import with_changes, with_entries, with_subtrees
 from astra.storage.trees.merge import with_markers
 from astra.storage.trees.plan import PlannedChange, planned_changes
 from astra.storage.trees.rules import is_within
+from astra.workbench.git.filters import is_absent
 from astra.workbench.history.timeline import Checkpoint, Sides
 from astra.workbench.workspace import private
 from astra.workbench.workspace.host import HostWorkspace
@@ -35,6 +36,7 @@ def apply_changes(workspace: HostWorkspace, names: Sequence[str] = (), *, marker
         return "." in places or is_within(path, places)
 
     extra = [c for c in (*private.by_products(store, old), *old.set_aside) if is_named(c.path)] if places else []
+    extra = [change for change in extra if not is_absent(store, change.after)]
     sides = old.replace(
         work=with_changes(store, owner, old.work, extra),
         sandbox=with_changes(store, owner, old.sandbox, extra),

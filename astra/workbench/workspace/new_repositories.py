@@ -87,7 +87,7 @@ def _cleaned(store: Store, owner: str, tree: str) -> str:
 
     written = store.find(tree, "config")
     text = store.read(written.id) if written and written.is_file and written.size < objects.CHUNK_SIZE else b""
-    settings = dict(git_config_entries("--file", "-", "--no-includes", text=text))
+    settings = dict(git_config_entries(text))
     data = clean_config(settings | {"core.bare": "false"}).encode()
     with store.writing(owner) as batch:
         config = Entry(objects.EMPTY_FILE.mode, *objects.put_content(batch.put, io.BytesIO(data).read, len(data)))

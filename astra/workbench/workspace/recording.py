@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from astra.storage.trees.changes import Change, between, reverse
 from astra.storage.trees.copies import with_changes
+from astra.workbench.git.filters import is_absent
 from astra.workbench.history.timeline import Checkpoint, ContainerDelta, Sides, Timeline
 from astra.workbench.workspace import attribution
 from astra.workbench.workspace.copy import Copy
@@ -49,6 +50,7 @@ class CopyRecorder:
         found = between(self._store, sides.sandbox, copy.tree)
         if sides.author == "agent" and not background:
             found += attribution.rewritten_by_products(self._timeline, copy)
+        found = [change for change in found if not is_absent(self._store, change.after)]
         candidates = [change for change in found if not is_private(change.path)]
         changes = attribution.project_changes(candidates, self._timeline, self._user_folder, copy)
         if sides.author == "agent":

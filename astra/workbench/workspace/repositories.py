@@ -5,12 +5,14 @@ import tarfile
 import tempfile
 from collections.abc import Callable, Iterator, Set
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from astra.base.mounts import EXTRA_MOUNTS
 from astra.base.threads import Scope
 from astra.base.untrusted.git import GitError
+from astra.base.untrusted.user_config import settings_of
 from astra.errors import AstraError
 from astra.events import Emit, Notice
 from astra.sandbox.exec.shell import ShellCallError
@@ -19,7 +21,7 @@ from astra.sandbox.sandbox import Sandbox
 from astra.storage.sessions.session import Session
 from astra.workbench.git.branch import bring_back
 from astra.workbench.git.lfs import Pointer
-from astra.workbench.git.private_git import PrivateGit
+from astra.workbench.git.private_git import Followed, PrivateGit, write_identity
 from astra.workbench.workspace.folder import UserFolder
 
 EXPORTS = f"{EXTRA_MOUNTS}/git"
@@ -38,7 +40,7 @@ class Repositories:
         self._exported: dict[str, object] = {}
         """For each repository's folder, its stamp and the ignored paths at the time of its last export."""
         self._scope = Scope()
-        self._exporting: Future[list[PrivateGit]] | None = None
+        self._exporting: Future[None] | None = None
         self._has_crashed = session.state.sandbox.container == "open"
         self._warned: set[str] = set()
 
@@ -49,7 +51,7 @@ class Repositories:
         (self._state / "git").mkdir(parents=True, exist_ok=True)
         (self._state / "git").chmod(0o755)
         self._find(user_folder)
-        self._exporting = self._scope.start(self._write_exports, ignored)
+        self._exporting = self._scope.start(self._write_first_exports, ignored)
 
     def wait(self) -> None:
         """Wait for the exports that `prepare` has started."""
@@ -75,7 +77,7 @@ class Repositories:
         self.wait()
         self._find(user_folder)
         known = (private for private in self._due(ignored) if private.folder in self._exported)
-        before = {private.folder: (private.head(), private.operation()) for private in known}
+        before = {private.folder: private.followed() for private in known}
         if self._has_crashed or before:  # Moving the sandbox's HEAD could lose commits that are only there.
             self._has_crashed = False
             self.bring_back(sandbox, user_folder.hidden)
@@ -90,7 +92,7 @@ class Repositories:
             except ShellCallError as error:
                 self._warn(f"git may not work in the sandbox. {error}")
         return [
-            news for private in written if private.folder in before for news in _news(private, *before[private.folder])
+            news for private in written if private.folder in before for news in _news(private, before[private.folder])
         ]
 
     def bring_back(self, sandbox: Sandbox, hidden: Set[str]) -> None:
@@ -145,6 +147,11 @@ class Repositories:
         """Return the repositories whose export is missing or out of date."""
         return [private for private in self.found if self._exported.get(private.folder) != (private.stamp(), ignored)]
 
+    def _write_first_exports(self, ignored: Set[str]) -> None:
+        if not any(private.checkout and not private.folder for private in self._write_exports(ignored)):
+            with suppress(GitError):
+                write_identity(self._state, settings_of(None))
+
     def _write_exports(self, ignored: Set[str]) -> list[PrivateGit]:
         """Export the repositories that are due, and return them."""
         for private in (due := self._due(ignored)):
@@ -171,16 +178,19 @@ def _fetch_lfs_object(sandbox: Sandbox, private: PrivateGit, pointer: Pointer, s
     sandbox.running.runner.shell.stream(*words, sink=sink, timeout=600)
 
 
-def _news(private: PrivateGit, old_head: tuple[str, str], old_operation: str) -> Iterator[str]:
-    (commit, branch), operation = private.head(), private.operation()
-    place = f" in {private.folder}" if private.folder else ""
-    if (commit, branch) != old_head:
-        yield (
-            f"The user has committed, pulled or switched branch{place}. HEAD is now {commit[:12]} {branch}".strip()
-            + "."
-        )
-    if operation != old_operation:
-        yield f"The user has {f'begun a {operation}' if operation else f'ended their {old_operation}'}{place}."
+def _news(private: PrivateGit, old: Followed) -> Iterator[str]:
+    new, place = private.followed(), f" in {private.folder}" if private.folder else ""
+    head = f"{new.head[0][:12]} {new.head[1]}".strip()
+    if new.head != old.head:
+        yield f"The user has committed, pulled or switched branch{place}. HEAD is now {head}."
+    if new.operation != old.operation:
+        yield f"The user has {f'begun a {new.operation}' if new.operation else f'ended their {old.operation}'}{place}."
+    elif new.progress != old.progress:
+        yield f"The user has gone on with their {new.operation}{place}."
+    if new.sparse != old.sparse:
+        yield f"The user has changed their sparse checkout{place}."
+    if new != old and new.head == old.head:
+        yield f"HEAD and the index are the user's again, at {head}. What you had committed since is still in the files."
 
 
 def _tar_of(folder: Path) -> Iterator[bytes]:

@@ -5,6 +5,7 @@ import hashlib
 import pytest
 
 from astra.base.untrusted.git import GitError
+from astra.workbench.git.filters import ABSENT
 from tests.driver import git
 from tests.workbench.git.sessions import commit, shell, tip
 
@@ -145,3 +146,28 @@ def test_a_linked_lfs_store_is_neither_read_nor_written(user, session, tmp_path)
     with pytest.raises(GitError, match="LFS store cannot be written"):
         sandbox.bring_back()
     assert sorted((tmp_path / "aside").rglob("*")) == before
+
+
+@pytest.mark.parametrize("folder", ["", "sub"])
+@pytest.mark.parametrize("move", ["git mv key.bin key.txt", "cp key.bin key.txt; echo more >>key.txt"])
+def test_a_file_does_not_lose_its_filter_by_changing_its_name(user, session, folder, move):
+    commit(with_filter(user, "git-crypt"), {"sub/key.bin": "a password\nleaked\n"})
+    sandbox = session(user / folder).sync()
+    sandbox(f"cd {'.' if folder else 'sub'}; {move}; touch key.txt; git add -A; git commit -qm Move")
+    with pytest.raises(GitError, match=r"key\.bin in \S*key\.txt, without your git filter"):
+        sandbox.bring_back()
+    assert not has_object(user, "leaked")
+
+
+def test_a_plain_file_that_was_always_like_a_filtered_one_can_be_edited(user, session):
+    commit(with_filter(user, "git-crypt"), {"live.bin": "host: example\nkey: 1\n", "dev.txt": "host: example\n"})
+    sandbox = session(user).sync()
+    sandbox("echo 'key: 2' >>dev.txt; git commit -qam Edit")
+    assert git(user, "diff", "--name-only", "main", sandbox.bring_back()) == "dev.txt\n"
+
+
+@pytest.mark.parametrize(("smudge", "text"), [("base64 -d", ABSENT.decode()), ("cat", "b3RoZXIK\n")])
+def test_a_file_that_the_user_lacks_is_in_its_stored_form_only_if_that_is_its_working_form(user, session, smudge, text):
+    shell(with_filter(user, "base64"), "git switch -qc other; echo other >o.bin; git add o.bin; git commit -qm Other")
+    shell(user, f"git switch -q main; git config --global filter.coded.smudge '{smudge}'")
+    assert session(user).sync()("git switch -q other; touch o.bin; git status -s; cat o.bin") == text

@@ -68,12 +68,12 @@ def test_it_ends_when_the_user_ends_it(user, session, name, end):
     shell(diverge(user), OPERATIONS[name][0])
     sandbox = session(user).sync()
     before = sandbox.private.stamp()
-    assert sandbox.private.operation() == name.replace("apply", "rebase")
+    assert sandbox.private.followed().operation == name.replace("apply", "rebase")
     git(user, *end.split())
     assert sandbox.private.stamp() != before
     look = "git status; git for-each-ref"
     assert sandbox.sync().copy_files()(look) == shell(user, look)
-    assert (sandbox.private.operation(), session(user).sync().objects()) == ("", reached(user))
+    assert (sandbox.private.followed().operation, session(user).sync().objects()) == ("", reached(user))
 
 
 def test_the_agents_progress_is_kept_while_the_users_stands_still(user, session):

@@ -15,7 +15,7 @@ from astra.base.untrusted.git import GitError
 from astra.workbench.git.loose_objects import pack_entry
 from astra.workbench.git.private_git import share_git_exports
 from tests.driver import git
-from tests.workbench.git.sessions import Session, commit, make_repository, reached, tip
+from tests.workbench.git.sessions import Session, commit, make_repository, reached, shell, tip
 
 
 @pytest.mark.parametrize("packed", [False, True])
@@ -330,3 +330,11 @@ def test_a_branch_that_a_worktree_has_checked_out_is_not_moved(tmp_path, session
     git(user, "worktree", "add", "-q", tmp_path / "linked", "astra/s")
     commit(running.copy, {"e.txt": "new\n"})
     assert running.bring_back() == "astra/s-2"
+
+
+@pytest.mark.parametrize("meanwhile", [":", "git switch -qc other"])
+def test_a_subfolders_commits_do_not_take_back_the_users_later_one(user, session, meanwhile):
+    sandbox = session(user / "sub").sync()
+    sandbox("echo agent >new.txt; git add -A; git commit -qm Agent")
+    shell(user, f"{meanwhile}; echo mine >sub/b.txt; git commit -qam Mine")
+    assert git(user, "diff", "--name-only", f"HEAD...{sandbox.bring_back()}") == "sub/new.txt\n"

@@ -2,6 +2,8 @@
 
 import pytest
 
+from astra.storage.sessions.state import SandboxState
+from astra.workbench.landing.commits import agents_tip
 from tests.workbench.landing.support import START, edit
 
 MINE, THEIRS = edit("a", 2, "mine"), edit("a", 18, "agent")
@@ -176,3 +178,16 @@ def test_diff_and_undo_stay_true(project):
     assert "the branch fix keeps its commits" in project.astra("undo", "--yes").out
     assert (project.folder / "a").read_text() == before
     assert project.status == [" M a", " D b"]
+
+
+def test_a_subfolders_newest_branch_is_the_one_to_land():
+    state = SandboxState(branches=["astra/s", "astra/s-10", "astra/s-11", "astra/s-2"])
+    assert agents_tip(lambda *words: words[-1].encode(), state, is_subfolder=True) == "refs/heads/astra/s-11^{commit}"
+
+
+@pytest.mark.parametrize(("users", "agents"), [("d", "d/f"), ("d/f", "d")])
+def test_work_that_is_only_in_the_users_index_is_not_displaced(project, users, agents):
+    project.start()
+    project.user(f"mkdir -p $(dirname {users}); echo mine >{users}; git add d; rm -r d")
+    project.agent(f"mkdir -p $(dirname {agents}); echo agent >{agents}")
+    assert "What you have staged at d" in project.refusal("--yes")

@@ -102,3 +102,75 @@ def test_a_file_that_git_is_told_to_overlook_stays_so(project):
     project.agent(edit("a", 18, "agent"))
     project.land()
     assert (project.added("diff", "main", "HEAD"), project.status) == (["agent"], [])
+
+
+CRYPT = "git init -qb main; git-crypt init; mkdir vault; echo 'vault/* filter=git-crypt' >.gitattributes"
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "mv vault/key key",
+        "mv vault safe; echo more >>safe/key",
+        "cat vault/key >>a",
+        ": >.gitattributes; echo more >>vault/key",
+        "echo '* -filter' >vault/.gitattributes; echo more >>vault/key",
+    ],
+)
+def test_a_filtered_file_stays_out_under_any_name_and_however_often_one_lands(project, work):
+    project.start(f"{CRYPT}; echo a-private-text >vault/key; {START}")
+    project.agent(f"{work}; echo 1 >b")
+    assert "your git-crypt filter" in project.land().out
+    project.land()
+    assert project.git("log", "--format=", "--name-only", "main..") == "b\n"
+
+
+def test_other_changes_to_the_attributes_land(project):
+    project.start(f"{CRYPT}; echo a-private-text >vault/key; {START}")
+    project.agent("echo '*.txt text' >>.gitattributes")
+    project.land()
+    assert project.status == []
+
+
+def test_lfs_objects_go_to_the_store_that_the_user_has_chosen(project):
+    project.start("git init -qb main; git lfs install --local; git config lfs.storage big; git lfs track '*.bin'")
+    project.start()
+    project.agent("echo fresh >n.bin")
+    project.land()
+    assert project.user("rm n.bin; git checkout -q .; cat n.bin") == "fresh\n"
+
+
+def test_a_hook_that_came_and_went_is_in_no_commit(project):
+    project.start()
+    add = "mkdir .husky; echo run >.husky/post-commit; echo 1 >b; git add -A; git commit -qm Add"
+    project.agent(add, "git rm -qr .husky; git commit -qm Remove")
+    project.land()
+    assert project.git("log", "--format=", "--name-only", "main..") == "b\n"
+
+
+def test_a_merge_that_lands_only_in_part_can_be_made_again(project):
+    topic = "git switch -qc topic; echo 1 >b; echo run >.mcp.json; git add -A; git commit -qm Topic; git switch -q main"
+    project.start(f"{START}; {topic}")
+    project.agent("git merge -q --no-ff -m Merge topic")
+    project.land()
+    assert project.user("git merge -q -m Again topic; git ls-files").split() == [".mcp.json", "a", "b", "z"]
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "git config --system core.excludesFile $PWD/../rules",
+        'git config -f ../more core.excludesFile $PWD/../rules; git config --global "includeIf.gitdir:$PWD/.path" more',
+        "git config core.excludesFile ../rules",
+        "cp ../rules .git/info/exclude",
+    ],
+)
+def test_the_users_ignore_rules_count_from_any_level(project, tmp_path, monkeypatch, rules):
+    monkeypatch.delenv("GIT_CONFIG_NOSYSTEM")
+    monkeypatch.setenv("GIT_CONFIG_SYSTEM", str(tmp_path / "system"))
+    (tmp_path / "rules").write_text("/sub/notes\n/b\n")
+    project.start(f"mkdir sub; echo 1 >sub/a; {START}; {rules}")
+    project.folder /= "sub"
+    project.agent("echo 1 >b; echo 1 >notes")
+    assert "sub/notes  (ignored by git)" in project.land().out
+    assert project.git("ls-files") == "a\nb\n"

@@ -1,6 +1,8 @@
 import os
 from pathlib import Path
 
+import pytest
+
 from astra.info import Verification
 from astra.workbench.home import Home
 from tests.workbench.landing.support import START, sh
@@ -25,7 +27,7 @@ def test_the_printed_commands_push_and_open_it_whatever_the_task_says(project, t
     given, _, body = sh(project.folder, commands, PATH=f"{tmp_path}:{os.environ['PATH']}").partition("--body-file\n-\n")
     assert given.endswith(f"pr\ncreate\n--base\nmain\n--title\n{task}\n")
     assert request_of(done).read_text() == f"{task}\n\n{body}"
-    for part in ("More detail.", "\n> It parses.", "- `b` (created)", "`failed: make test`", "`test_x`"):
+    for part in ("More detail.", "\n> It parses.", "- `b` (created)", "- `make test` failed.\n", "`test_x`"):
         assert part in body
     assert project.git("-C", "../remote", "branch").strip() == "a$(touch>ran)'b"
     assert project.status == []
@@ -50,3 +52,20 @@ def test_a_user_whom_git_does_not_know_can_land(project, tmp_path):
     (tmp_path / "gitconfig").write_text("")
     assert "no user.name" in project.land().out
     assert project.git("log", "-1", "--format=%an") == "astra\n"
+
+
+LONG = "When two workers start within the same second, the queue sometimes schedules the job a second time"
+CUT = "When two workers start within the same second, the queue sometimes…"
+
+
+@pytest.mark.parametrize(
+    ("subjects", "title"),
+    [(["Lock the queue"], "Lock the queue"), ([], CUT), (["wip"], CUT), (["Add a lock", "Use the lock"], CUT)],
+)
+def test_the_title_is_the_subject_of_a_lone_commit_or_else_the_task(project, subjects, title):
+    project.start()
+    project.agent(*(f"echo more >>a; git commit -qam '{each}'" for each in subjects), "echo new >b", task=LONG)
+    for _ in range(2):
+        done = project.land()
+        assert request_of(done).read_text().partition("\n")[0] == title
+        assert title not in done.out[done.out.index("  git push") :]

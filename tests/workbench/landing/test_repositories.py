@@ -70,6 +70,7 @@ def test_an_unborn_head_gets_a_first_commit(project):
         (":", "not in a git repository"),
         (f"{START}; {DIVERGED}; ! git merge topic", "git merge --abort"),
         (f"{START}; {DIVERGED}; ! git rebase topic", "git rebase --abort"),
+        (f"{START}; git switch -qc t; echo t >z; git commit -qam T; git switch -q -; git merge --squash t", "squash"),
         (f"{REFTABLE}; {DIVERGED}; ! git cherry-pick topic; git add z", "git cherry-pick --abort"),
         (f"{START}; echo 1 >z; git stash; echo 2 >z; git commit -am Two; ! git stash pop", "z has an unresolved"),
         (f"{START}; touch .git/index.lock", "index.lock exists"),

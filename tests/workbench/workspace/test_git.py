@@ -390,3 +390,30 @@ def test_a_branch_that_came_out_before_a_kill_is_reported_after_the_resume(astra
     assert git(astra.workspace, "log", "-1", "--format=%s", branch) == "Agent\n"
     assert astra.resume(flags=["-o", "run.json"]).code == 0
     assert json.loads((astra.workspace / "run.json").read_text())["info"]["sandbox"]["branches"] == [branch]
+
+
+@pytest.mark.parametrize("in_repository", [False, True])
+def test_a_new_repository_commits_as_the_user(astra, in_repository):
+    if in_repository:
+        astra.commit({"a.txt": "a\n"})
+    astra.run(act("git init -q new && git -C new commit -qm One --allow-empty"))
+    assert git(astra.workspace / "new", "log", "--format=%an %ce") == "Global global@example.org\n"
+
+
+def test_a_filtered_file_that_the_user_lacks_stays_in_the_sandbox(astra):
+    shell(astra.workspace, "git init -qb main; git-crypt init; echo '*.enc filter=git-crypt' >.gitattributes")
+    astra.commit({"a.txt": "a\n"})
+    shell(astra.workspace, "git switch -qc other; echo 1 | tee o.enc >o.txt; git add .; git commit -qm O; git switch -")
+    with opened(astra) as sandbox:
+        assert "only the user can run" in sandbox("git switch -q other; git status -s; cat o.enc")
+        assert not (astra.workspace / "o.enc").exists()
+        shell(astra.workspace, "git switch -qf other")
+        assert sandbox("git status -s; cat o.enc") == "1\n"
+
+
+def test_the_model_hears_that_a_sparse_checkout_has_moved_its_head(astra):
+    astra.commit({"a.txt": "a\n", "near/b": "b\n", "far/c": "c\n"})
+    narrow = after(lambda: git(astra.workspace, "sparse-checkout", "set", "near"), "true")
+    seen = astra.run(COMMIT, narrow).seen(2)
+    assert "changed their sparse checkout" in seen
+    assert "HEAD and the index are the user's again" in seen

@@ -2,11 +2,12 @@
 
 import pytest
 
-from astra.base.untrusted.checkout import find_checkout, git_config_entries
+from astra.base.untrusted.checkout import find_checkout
 from astra.frontends.evals.scripted_model import act
 from astra.workbench.guard.hooks import configured_paths
 from astra.workbench.guard.names import is_auto_run_path
 from tests.driver import git
+from tests.workbench.git.sessions import shell
 from tests.workbench.workspace.user import changed_paths, names, opened, save, texts
 
 
@@ -53,16 +54,23 @@ def test_edits_and_deletions_are_held_for_hooks_and_for_what_links_lead_to(astra
     assert texts(folder) == before
 
 
-def test_a_hooks_folder_is_held_if_an_included_or_a_worktrees_config_names_it(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "git config --global include.path ~/more",
+        'git config --global "includeIf.gitdir:$PWD/.path" ~/more',
+        "git config --system core.hooksPath tools",
+        "cp ~/more shared; git config include.path ../shared",
+        "git config extensions.worktreeConfig true; git config --worktree core.hooksPath tools",
+    ],
+)
+def test_a_hooks_folder_is_held_whichever_config_names_it(tmp_path, monkeypatch, setting):
     git(tmp_path, "init", "-q", folder := tmp_path / "folder")
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "global"))
-    (tmp_path / "global").write_text("[include]\npath = more\n")
-    (tmp_path / "more").write_text("[core]\nhooksPath = everywhere\n")
-    git_config_entries.cache_clear()
-    assert "everywhere" in configured_paths(find_checkout(folder), folder)
-    (folder / ".git/config.worktree").write_text("[core]\nhooksPath = here\n")
-    assert "here" in configured_paths(find_checkout(folder), folder)
-    git_config_entries.cache_clear()
+    for name, path in {"HOME": "", "GIT_CONFIG_GLOBAL": "global", "GIT_CONFIG_SYSTEM": "system"}.items():
+        monkeypatch.setenv(name, str(tmp_path / path))
+    (tmp_path / "more").write_text("[core]\nhooksPath = tools\n")
+    shell(folder, setting)
+    assert "tools" in configured_paths(find_checkout(folder), folder)
 
 
 def test_no_folder_becomes_a_bare_repository(astra):

@@ -31,12 +31,13 @@ prepare() {
     shift 2
     mkdir -p "$home" "$astra_private/run" "$astra_private/bin" && chown "$owner" "$home" "$astra_private/run" "$@" || return
     # These settings let git work in a folder of another owner, and commit without being asked who it is.
-    known=''
+    # The included file has the user's name, if their git has one.
+    known='' identity=/.astra/git/user/identity
     [ ! -e /etc/gitconfig ] || while read -r line; do
-        [ "$line" != 'email = astra@localhost' ] || known=yes
+        [ "$line" != "path = $identity" ] || known=yes
     done </etc/gitconfig
-    [ -n "$known" ] ||
-        printf '\n[safe]\n\tdirectory = *\n[user]\n\tname = astra\n\temail = astra@localhost\n' >>/etc/gitconfig
+    [ -n "$known" ] || printf '\n[%s]\n\t%s\n' safe 'directory = *' user 'name = astra' user 'email = astra@localhost' \
+        include "path = $identity" >>/etc/gitconfig
     [ -d /tmp ] || mkdir -m 1777 /tmp
     printf '%s\n' "$user" "$home"
 }
