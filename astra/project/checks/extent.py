@@ -45,8 +45,6 @@ def invocation(workspace: Path, check: Check) -> Invocation:
             return Invocation(f"rm -f {_REPORT}; {check.command} {_PYTEST_OPTIONS}", _REPORT)
     elif is_only("cargo test") and "--no-fail-fast" not in check.run:
         return Invocation(f"{check.command} --no-fail-fast")
-    elif check.kind == "autotools" and re.search(r"\bmake\b[^;&|]* check$", check.run):
-        return Invocation(f"{check.command} -k")
     return Invocation(check.command)
 
 

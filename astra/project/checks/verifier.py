@@ -14,10 +14,12 @@ from astra.project.checks.failures import CheckOutcome
 from astra.project.checks.focus import focused
 from astra.project.checks.suite_edits import Edit, SuiteEdits, may_concern_tests, read_edits
 from astra.project.checks.weakening import hidden_failures
-from astra.project.roles import is_test
+from astra.project.inventory import walk
+from astra.project.roles import is_code, is_test
 from astra.storage.trees.changes import Change
 
 _GRAVITY = ("unchecked", "passed", "no_new_failures", "weakened")
+_TEST_HELPERS = ("conftest.py", "__init__.py")
 
 
 class Work(Protocol):
@@ -96,11 +98,17 @@ class Verifier:
 
         Any other failure is ignored, because a narrowed run can fail for reasons of its own, such as finding no test.
         """
-        narrow = focused(self.root, check, self.tests_for(paths))
+        nearest = self.tests_for(paths)
+        narrow = focused(self.root, check, nearest) if nearest and self._has_other_tests(check, nearest) else None
         if not (narrow and (now := work.run(narrow)).failing and now.state == "failed"):
             return None
         verdict = _failure(check, now, work.run_at_start(check))
         return None if verdict.predating == verdict.failures else verdict
+
+    def _has_other_tests(self, check: Check, nearest: Sequence[str]) -> bool:
+        """Without other tests, a narrowed run would be the whole check, which would then run twice."""
+        files = (path for path in walk(self.root, check.folder) if path not in nearest)
+        return any(is_test(path) and is_code(path) and not path.endswith(_TEST_HELPERS) for path in files)
 
     def _suite_edits(self, work: Work, check: Check, files: Sequence[Change]) -> SuiteEdits:
         defining = {part.partition(": ")[0] for part in self._definition_edits(check, [file.path for file in files])}

@@ -42,6 +42,7 @@ COMPLETE = {
     "ctest-mixed": (["sub", "crash"], 1),
     "meson-mixed": (["calc:sub two"], 1),
     "automake-mixed": (["sub.sh"], 1),
+    "automake-verbose": (["sub.sh"], 1),
     "automake-folders": (["a/t.sh"], 1),
 }
 INCOMPLETE = [
@@ -90,11 +91,12 @@ def test_output_that_was_cut_proves_nothing():
     assert not read_outcome(BARE, returncode, f"{output}{'x' * MAX_OUTPUT}\n{output}").report.is_complete
 
 
-def test_a_test_program_that_fails_in_a_new_way_is_no_old_failure():
-    returncode, output = captured("ctest-mixed")
-    worse = read_outcome(BARE, returncode, output.replace("    Start 3:", "[  FAILED  ] Sub.Zero\n    Start 3:"))
-    assert worse.failing == outcome("ctest-mixed").failing
-    assert not only_old(worse, outcome("ctest-mixed"))
+@pytest.mark.parametrize(("name", "after"), [("ctest-mixed", "    Start 3:"), ("automake-verbose", "FAIL sub.sh")])
+def test_a_test_program_that_fails_in_a_new_way_is_no_old_failure(name, after):
+    returncode, output = captured(name)
+    worse = read_outcome(BARE, returncode, output.replace(after, f"[  FAILED  ] Sub.Zero\n{after}"))
+    assert worse.failing == outcome(name).failing
+    assert not only_old(worse, outcome(name))
 
 
 @given(st.sampled_from(sorted(COMPLETE)), st.data())

@@ -105,6 +105,21 @@ def test_a_hidden_failure_is_reported_also_when_quiet(astra, image):
     assert "test_add" in run.err
 
 
+@pytest.mark.parametrize("project", [PYTHON, NODE], ids=["python", "node"])
+def test_old_failures_run_the_tests_once_on_each_version(astra, image, project):
+    astra.commit(project)
+    run = astra.run(act("for file in calc.*; do echo >>$file; done"), image=image)
+    assert (run.code, verdict(astra)["state"], len(run.requests)) == (5, "no_new_failures", 3)
+    assert (run.err.count("\nCheck: "), run.err.count("on the files as they were")) == (1, 1)
+
+
+def test_the_nearest_tests_save_the_whole_check_only_with_a_new_failure(astra, image):
+    astra.commit(PYTHON | {"tests/test_other.py": "def test_other():\n    pass\n"})
+    replies = [act("sed -i 's/a - b/a * b/' calc.py"), SUBMIT, act("git checkout calc.py; echo >>calc.py")]
+    run = astra.run(*replies, image=image)
+    assert (run.code, run.err.count("\nCheck: pytest ./tests/test_calc.py"), run.err.count("\nCheck: ")) == (5, 2, 3)
+
+
 def test_the_baseline_has_neither_the_agents_build_nor_its_sandbox(astra, image):
     recipe = "built.py: calc.py\n\tcp calc.py built.py\ntest: built.py\n\tpython3 -B -m pytest -q\n"
     test = "import os, built\ndef test_add():\n    assert built.add(1, 2) == -1\n"

@@ -2,6 +2,8 @@
 
 import posixpath
 import re
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from astra.project.checks.reports.report import Report, has, matching, total
 
@@ -16,7 +18,7 @@ def ctest_output(lines: list[str]) -> Report | None:
     tests = list(matching(_CTEST_TEST, lines))
     if not tests:
         return None
-    report = Report(symptoms=_symptoms(lines, tests[0][0], r"% tests passed"))
+    report = Report(symptoms=_symptoms(_between(lines, tests[0][0], "% tests passed")))
     for test in tests:
         was_left_out = test[3] in ("Skipped", "Not Run (Disabled)")
         report.add(test[2], failed=test[3] != "Passed" and not was_left_out, passed=test[3] == "Passed")
@@ -30,7 +32,7 @@ def meson_output(lines: list[str]) -> Report | None:
     if not tests:
         return None
     first = next(iter(tests.values()))
-    report = Report(symptoms=_symptoms(lines, first[0], r"^Summary of Failures:|^Ok: "))
+    report = Report(symptoms=_symptoms(_between(lines, first[0], "^Summary of Failures:|^Ok: ")))
     for test in tests.values():
         report.add(test[3], failed=test[4] not in ("OK", "SKIP", "IGNORED", "EXPECTEDFAIL"), passed=test[4] == "OK")
     stopped = any(test[4] == "INTERRUPT" for test in tests.values())
@@ -39,32 +41,35 @@ def meson_output(lines: list[str]) -> Report | None:
 
 
 def automake_output(lines: list[str]) -> Report | None:
-    """A test's name starts with its folder, as far as that lies below the one in which make started."""
+    """A test's name starts with the name of its folder, if the project has several."""
     if not has(r"^Testsuite summary for ", lines):
         return None
-    report = Report()
-    folders: list[str] = []
+    report, folder, counted, is_in_log = Report(), "", 0, False
     for line in lines:
-        if entered := re.fullmatch(r"Making check in (\S+)", line):
-            folders = [entered[1]]
+        if re.fullmatch(r" +\S.*: \S*test-suite\.log|Testsuite summary for .*", line):
+            is_in_log = line.startswith(" ")  # With VERBOSE=1 the log is printed, which repeats the results.
+        elif is_in_log:
+            report.symptoms += _symptoms([line])
+        elif entered := re.fullmatch(r"Making check in (\S+)", line):
+            folder = entered[1]
         elif test := re.fullmatch(r"(PASS|SKIP|XFAIL|FAIL|XPASS|ERROR): (.+)", line):
-            name = posixpath.join(*folders, test[2]).removeprefix("./")
+            name = posixpath.join(folder, test[2]).removeprefix("./")
             report.add(name, failed=test[1] in ("FAIL", "XPASS", "ERROR"), passed=test[1] == "PASS")
+        else:
+            counted += total(r"^# (?:FAIL|XPASS|ERROR): +(\d+)", [line])
     errors = [match[1] for match in matching(_MAKE_ERROR, lines)]
     only_tests = all(re.search(r"(?:test-suite\.log|\bcheck(?:-TESTS|-am|-recursive)?)\] Error", e) for e in errors)
     # Without -k, make leaves out the folders after the first that fails.
     went_on = not has("check-recursive", errors) or has("Target .check. not remade because of errors", lines)
-    counted = total(r"^# (?:FAIL|XPASS|ERROR): +(\d+)", lines)
     report.is_complete = only_tests and went_on and counted == len(report.failing)
     return report
 
 
-def _symptoms(lines: list[str], first_test: str, summary: str) -> list[str]:
+def _between(lines: list[str], first_test: str, summary: str) -> Iterator[str]:
+    return takewhile(lambda line: not re.search(summary, line), lines[lines.index(first_test) + 1 :])
+
+
+def _symptoms(lines: Iterable[str]) -> list[str]:
     """Return what the failing programs printed of their own failures, without the numbers that change between runs."""
-    found = []
-    for line in lines[lines.index(first_test) + 1 :]:
-        if re.search(summary, line):
-            break
-        if re.search(_SYMPTOM, line) and not re.match(r" *(?:\d+/\d+ |Start +\d+: |>>> )", line):
-            found.append(re.sub(r"0x[0-9a-f]+|\d+", "0", line.strip()))
-    return found
+    own = (line for line in lines if not re.match(r" *(?:\d+/\d+ |Start +\d+: |>>> |# [A-Z]+: )", line))
+    return [re.sub(r"0x[0-9a-f]+|\d+", "0", line.strip()) for line in own if re.search(_SYMPTOM, line)]
