@@ -95,7 +95,7 @@ class Task:
 
     def show_check(self, check: Check, cancel: Cancel, run: Callable[[Show], Result]) -> Result | None:
         """Ask for approval of a check, and run it with its output shown. Return None if the user declines."""
-        if self.objection(Action(check.command), cancel) is not None:
+        if self.objection(Action(check.plain_command), cancel) is not None:
             return None
         return run_with_events(CheckStarted(check.label, check.evidence), run, self.emit)
 

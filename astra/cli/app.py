@@ -4,13 +4,13 @@ import re
 
 import typer
 
-from astra.cli import auth, batch, bundles, chat, evals, history, land, maintenance, models, sandbox, sessions
+from astra.cli import auth, batch, bundles, chat, check, evals, history, land, maintenance, models, sandbox, sessions
 from astra.cli.common import say
 from astra.cli.debug import with_debug
 from astra.cli.options import LOOP, MODEL, SANDBOX
 from astra.errors import AstraError
 
-_GROUPS = (sandbox, chat, history, land, bundles, batch, models, maintenance)
+_GROUPS = (sandbox, chat, check, history, land, bundles, batch, models, maintenance)
 _SUBCOMMANDS = {"sessions": sessions.app, "auth": auth.app, "eval": evals.app}
 
 app = typer.Typer(

@@ -42,6 +42,12 @@ class Folder:
     def child(self, name: str) -> "Folder":
         return Folder(self.workspace, self.inside(name))
 
+    def has(self, path: str) -> bool:
+        """Whether a relative path names something at or below this folder."""
+        parent, _, name = posixpath.normpath(path).rpartition("/")
+        is_below = not path.startswith("/") and ".." not in path.split("/")
+        return is_below and (name == "." or name in (self.child(parent) if parent else self).names)
+
     def first(self, *names: str) -> str | None:
         """Return the first of `names` that exists in this folder."""
         return next((name for name in names if name in self.names), None)

@@ -81,9 +81,9 @@ def _request(task: Task) -> str:
 
 
 def _check_in(command: str, task: Task) -> Check | None:
-    """Find the check that this command matches exactly, either as astra runs it or as a person would type it."""
+    """Find the check that this command matches exactly, as a person would type it."""
     for check in task.checks:
-        if command.strip() == check.command or (command.strip() == check.label and not check.folder):
+        if command.strip() == check.plain_command.strip():
             return check
     return None
 

@@ -3,10 +3,29 @@
 import shlex
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from astra.project import roles
 from astra.project.command_hints import runner_of, simple_commands
 
 _WEB_SUFFIXES = ("js", "jsx", "ts", "tsx", "json", "css", "html", ".vue", ".svelte", "lock", "lock.yaml")
+_SUFFIXES = {
+    "node": _WEB_SUFFIXES,
+    **dict.fromkeys(("pytest", "django", "unittest"), (".py",)),
+    **dict.fromkeys(("maven", "gradle"), (".java", ".kt")),
+    **dict.fromkeys(("cargo", "cmake", "meson", "autotools"), ()),
+    "go": (".go",),
+    "ruby": (".rb",),
+    "php": (".php",),
+    "elixir": (".ex", ".exs"),
+    "dotnet": (".cs", ".fs"),
+}
+_LANGUAGE_SUFFIXES = (
+    *(suffix for kind, suffixes in _SUFFIXES.items() if kind != "node" for suffix in suffixes),
+    *(".js", ".jsx", ".mjs", ".ts", ".tsx", ".css", ".vue", ".svelte", "package.json", "package-lock.json"),
+)
+# The sandbox lists there the variables that it sets to keep tools quiet. A project's tests do not expect them.
+_RESET_VARIABLES = "unset $ASTRA_QUIET_VARIABLES ASTRA_QUIET_VARIABLES"
 
 
 @dataclass(frozen=True)
@@ -17,7 +36,7 @@ class Check:
     """
 
     kind: str
-    """The runner: node, pytest, django, go, cargo, maven, gradle, make or custom."""
+    """The runner: one that `command_hints.runner_of` knows, autotools or custom."""
     label: str
     """The command as a person would type it in `folder`."""
     run: str
@@ -29,28 +48,49 @@ class Check:
     """The programs and declared dependencies that it needs. If one is missing, the fault is not the agent's."""
     definition: dict[str, str] = field(default_factory=dict)
     """A digest of each part of a file that says what the check does."""
+    build: list[str] = field(default_factory=list)
+    """The function of `build.sh` that is called before `run`, and its arguments."""
+
+    @property
+    def plain_command(self) -> str:
+        """The command as a person would type it in /workspace."""
+        return self._in_folder(self.label)
 
     @property
     def command(self) -> str:
         """The full command, for a POSIX shell that starts in /workspace."""
-        return f"cd {shlex.quote('./' + self.folder)} && {self.run}" if self.folder else self.run
+        if not self.build:
+            return f"{_RESET_VARIABLES}; {self._in_folder(self.run)}"
+        functions = Path(__file__).with_name("build.sh").read_text()
+        return f"{functions}{_RESET_VARIABLES}; {self._in_folder(f'{shlex.join(self.build)} && {self.run}')}"
+
+    def _in_folder(self, command: str) -> str:
+        return f"cd {shlex.quote('./' + self.folder)} && {command}" if self.folder else command
 
     def covers(self, path: str) -> bool:
         return not self.folder or path.startswith(self.folder + "/")
 
 
 def applicable(checks: Sequence[Check], changed: Collection[str]) -> list[Check]:
-    """Return the checks whose folder holds a change.
+    """Return the checks that a change could affect, or all of them if none seems to be concerned."""
+    paths = [(path, any(check.covers(path) for check in checks)) for path in changed]
+    chosen = [
+        check for check in checks if any(_could_affect(path, has_check, check, checks) for path, has_check in paths)
+    ]
+    return chosen or list(checks)
 
-    If there are none, shared code may have changed, so all checks are returned.
-    """
-    touched = [check for check in checks if any(map(check.covers, changed))]
-    if not any(path.endswith(_WEB_SUFFIXES) for path in changed):
-        # Many projects have a package.json only for their web pages, which this change does not touch.
-        touched = [
-            check for check in touched if check.kind != "node" or not _shares_folder_with_other_kind(check, touched)
-        ]
-    return touched or list(checks)
+
+def _could_affect(path: str, has_check: bool, check: Check, checks: Sequence[Check]) -> bool:
+    """Whether a file matters to a check. `has_check` says whether the file lies in the folder of any check."""
+    is_own_language = path.endswith(_SUFFIXES.get(check.kind, ("",)))
+    if check.covers(path):
+        # Many projects have a package.json only for their web pages, which other changes do not touch.
+        return check.kind != "node" or is_own_language or not _shares_folder_with_other_kind(check, checks)
+    if roles.role(path) in ("docs", "instructions", "ci") or (has_check and roles.is_test(path)):
+        return False
+    # Another project's code can be imported in its own language, and its data and compiled code in any.
+    is_other_language = path.endswith(_LANGUAGE_SUFFIXES) and not is_own_language
+    return not (has_check and is_other_language)
 
 
 def _shares_folder_with_other_kind(check: Check, checks: Iterable[Check]) -> bool:

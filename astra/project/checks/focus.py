@@ -10,7 +10,7 @@ from pathlib import Path
 from astra.project.checks.check import Check
 from astra.project.checks.definition import PYTEST_SECTIONS
 from astra.project.command_hints import simple_commands
-from astra.project.manifests import Folder, strings
+from astra.project.manifests import Folder, as_table, strings
 
 _MAX_TESTS = 10
 _NODE_RUNNER = r"(?:jest|vitest|vitest run|mocha|node --test)(?: -\S+)*"
@@ -24,8 +24,11 @@ def focused(workspace: Path, check: Check, tests: Sequence[str]) -> Check | None
     arguments = narrow(folder, check, inside) if narrow else []
     if not arguments:
         return None
-    text = " " + shlex.join(arguments)
-    label, run = (re.sub(r" \./\.\.\.$", "", command) + text for command in (check.label, check.run))
+    # The narrower places take the place of those that the check names.
+    named = "./..." if check.kind == "go" else shlex.join(_named_places(check))
+    label, run = (
+        f"{command.removesuffix(f' {named}')} {shlex.join(arguments)}" for command in (check.label, check.run)
+    )
     return replace(check, label=label, run=run)
 
 
@@ -38,25 +41,50 @@ def _as_paths(tests: list[str]) -> list[str]:
     return [f"./{path}" for path in dict.fromkeys(tests)][:_MAX_TESTS]
 
 
-def _pytest_arguments(folder: Folder, check: Check, tests: list[str]) -> list[str]:
-    # pytest runs a named file even where the project's settings leave it out.
+def pytest_reaches(workspace: Path, check: Check, path: str) -> bool:
+    """Whether a pytest check looks for tests in a folder of the workspace, or in some folder below that."""
+    folder = Folder(workspace, check.folder)
+    inside = f"{path.removeprefix(folder.inside(''))}/"
+    roots = _pytest_roots(folder, check)
+    return not roots or any(inside.startswith(root) or root.startswith(inside) for root in roots)
+
+
+def _named_places(check: Check) -> list[str]:
+    """Return the files and folders that a pytest check ends with."""
+    found = re.fullmatch(r"pytest((?: -\S+)*?)((?: \w[\w./-]*| \.)*)", check.label) if check.kind == "pytest" else None
+    return found[2].split() if found and not re.search(r" -\w$| --pyargs", found[1]) else []
+
+
+def _pytest_settings(folder: Folder) -> dict[str, object]:
     tables = [folder.table(*section) for section in PYTEST_SECTIONS]
-    settings = {key: value for table in tables for key, value in (table | _table(table.get("ini_options"))).items()}
+    return {key: value for table in tables for key, value in (table | as_table(table.get("ini_options"))).items()}
+
+
+def _pytest_roots(folder: Folder, check: Check) -> tuple[str, ...]:
+    """Return the places where pytest looks, each with a slash at its end. There are none if it looks everywhere."""
+    named = _named_places(check) or " ".join(strings(_pytest_settings(folder).get("testpaths"))).split()
+    roots = tuple(f"{posixpath.normpath(root)}/" for root in named)
+    return () if "./" in roots else roots
+
+
+def _pytest_arguments(folder: Folder, check: Check, tests: list[str]) -> list[str]:
+    # pytest runs a named file even where the project's settings or the check's own options leave it out.
+    settings = _pytest_settings(folder)
     if re.search("ignore|norecursedirs|python_files", " ".join([*settings, *strings(settings.get("addopts"))])):
+        return []
+    if check.label != " ".join(["pytest", *_named_places(check)]):
         return []
     if "collect_ignore" in folder.text("conftest.py") + folder.text("tests/conftest.py"):
         return []
-    roots = tuple(f"{posixpath.normpath(root)}/" for root in " ".join(strings(settings.get("testpaths"))).split())
-    tests = [path for path in tests if not roots or "./" in roots or f"{path}/".startswith(roots)]
+    roots = _pytest_roots(folder, check)
+    tests = [path for path in tests if not roots or f"{path}/".startswith(roots)]
     # Brackets and double colons are pytest's own syntax.
     return _as_paths([path for path in _matching(r"test_.*\.py|.*_test\.py", tests) if not re.search(r"\[|::", path)])
 
 
-def _table(value: object) -> dict[str, object]:
-    return value if isinstance(value, dict) else {}
-
-
 def _django_arguments(folder: Folder, check: Check, tests: list[str]) -> list[str]:
+    if check.label not in ("python3 manage.py test", "python3 tests/runtests.py"):
+        return []
     start = "tests/" if "runtests" in check.label else ""
     modules = [path[len(start) : -len(".py")] for path in _matching(r"test.*\.py", tests) if path.startswith(start)]
     return [module.replace("/", ".") for module in modules if re.fullmatch(r"[\w/]+", module)][:_MAX_TESTS]

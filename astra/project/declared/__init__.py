@@ -12,10 +12,11 @@ from astra.project.manifests import Folder
 __all__ = ["Declaration", "declarations"]
 
 
-def declarations(folder: Folder) -> Iterator[Declaration]:
+def declarations(folder: Folder, *, with_workflows: bool = True) -> Iterator[Declaration]:
     """Yield the ways of testing that are declared for a project's folder, with the most telling first.
 
     A file is read only once the iterator reaches it. Workflows come last, since they are the slowest to read.
     """
-    for read in (tox.read, nox.read, task_runners.read_hatch, task_runners.read_pdm, workflows.read):
+    readers = [tox.read, nox.read, task_runners.read_hatch, task_runners.read_pdm]
+    for read in [*readers, workflows.read] if with_workflows else readers:
         yield from (declaration for declaration in read(folder) if declaration.commands)

@@ -38,7 +38,8 @@ def _github(root: Folder) -> Iterator[Declaration]:
 def _github_job(found: Declaration, workflow: dict[str, Any], job: dict[str, Any]) -> Declaration:
     matrix = as_table(as_table(job.get("strategy")).get("matrix"))
     found.add_pythons(version for key in matrix if key.startswith("py") for version in _texts(matrix[key]))
-    found.add_variables(as_table(workflow.get("env")) | as_table(job.get("env")))
+    if "services" not in job:  # Otherwise the variables point the tests at servers that only CI has.
+        found.add_variables(as_table(workflow.get("env")) | as_table(job.get("env")))
     defaults = as_table(as_table(job.get("defaults") or workflow.get("defaults")).get("run"))
     for step in map(as_table, _items(job.get("steps"))):
         found.add_pythons(_texts(as_table(step.get("with")).get("python-version")))
@@ -47,7 +48,7 @@ def _github_job(found: Declaration, workflow: dict[str, Any], job: dict[str, Any
         found.folder = ""
         found.change_folder(_text(step.get("working-directory") or defaults.get("working-directory")))
         found.add_script(re.sub(r"\$\{\{[^{}]*\}\}", "$unknown", _text(step.get("run"))))
-        if found.commands:
+        if found.commands and "services" not in job:
             found.add_variables(as_table(step.get("env")))
     return found
 
@@ -57,7 +58,8 @@ def _gitlab(root: Folder) -> Iterator[Declaration]:
     for name in sorted((name for name in pipeline if not name.startswith(".")), key=rank)[:_MAX_JOBS]:
         job = as_table(pipeline.get("default")) | _with_parents(pipeline, as_table(pipeline[name]))
         found = Declaration(f"{_GITLAB}: {name}")
-        found.add_variables(as_table(pipeline.get("variables")) | as_table(job.get("variables")))
+        if "services" not in job and "services" not in pipeline:
+            found.add_variables(as_table(pipeline.get("variables")) | as_table(job.get("variables")))
         found.add_pythons(re.findall(r"python:(3\.\d+)", _text(job.get("image", pipeline.get("image")))))
         scripts = (job.get("before_script", pipeline.get("before_script")), job.get("script"))
         found.add_script("\n".join(line for script in scripts for item in _items(script) for line in _texts(item)))

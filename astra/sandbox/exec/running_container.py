@@ -47,6 +47,8 @@ _NON_INTERACTIVE_ENV = {
     "PYTHONUNBUFFERED": "1",
     "PYTHONDONTWRITEBYTECODE": "1",
 }
+# The project's check runs without the rest. Without these, it would misread text or reach for a registry.
+_KEPT_FOR_CHECKS = {"LANG", "PYTHONDONTWRITEBYTECODE", "PIP_DISABLE_PIP_VERSION_CHECK", "npm_config_update_notifier"}
 _TOOLS_TO_REPORT = "bash git rg python3 pip pytest uv node npm go cargo java mvn ruby php gcc make curl jq"
 
 
@@ -60,7 +62,8 @@ class RunningContainer:
     def __init__(self, container: Container, spec: Spec, user: str) -> None:
         self.container = container
         self.user, self.home = user, "/"
-        self.env = _NON_INTERACTIVE_ENV | dict(spec.env)
+        quiet = sorted(_NON_INTERACTIVE_ENV.keys() - _KEPT_FOR_CHECKS - spec.env.keys())
+        self.env = _NON_INTERACTIVE_ENV | {"ASTRA_QUIET_VARIABLES": " ".join(quiet)} | dict(spec.env)
         self.root_shell = Shell(container, ROOT, "root-shell")
         self.runner = Runner(container, user, self.env)
         self.process_control = ProcessControl(container, user)

@@ -89,7 +89,7 @@ def test_manifest_values_of_any_type_are_survived(tmp_path, value):
 def test_project_below_the_root_is_checked_when_it_changes(tmp_path):
     checks = discover(write(tmp_path, PYTEST | {"my web/package.json": package()}))
     assert [check.kind for check in applicable(checks, ["calc.py"])] == ["pytest"]
-    assert applicable(checks, ["my web/a.js"])[1].command == "cd './my web' && CI=true npm test"
+    assert applicable(checks, ["my web/a.js"])[1].plain_command == "cd './my web' && npm test"
     assert applicable(checks[1:], ["shared.json"]) == checks[1:]
 
 

@@ -68,7 +68,9 @@ def _run_check(chat: ChatContext, task: "Task", check: "Check") -> bool | None:
     chat.cancel.check()
     session, seen = chat.active.session, transcript.observation(action, result).content
     if result.returncode or not session.state.conversation.news:
-        session.state.conversation.news = session.redact(prompt("user-ran", command=check.command, observation=seen))
+        session.state.conversation.news = session.redact(
+            prompt("user-ran", command=check.plain_command, observation=seen)
+        )
     return result.returncode == 0
 
 
