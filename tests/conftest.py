@@ -12,6 +12,8 @@ from tests.fake_container import fake_containers, fake_workbench, folder  # noqa
 
 os.environ.setdefault("TESTCONTAINERS_RYUK_DISABLED", "true")  # Its helper is an image that may be out of reach.
 
+pytest.register_assert_rewrite("tests.bundles.commands")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
