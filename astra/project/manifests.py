@@ -61,7 +61,7 @@ class Folder:
         with suppress(ValueError):
             if not roles.is_private(self.inside(name)):
                 data = paths.read(self.workspace, self.inside(name))
-        return (data or b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        return (data or b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
 
     def value(self, name: str, *keys: str) -> Any:
         """Return the value under the nested `keys` of a JSON, TOML, YAML or INI file, or None."""

@@ -22,6 +22,7 @@ PYTEST_SECTIONS = (
 _SECTIONS = {
     "pytest": PYTEST_SECTIONS,
     "node": tuple(("package.json", key) for key in ("jest", "mocha", "ava", "vitest")),
+    "php": (("composer.json", "scripts"),),
     "cargo": (
         *(("Cargo.toml", key) for key in ("lib", "bin", "test")),
         *(("Cargo.toml", "workspace", key) for key in ("members", "exclude")),
@@ -35,6 +36,8 @@ _WHOLE_FILES = {
     "go": ("go.work",),
     "cargo": (".cargo/config.toml", ".cargo/config"),
     "maven": (".mvn/maven.config",),
+    "ruby": (".rspec", "Rakefile"),
+    "php": ("phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml"),
 }
 _GRADLE_DEPENDENCY = r"\s*(?:\w*(?:[iI]mplementation|Only|Processor)|api|version)\b"
 

@@ -176,6 +176,8 @@ MAKE = {"Makefile": "RUN = ./t\ntest: unit\nunit:\n\t$(RUN)\ndocs:\n\tx\n"}
         (PYTEST, "pyproject.toml", "-q", "-k nothing", ["pyproject.toml: tool.pytest"]),
         (PYTEST | {"pytest.ini": ""}, "pytest.ini", "", "[pytest]\naddopts = --co", ["pytest.ini: pytest"]),
         (DJANGO, "manage.py", "import django", "", ["manage.py"]),
+        ({".rspec": "-w", "spec/a_spec.rb": ""}, ".rspec", "-w", "--dry-run", [".rspec"]),
+        ({"phpunit.xml": "<a/>"}, "phpunit.xml", "<a/>", "<exclude/>", ["phpunit.xml"]),
         (MAKE, "Makefile", "\tx", "\ty", []),
         (MAKE, "Makefile", "./t", "true", ["Makefile: RUN"]),
         ({"Cargo.toml": "[lib]\n"}, "Cargo.toml", "\n", "\ntest = false\n[dependencies]\na = '1'", ["Cargo.toml: lib"]),

@@ -43,6 +43,7 @@ PROJECTS = [
     ({"CMakeLists.txt": CMAKE, "Makefile": "test:\n\t./demo\n"} | MESON, BUILD.format("")),
     ({"CMakeLists.txt": CMAKE + TOOLS}, BUILD.format(" -DCALC_BUILD_TESTS=ON")),
     ({"CMakeLists.txt": CMAKE + "if(${PROJECT_NAME}_BuildTests)"}, BUILD.format(" -Dcalc_BuildTests=ON")),
+    ({"CMakeLists.txt": CMAKE.replace("calc", "notes") + "option(NO_TESTS a OFF)"}, BUILD.format("")),
     ({"CMakeLists.txt": "project(a)", "tests/CMakeLists.txt": CMAKE}, BUILD.format("") + "/tests"),
     ({"engine/CMakeLists.txt": CMAKE, "engine/part/CMakeLists.txt": CMAKE}, BUILD.format("")),
     (MESON, "meson setup /tmp/build -Dtests=enabled && meson test -C /tmp/build"),

@@ -75,9 +75,13 @@ def _turns_tests_on(option: str, project: str) -> bool:
     if words[-2:] == ["developer", "mode"]:
         return True
     others = [word for word in words if not re.fullmatch(_TEST_WORD, word)]
+    if any(
+        re.fullmatch(_SPECIAL_WORDS, word) and not re.match(rf"{word}(?![a-z])", project.lower()) for word in others
+    ):
+        return False
+    # One unknown word in front is taken for the project's prefix.
     unexplained = [word for word in others if word not in _NEUTRAL_WORDS and word not in own]
-    is_prefix = unexplained == words[:1] and not re.fullmatch(_SPECIAL_WORDS, "".join(unexplained))
-    return option != "TEST" and len(others) < len(words) and (not unexplained or is_prefix)
+    return option != "TEST" and len(others) < len(words) and unexplained in ([], words[:1])
 
 
 def _meson(folder: Folder) -> Iterator[Check]:
