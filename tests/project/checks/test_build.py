@@ -1,0 +1,39 @@
+"""`build.sh` on the host. Copying a file stands in for the compiler, and each build adds a line to a log."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from astra.project.checks.discovery import discover
+from tests.project.map.projects import write
+
+PYTHON = {
+    "setup.py": "import os  # ext_modules\nos.system('cp calc.c calc.so && echo >>$BUILDS')",
+    "tests.py": "import unittest\nclass T(unittest.TestCase):\n"
+    "    def test(self): assert 'right' in open('calc.so').read()",
+}
+AUTOTOOLS = {
+    "configure": "#!/bin/sh\ncp Makefile.in Makefile\n",
+    "Makefile.in": "calc: calc.c\n\tcp calc.c calc && echo >>$$BUILDS\ncheck: calc\n\tgrep right calc\n",
+}
+
+
+@pytest.mark.parametrize(("files", "made"), [(PYTHON, {"calc.so"}), (AUTOTOOLS, set())])
+def test_builds_again_exactly_when_a_source_has_changed(tmp_path, files, made):
+    project, builds = write(tmp_path / "my project", files | {"calc.c": "right"}), tmp_path / "builds"
+    (check,) = discover(project)
+    command = check.command.replace("/tmp/astra-build", str(tmp_path / "build"))
+    env = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}", "BUILDS": str(builds)}
+
+    def run():
+        passed = subprocess.run(["/bin/sh", "-c", command], cwd=project, env=env, capture_output=True).returncode == 0
+        return passed, len(builds.read_text())
+
+    assert run() == run() == (True, 1)
+    write(project, {"calc.c": "wrong"})
+    os.utime(project / "calc.c", (0, 0))  # Content decides, since a moved or restored file can be older than its build.
+    assert run() == (False, 2)
+    assert {path.name for path in project.iterdir()} == {*files, "calc.c", *made}
