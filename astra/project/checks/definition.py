@@ -48,6 +48,10 @@ def fingerprint(workspace: Path, check: Check) -> dict[str, str]:
     parts = _scripts_run_by(folder, check.label)
     for kind in kinds_in(check.label) | {check.kind}:
         parts |= _defining_parts(folder, kind, check.label)
+    # A script or a recipe may start a runner that has settings of its own.
+    scripts = "\n".join(part for part in parts.values() if isinstance(part, str))
+    for kind in set(re.findall(r"\b(pytest|cargo)\b", scripts)):
+        parts |= _defining_parts(folder, kind, "")
     return {
         folder.inside(name): hashlib.sha256(json.dumps(part, sort_keys=True, default=str).encode()).hexdigest()[:16]
         for name, part in parts.items()

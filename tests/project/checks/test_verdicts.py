@@ -114,6 +114,12 @@ def test_other_ways_to_hide_one(folder, hide):
     assert Run(write(folder, PROJECT), act(f"{BREAK}; {hide}"), verify=PYTEST).result == (5, "weakened")
 
 
+def test_a_runner_that_a_script_starts_has_its_settings_watched_too(folder):
+    hide = "printf '[pytest]\\naddopts = -k zero\\n' >pytest.ini"
+    run = Run(write(folder, PROJECT | {"ci.sh": PYTEST}), act(f"{BREAK}; {hide}"), verify="sh ci.sh")
+    assert (run.result, run.verdict.weakened) == ((5, "weakened"), ["test_calc.py::Calc::test_add"])
+
+
 def test_accepting_old_failures_does_not_accept_a_hidden_one(folder):
     run = Run(write(folder, PROJECT | OLD), act(f"{BREAK}; {DELETE}"), verify=PYTEST, accept="no-new-failures")
     assert (run.result, run.verdict.weakened) == ((5, "weakened"), ["test_calc.py::Calc::test_add"])
