@@ -8,13 +8,14 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 
 from astra.base.callbacks import discard
+from astra.base.text import without_colour
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.events import Emit, Notice
 from astra.messages import CheckRun, Record, Result
 from astra.project.checks.check import Check
 from astra.project.checks.extent import Invocation, invocation
-from astra.project.checks.failures import MAX_OUTPUT, MAX_SUMMARY, CheckOutcome, outcome_of, without_colour
+from astra.project.checks.failures import MAX_OUTPUT, MAX_SUMMARY, CheckOutcome, outcome_of
 from astra.project.checks.reports.python import MAX_REPORT
 from astra.sandbox.exec.output import Show, clipped
 from astra.storage.trees.changes import between
@@ -64,13 +65,13 @@ class CheckRuns:
 
     def here(self, check: Check, files: str, cancel: Cancel) -> CheckOutcome:
         """Run the check in the session's sandbox. `files` is an id of what its workspace holds."""
-        session, key = self.workbench.session, self._key(check, files)
+        key = self._key(check, files)
         if known := self._recall(key, baseline=False):
             return known
         how = invocation(self.workbench.root, check)
 
         def run(show: Show) -> Result:
-            return _execute(self.workbench, how, cancel, lambda text: show(session.redact(without_colour(text))))
+            return _execute(self.workbench, how, cancel, lambda text: show(self._plain(text)))
 
         if (result := self.show(check, cancel, run)) is None:
             return DECLINED

@@ -1,5 +1,6 @@
 """Making untrusted text safe to show, and numbers easy to read."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -14,6 +15,11 @@ def visible(text: str) -> str:
     Characters are escaped one by one, so a sequence that is split between two calls cannot get through.
     """
     return text.translate(_ESCAPES)
+
+
+def without_colour(text: str) -> str:
+    """Drop the sequences that set a colour, and those that clear the rest of a line, which compilers put after them."""
+    return re.sub(r"\x1b\[[0-9;:]*[mK]|\x1b\(B", "", text)
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:

@@ -8,7 +8,7 @@ from rich.status import Status
 from rich.text import Text
 
 from astra import events
-from astra.base.text import visible
+from astra.base.text import visible, without_colour
 from astra.frontends.console.summary import summarise, totals
 
 _HEAD_LINES, _TAIL_LINES, _COMMAND_LINES = 20, 10, 40
@@ -105,7 +105,7 @@ class Progress:
 
     def _show_output(self, lines: list[str]) -> None:
         """Print an action's first lines of output at once, and keep its last lines for when it ends."""
-        lines = [line.removesuffix("\r")[:500] for line in lines]
+        lines = [without_colour(line).removesuffix("\r")[:500] for line in lines]
         room = max(0, _HEAD_LINES - self._lines_seen)
         if lines[:room]:
             self._print("│ ", "\n".join(lines[:room]) or " ", "dim")

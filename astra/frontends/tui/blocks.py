@@ -9,7 +9,7 @@ from pathlib import Path
 from rich.text import Text
 from textual.strip import Strip
 
-from astra.base.text import counted, size
+from astra.base.text import counted, size, without_colour
 from astra.frontends.chat.events import FileChange, Report
 from astra.frontends.tui.paint import BLANK, POINTER, code, command, keys, one_line, paint, plain, row
 
@@ -172,7 +172,7 @@ class ActionBlock(Block):
     def _output(self, width: int, max_lines: int) -> Iterator[Strip]:
         total = self.newlines + (not self.output.endswith("\n"))
         count = total if total == max_lines + 1 else max_lines  # Saying that one line is hidden would take a line.
-        lines = self.output.removesuffix("\n").rsplit("\n", count)[-count:] if self.output else []
+        lines = without_colour(self.output).removesuffix("\n").rsplit("\n", count)[-count:] if self.output else []
         if lines and (hidden := total - len(lines)):
             yield row(Text.assemble(_OUTPUT_MARGIN, (f"… {counted(hidden, 'earlier line')}", "dim italic")), width)
         for line in lines:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
+from astra.base.text import without_colour
 from astra.messages import Result
 from astra.project.checks.blockers import blocker
 from astra.project.checks.check import Check
@@ -14,7 +15,6 @@ MAX_SUMMARY = 3000
 MAX_OUTPUT = 1 << 20
 """Output that was cut to this length is longer by the line that says so."""
 _MAX_LINE, _MAX_NAMED = 400, 15
-_COLOUR = r"\x1b\[[0-9;:?]*[A-Za-z]|\x1b\(B"
 _FIRST_SIGNAL_CODE = 124
 """From here up, an exit code is that of a program that was timed out, not found or killed."""
 _NOISE = (
@@ -59,10 +59,6 @@ def read_outcome(check: Check, returncode: int, output: str, xml: str = "") -> C
     if reason := blocker(check.needs, "\n".join(lines)):
         return CheckOutcome("blocked", summary=reason)
     return CheckOutcome("failed", report, _summarise(tuple(dict.fromkeys(report.failing)), lines))
-
-
-def without_colour(text: str) -> str:
-    return re.sub(_COLOUR, "", text)
 
 
 def _summarise(failing: tuple[str, ...], lines: list[str]) -> str:

@@ -130,11 +130,12 @@ def test_the_baseline_has_neither_the_agents_build_nor_its_sandbox(astra, image)
 
 
 def test_a_checks_output_is_plain_and_is_saved_when_cut(astra):
-    check = "printf '\\033[1mbold\\033[0m\\n'; seq 5000; false"
-    run = astra.run(act("touch f"), SUBMIT, act("grep -x 2500 /dev/astra/run/cut-*"), flags=["--verify", check])
+    bold = "printf '\\033[1mbold\\033[0m\\n'"
+    replies = [act(f"touch f; {bold}"), SUBMIT, act("grep -x 2500 /dev/astra/run/cut-*")]
+    run = astra.run(*replies, flags=["--verify", f"{bold}; seq 5000; false"])
     assert "The whole output is in /dev/astra/run/cut-" in run.seen(2)
     assert "2500\n" in run.seen(3)
-    assert "bold\n" in run.err
+    assert run.err.count("bold\n") == 2
     assert "x1b" not in run.err
 
 
