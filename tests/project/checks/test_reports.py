@@ -179,4 +179,5 @@ def test_whether_a_failure_leaves_anything_out(tmp_path, command, files, expecte
 def test_pytest_is_not_asked_for_a_report_that_the_project_has_turned_off(tmp_path):
     check = Check("pytest", "pytest", "pytest", "pytest.ini")
     assert invocation(tmp_path, check).report
-    assert invocation(write(tmp_path, {"pytest.ini": "[pytest]\naddopts = -p no:junitxml"}), check) == ("pytest", "")
+    write(tmp_path, {"pytest.ini": "[pytest]\naddopts = -p no:junitxml"})
+    assert invocation(tmp_path, check) == (check.command, "")
