@@ -87,6 +87,9 @@ class Settings(BaseSettings):
     allow_host: Annotated[list[str], NoDecode, CommaSeparated] = []
     network: Annotated[Literal["allowlist", "public"], Lower] = "allowlist"
     setup: Text | None = None
+    devcontainer: bool | None = None
+    compose: bool | None = None
+    """For these two, True counts only as a flag, since a stored consent would pass to files that have changed."""
     allow_install: bool = False
     service: Annotated[list[Text], NoDecode, OneOrMany] = []
     env: Annotated[list[Annotated[str, AfterValidator(_variable)]], NoDecode, OneOrMany] = Field([], repr=False)

@@ -50,3 +50,41 @@ def busybox(engine, debian):
             tar_of({"bin/busybox": program}, links, ["bin", "etc", "tmp"]), *name.split(":")
         )
     return name
+
+
+_POSTGRES_ENTRYPOINT = b"""#!/bin/sh -e
+if [ "$(id -u)" = 0 ]; then
+    chown -R postgres "$PGDATA" && chmod 700 "$PGDATA" && chmod 3775 /var/run/postgresql
+    exec setpriv --reuid postgres --regid postgres --init-groups "$0" "$@"
+fi
+PATH=$(echo /usr/lib/postgresql/*/bin):$PATH user=${POSTGRES_USER:-postgres}
+if [ ! -s "$PGDATA/PG_VERSION" ]; then
+    echo "${POSTGRES_PASSWORD:?}" >/tmp/password
+    initdb --no-sync -U "$user" --pwfile /tmp/password --auth-host scram-sha-256 --auth-local trust
+    pg_ctl -w -o "-c listen_addresses=" start
+    [ "${POSTGRES_DB:-$user}" = postgres ] || createdb -U "$user" "${POSTGRES_DB:-$user}"
+    pg_ctl -w stop
+fi
+exec "$@" -c 'listen_addresses=*'
+"""
+
+
+def postgres(engine, debian):
+    """A PostgreSQL that starts as the official image documents: as root, and first with no TCP port."""
+    name = "astra-test:postgres"
+    recipe = f"""FROM {debian}
+RUN apt-get -qq update && apt-get -qq install --no-install-recommends postgresql
+COPY entrypoint /
+ENV PGDATA=/var/lib/postgresql/data
+VOLUME /var/lib/postgresql/data
+EXPOSE 5432
+ENTRYPOINT ["/entrypoint"]
+CMD ["postgres"]
+"""
+    if not engine.image(name):
+        context = io.BytesIO(tar_of({"Dockerfile": recipe.encode(), "entrypoint": _POSTGRES_ENTRYPOINT}))
+        log = list(
+            engine.patient_api.build(fileobj=context, custom_context=True, tag=name, network_mode="host", rm=True)
+        )
+        assert engine.image(name), log[-10:]
+    return name

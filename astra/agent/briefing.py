@@ -28,6 +28,7 @@ def working_rules(workbench: Workbench, checks: Sequence[Check], *, is_chat: boo
         _timeouts(settings, checks),
         _network(settings, is_chat),
         " ".join([_install(workbench, is_chat), *_services(settings), *workbench.notes]),
+        _declared_services(workbench),
         *_workspace(workbench),
     ]
     sandbox = prompt(
@@ -83,6 +84,15 @@ def _install(workbench: Workbench, is_chat: bool) -> str:
 def _services(settings: Settings) -> list[str]:
     started = enumerate(settings.service, 1)
     return [f"`{command}` runs in the background, logging to /tmp/astra-service-{n}.log." for n, command in started]
+
+
+def _declared_services(workbench: Workbench) -> str:
+    if not (named := [f"{service.name} ({service.image})" for service in workbench.session.state.sandbox.services]):
+        return ""
+    return (
+        f"These services of the Compose file are running: {', '.join(named)}. Reach each as localhost or by its name, "
+        "on the port that it listens on itself. They lose their data when the sandbox restarts."
+    )
 
 
 def _workspace(workbench: Workbench) -> Iterator[str]:

@@ -7,7 +7,7 @@ import typer
 from astra.cli import auth, batch, bundles, chat, check, evals, history, land, maintenance, models, sandbox, sessions
 from astra.cli.common import say
 from astra.cli.debug import with_debug
-from astra.cli.options import LOOP, MODEL, SANDBOX
+from astra.cli.options import DECLARED, LOOP, MODEL, SANDBOX
 from astra.errors import AstraError
 
 _GROUPS = (sandbox, chat, check, history, land, bundles, batch, models, maintenance)
@@ -68,7 +68,7 @@ def expand(words: list[str]) -> list[str]:
 
 def _names_a_folder(words: list[str]) -> bool:
     """Say whether some word is neither an option nor an option's value, and so must be the workspace."""
-    rows = (MODEL | LOOP | SANDBOX).values()
+    rows = (MODEL | LOOP | SANDBOX | DECLARED).values()
     switches = {name for kind, names, *_ in rows if kind is bool for name in names.replace("/", " ").split()}
     switches |= {"--plain", "--json", "--quiet", "--debug"}
     rest = iter(words)

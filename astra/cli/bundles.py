@@ -44,6 +44,7 @@ def record(
     script = command[0] if len(command) == 1 else shlex.join(command)
     if not script.strip():
         raise UsageError("The command is empty. Give one, as in `astra record -- make test`.")
+    flags |= {"devcontainer": False, "compose": False}  # A bundle holds no services and no build.
     with interruptible() as cancel, launching(flags, cwd, None, _print_output_and_notices) as launch:
         with manual_session(launch, " ".join(script[:400].split())[:80], cancel) as manual:
             result = manual.run(script, launch.settings.long_timeout, shown=_SHOWN_OUTPUT)

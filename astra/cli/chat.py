@@ -9,7 +9,7 @@ import typer
 
 from astra.base.signals import interruptible, run_until_cancelled
 from astra.cli.common import has_terminal, say
-from astra.cli.options import LOOP, MODEL, SANDBOX, Flags, with_flags
+from astra.cli.options import DECLARED, LOOP, MODEL, SANDBOX, Flags, with_flags
 from astra.errors import UsageError
 
 Folder = Annotated[
@@ -20,7 +20,7 @@ Plain = Annotated[bool, typer.Option("--plain", help="A line REPL instead of the
 Resume = Annotated[str | None, typer.Option("--resume", metavar="ID", help="Go on with this session.")]
 
 
-@with_flags(MODEL, LOOP, SANDBOX)
+@with_flags(MODEL, LOOP, SANDBOX, DECLARED)
 def chat(flags: Flags, workspace: Folder = None, cwd: Cwd = None, plain: Plain = False, resume: Resume = None) -> None:
     """Work with the agent, approving what it does. `astra [WORKSPACE]` is the same."""
     if workspace and cwd:

@@ -11,7 +11,7 @@ import typer
 
 from astra.base.text import counted, listed
 from astra.cli.common import Id, Yes, has_terminal, print_notice, require_confirmation, say, show
-from astra.cli.options import SANDBOX, Flags, with_flags
+from astra.cli.options import DECLARED, SANDBOX, Flags, with_flags
 from astra.errors import UsageError
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ def apply(
         raise typer.Exit(1)
 
 
-@with_flags(SANDBOX)
+@with_flags(SANDBOX, DECLARED)
 def shell(
     flags: Flags,
     session: Id,

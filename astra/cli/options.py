@@ -64,6 +64,15 @@ SANDBOX: _Table = {
     "copy": (bool, "--copy", "", "Keep all changes in the session's copy, until `astra apply`."),
     "mount": (bool, "--mount", "", "Mount the folder itself, if you trust it or it is too large to copy."),
 }
+DECLARED: _Table = {
+    "devcontainer": (
+        bool,
+        "--devcontainer/--no-devcontainer",
+        "",
+        "Use the image, variables and create commands of devcontainer.json.",
+    ),
+    "compose": (bool, "--compose/--no-compose", "", "Run the Compose file's services beside the sandbox."),
+}
 
 
 def with_flags(*tables: _Table) -> Callable[[Callable[..., None]], Callable[..., None]]:

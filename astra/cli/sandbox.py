@@ -13,7 +13,7 @@ from typer.core import TyperCommand
 
 from astra.cli.chat import Plain, run_chat
 from astra.cli.common import Id, say, show
-from astra.cli.options import LOOP, MODEL, SANDBOX, Flags, with_flags
+from astra.cli.options import DECLARED, LOOP, MODEL, SANDBOX, Flags, with_flags
 from astra.errors import UsageError
 from astra.frontends.console.ci_commands import escape_ci_commands_in_output
 
@@ -97,7 +97,7 @@ def _is_short_flag_group(word: str) -> bool:
     return len(word) > 2 and word[0] == "-" and word[1] not in "-oC" and " " not in word
 
 
-@with_flags(MODEL, LOOP, SANDBOX)
+@with_flags(MODEL, LOOP, SANDBOX, DECLARED)
 def sandbox(flags: Flags, options: RunOptions) -> None:
     """Carry out a task in a sandbox, unattended. `astra -t TASK` is the same."""
 
@@ -109,7 +109,7 @@ def sandbox(flags: Flags, options: RunOptions) -> None:
     options.run(flags, needed_task, None)
 
 
-@with_flags(MODEL, LOOP, SANDBOX)
+@with_flags(MODEL, LOOP, SANDBOX, DECLARED)
 def resume(flags: Flags, session: Id, options: RunOptions, plain: Plain = False) -> None:
     """Go on with a session, keeping its options unless given new ones. Without a task, a chat goes on as a chat."""
     from astra.storage.sessions.listing import is_interactive
@@ -126,7 +126,7 @@ def resume(flags: Flags, session: Id, options: RunOptions, plain: Plain = False)
     options.run(flags, given_task, session)
 
 
-@with_flags(MODEL, LOOP, SANDBOX)
+@with_flags(MODEL, LOOP, SANDBOX, DECLARED)
 def fork(
     flags: Flags,
     session: Id,

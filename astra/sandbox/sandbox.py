@@ -25,6 +25,7 @@ from astra.sandbox.exec.running_container import RunningContainer, choose_user
 from astra.sandbox.exec.shell import ShellCallError, ShellLostError
 from astra.sandbox.facts import Facts, FactsCache
 from astra.sandbox.mounts import Mount, StartHooks
+from astra.sandbox.services import Services
 from astra.sandbox.spec import Spec
 
 _MAX_DISK_TRIPS = 3
@@ -47,6 +48,7 @@ class Sandbox:
         """The disk space that the snapshot and the volumes take. It is known after `stop`."""
         self.was_removed = False
         """Someone removed the previous container, so this one has only the files of the last snapshot."""
+        self.services = Services(engine, spec, emit)
         self._hooks, self._emit = hooks, emit
         self._mounts: list[Mount] = []
         self._has_inherited_changes = False
@@ -113,6 +115,8 @@ class Sandbox:
         """
         if self._watchdog:
             self._watchdog.close()
+        with suppress(SandboxError):  # The sandbox's files matter more, and `astra gc` removes whatever is left.
+            self.services.remove()
         if not self.is_running:
             return False
         changed = True
@@ -169,6 +173,7 @@ class Sandbox:
         *,
         is_restart: bool = False,
     ) -> None:
+        self.services.remove()
         previous = self.running.container.id if self.is_running else None
         if previous:
             self.running.container.stop()
@@ -219,7 +224,7 @@ class Sandbox:
         """Return the bytes that the sandbox has written, or None if a part of the workspace cannot be read."""
         if (total := written_since(self._hooks.workspace_folder, self._first_started_at)) is None:
             return None
-        total += self.running.container.written()
+        total += self.running.container.written() + self.services.written()
         with suppress(SandboxError):
             volumes = (layer for root, layer in self.layers.items() if root != "/")
             in_volumes = sum(layer.size(self.running.root_shell) for layer in volumes)
@@ -227,4 +232,5 @@ class Sandbox:
         return total
 
     def _stop_container(self) -> None:
+        self.services.kill()
         self.running.container.stop()

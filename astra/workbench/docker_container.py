@@ -17,6 +17,7 @@ from astra.sandbox.exec.terminal import attach
 from astra.sandbox.facts import Facts
 from astra.sandbox.mounts import Mount
 from astra.sandbox.sandbox import Sandbox
+from astra.sandbox.services import remove_services
 from astra.workbench.history import deltas
 from astra.workbench.history.timeline import ContainerDelta
 from astra.workbench.parts import Parts
@@ -30,6 +31,7 @@ class DockerContainer:
         self._parts, self._workspace, self._network = parts, parts.workspace, parts.network
         self.sandbox = Sandbox(parts.engine, parts.spec, hooks=self, emit=parts.emit)
         self.services: Sequence[str] = () if for_setup else parts.settings.service
+        self._declared_services = [] if for_setup else self._workspace.session.state.sandbox.services
         is_recorded = self._workspace.is_checkpointed and not for_setup
         self._persistence = Persistence(self._workspace.timeline, self.sandbox, parts.emit) if is_recorded else None
 
@@ -50,6 +52,8 @@ class DockerContainer:
         return self.sandbox.kept_bytes
 
     def start(self, cancel: Cancel, on_facts: Callable[[Facts], object] = discard) -> None:
+        if self._workspace.session.state.sandbox.container == "open":  # A crash may have left some.
+            remove_services(self._parts.engine, self._parts.spec.identity)
         base = self._persistence.before_start() if self._persistence else None
         try:
             self.sandbox.start(cancel, base, on_facts)
@@ -70,6 +74,7 @@ class DockerContainer:
         # The network opens for the whole container, so no process of the agent's may be running meanwhile.
         had_jobs, restarts = self.end_jobs(), self.restarts
         self.sandbox.running.kill_all_user_processes()
+        self.sandbox.services.stop()
         with self._network.public_step():
             if problem := self._network.ensure_ready(cancel):
                 self._parts.emit(Notice(problem, "warning"))
@@ -141,6 +146,7 @@ class DockerContainer:
     def _start_services(self, cancel: Cancel) -> None:
         """This bypasses `Sandbox.execute`: if a service brought the sandbox down, a restart would only repeat that."""
         running = self.sandbox.running
+        self.sandbox.services.start(self._declared_services, running, cancel)
         for number, command in enumerate(self.services, 1):
             self._network.ensure_ready(cancel)
             job = f"(eval {shlex.quote(command)}) >>/tmp/astra-service-{number}.log 2>&1 &"

@@ -13,6 +13,7 @@ from astra.sandbox.engine import transfer
 from astra.sandbox.engine.client import Engine
 from astra.sandbox.engine.inventory import prune_image_cache, sessions_on_engine
 from astra.sandbox.engine.snapshots import Snapshots
+from astra.sandbox.services import remove_services
 from astra.storage.sessions.catalogue import InUseError
 from astra.storage.sessions.session import Header
 from astra.storage.trees.garbage import collect
@@ -92,6 +93,8 @@ def tidy_up(home: Home, engine: Engine, days: float) -> int:
     cached_setups = {
         header.state.sandbox.cached_setup.name for header in headers.values() if header.state.sandbox.cached_setup
     }
+    builds = (declared.build for header in headers.values() for declared in header.state.sandbox.declared.values())
+    cached_setups |= set(filter(None, builds))
     folders = {path.name for path in home.identity().folder.glob("*")}
     with_container_or_image = sessions_on_engine(engine, home.identity(), volumes=False)
     for name in sessions_on_engine(engine, home.identity()) | folders | set(home.trees.usage()):
@@ -99,6 +102,7 @@ def tidy_up(home: Home, engine: Engine, days: float) -> int:
             if not _is_wanted(home, name, cached_setups, days):
                 remove_session(home, engine, name)
             elif name in with_container_or_image:
+                remove_services(engine, home.identity(name))
                 _stop_and_prune(Snapshots(engine, home.identity(name)))
     _thin_checkpoints(home, list(headers.values()), days)
     updated = home.sessions.updated(scratch=True)

@@ -33,7 +33,7 @@ def scratch_workbench(
     with home.throwaway(header.workspace) as session, ExitStack() as stack:
         stack.callback(Snapshots(context.engine, home.identity(session.id)).purge)
         inherited = header.state.model_dump(
-            include={"sandbox": {"cached_setup", "setup", "base"}}
+            include={"sandbox": {"cached_setup", "setup", "base", "declared"}}
             | dict.fromkeys(["outputs", *(header.state.model_extra or ())], True)
         )
         session.header.state = SessionState(**inherited, scratch=True, detached=True)

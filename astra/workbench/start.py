@@ -8,6 +8,7 @@ from astra.cancel import Cancel
 from astra.sandbox.engine import images
 from astra.sandbox.exec.shell import ROOT
 from astra.sandbox.facts import Facts
+from astra.workbench.declared import consent
 from astra.workbench.parts import Parts
 from astra.workbench.setup.setup import Prepared, Setup
 from astra.workbench.workspace import migration
@@ -40,9 +41,10 @@ class Description:
 def prepare(parts: Parts, cancel: Cancel) -> Prepared:
     """Get the image, choose the user, open the workspace, and run the setup if one is due."""
     workspace, session, spec = parts.workspace, parts.workspace.session, parts.spec
-    if not session.state.sandbox.container or session.state.sandbox.had_another_image(spec.image):
-        # A pull or a build can take minutes, and must heed Ctrl-C.
-        wait_for(background(images.ensure, parts.engine, spec.image, parts.emit), cancel)
+    files = consent.find_files(parts)
+    may_name_image = "devcontainer" in files or "devcontainer" in session.state.sandbox.declared
+    if not may_name_image:
+        _ensure_image(parts, cancel)
     # A rootless engine maps the container's root to its own user, and every other id to one that owns nothing.
     is_rootless = parts.engine.has("rootless")
     user = spec.user or (ROOT if is_rootless else workspace.default_user())
@@ -54,4 +56,14 @@ def prepare(parts: Parts, cancel: Cancel) -> Prepared:
     workspace.open(user, cancel, rootless=is_rootless)
     if isinstance(workspace, HostWorkspace):
         migration.unpack_volumes(workspace, parts.engine, spec)
-    return Setup(replace(parts, spec=replace(spec, user=user)), cancel).prepare()
+    parts = consent.adopt(replace(parts, spec=replace(spec, user=user)), files, cancel)
+    if may_name_image:
+        _ensure_image(parts, cancel)
+    return Setup(parts, cancel).prepare()
+
+
+def _ensure_image(parts: Parts, cancel: Cancel) -> None:
+    state, image = parts.workspace.session.state.sandbox, parts.spec.image
+    if not state.container or state.had_another_image(image):
+        # A pull or a build can take minutes, and must heed Ctrl-C.
+        wait_for(background(images.ensure, parts.engine, image, parts.emit), cancel)

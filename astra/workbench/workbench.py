@@ -201,7 +201,8 @@ class Workbench:
     def report(self) -> SandboxInfo:
         """Sum up what the sandbox did. Call this after `close`."""
         blocked = {f"{host.host}:{host.port}": host.flag for host in self.network.blocked()}
-        image, branches = self.settings.image or images.default_name(), self.session.info.sandbox.branches
+        image = self.settings.image or self.session.state.sandbox.declared_image or images.default_name()
+        branches = self.session.info.sandbox.branches
         return self._workspace.describe(SandboxInfo(image=image, branches=branches, blocked_hosts=blocked))
 
     def disk_used(self) -> int:

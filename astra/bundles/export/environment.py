@@ -27,7 +27,14 @@ from astra.workbench.history.timeline import Checkpoint, Timeline
 from astra.workbench.scratch import scratch_workbench
 from astra.workbench.workbench import Workbench
 
-_INERT_SETTINGS: dict[str, Any] = {"service": [], "env": [], "allow_host": [], "network": "allowlist", "plan": False}
+_INERT_SETTINGS: dict[str, Any] = {
+    "service": [],
+    "env": [],
+    "allow_host": [],
+    "network": "allowlist",
+    "plan": False,
+    "compose": False,
+}
 
 
 class SessionEnvironment:

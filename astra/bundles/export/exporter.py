@@ -56,7 +56,9 @@ class Export:
         self.timeline = timeline = home.recorded(name, emit)
         self._session, self._workspace = timeline.session, Path(timeline.session.header.workspace or "")
         timeline.until(None)
-        self._settings = Settings.load(self._workspace, {"env": variables}, self._session.header.options)
+        stored = self._session.header.options
+        stored = stored | {"image": stored.get("image") or self._session.state.sandbox.declared_image}
+        self._settings = Settings.load(self._workspace, {"env": variables}, stored)
         names, given = self._session.state.variables, self._settings.variables()
         passed = self._session.header.options.get("env", [])
         values = {name: os.environ[name] for name in passed if name in os.environ} | given

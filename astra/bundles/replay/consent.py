@@ -20,6 +20,8 @@ NO_PERMISSIONS: dict[str, Any] = {
     "env": [],
     "expose": [],
     "mount": False,
+    "devcontainer": False,
+    "compose": False,
 }
 """These values override the user's saved settings, which were meant for their own work and not for a bundle."""
 

@@ -44,8 +44,9 @@ class InteractiveUser:
         The answer may be saved, so a withdrawn question raises instead of counting as a no.
         """
         stopping = self._active.stopping
-        title, mark, rest = question.partition("? ")
-        answer = self.ask(Card((title + mark).strip(), notes=[rest] if rest else []), stopping)
+        first_line, _, body = question.partition("\n")
+        title, mark, rest = first_line.partition("? ")
+        answer = self.ask(Card((title + mark).strip(), body.strip(), notes=[rest] if rest else []), stopping)
         stopping.check()
         return answer.yes
 

@@ -22,9 +22,10 @@ class Snapshots:
     def __init__(self, engine: Engine, identity: SessionIdentity) -> None:
         self._engine = engine
         self._identity = identity
+        self.name = f"{_REPOSITORY}:{identity.session}"
 
     def latest(self) -> dict[str, Any] | None:
-        return self._engine.image(f"{_REPOSITORY}:{self._identity.session}")
+        return self._engine.image(self.name)
 
     def size(self) -> int:
         """Return the bytes that the snapshot adds to its base image. A flattened snapshot shares nothing with that."""

@@ -52,6 +52,30 @@ class CachedSetupState(Record):
     name: str = Field(alias="owner")
 
 
+class Service(Record):
+    """A container that runs beside the sandbox. Where a field is None, the image's own setting holds."""
+
+    name: str
+    image: str
+    environment: dict[str, str] = {}
+    entrypoint: list[str] | None = None
+    command: list[str] | None = None
+    healthcheck: list[str] | None = None
+    must_finish: bool = False
+    """It is ready only once it has ended with success."""
+
+
+class Declared(Record):
+    """What the user agreed to take from a devcontainer.json or a Compose file."""
+
+    image: str | None = None
+    build: str | None = None
+    """The cached setup whose snapshot the image is, if it was built."""
+    variables: dict[str, str] = {}
+    commands: list[str] = []
+    services: list[Service] = []
+
+
 class SandboxState(Record):
     """Where the container's files and the sandbox's git stand. The session's owner thread writes it."""
 
@@ -67,6 +91,8 @@ class SandboxState(Record):
     """That image's id, as its name may since have passed to another."""
     setup: SetupState | None = None
     setup_notes: list[str] = []
+    declared: dict[str, Declared] = {}
+    """Its keys are `devcontainer` and `compose`."""
     cached_setup: CachedSetupState | None = Field(default=None, alias="seed")
     commits: dict[str, str] = {}
     """For each repository, the agent's last commit that was brought back."""
@@ -76,6 +102,14 @@ class SandboxState(Record):
     """The sandbox's git stashes from which the user's work has been put back."""
     left_stashes: list[str] = []
     """The stashes that the sandbox had at the end of the last turn, as the user is told of them."""
+
+    @property
+    def services(self) -> list[Service]:
+        return [service for declared in self.declared.values() for service in declared.services]
+
+    @property
+    def declared_image(self) -> str | None:
+        return next((declared.image for declared in self.declared.values() if declared.image), None)
 
     def had_another_image(self, image: str | None) -> bool:
         return self.image not in ("", image)
@@ -110,6 +144,8 @@ class SessionState(Record):
     """The paths in the workspace to which astra writes its own output. They are never copied in or out."""
     setup_given: bool = False
     """`--setup` was given anew for the coming start."""
+    declared_given: list[str] = []
+    """Which of `--devcontainer` and `--compose` were given for the coming start."""
     loaded_image: str | None = None
     """The image that a replay loaded from its bundle. It is removed with the last session that uses it."""
     landing: LandingState | None = None

@@ -20,7 +20,9 @@ _MAX_LISTED = 20
 def new(chat: ChatContext) -> None:
     """Start a new session with the command line's options and the model that is now in use."""
     active = chat.active
-    flags = {**chat.flags, "auto": active.settings.auto}
+    # Consent to the project's container files was for the files as they were then, so the new session asks.
+    flags = {name: value for name, value in chat.flags.items() if not (value and name in ("devcontainer", "compose"))}
+    flags["auto"] = active.settings.auto
     active.open(flags, active.launch.workspace, None, lambda _: active.endpoint)
     chat.show_session()
     chat.warm_up()
