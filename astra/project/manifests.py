@@ -115,6 +115,7 @@ def parse_python(source: str) -> ast.Module:
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "json": json.loads,
     "toml": _parse_toml,
+    "Pipfile": _parse_toml,
     "yml": _parse_yaml,
     "yaml": _parse_yaml,
 }

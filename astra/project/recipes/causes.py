@@ -50,7 +50,7 @@ _CAUSES = {
         is_passing=True,
     ),
     r"ProxyError|NewConnectionError|[Cc]ould not resolve|ENOTFOUND|EAI_AGAIN|ECONN|ETIMEDOUT|[Tt]imed out"
-    r"|Bad Gateway|Service Unavailable|tunnel failed": Cause(
+    r"|Bad Gateway|Service Unavailable|tunnel failed|error sending request": Cause(
         "A registry could not be reached. Check the network and your mirror, or do without by --setup none.",
         is_passing=True,
     ),
@@ -58,6 +58,7 @@ _CAUSES = {
     r'|engine "node" is incompatible|requires rustc|requires go >=|is not stabilized in this version': Cause(
         f"A package needs another version of the language. {_OTHER_VERSION}"
     ),
+    r"No candidates were found for|Cannot solve the request": Cause(f"conda-forge lacks it. {_OTHER_VERSION}"),
     r"in sync|OUTDATED_LOCKFILE|lockfile needs to be updated|changed significantly since": Cause(
         "The lock file does not match the manifest. Update it, or install without it by --setup CMD."
     ),

@@ -10,7 +10,7 @@ from astra.errors import UsageError
 from astra.project import roles
 from astra.project.checks.discovery import subprojects
 from astra.project.manifests import MAKEFILES, Folder
-from astra.project.recipes import go, node, python, rust, system
+from astra.project.recipes import go, needs, node, python, rust, system
 from astra.project.recipes.recipe import Recipe, locate
 from astra.project.recipes.request import SetupRequest
 
@@ -20,7 +20,7 @@ _MAX_LOCK_FILE = 64 << 20
 def derive(workspace: Path) -> Recipe:
     """Build the recipe for the project at the root, and for those up to two folders down."""
     recipe, folders = Recipe(), _projects(workspace)
-    for part in (python, node, go, rust, system):
+    for part in (python, node, go, rust, system, needs):
         part.add(recipe, folders)
     return recipe
 
@@ -52,6 +52,7 @@ def fingerprint(workspace: Path, request: SetupRequest, recipe: Recipe) -> str:
     digest = hashlib.sha256(
         ascii((recipe.fetch, recipe.offline, sorted(recipe.tools | recipe.libraries), recipe.env)).encode()
     )
+    digest.update(ascii(recipe.needs).encode())
     for path, given in sorted(files.items()):
         if (data := paths.read(workspace, path, _MAX_LOCK_FILE) if given is None else given) is not None:
             digest.update(os.fsencode(path) + b"\0" + hashlib.sha256(data).digest())

@@ -1,11 +1,14 @@
 """The tools and Python packages that an image already has, and what a recipe would add to them."""
 
+import shlex
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from astra.project.recipes.metadata import canonical, name_in
-from astra.project.recipes.recipe import Recipe
+from astra.project.recipes.recipe import Recipe, script
+from astra.project.recipes.toolchains import TOOLCHAINS, Choice, Need, choose
+from astra.project.recipes.versions import Version, dotted, version_in
 
 _MAX_REQUIREMENTS_CHECKED = 1000
 _PACKAGES = {
@@ -31,31 +34,43 @@ _PACKAGES = {
     "mix": {"apt-get": "elixir erlang-dev", "": "elixir"},
 }
 """For each program, the packages that bring it, by package manager. The empty name stands for any other manager."""
-PROGRAMS = (*_PACKAGES, "apt-get", "apk", "pacman", "zypper")
-"""The programs that an image is searched for."""
+
+
+def probe() -> str:
+    """Return the script whose output `InstalledTools.parse` reads."""
+    programs = shlex.join([*_PACKAGES, "apt-get", "apk", "pacman", "zypper"])
+    return f"set -- {programs}\n{script('installed_tools')}"
 
 
 @dataclass(frozen=True)
 class InstalledTools:
     tools: frozenset[str]
-    python: str
-    """The version of the image's Python, or "" if it has none."""
+    versions: dict[str, Version]
+    """The version of each toolchain that the image has, by language."""
     distributions: dict[str, str]
     """The version of each installed Python package, by its canonical name."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Read the output of `scripts/installed_tools.sh`."""
         rows = [[*line.split(), "", ""] for line in text.splitlines() if line.strip()]
         return cls(
             frozenset(row[1] for row in rows if row[0] == "tool"),
-            next((row[1] for row in rows if row[0] == "python"), ""),
+            {row[1]: found for row in rows if row[0] == "version" and (found := version_in(" ".join(row[2:])))},
             {canonical(row[1]): row[2] for row in reversed(rows) if row[0] == "distribution"},
         )
 
     @property
     def is_debian(self) -> bool:
         return "apt-get" in self.tools
+
+    def choices(self, recipe: Recipe, needs: list[Need]) -> list[Choice]:
+        """Return the toolchains to fetch, because the image has none that meets `needs`."""
+        languages = [name for name, toolchain in TOOLCHAINS.items() if toolchain.program in recipe.tools]
+        return [choice for name in languages if (choice := choose(name, needs, self.versions.get(name)))]
+
+    def with_toolchains(self, languages: list[str]) -> Self:
+        programs = {TOOLCHAINS[name].program for name in languages} | ({"pip"} if "python" in languages else set())
+        return replace(self, tools=self.tools | programs)
 
     def system_packages(self, recipe: Recipe) -> list[str]:
         """Return the system packages to install before the recipe can run."""
@@ -70,14 +85,16 @@ class InstalledTools:
         """Name the tools and packages that the recipe needs and the image does not have."""
         lines = list(dict.fromkeys(recipe.requirements))[:_MAX_REQUIREMENTS_CHECKED]
         requirements = [name_in(line) or line for line in lines if not self._satisfies(line)]
-        return list(dict.fromkeys([*sorted(recipe.tools - self.tools), *requirements, *recipe.packages]))
+        unfit = [choice.language for choice in self.choices(recipe, recipe.declared_needs)]
+        versions = [f"another version of {TOOLCHAINS[name].title}" for name in unfit if name in self.versions]
+        return list(dict.fromkeys([*sorted(recipe.tools - self.tools), *versions, *requirements, *recipe.packages]))
 
     def _satisfies(self, line: str) -> bool:
         from packaging.requirements import Requirement
 
         with suppress(ValueError, RecursionError):
             requirement = Requirement(line.partition(" --hash")[0])
-            version = self.python or "3"
+            version = dotted(self.versions.get("python", (3,)))
             environment = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "extra": ""}
             environment |= {"python_version": ".".join(version.split(".")[:2]), "python_full_version": version}
             if requirement.marker and not requirement.marker.evaluate(environment):

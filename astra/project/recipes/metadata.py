@@ -43,6 +43,10 @@ class Project:
         lists = [self.value("tool uv dev-dependencies"), options.get("tests_require"), setup.get("tests_require")]
         lists += [lines for name, lines in self.table("tool pdm dev-dependencies").items() if _is_for_tests(name, [])]
         self._for_tests = [line for lines in lists for line in _lines(lines) if "file:" not in line]
+        required = {_PYPROJECT: self.value("project requires-python"), "setup.py": setup.get("python_requires")}
+        required["setup.cfg"] = options.get("python_requires")
+        self.required_pythons = {file: constraint for file, constraint in required.items() if constraint}
+        """The constraint on Python's version in each file that has one."""
         self._to_build = _lines(options.get("setup_requires")) + _lines(setup.get("setup_requires"))
 
     def value(self, keys: str) -> Any:

@@ -25,7 +25,7 @@ class NeededParts:
         self._parts = {(_LANGUAGES.get(check.kind, ""), check.folder) for check in checks if check.kind != "make"}
         if not self._parts:
             found: list[RecipeStep | Problem] = [*recipe.problems, *recipe.fetch]
-            parts = [(item.language, item.folder) for item in found if item.folder is not None]
+            parts = [(item.language, item.folder) for item in found if item.language and item.folder is not None]
             self._parts = set(sorted(parts, key=lambda part: bool(part[1]))[:1])
 
     def has(self, item: RecipeStep | Problem) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from astra.project.manifests import Folder
-from astra.project.recipes import pip, requirements
+from astra.project.recipes import pip, requirements, version_files
 from astra.project.recipes.metadata import Project, name_in
 from astra.project.recipes.recipe import Recipe, optional, step, tables, texts, with_members
 
@@ -38,11 +38,17 @@ def add(recipe: Recipe, folders: list[Folder]) -> None:
         local |= {member.folder.path: member for member in members if member.is_package}
     for package in local.values():
         _install_offline(recipe, package)
-    if len(recipe.fetch) > earlier_steps:
+    names_python = any(project.required_pythons for project in projects) or any(map(_pins_python, folders))
+    if len(recipe.fetch) > earlier_steps or names_python:
         recipe.tools.add("python3")
         make = step("Making the virtualenv", folders[0], "python", ["make_venv"])
         recipe.fetch.insert(earlier_steps, replace(make, folder=None))
         recipe.fetch.append(replace(step("Adding pytest", folders[0], "python", ["add_pytest"]), folder=None))
+
+
+def _pins_python(folder: Folder) -> bool:
+    has_python = folder.matching("*.py", ".python-version", *_MANIFESTS)
+    return bool(has_python) and any(need.language == "python" for need in version_files.pins(folder))
 
 
 def _add_with_uv(recipe: Recipe, project: Project) -> list[Project]:

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from astra.project import roles
 from astra.project.manifests import Folder
+from astra.project.recipes.toolchains import Need
 
 _MAX_MEMBERS = 2000
 _MAX_GLOBS = 100
 _DEEPEST_GLOB = 4
 _LONGEST_PATH = 1000
-_HAVE_SCRIPTS = ("python", "node")
+_HAVE_SCRIPTS = ("python", "node", "toolchain")
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Recipe:
     """The steps that run after the fetch. They see the workspace, and have no network."""
     tools: set[str] = field(default_factory=set)
     """The programs that the steps or the tests run."""
+    needs: list[Need] = field(default_factory=list)
+    """The versions that the toolchains among those may have, with the most binding first."""
     libraries: set[str] = field(default_factory=set)
     """The Debian packages that the dependencies are built against."""
     env: dict[str, str] = field(default_factory=dict)
@@ -65,6 +68,10 @@ class Recipe:
     packages: list[str] = field(default_factory=list)
     """The packages of other languages, which an image is assumed not to have."""
     problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def declared_needs(self) -> list[Need]:
+        return [need for need in self.needs if not need.is_hint]
 
     def include(self, folder: Folder, *names: str) -> None:
         """Give the fetch steps those of these files that exist."""
@@ -91,8 +98,8 @@ def optional(step: RecipeStep) -> RecipeStep:
     return replace(step, is_optional=True)
 
 
-def script(name: str) -> str:
-    return (Path(__file__).parent / "scripts" / f"{name}.sh").read_text()
+def script(name: str, suffix: str = ".sh") -> str:
+    return (Path(__file__).parent / "scripts" / (name + suffix)).read_text()
 
 
 def locate(folder: Folder, relative: str) -> Folder | None:

@@ -1,6 +1,6 @@
 """Carrying out one `--setup` for the cache, in sandboxes that the agent has never used."""
 
-from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,10 +14,11 @@ from astra.project.recipes import discovery, request
 from astra.project.recipes.installed_tools import InstalledTools
 from astra.project.recipes.needed import NeededParts
 from astra.project.recipes.recipe import Recipe, RecipeStep
+from astra.project.recipes.toolchains import FOLDER
 from astra.sandbox.engine import images
 from astra.sandbox.engine.snapshots import Snapshots
 from astra.sandbox.exec import packages
-from astra.sandbox.spec import SessionIdentity
+from astra.sandbox.spec import SessionIdentity, Spec
 from astra.storage.trees.copies import with_subtrees
 from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.tar import record_tar
@@ -29,8 +30,9 @@ from astra.workbench.parts import Parts
 from astra.workbench.setup.cache import Cache, CachedSetup
 from astra.workbench.setup.fetching import Fetch
 from astra.workbench.setup.missing import installed_tools_of, search_path_of
-from astra.workbench.setup.sandboxes import manifests_sandbox, workspace_sandbox
+from astra.workbench.setup.sandboxes import environment, manifests_sandbox, workspace_sandbox
 from astra.workbench.setup.steps import SetupError, Steps
+from astra.workbench.setup.toolchains import ToolchainPicker
 from astra.workbench.workspace.private import by_products, dependency_folders
 
 _FALLBACK_VIRTUALENV = "/var/tmp/astra-venv"
@@ -66,7 +68,9 @@ class SetupBuilder:
 
     @property
     def _has_fetch(self) -> bool:
-        return bool(self.request.packages or self.recipe.fetch or self._installed.system_packages(self.recipe))
+        recipe, installed = self.recipe, self._installed
+        missing = installed.system_packages(recipe) or installed.choices(recipe, recipe.needs)
+        return bool(self.request.packages or recipe.fetch or missing)
 
     @property
     def is_empty(self) -> bool:
@@ -83,20 +87,17 @@ class SetupBuilder:
         return (
             self.recipe.env
             | dict.fromkeys(names, virtualenv)
-            | {"PATH": f"{virtualenv}/bin:{search_path_of(self.image)}"}
+            | {"PATH": f"{virtualenv}/bin:{FOLDER}/bin:{search_path_of(self.image)}"}
         )
 
     def build(self, cache: Cache, identity: SessionIdentity) -> CachedSetup:
         """Fetch with only the manifests in sight, run the other steps in the workspace, and cache the result."""
         parts, workspace, timeline = self._parts, self._workspace, self._timeline
         spec = replace(parts.spec, identity=identity, cached_setup=None, env=environment(parts, self.env))
-        files, unfinished = EMPTY, list[str]()
+        files, unfinished, toolchains = EMPTY, list[str](), list[str]()
         fetch = Fetch(self._steps, self.recipe, self._installed, self.manifest_folder, self._emit)
         if self._has_fetch:
-            with manifests_sandbox(
-                parts, spec, discovery.read_files(self.manifest_folder, self.recipe), self._cancel
-            ) as executor:
-                files = self._fetch(fetch, executor, identity)
+            files, toolchains = self._fetch(fetch, spec)
         workspace.install(files)
         recorded, was_edited = (
             len(timeline.checkpoints),
@@ -122,6 +123,7 @@ class SetupBuilder:
             edits={edit.path: edit.after.id if edit.after else None for edit in edits[:_MAX_EDITS]},
             unfinished=unfinished,
             skipped=fetch.skipped,
+            toolchains=toolchains,
         )
         cache.add(entry)
         return entry
@@ -134,14 +136,23 @@ class SetupBuilder:
     def _work_tree(self) -> str:
         return self._timeline.sides.work
 
-    def _fetch(self, fetch: Fetch, executor: Executor[DockerContainer], identity: SessionIdentity) -> str:
-        """Run the steps that need the network, and return the tree of the dependency folders that they made."""
-        self._steps.install(executor, self.request.packages)
-        fetch.run(executor)
-        store, tar = self._timeline.trees, executor.container.sandbox.running.container.archive(WORKSPACE)
-        tree = record_tar(store, identity.session, tar, under=WORKSPACE[1:])
+    def _fetch(self, fetch: Fetch, spec: Spec) -> tuple[str, list[str]]:
+        """Run the steps that need the network. Return the tree of their dependency folders, and notes on toolchains."""
+        parts, store, identity = self._parts, self._timeline.trees, spec.identity
+        manifests = discovery.read_files(self.manifest_folder, self.recipe)
+        with ExitStack() as opened:
+            picker = ToolchainPicker(parts, self.recipe, self._installed, self._steps, self._cancel)
+            toolchains = picker.pick(spec, self.image["Id"], opened)
+            for note in toolchains.notes:
+                self._emit(Notice(note))
+            executor = opened.enter_context(manifests_sandbox(parts, spec, manifests, self._cancel))
+            self._steps.install(executor, self.request.packages)
+            fetch.run(executor, toolchains)
+            tar = executor.container.sandbox.running.container.archive(WORKSPACE)
+            tree = record_tar(store, identity.session, tar, under=WORKSPACE[1:])
         folders = dependency_folders(store, Sides(sandbox=tree))
-        return with_subtrees(store, identity.session, EMPTY, {path: store.find(tree, path) for path in folders})
+        files = with_subtrees(store, identity.session, EMPTY, {path: store.find(tree, path) for path in folders})
+        return files, toolchains.notes
 
     def _run_command(self, executor: Executor[DockerContainer]) -> None:
         if command := self.request.command:
@@ -166,8 +177,3 @@ class SetupBuilder:
             originals = discovery.derive(self._workspace.folder).files
             recipe.files |= {path: lines for path in hidden if (lines := originals.get(path))}
         return recipe
-
-
-def environment(parts: Parts, added: Mapping[str, str]) -> dict[str, str]:
-    """Return the sandbox's variables. A value from `--env` overrides the setup's and the network's."""
-    return {**parts.network.env, **added, **parts.settings.variables()}

@@ -46,6 +46,13 @@ class CachedSetup(Record):
     """Has a sentence for each offline step that failed."""
     skipped: list[str] = []
     """Has a sentence for each part that could not be fetched, and that the setup went on without."""
+    toolchains: list[str] = []
+    """Has a sentence for each toolchain, which says what version it has and why."""
+
+    @property
+    def notes(self) -> list[str]:
+        """What the model is told of the fetch."""
+        return self.toolchains + self.skipped
 
     def has_edits_in(self, timeline: Timeline) -> bool:
         """Say whether the project already has the setup's edits. The cache never replaces a file of the user's."""

@@ -1,16 +1,20 @@
-"""The part of a setup that has the network: system packages, and the recipe's fetch steps."""
+"""The part of a setup that has the network: toolchains, system packages, and the recipe's fetch steps."""
 
+import posixpath
 from functools import cached_property
 from pathlib import Path
 
 from astra.base.text import listed
 from astra.events import Emit, Notice
-from astra.project.recipes.installed_tools import InstalledTools
+from astra.project.recipes.installed_tools import InstalledTools, probe
 from astra.project.recipes.needed import NeededParts
 from astra.project.recipes.recipe import Recipe, RecipeStep
+from astra.project.recipes.toolchains import FOLDER
 from astra.workbench.container import SessionContainer
+from astra.workbench.docker_container import DockerContainer
 from astra.workbench.executor import Executor
 from astra.workbench.setup.steps import StepError, Steps
+from astra.workbench.setup.toolchains import Toolchains
 
 
 class Fetch:
@@ -25,13 +29,21 @@ class Fetch:
         self.is_reusable = True
         """This is False if a part was left out that another try could fetch."""
 
-    def run(self, executor: Executor[SessionContainer]) -> None:
+    def run(self, executor: Executor[DockerContainer], toolchains: Toolchains) -> None:
+        sandbox, installed = executor.container.sandbox, self._installed.with_toolchains(list(toolchains.tars))
+        for tar in toolchains.tars.values():
+            sandbox.touched_by_root()
+            sandbox.running.container.unpack(tar, posixpath.dirname(FOLDER))
         try:
-            self._install(executor, self._installed.system_packages(self._recipe))
+            self._install(executor, installed.system_packages(self._recipe))
         except StepError as error:
-            if any(map(self._needed.has_program, self._recipe.tools - self._installed.tools)):
+            if any(map(self._needed.has_program, self._recipe.tools - installed.tools)):
                 raise
             self._skip(error)
+        if toolchains.to_retry:
+            now = InstalledTools.parse(self._steps.online(executor, RecipeStep("Checking the toolchains", probe())))
+            unfit = now.choices(self._recipe, self._recipe.declared_needs)
+            self.is_reusable &= not any(choice.language in toolchains.to_retry for choice in unfit)
         # All the steps share one time limit, so a slow part that is not needed must come last.
         for step in sorted(self._recipe.fetch, key=lambda step: not self._needed.has_language(step.language)):
             self._run_step(executor, step)
@@ -57,7 +69,8 @@ class Fetch:
         """Run a step, and run it again each time that its output names a system package which can be added."""
         while True:
             try:
-                return self._steps.online(executor, step)
+                self._steps.online(executor, step)
+                return
             except StepError as error:
                 if not (names := set(error.cause.packages) - self._tried_packages) or not self._installed.is_debian:
                     raise

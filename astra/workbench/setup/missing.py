@@ -8,8 +8,7 @@ from typing import Any
 
 from astra.base.files import write_atomically
 from astra.project.recipes.discovery import derive
-from astra.project.recipes.installed_tools import PROGRAMS, InstalledTools
-from astra.project.recipes.recipe import script
+from astra.project.recipes.installed_tools import InstalledTools, probe
 from astra.sandbox.changes.layer import image_cache_folder
 from astra.sandbox.engine import images
 from astra.sandbox.exec.shell import scratch_root_shell
@@ -21,7 +20,7 @@ _DOCKERS_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin
 def missing_dependencies(parts: Parts) -> list[str]:
     """Return what the workspace's manifests declare and the image does not have."""
     recipe = derive(parts.workspace.folder)
-    if not (recipe.requirements or recipe.packages or recipe.tools - {"python3"}):
+    if not (recipe.requirements or recipe.packages or recipe.declared_needs or recipe.tools - {"python3"}):
         return []
     image = images.ensure(parts.engine, parts.spec.image, parts.emit)
     return installed_tools_of(parts, image).lacks(recipe)
@@ -30,8 +29,8 @@ def missing_dependencies(parts: Parts) -> list[str]:
 def installed_tools_of(parts: Parts, image: dict[str, Any]) -> InstalledTools:
     """Find out which tools an image has, in a container with no mounts. The answer is cached."""
     home, engine, spec = parts.home, parts.engine, parts.spec
-    probe = f"(PATH={shlex.quote(search_path_of(image))}; set -- {shlex.join(PROGRAMS)}\n{script('installed_tools')})"
-    cache_file = image_cache_folder(home.folder) / f"{image['Id']}-tools-{zlib.crc32(probe.encode()):x}"
+    script = f"(PATH={shlex.quote(search_path_of(image))}\n{probe()})"
+    cache_file = image_cache_folder(home.folder) / f"{image['Id']}-tools-{zlib.crc32(script.encode()):x}"
     with suppress(OSError):
         return InstalledTools.parse(cache_file.read_text(errors="replace"))
     # Under the session's own name, a start that is under way would take this container for a crash's leftover.
@@ -40,7 +39,7 @@ def installed_tools_of(parts: Parts, image: dict[str, Any]) -> InstalledTools:
         home.sessions.claim(identity.session),
         scratch_root_shell(engine, replace(spec, identity=identity), image["Id"]) as shell,
     ):
-        answer = shell.call("eval", probe, timeout=60)
+        answer = shell.call("eval", script, timeout=60)
     home.sessions.delete(identity.session)
     write_atomically(cache_file, answer)
     return InstalledTools.parse(answer.decode(errors="replace"))

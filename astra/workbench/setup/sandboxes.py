@@ -23,6 +23,11 @@ _FOR_PACKAGE_MANAGERS = (
 )
 
 
+def environment(parts: Parts, added: Mapping[str, str]) -> dict[str, str]:
+    """Return the sandbox's variables. A value from `--env` overrides the setup's and the network's."""
+    return {**parts.network.env, **added, **parts.settings.variables()}
+
+
 @contextmanager
 def manifests_sandbox(
     parts: Parts, spec: Spec, files: Mapping[str, bytes], cancel: Cancel

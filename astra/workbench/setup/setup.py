@@ -18,9 +18,10 @@ from astra.storage.trees.objects import EMPTY
 from astra.workbench.container import SessionContainer
 from astra.workbench.executor import Executor
 from astra.workbench.parts import Parts
-from astra.workbench.setup.builder import SetupBuilder, environment
+from astra.workbench.setup.builder import SetupBuilder
 from astra.workbench.setup.cache import Cache, CachedSetup
 from astra.workbench.setup.missing import missing_dependencies
+from astra.workbench.setup.sandboxes import environment
 from astra.workbench.setup.steps import SetupError
 from astra.workbench.workspace.data import WorkspaceData
 
@@ -93,6 +94,8 @@ class Setup:
         with self._cache.lock(key, self._emit, self._cancel):
             if found := self._find(key, builder):
                 entry = found
+                for sentence in entry.toolchains:
+                    self._emit(Notice(sentence))
                 for sentence in entry.skipped:
                     self._emit(Notice(f"{sentence} The cached setup is without it.", "warning"))
                 self._workspace.install(entry.files or EMPTY)
@@ -100,14 +103,14 @@ class Setup:
                 with self._cache.draft(key) as identity, self._suggesting_undo():
                     entry = builder.build(self._cache, identity)
         self._state.cached_setup = CachedSetupState(name=entry.name)
-        self._record(builder, entry.env, entry.skipped + entry.unfinished)
+        self._record(builder, entry.env, entry.notes + entry.unfinished)
         if self._state.container:  # Its container is rebuilt from the checkpoints, on top of the cached setup.
             self._state.container = "void"
         spec = self._spec(entry.env, self._parts.home.identity(entry.name))
         if found and (entry.unfinished or not entry.has_edits_in(self._workspace.timeline)):
 
             def finish(executor: Executor[SessionContainer]) -> None:
-                self._record(builder, entry.env, entry.skipped + builder.run_offline(executor))
+                self._record(builder, entry.env, entry.notes + builder.run_offline(executor))
 
             return Prepared(spec, remaining_steps=finish)
         return Prepared(spec)
@@ -152,10 +155,10 @@ class Setup:
             cached_setup and not ((entry := self._cache.read(cached_setup)) and self._cache.has_its_snapshot(entry))
         )
 
-    def _record(self, builder: SetupBuilder, env: dict[str, str], failures: list[str]) -> None:
+    def _record(self, builder: SetupBuilder, env: dict[str, str], notes: list[str]) -> None:
         self._state.setup = SetupState(command=builder.text, fingerprint=builder.fingerprint, env=env, step=self._step)
         has_run = ["The dependencies that the project declares are installed."] if builder.recipe.fetch else []
-        self._state.setup_notes = has_run + failures
+        self._state.setup_notes = has_run + notes
 
     def _spec(self, env: dict[str, str], cached_setup: SessionIdentity | None) -> Spec:
         return replace(self._parts.spec, cached_setup=cached_setup, env=environment(self._parts, env))

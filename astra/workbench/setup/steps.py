@@ -52,15 +52,16 @@ class Steps:
             self._run_or_raise(f"Installing {listed(names)}", install)
             executor.container.end_jobs()
 
-    def online(self, executor: Executor[SessionContainer], step: RecipeStep) -> None:
-        """Run a step with public network, or raise StepError."""
+    def online(self, executor: Executor[SessionContainer], step: RecipeStep) -> str:
+        """Run a step with public network and return its output, or raise StepError."""
         # The network opens for the whole container, so no other process may be running before, or be left after.
         executor.container.revive()
         executor.container.end_jobs()
         with self._network.public_step():
             self._network.ensure_ready(self._cancel)
-            self._run_or_raise(step.title, partial(self._execute, executor, step))
+            output = self._run_or_raise(step.title, partial(self._execute, executor, step))
         executor.container.end_jobs()
+        return output
 
     def offline(self, executor: Executor[SessionContainer], step: RecipeStep) -> str:
         """Run a step with no network, and return a sentence if it failed.
@@ -76,10 +77,11 @@ class Steps:
     def _execute(self, executor: Executor[SessionContainer], step: RecipeStep, timeout: float | None) -> Result:
         return executor.run(Action(step.script, timeout, self._show, _MAX_OUTPUT, "tool"), self._cancel)
 
-    def _run_or_raise(self, title: str, work: Callable[[float | None], Result]) -> None:
+    def _run_or_raise(self, title: str, work: Callable[[float | None], Result]) -> str:
         result, blocked = self._run(title, work)
         if result.returncode:
             raise StepError(title, self._explain(title, result), self._cause(result, blocked))
+        return result.output
 
     def _run(self, title: str, work: Callable[[float | None], Result]) -> tuple[Result, list[Blocked]]:
         """Return the result of `work`, and the hosts that were blocked during it."""

@@ -17,7 +17,7 @@ from astra.project.recipes.recipe import step
 from astra.project.recipes.request import SetupRequest, parse
 
 STOCK = InstalledTools.parse(
-    "tool python3\ntool pip\ntool npm\ntool apt-get\npython 3.13.5\ndistribution pytest 8.3.5\n"
+    "tool python3\ntool pip\ntool npm\ntool apt-get\nversion python 3.13.5\ndistribution pytest 8.3.5\n"
 )
 
 
@@ -111,6 +111,12 @@ setuptools.setup(name="x", version=read("\\d"), install_requires=BASE + ["b"], e
     assert sorted(found.requirements) == ["a>=1", "b", "c", "d", "e"]
     assert last_lines(found.offline) == ["install_editable"]
     assert not (tmp_path / "canary").exists()
+
+
+def test_a_pipfile_is_read_as_toml(recipe):
+    found = recipe({"Pipfile": '[packages]\na = "*"\nb = { version = ">=1", extras = ["c"] }'})
+
+    assert found.requirements == ["a", "b[c]>=1"]
 
 
 def test_a_pipenv_lock_keeps_its_pins_markers_and_hashes(recipe):

@@ -6,10 +6,11 @@ export SOURCE_DATE_EPOCH=315619200
 builders=$VIRTUAL_ENV/share/builders
 
 make_venv() {
-    if python3 -c 'import pip' 2>/dev/null; then
-        python3 -m venv --system-site-packages --without-pip "$VIRTUAL_ENV"
+    base=$(python3 -c 'import os, sys; print(os.path.realpath(sys.executable))')
+    if "$base" -c 'import pip' 2>/dev/null; then
+        "$base" -m venv --system-site-packages --without-pip "$VIRTUAL_ENV"
     fi
-    "$VIRTUAL_ENV/bin/python" -c 'import pip' 2>/dev/null || python3 -m venv --system-site-packages "$VIRTUAL_ENV"
+    "$VIRTUAL_ENV/bin/python" -c 'import pip' 2>/dev/null || "$base" -m venv --system-site-packages "$VIRTUAL_ENV"
     command_for pip pip
     command_for pip3 pip
 }
