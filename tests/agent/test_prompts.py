@@ -7,6 +7,7 @@ import pytest
 from astra.agent.briefing import system_message
 from astra.frontends.evals.scripted_model import act
 from tests.agent.test_on_fake_container import run_task
+from tests.driver import SUBMIT
 
 
 @pytest.mark.usefixtures("fake_containers")
@@ -34,3 +35,11 @@ def test_the_rules_fit_the_run(astra):
 def test_a_subfolder_of_a_repository_has_no_remote_either(astra):
     astra.commit({"app/a.txt": "a\n"})
     assert "no remote" in astra.run(flags=["-C", astra.workspace / "app"]).seen(0)
+
+
+@pytest.mark.usefixtures("fake_containers")
+def test_the_check_that_is_named_can_import_the_project(folder):
+    (folder / "tests").mkdir()
+    (folder / "tests/test_calc.py").write_text("import calc\n")
+    _, requests = run_task(folder, SUBMIT)
+    assert "check is `python3 -m pytest`" in str(requests[0])

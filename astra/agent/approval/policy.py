@@ -81,9 +81,9 @@ def _request(task: Task) -> str:
 
 
 def _check_in(command: str, task: Task) -> Check | None:
-    """Find the check that this command matches exactly, as a person would type it."""
+    """Find the check that this command matches exactly, as a person would type it or as the model was told it."""
     for check in task.checks:
-        if command.strip() == check.plain_command.strip():
+        if command.strip() in (check.in_folder(label).strip() for label in (check.label, check.label_for_model)):
             return check
     return None
 

@@ -54,17 +54,22 @@ class Check:
     @property
     def plain_command(self) -> str:
         """The command as a person would type it in /workspace."""
-        return self._in_folder(self.label)
+        return self.in_folder(self.label)
+
+    @property
+    def label_for_model(self) -> str:
+        """The label, spelled so that it works as the check does. A bare `pytest` cannot import from its own folder."""
+        return self.label.replace("pytest", "python3 -m pytest", 1) if self.kind == "pytest" else self.label
 
     @property
     def command(self) -> str:
         """The full command, for a POSIX shell that starts in /workspace."""
         if not self.build:
-            return f"{_RESET_VARIABLES}; {self._in_folder(self.run)}"
+            return f"{_RESET_VARIABLES}; {self.in_folder(self.run)}"
         functions = Path(__file__).with_name("build.sh").read_text()
-        return f"{functions}{_RESET_VARIABLES}; {self._in_folder(f'{shlex.join(self.build)} && {self.run}')}"
+        return f"{functions}{_RESET_VARIABLES}; {self.in_folder(f'{shlex.join(self.build)} && {self.run}')}"
 
-    def _in_folder(self, command: str) -> str:
+    def in_folder(self, command: str) -> str:
         return f"cd {shlex.quote('./' + self.folder)} && {command}" if self.folder else command
 
     def covers(self, path: str) -> bool:
