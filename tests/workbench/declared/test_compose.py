@@ -50,6 +50,13 @@ def test_services_are_ready_and_hardened_and_a_resume_keeps_what_was_agreed_to(p
     assert "changed" in project.resume(act(f"{GET} db"), flags=["-t", "Again.", "--compose"]).seen(1)
 
 
+def test_the_check_has_the_services_also_when_it_is_tried_on_the_first_files(project):
+    run = project.run(act("touch broken"), flags=["--compose", "--verify", f"{GET} db && test ! -e broken"])
+    assert run.code == 4
+    assert project.trajectory()["info"]["verification"]["predating"] == []
+    assert not project.containers(stopped=True)
+
+
 def test_without_the_flag_the_file_is_only_mentioned(project):
     project.env["ASTRA_COMPOSE"] = "true"
     run = project.run(act(f"{GET} localhost || echo nothing$URL."))
