@@ -86,11 +86,10 @@ class Builder:
         self._recent = self._recently_committed()
         self._lines = AgentsLines(workspace.timeline, prefix, steps, self._blobs, head, self._recent)
 
-    def build(self, signature: bytes, message: str) -> Built:
-        """`signature` and `message` are for the last commit, which has what the agent left uncommitted."""
+    def build(self, tip: str, signature: bytes, message: str) -> Built:
+        """`tip` is the agent's newest commit. `signature` and `message` are for its uncommitted changes."""
         git, head, start = self._git, self._head, self._start
         self._sort_out_filters()
-        tip = commits.agents_tip(git, self._session.state.sandbox, is_subfolder=bool(self._prefix))
         agents, originals = commits.unlanded(git, tip, start.commit)
         own = self._final_versions()
         final = own | self._sort_out_untouched(agents)
@@ -201,7 +200,8 @@ class Builder:
 
     def _recently_committed(self) -> set[str]:
         since = f"--since={int(datetime.fromisoformat(self._session.header.created).timestamp()) + 1} +0000"
-        names = ask(self._git, "log", "-z", "--format=", "--name-only", "--no-renames", since, "HEAD", "--")
+        options = ("-z", "--format=", "--name-only", "--no-renames", "-m", "--first-parent")
+        names = ask(self._git, "log", *options, since, "HEAD", "--")
         return set(names.split("\0"))
 
     def _entry_in_folder(self, path: str) -> Entry | None:

@@ -11,7 +11,7 @@ from astra.storage.sessions.state import LandingState
 from astra.storage.trees.plan import PlannedChange
 from astra.workbench.landing import switch
 from astra.workbench.landing.build import Builder, Built, drafting
-from astra.workbench.landing.commits import users_signature
+from astra.workbench.landing.commits import agents_tip, users_signature
 from astra.workbench.landing.repository import Position, branches, check_name, name_from, read_position
 from astra.workbench.workspace.applying import bring_out
 from astra.workbench.workspace.host import HostWorkspace
@@ -52,10 +52,11 @@ def plan_landing(workspace: HostWorkspace, name: str | None, title: str, message
     switch.remove_stale_locks(checkout, session.id)
     config, last = read_user_config(checkout), session.state.landing
     with inspecting_as_user(config) as git:
-        start, signature = read_position(git, checkout), users_signature(git)
+        tip = agents_tip(git, session.state.sandbox, is_subfolder=workspace.folder != checkout.top)
+        start, signature = read_position(git, checkout, tip), users_signature(git)
         branch, old_tip = _choose_branch(git, start, last, name, title)
         with drafting(git) as draft:
-            built = Builder(draft, config, start, workspace, folder, held).build(signature, message)
+            built = Builder(draft, config, start, workspace, folder, held).build(tip, signature, message)
     if last and last.branch == branch == start.branch:
         base, files = last.base, _added_up(last.files, built.actions)
         subjects = [*last.subjects, *built.agents_subjects]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from astra.base.untrusted.checkout import Checkout
 from astra.base.untrusted.git import Git, GitError, ask
-from astra.workbench.git.operation import read_operation
+from astra.workbench.git.operation import Operation, read_operation
 from astra.workbench.guard.folding import fold
 
 SUBMODULE = "160000"
@@ -44,10 +44,11 @@ class Position:
         return self.branch or f"the detached HEAD at {self.commit[:12]}"
 
 
-def read_position(git: Git, checkout: Checkout) -> Position:
+def read_position(git: Git, checkout: Checkout, agents_tip: str = "") -> Position:
     """Raises GitError if the repository is in the middle of something that a new commit would disturb."""
-    if (kind := read_operation(git, checkout).kind).way_out:
-        raise GitError(f"A {kind.name} is in progress. Finish it or run `{kind.way_out}`, and then land again.")
+    if (operation := read_operation(git, checkout)).kind.way_out:
+        remedy = _remedy(git, operation, agents_tip)
+        raise GitError(f"A {operation.kind.name} is in progress. {remedy}, and then land again.")
     if unmerged := os.fsdecode(git("ls-files", "--unmerged", "-z")).split("\0")[0]:
         path = unmerged.partition("\t")[2]
         raise GitError(f"{path} has an unresolved conflict. Resolve it, `git add` it, and then land again.")
@@ -58,6 +59,15 @@ def read_position(git: Git, checkout: Checkout) -> Position:
     tree = ask(git, "rev-parse", f"{commit}^{{tree}}") if commit else ask(git, "hash-object", "-t", "tree", "--stdin")
     staged = differences(git, "diff-index", "--cached", "--ita-invisible-in-index", tree)
     return Position(commit, branch, tree, {path: new for path, _, new in staged})
+
+
+def _remedy(git: Git, operation: Operation, agents_tip: str) -> str:
+    """Say how to end the user's operation. If the agent has finished a merge, aborting it would undo that work."""
+    if agents_tip and operation.kind.name == "merge":
+        missing = ask(git, "rev-list", "--count", "HEAD", *operation.commits, f"^{agents_tip}", "--")
+        if missing == "0":
+            return f"The agent has finished it. Run `git reset {agents_tip[:12]}`, which takes its commits"
+    return f"Finish it or run `{operation.kind.way_out}`"
 
 
 def differences(git: Git, command: str, *words: str) -> Iterator[tuple[str, Blob | None, Blob | None]]:

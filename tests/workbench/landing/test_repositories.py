@@ -83,6 +83,15 @@ def test_a_repository_that_is_not_ready_is_left_alone(project, script, reason):
     assert reason in project.refusal("--yes")
 
 
+def test_a_merge_that_the_agent_finished_is_taken_and_not_aborted(project):
+    project.start(f"{START}; {DIVERGED}; ! git merge topic")
+    project.agent("git rev-parse topic >$GIT_DIR/MERGE_HEAD; echo both >z; git commit -qam Merge; echo new >b")
+    project.user(project.refusal("--yes").split("`")[1])
+    assert "skip" not in project.land().out
+    assert project.git("rev-parse", "main^2") == project.git("rev-parse", "topic")
+    assert (project.git("show", "HEAD:z", "HEAD:b"), project.status) == ("both\nnew\n", [])
+
+
 def test_branch_names(project):
     project.start(f"{START}; git branch fix-the-parser; git branch team/x")
     project.agent("echo new >b")
