@@ -49,7 +49,7 @@ def evaluate(
         return "" if verified or kind == "live" else "the fix is right, but was not submitted and verified"
 
     emit(Notice(f"Running {counted(len(cases) * trials, 'trial')} on {endpoint.name}."))
-    recorded = settings.model_dump(include=_RECORDED_SETTINGS) | {"max_cost": settings.cost_limit}
+    recorded = settings.model_dump(include=_RECORDED_SETTINGS, exclude_none=True) | {"max_cost": settings.cost_limit}
     run = EvalRun(kind=kind, model=endpoint.name, settings=recorded)
     return runner.run(run, [Trial(case.name, case, judge) for _ in range(trials) for case in cases])
 
