@@ -21,7 +21,7 @@ def test_result_on_stdout_and_progress_on_stderr(astra):
     assert (run.code, run.out) == (0, "All done.\n")
     assert run.seen(1).startswith("<returncode>3</returncode>\n<output>\n[/tmp/x]")
     # The stored output has only the last frame of a line that was drawn over.
-    for shown, erased in ((run.err, "a\\r\\x1b[2K"), (astra("sessions", "show", "last").out, "")):
+    for shown, erased in ((run.err, "a\\r"), (astra("sessions", "show", "last").out, "")):
         assert "» [/] hm" in shown
         assert f"│ [/tmp/x] [/] [red]\n│ {erased}b\\x9b\n│ ::error::x\n└ exit 3" in shown
         assert "\x1b" not in shown

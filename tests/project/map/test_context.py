@@ -66,12 +66,13 @@ def test_any_task_gets_a_briefing(workspace, open_context, task):
     assert "3 source" in open_context().briefing(task)
 
 
-def test_nothing_outside_a_subfolder_is_shown(workspace, open_context):
+def test_only_instructions_are_shown_from_outside_a_subfolder(workspace, open_context):
     commit(workspace, {"app [1]/price.py": "price", "app 1/outside_price.py": "price"})
-    write(workspace, {"app [1]/price.py": "price = 1", "outside.txt": "x", "AGENTS.md": "outside rule"})
-    text = open_context(workspace / "app [1]").briefing("price")
+    write(workspace, {"app [1]/price.py": "price = 1", "outside.txt": "x", "AGENTS.md": "Use tabs."})
+    text, _, instructions = open_context(workspace / "app [1]").briefing("price").partition("</repository>")
     assert "changes: price.py\n" in text
     assert not any(word in text for word in ("outside", "trunk", "app"))
+    assert '"../AGENTS.md">\nUse tabs.' in instructions
 
 
 def test_briefing_is_bounded_and_names_stay_text(workspace, open_context):

@@ -65,6 +65,6 @@ def test_closing_wakes_an_exchange(ends):
 
 
 def test_a_bug_in_following_an_action_leaves_nobody_waiting():
-    job = RunningAction(Mock(send=Mock(side_effect=KeyError)), ":", "end", discard)
+    job = RunningAction(Mock(send=Mock(side_effect=KeyError)), ":", "end", discard, discard)
     assert job.begun.result(60) is None
     assert isinstance(job.ended.exception(60), KeyError)
