@@ -9,8 +9,8 @@ demo: image  ## Fix a bug in a real container: with your model if one is set, el
 check: lint  ## Lint, types and the fast tests. It needs no Docker.
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m 'not (thorough or slow or live)'
 
-test: lint image  ## Lint, types and all tests but the slow and live ones.
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+test: lint image  ## Lint, types and all tests but the slow and live ones. They often wait for the engine, hence 4 workers.
+	$(BIN)/pytest -q -n 4 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
