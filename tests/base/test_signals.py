@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.thorough
+
 PROGRAM = """
 import contextlib, ctypes, functools, operator, os, signal, threading, time
 from astra.errors import Stop

@@ -12,6 +12,8 @@ from astra.sandbox.engine.client import Engine
 from bench import peers
 from bench.race import trial, work
 
+pytestmark = pytest.mark.thorough
+
 IDLER = """
 import json, sys, urllib.request
 for said in json.loads(sys.argv[2]):

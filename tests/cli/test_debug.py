@@ -20,6 +20,8 @@ from scripts.reference import reference
 from tests.driver import KEY
 from tests.sandbox.network.servers import serving
 
+pytestmark = pytest.mark.thorough
+
 
 def logs(home):
     return sorted(home.glob("logs/*"))

@@ -22,6 +22,8 @@ from astra.models.endpoint import Endpoint
 from astra.models.prices import Price
 from tests.models.support import KEY, SHORT_TIMEOUTS, TASK, delta, stream, user
 
+pytestmark = pytest.mark.thorough
+
 WHOLE = {"choices": [{"message": {"content": "whole"}, "finish_reason": "stop"}], "usage": {"prompt_tokens": 7}}
 
 

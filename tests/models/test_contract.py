@@ -16,6 +16,8 @@ from tests.models.servers import SERVERS, ChatServer, MessagesServer, ResponsesS
 from tests.models.servers.sdk_types import REQUEST_TYPES, faults
 from tests.models.support import BASH, KEY, TASK, stored, user
 
+pytestmark = pytest.mark.thorough
+
 PICTURE = Image(name="shot.png", media_type="image/png", data="cGljdHVyZQ==")
 CHART = Image(name="chart.jpg", media_type="image/jpeg", data="Y2hhcnQ=")
 each_api = pytest.mark.parametrize("api", SERVERS)

@@ -19,6 +19,8 @@ from astra.storage.trees.store import Store
 from tests.bundles import forge
 from tests.images import tar_of
 
+pytestmark = pytest.mark.thorough
+
 SOUND = {
     "manifest.json": forge.manifest(steps=[forge.step(1, "cat a", "a\n")]),
     "files.tar": tar_of({"start/a": b"a\n", "edits/1/b": b"b\n"}),

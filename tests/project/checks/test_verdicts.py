@@ -12,7 +12,7 @@ from astra.frontends.evals.scripted_model import ScriptedServer, act
 from tests.driver import KEY, SUBMIT
 from tests.project.map.projects import write
 
-pytestmark = pytest.mark.usefixtures("fake_containers")
+pytestmark = [pytest.mark.usefixtures("fake_containers"), pytest.mark.thorough]
 
 PYTEST = f"PYTHONDONTWRITEBYTECODE=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q"
 UNITTEST = f"PYTHONDONTWRITEBYTECODE=1 {sys.executable} -m unittest"

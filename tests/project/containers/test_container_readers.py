@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from astra.errors import UsageError
 from astra.project.containers import compose, devcontainer, dockerfile, values
 
+pytestmark = pytest.mark.thorough
+
 KEYS = st.sampled_from(
     [
         *("services", "db", "image", "build", "dockerfile", "context", "args", "environment", "command", "healthcheck"),

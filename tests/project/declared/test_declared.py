@@ -7,6 +7,8 @@ from astra.project.declared.tox import expand
 from astra.project.manifests import Folder
 from tests.project.map.projects import write
 
+pytestmark = pytest.mark.thorough
+
 TOX_INI = """
 [tox]
 env_list = lint, py3{9-12}-{tests,mypy}, pypy3-tests

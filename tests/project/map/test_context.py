@@ -13,6 +13,8 @@ from astra.project.map.profile import PARSED, FileProfile, Profile
 from astra.project.map.worker import WorkerError, WorkerProcess
 from tests.project.map.projects import commit, settled, write
 
+pytestmark = pytest.mark.thorough
+
 SHOP = {
     "pyproject.toml": "",
     "shop/basket.py": "def total(items):\n    # Rounds every discounted price to whole cents.\n    return sum(items)\n",

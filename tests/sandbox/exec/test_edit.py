@@ -11,7 +11,7 @@ from astra.agent.approval.heredocs import EDITING_PROGRAMS, edited_file
 from astra.sandbox.exec import helpers
 from astra.sandbox.exec.scripts import script
 
-pytestmark = pytest.mark.skipif(not shutil.which("busybox"), reason="BusyBox is not installed.")
+pytestmark = [pytest.mark.skipif(not shutil.which("busybox"), reason="BusyBox is not installed."), pytest.mark.thorough]
 
 PIECES = [
     *("a", "b", "0", "0.0", " ", "\t", "\n", "\n", "é", "\\", "\\n", "&", "%s", ".*[", "$(x)", "`", "'", '"', "-", "+"),

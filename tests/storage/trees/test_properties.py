@@ -6,6 +6,7 @@ import tempfile
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -19,6 +20,8 @@ from astra.storage.trees.tar import read_tar, write_tar
 from tests.storage.trees.folders import contents, git
 from tests.storage.trees.recording import apply, look
 from tests.workbench.workspace.edits import clear
+
+pytestmark = pytest.mark.thorough
 
 # macOS refuses names that are not UTF-8.
 ODD = 'o "d\\d\n\té' + ("" if sys.platform == "darwin" else "\udcff")

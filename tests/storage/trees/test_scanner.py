@@ -20,6 +20,8 @@ from astra.storage.trees.store import Store
 from tests.storage.trees.folders import contents, unprivileged, write
 from tests.storage.trees.recording import files, look, record
 
+pytestmark = pytest.mark.thorough
+
 MB = 1 << 20
 KINDS = {
     "file": lambda path: path.write_text("x"),

@@ -18,6 +18,8 @@ from astra.storage.trees.store import Store
 from tests.storage.trees.folders import contents, write
 from tests.storage.trees.recording import look
 
+pytestmark = pytest.mark.thorough
+
 MB = 1 << 20
 WORKER = """
 import os, sys

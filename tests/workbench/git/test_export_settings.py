@@ -12,6 +12,8 @@ from astra.workbench.git.export_settings import ATTRIBUTE_RULE, IGNORE_RULE, reb
 from tests.driver import git
 from tests.workbench.git.sessions import commit, shell
 
+pytestmark = pytest.mark.thorough
+
 NAME = "[user]\nname = Chosen\n"
 LEVELS = {
     "system": f"rm ~/.gitconfig; printf '{NAME}email = e' >~/system",

@@ -9,6 +9,8 @@ from astra.workbench.git.filters import ABSENT
 from tests.driver import git
 from tests.workbench.git.sessions import commit, shell, tip
 
+pytestmark = pytest.mark.thorough
+
 FILTERS = {
     "git-crypt": "git-crypt init; echo '*.bin filter=git-crypt diff=git-crypt' >.gitattributes",
     "base64": "git config --global filter.coded.clean base64; git config --global filter.coded.smudge 'base64 -d';"

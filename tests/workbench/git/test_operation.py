@@ -7,6 +7,8 @@ import pytest
 from tests.driver import git
 from tests.workbench.git.sessions import commit, make_repository, reached, shell, tip
 
+pytestmark = pytest.mark.thorough
+
 RESOLVE = "echo both >a.txt; git add -A"
 OPERATIONS = {
     "merge": ("! git merge topic", f"{RESOLVE}; git commit -q --no-edit"),

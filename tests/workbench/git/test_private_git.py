@@ -17,6 +17,8 @@ from astra.workbench.git.private_git import share_git_exports
 from tests.driver import git
 from tests.workbench.git.sessions import Session, commit, make_repository, reached, shell, tip
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.mark.parametrize("packed", [False, True])
 def test_export_holds_exactly_what_refs_and_index_reach(user, session, packed):

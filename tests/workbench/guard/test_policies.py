@@ -22,6 +22,8 @@ from astra.workbench.guard.auto_run import held_paths
 from astra.workbench.guard.links import destinations
 from astra.workbench.home import Home
 
+pytestmark = pytest.mark.thorough
+
 QUICK = settings(max_examples=60)
 PLAIN = ["a", "b", "src"]
 AUTO_RUN = [".vscode", ".VSCode", ".envrc", ".husky.", ".i\u200cdea"]

@@ -6,6 +6,8 @@ from astra.storage.sessions.state import SandboxState
 from astra.workbench.landing.commits import agents_tip
 from tests.workbench.landing.support import START, edit
 
+pytestmark = pytest.mark.thorough
+
 MINE, THEIRS = edit("a", 2, "mine"), edit("a", 18, "agent")
 
 

@@ -7,6 +7,8 @@ from astra.info import Verification
 from astra.workbench.home import Home
 from tests.workbench.landing.support import START, sh
 
+pytestmark = pytest.mark.thorough
+
 
 def request_of(done):
     return Path(done.err.partition("title and body are in ")[2].split("\n")[0])

@@ -9,6 +9,8 @@ from tests.workbench.workspace.edits import SHARED, Edit, read
 from tests.workbench.workspace.hazards import Hazard
 from tests.workbench.workspace.machine import Machine
 
+pytestmark = pytest.mark.thorough
+
 SAFE = Hazard()
 
 
