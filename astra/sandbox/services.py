@@ -31,14 +31,14 @@ def remove_services(engine: Engine, identity: SessionIdentity) -> None:
 
 
 class Services:
-    """Their processes live in the PID namespace of a keeper, which like the sandbox ends when astra's connection does.
+    """Their processes live in the PID namespace of a lifeline container, which ends when astra's connection does.
 
     The kernel then kills them all, so a service's image needs no shell and no goodwill.
     """
 
     def __init__(self, engine: Engine, spec: Spec, emit: Emit) -> None:
         self._engine, self._spec, self._emit = engine, spec, emit
-        self._keeper: Container | None = None
+        self._lifeline: Container | None = None
         self._containers: dict[str, Container] = {}
 
     def start(self, services: Sequence[Service], running: RunningContainer, cancel: Cancel) -> None:
@@ -47,14 +47,14 @@ class Services:
             return
         hosts = [f"127.0.0.1 {service.name}" for service in services]
         running.root_shell.call("sh", "-c", _ADD_HOSTS, "sh", *hosts)
-        if not self._keeper:
-            self._keeper = Container.create(self._engine, self._spec, sandbox["Image"], [], role="service")
-            self._keeper.start()
+        if not self._lifeline:
+            self._lifeline = Container.create(self._engine, self._spec, sandbox["Image"], [], role="service")
+            self._lifeline.start()
         for service in services:
             self._emit(Notice(f"Starting the service {service.name}", "progress"))
             with asking(f"start the service {service.name}"):
                 if service.name not in self._containers:
-                    self._containers[service.name] = self._create(service, sandbox, self._keeper, hosts)
+                    self._containers[service.name] = self._create(service, sandbox, self._lifeline, hosts)
                 elif service.must_finish:
                     continue
                 before = _listening(running)
@@ -66,18 +66,18 @@ class Services:
         with asking("stop the services"):
             for container in reversed(self._containers.values()):
                 self._engine.api.stop(container.id, timeout=_STOP_SECONDS)
-        if self._keeper:  # This also ends any process that has outlived its service.
-            self._keeper.stop()
-            self._keeper.start()
+        if self._lifeline:  # This also ends any process that has outlived its service.
+            self._lifeline.stop()
+            self._lifeline.start()
 
     def kill(self) -> None:
-        if keeper := self._keeper:
-            keeper.stop()
+        if lifeline := self._lifeline:
+            lifeline.stop()
 
     def remove(self) -> None:
-        keeper, self._keeper, self._containers = self._keeper, None, {}
-        if keeper:
-            keeper.stop()
+        lifeline, self._lifeline, self._containers = self._lifeline, None, {}
+        if lifeline:
+            lifeline.stop()
             remove_services(self._engine, self._spec.identity)
 
     def written(self) -> int:
@@ -89,7 +89,7 @@ class Services:
         in_volumes = sum(max(volume["UsageData"]["Size"], 0) for volume in volumes if volume["Name"] in names)
         return int(in_volumes + sum(container.written() for container in containers))
 
-    def _create(self, service: Service, sandbox: dict[str, Any], keeper: Container, hosts: list[str]) -> Container:
+    def _create(self, service: Service, sandbox: dict[str, Any], lifeline: Container, hosts: list[str]) -> Container:
         config = {
             "Image": service.image,
             "Env": [f"{name}={value}" for name, value in service.environment.items()],
@@ -102,7 +102,7 @@ class Services:
                 "CapDrop": ["ALL"],
                 "CapAdd": [*sandbox["HostConfig"]["CapAdd"], "NET_BIND_SERVICE"],
                 "NetworkMode": f"container:{sandbox['Id']}",
-                "PidMode": f"container:{keeper.id}",
+                "PidMode": f"container:{lifeline.id}",
                 "LogConfig": {"Type": "json-file", "Config": {"max-size": "1m"}},
             },
         }
