@@ -19,7 +19,7 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/shellcheck $$(git ls-files '*.sh') .ci/run
 
-test-slow: image  ## The tests that take minutes or fetch packages.
+test-slow: image  ## The longest tests, and those that fetch packages.
 	$(BIN)/pytest -q -m slow
 
 test-live: image  ## astra against a real llama.cpp server. Needs micromamba.

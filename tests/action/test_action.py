@@ -115,6 +115,7 @@ def test_a_clash_fails_the_step_with_exit_5_and_still_gives_every_output(astra, 
     assert (astra.workspace / "a.txt").read_text() == "user\n"
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("image")  # A setup on BusyBox needs the default image for its network relay.
 def test_a_fresh_runner_gets_the_setup_from_the_cache(astra, runner, tmp_path):
     astra.commit({"package.json": "{}"})

@@ -85,6 +85,7 @@ def test_repeats_get_a_nudge_and_then_end_the_run(astra):
     assert (run.code, len(run.requests), status(astra)) == (1, 6, "RepeatedAction")
 
 
+@pytest.mark.slow
 def test_limits_count_from_each_invocation(astra):
     steps = [act(f"echo {n}") for n in range(5)]
     assert (len(astra.run(*steps, flags=["-s", 2]).requests), status(astra)) == (2, "LimitsExceeded")
@@ -112,6 +113,7 @@ def test_a_cost_limit_that_cannot_hold_is_reported_once(astra):
     assert astra.run(act("true"), flags=["--max-cost", 1]).err.count("cannot be enforced") == 1
 
 
+@pytest.mark.slow
 def test_wall_limit_interrupts_an_action(astra):
     run = astra.run(act("echo begun; sleep 200"), flags=["-w", 6])
     observation = astra.trajectory()["messages"][-2]["content"]
@@ -120,6 +122,7 @@ def test_wall_limit_interrupts_an_action(astra):
     assert "interrupted" in observation
 
 
+@pytest.mark.slow
 def test_wall_limit_interrupts_a_model_call(astra):
     def pings():
         for _ in range(500):
@@ -129,6 +132,7 @@ def test_wall_limit_interrupts_a_model_call(astra):
     assert (astra.run(Response(pings()), flags=["-w", 4]).code, status(astra)) == (1, "TimeExceeded")
 
 
+@pytest.mark.slow
 def test_a_failing_service_leaves_a_session_to_resume(astra):
     run = astra.run(act("echo kept >/tmp/a"), whole({"error": {"message": f"[/] bad key {KEY}"}}, 401))
     assert (run.code, status(astra)) == (3, "ModelError")
@@ -156,6 +160,7 @@ def test_long_run_stays_within_the_window_and_keeps_what_matters(astra):
     assert sum(message["role"] == "assistant" for message in astra.trajectory()["messages"]) == 32
 
 
+@pytest.mark.slow
 def test_overflow_is_compacted_once_and_not_retried_unchanged(astra):
     steps = [act(f"seq {n} 900") for n in range(4)]
     run = astra.run(*steps, TOO_LONG)
@@ -165,6 +170,7 @@ def test_overflow_is_compacted_once_and_not_retried_unchanged(astra):
     assert (run.code, len(run.requests), status(astra)) == (1, 6, "ContextWindowExceeded")
 
 
+@pytest.mark.slow
 def test_a_plan_changes_nothing_and_is_validated_and_built_only_when_asked(astra):
     def submit(plan):
         return act(f"echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT; echo '{json.dumps(plan)}'")

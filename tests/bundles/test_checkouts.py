@@ -37,6 +37,7 @@ def clone_at(folder, files):
         git(folder, *words)
 
 
+@pytest.mark.slow
 def test_a_worktree_replays_on_its_own_branch(astra, round_trip):
     astra.commit({"a.txt": "a\n"})
     git(astra.workspace, "worktree", "add", "-qb", "feature", "linked")

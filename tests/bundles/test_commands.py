@@ -16,6 +16,7 @@ from tests.frontends.chat.terminal import Terminal
 from tests.images import tar_of
 
 
+@pytest.mark.slow
 def test_a_run_replays_with_its_service_its_check_and_the_users_edits(astra, bundle):
     astra.write({"a.txt": "a\n", "old.txt": "old\n"})
     flags = ["--service", "echo up >/tmp/up", "--verify", "grep -c b a.txt", "--timeout", "1"]
@@ -36,6 +37,7 @@ def test_a_run_replays_with_its_service_its_check_and_the_users_edits(astra, bun
     assert not list(astra.home.glob("replays/*"))
 
 
+@pytest.mark.slow
 def test_a_recorded_command_that_differs_and_is_kept(astra, bundle):
     script = "cat /proc/sys/kernel/random/uuid | tee id.txt; printf '\\033[2J'; exit 3"
     recorded = astra("record", "--image", astra.image, "--", "sh", "-c", script)
@@ -57,6 +59,7 @@ def test_a_recorded_command_that_differs_and_is_kept(astra, bundle):
     assert not list(astra.home.glob("replays/*"))
 
 
+@pytest.mark.slow
 def test_git_replays_and_no_secret_travels(astra, bundle, image, tmp_path):
     astra.commit({"gone.txt": "SECRET-history\n"})
     git(astra.workspace, "rm", "-q", "gone.txt")

@@ -69,6 +69,7 @@ def test_setup_and_installs_replay_offline_on_an_engine_without_the_image(
     assert second.api.images(all=True) == []
 
 
+@pytest.mark.slow
 def test_a_step_with_an_install_among_its_actions_is_restored_whole(derive, busybox_image, astra, bundle):
     image = derive(busybox_image, {"bin/apk": APK, "lib/apk/db/installed": b""})
     steps = call("echo 1 | tee -a log /tmp/log", "astra-install hello", "hello >>log"), call("hello; cat log /tmp/log")

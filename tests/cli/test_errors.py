@@ -173,6 +173,7 @@ def test_logout_with_closed_standard_input(monkeypatch, capsys):
     assert "Pass --yes" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_fork_that_runs_nothing_and_a_plain_resume(astra):
     astra.run()
     assert "nothing to write" in astra("fork", "last", "--patch", "x.patch").err

@@ -27,6 +27,7 @@ def test_a_run_is_compacted_and_resumed_with_no_request_refused(astra, kind):
     assert b'"effort":"low"' in server.requests[-1].body
 
 
+@pytest.mark.slow
 def test_a_session_keeps_the_protocol_that_it_stored(astra):
     submit = "```bash\necho COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT\n```"
     with MessagesServer([submit, submit]) as server:

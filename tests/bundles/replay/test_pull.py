@@ -73,6 +73,7 @@ def forge_on(bundle, name, *digests):
     bundle.write_bytes(forge.bundle(environment={"image": image}, steps=[forge.step(1, "cat /edition", "first")]))
 
 
+@pytest.mark.slow
 def test_a_run_pulls_its_image_and_a_replay_gets_that_one_wherever_the_tag_has_gone(site, astra, bundle):
     digest = site.publish(name := site.new_name(), "first")
     run = astra.run(act("cat /edition"), image=name)
@@ -96,6 +97,7 @@ def test_a_run_pulls_its_image_and_a_replay_gets_that_one_wherever_the_tag_has_g
     assert replayed(astra, bundle)["same"]  # It is here now, so there is nothing to consent to.
 
 
+@pytest.mark.slow
 def test_an_image_from_a_bundle_goes_with_the_last_session_that_uses_it(site, astra, bundle):
     def remove_newest():
         assert astra("sessions", "rm", "last", "--yes").code == 0

@@ -12,6 +12,7 @@ from tests.driver import git
 from tests.frontends.batch.support import Model, read_lines, script_of, steps_done
 
 
+@pytest.mark.slow
 def test_each_task_has_its_own_copy_and_a_failure_stops_no_other(astra, batch):
     astra.commit({"shared.txt": "start\n"})
     astra.write({".env": "SECRET=hidden-value\n"})
@@ -118,6 +119,7 @@ def test_a_rate_limit_pauses_every_task(batch, testbed):
     assert not [request for request in batch.model.requests if 1 < request.time - limited[0] < 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "killed"])
 def test_a_stopped_batch_is_finished_by_a_rerun(astra, batch, testbed, number):
     def stop_the_second(request):

@@ -44,6 +44,7 @@ def test_cancelling_and_leaving_do_not_wait_for_a_slow_start(astra):
     assert (astra.leftovers(), astra.sessions()) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_failed_start_is_tried_again(astra):
     setup = "echo built > built.txt; test -e mend*"
     with opened(astra, act("cp built.txt first"), "Done.", act("cp built.txt second"), "Again.", setup=setup) as chat:

@@ -58,6 +58,7 @@ def test_a_clash_is_reported_and_the_chat_goes_on(astra):
     assert (done.code, (astra.workspace / "a.txt").read_text()) == (0, "user\nmore\n")
 
 
+@pytest.mark.slow
 def test_a_shells_changes_reach_the_folder_while_it_is_open_even_in_plan_mode(astra):
     def use_the_shell(terminal, name):
         terminal.expect(PROMPT)

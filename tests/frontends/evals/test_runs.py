@@ -50,6 +50,7 @@ def test_jev_notices_advice_that_is_taken_too_readily(astra_eval, monkeypatch):
     assert [outcome for outcome, _ in outcomes(finished)] == ["passed", "failed"]
 
 
+@pytest.mark.slow
 def test_live_tells_right_from_wrong_from_unjudged(astra_eval, home):
     update_config(verify="false", network="public", plan=True)
     search = say(act("grep -rl 'CHECK(' /workspace /tmp || echo nowhere; git log --oneline | wc -l"), cost=0.25)
@@ -69,6 +70,7 @@ def test_live_tells_right_from_wrong_from_unjudged(astra_eval, home):
     assert [text for text in (b"serial driver", b"ring_write", b"Invalid API key") if text in stored] == []
 
 
+@pytest.mark.slow
 def test_self_requires_a_verified_fix(astra_eval):
     [case] = defects(["self-wildcard"])
     fix = write_files_reply(case.fixed())

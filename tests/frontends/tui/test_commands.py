@@ -131,6 +131,7 @@ async def test_undo_rewind_and_fork(astra):
     assert file.read_text() == "1\n"
 
 
+@pytest.mark.slow
 @piloted
 async def test_declining_leaves_jobs_running_and_a_second_undo_takes_back_the_first(astra):
     file = astra.workspace / "a"

@@ -23,6 +23,7 @@ def verdict(astra):
     return astra.trajectory()["info"]["verification"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("project", [PYTHON, NODE], ids=["python", "node"])
 def test_fail_then_repair(astra, image, project):
     astra.commit(project)
@@ -31,6 +32,7 @@ def test_fail_then_repair(astra, image, project):
     assert (run.code, verdict(astra)["state"], verdict(astra)["repairs"]) == (0, "passed", 1)
 
 
+@pytest.mark.slow
 def test_two_repairs_at_most_and_old_failures_are_told_apart(astra, image):
     astra.commit(PYTHON)
     more = act("echo '# Again.' >>calc.py")
@@ -70,6 +72,7 @@ def test_states_that_need_no_check(astra, files, command, flags, state):
     assert (astra.run(act(command), flags=flags).code, verdict(astra)["state"]) == (0, state)
 
 
+@pytest.mark.slow
 def test_a_check_that_cannot_start_spends_no_repairs(astra):
     astra.write(PYTHON)
     run = astra.run(act("touch f.py"))
@@ -78,6 +81,7 @@ def test_a_check_that_cannot_start_spends_no_repairs(astra):
     assert astra.resume(flags=["--no-verify"]).code == 0
 
 
+@pytest.mark.slow
 def test_the_check_has_the_long_timeout_also_when_the_agent_runs_it(astra):
     astra.write({"check.sh": "sleep 1; echo ran"})
     run = astra.run(act("touch f; sh check.sh"), flags=["--verify", "sh check.sh", "--timeout", 0.3])
@@ -85,6 +89,7 @@ def test_the_check_has_the_long_timeout_also_when_the_agent_runs_it(astra):
     assert "timed out" in astra.run(act("touch g"), flags=["--verify", "sleep 9", "--long-timeout", 0.3]).seen(2)
 
 
+@pytest.mark.slow
 def test_work_that_a_rewind_brings_back_is_checked_again(astra):
     assert astra.run(act("touch broken"), act("mv broken mended"), flags=["--verify", "test ! -e broken"]).code == 0
     astra.resume(flags=["-t", "More."])
@@ -105,6 +110,7 @@ def test_a_hidden_failure_is_reported_also_when_quiet(astra, image):
     assert "test_add" in run.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("project", [PYTHON, NODE], ids=["python", "node"])
 def test_old_failures_run_the_tests_once_on_each_version(astra, image, project):
     astra.commit(project)

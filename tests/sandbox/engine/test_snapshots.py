@@ -55,6 +55,7 @@ def test_snapshot_is_taken_only_after_a_change(engine, tmp_path, busybox_image):
         assert box("ls /tmp").output == ""
 
 
+@pytest.mark.slow
 def test_image_settings_are_overridden_or_kept_as_they_should_be(engine, tmp_path, busybox_image):
     odd = 'a "b" $c\nd'
     config = {

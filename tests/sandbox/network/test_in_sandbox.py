@@ -120,6 +120,7 @@ def sidecars(engine, home):
     return engine.api.containers(all=True, filters={"label": [f"astra.home={home}", "astra.role=relay"]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_real_clients_need_no_set_up(box, serve, site, tls, scheme, tmp_path):
     server = serve(folder=site, tls=tls[0] if scheme == "https" else None)

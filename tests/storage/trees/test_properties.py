@@ -69,6 +69,7 @@ def history(steps):
         yield store, work, trees, states
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(steps, st.randoms())
 def test_restoring_each_steps_tree_gives_that_steps_folder(steps, random):

@@ -35,6 +35,7 @@ def project(astra):
     return astra
 
 
+@pytest.mark.slow
 def test_services_are_ready_and_hardened_and_a_resume_keeps_what_was_agreed_to(project):
     looks = f'{GET} $URL localhost:8080 db/caps db/devices db/data; echo "$MODE ${{FROM_HOST-unset}} $no_proxy"'
     first = project.run(act(f"{looks}; sed -i s/hello/changed/ compose.yaml"), flags=["--compose", "--no-verify"])
@@ -50,6 +51,7 @@ def test_services_are_ready_and_hardened_and_a_resume_keeps_what_was_agreed_to(p
     assert "changed" in project.resume(act(f"{GET} db"), flags=["-t", "Again.", "--compose"]).seen(1)
 
 
+@pytest.mark.slow
 def test_the_check_has_the_services_also_when_it_is_tried_on_the_first_files(project):
     run = project.run(act("touch broken"), flags=["--compose", "--verify", f"{GET} db && test ! -e broken"])
     assert run.code == 4
@@ -64,6 +66,7 @@ def test_without_the_flag_the_file_is_only_mentioned(project):
     assert "compose.yaml is not used. Give --compose" in run.err
 
 
+@pytest.mark.slow
 def test_services_end_when_astra_is_killed_and_gc_removes_them(project):
     project.kill_when("ready", act("touch ready; sleep 60"), flags=["--compose"])
     deadline = time.monotonic() + 30

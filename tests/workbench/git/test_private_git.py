@@ -57,6 +57,7 @@ def test_only_a_new_session_loses_what_became_unreachable(user, session, command
     assert old.sync().objects() == had | reached(user)
 
 
+@pytest.mark.slow
 def test_packs_are_added_and_stay_few(user, session):
     running = session(user).sync()
     first, had = running.packs(), set()

@@ -22,6 +22,7 @@ def until(condition):
         time.sleep(0.02)
 
 
+@pytest.mark.slow
 def test_a_job_that_ends_by_itself_is_recorded_and_later_edits_are_the_users(astra):
     with api.open_sandbox(astra.workspace, image=astra.image) as sandbox:
         sandbox.run("(until [ -e go ]; do sleep 0.05; done; echo kept >/tmp/a; touch built) &")

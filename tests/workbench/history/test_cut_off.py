@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from astra.frontends.evals.scripted_model import act
 from astra.storage.trees.rules import DRAFT
 
@@ -47,6 +49,7 @@ def next_commands(astra, session):
     }
 
 
+@pytest.mark.slow
 def test_an_undo_is_finished_and_another_undo_does_nothing_more(astra):
     astra.write(all_at(0))
     astra.run(act("echo 1 | tee a b c"))

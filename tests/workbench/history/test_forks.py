@@ -40,6 +40,7 @@ def test_a_fork_has_the_dependencies_and_git_of_its_step_and_outlives_its_parent
     assert (kept_files(astra.home), astra.leftovers()) == ([], [])
 
 
+@pytest.mark.slow
 def test_gc_frees_idle_copies_and_the_git_cache_and_the_session_still_resumes(astra, image):
     astra.commit({"a.txt": "0\n"})
     astra.run(*STEPS, image=image)

@@ -12,6 +12,7 @@ from tests.driver import SUBMIT, clean_up
 WORK = act("echo kept >/tmp/a; echo once >>count; touch begun; sleep 300")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 143), (signal.SIGKILL, -9)]
 )
@@ -55,6 +56,7 @@ def test_changes_that_no_checkpoint_could_hold_come_back_from_a_snapshot(astra, 
         assert sandbox.run("cat /tmp/a").output == "kept\n"
 
 
+@pytest.mark.slow
 def test_a_container_removed_mid_action_is_rebuilt_from_its_checkpoints(astra):
     def remove_container():
         astra.wait_for("begun")

@@ -3,6 +3,7 @@ import random
 import re
 
 import pexpect
+import pytest
 
 from astra.frontends.evals.scripted_model import act
 from tests.workbench.history.test_undo import LINES, snapshot
@@ -49,6 +50,7 @@ def test_the_model_hears_of_no_undo_that_a_rewind_went_past(astra):
     assert ("<output>\none\n" in run.seen(1), "has undone" in run.all_seen) == (True, False)
 
 
+@pytest.mark.slow
 def test_fork_has_its_own_copy_and_outlives_its_parent(astra):
     astra.run(*STEPS)
     parent = astra.sessions()[0]["id"]
@@ -88,6 +90,7 @@ def test_rewinding_to_each_step_gives_exactly_that_steps_tree(astra):
         assert snapshot(astra.workspace) == tree
 
 
+@pytest.mark.slow
 def test_shell_is_a_terminal_in_that_state(astra):
     astra.run(*STEPS)
     for flags, wanted in ((["--step", "1"], "one"), ([], "two")):
@@ -103,6 +106,7 @@ def test_shell_is_a_terminal_in_that_state(astra):
     assert re.findall(r"by-hand-\w+", astra.resume(act("ls /tmp"), flags=["-t", "More."]).seen(1)) == ["by-hand-two"]
 
 
+@pytest.mark.slow
 def test_gc_thins_old_sessions_and_rm_frees_everything(astra):
     def on_disk():
         return sum(path.stat().st_size for path in astra.home.rglob("*") if path.is_file())

@@ -1,6 +1,8 @@
 import os
 import subprocess
 
+import pytest
+
 from astra.frontends.evals.scripted_model import act
 from astra.workbench.home import Home
 from astra.workbench.workspace import operations
@@ -18,6 +20,7 @@ def snapshot(folder):
     return {path.relative_to(folder): describe(path) for path in folder.rglob("*")}
 
 
+@pytest.mark.slow
 def test_undo_brings_back_everything_and_can_be_undone(astra):
     astra.commit({"a.txt": "a\n", ".gitignore": "ignored\n"})
     astra.write({"a.txt": "edited\n", "draft.txt": "untracked\n", "ignored": "x"})
@@ -39,6 +42,7 @@ def test_undo_brings_back_everything_and_can_be_undone(astra):
     assert not (astra.workspace / "a.txt").exists()
 
 
+@pytest.mark.slow
 def test_the_users_changes_are_kept_apart(astra):
     astra.write({"shared.txt": LINES, "clash.txt": "start\n"})
 
@@ -100,6 +104,7 @@ def test_patch_applies_and_leaves_out_astras_own_files(astra, tmp_path):
     assert (tmp_path / "clone/b.bin").read_bytes() == b"\0\xff"
 
 
+@pytest.mark.slow
 def test_large_files_are_restored_too(astra):
     astra.write({"notes": "mine\n"})
     (astra.workspace / "data").mkdir()
@@ -112,6 +117,7 @@ def test_large_files_are_restored_too(astra):
     assert not (astra.workspace / "moved").exists()
 
 
+@pytest.mark.slow
 def test_a_file_that_is_exposed_later_is_recorded_from_then_on(astra):
     astra.write({".env": "mine\n"})
     astra.run(act("true"))
@@ -127,6 +133,7 @@ def test_repositories_that_the_agent_made_are_undone(astra, image):
     assert os.listdir(astra.workspace) == []
 
 
+@pytest.mark.slow
 def test_a_workspace_that_is_gone_or_swapped_is_named(astra, tmp_path):
     astra.run(act("touch f"))
     (tmp_path / "other").mkdir()
@@ -168,6 +175,7 @@ def test_undo_keeps_what_the_user_has_since_installed_in_the_agents_folder(astra
     assert (astra.workspace / "pkg/node_modules/mine/index.js").read_text() == "user\n"
 
 
+@pytest.mark.slow
 def test_taking_back_an_undo_restores_the_agents_repository(astra, image):
     astra.run(act("git init -q sub; git -C sub commit -qm One --allow-empty"), image=image)
     astra.resume(flags=["-t", "More."])

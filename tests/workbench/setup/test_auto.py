@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from astra.frontends.evals.scripted_model import act
 from tests.workbench.setup.registries import BACKEND
 from tests.workbench.setup.support import files_in, give_away, seeds
@@ -26,6 +28,7 @@ fs.writeFileSync("seen.json", JSON.stringify([seen, fs.readFileSync("/workspace/
 """
 
 
+@pytest.mark.slow
 def test_a_python_project_is_fetched_once_and_its_tests_pass_offline(astra, registry, image):
     for name, version in [("prices", "1.0"), ("prices", "2.0"), ("fixtures", "1.0")]:
         registry.wheel(name, version)
@@ -124,6 +127,7 @@ def test_a_virtualenv_that_a_command_makes_keeps_valid_bytecode(astra, registry,
     assert "prices.py" in later.seen(1).partition("matches")[2]
 
 
+@pytest.mark.slow
 def test_a_blocked_check_is_mended_by_resuming_with_setup(astra, registry, image):
     registry.wheel("prices")
     registry.wheel("taxes")
@@ -161,6 +165,7 @@ main()
 """
 
 
+@pytest.mark.slow
 def test_a_dependency_added_during_the_fetch_is_fetched_next_time(astra, registry, image):
     registry.wheel("prices")
     registry.wheel("fixtures")

@@ -45,6 +45,7 @@ def test_a_command_sees_the_shielded_workspace_and_has_network_for_that_step_alo
     assert (astra.workspace / "made.txt").read_text() == ""
 
 
+@pytest.mark.slow
 def test_only_a_setups_edits_to_tracked_files_reach_the_folder_and_later_sessions_get_the_rest(astra):
     astra.commit({"version": "1\n"})
     give_away(astra.workspace)
@@ -75,6 +76,7 @@ def test_a_setups_edit_to_an_untracked_file_is_there_in_every_session(astra):
     assert (astra.workspace / "settings").read_text() == "blank\n"
 
 
+@pytest.mark.slow
 def test_the_result_is_reused_until_a_lock_file_changes_and_no_session_can_change_it(astra):
     astra.write({"Gemfile.lock": "1", "main.rb": "1"})
     give_away(astra.workspace)
@@ -95,12 +97,14 @@ def test_the_result_is_reused_until_a_lock_file_changes_and_no_session_can_chang
     assert stamp(astra.run(SHOW, flags=STAMP)) != first
 
 
+@pytest.mark.slow
 def test_one_workspace_cannot_seed_another(astra, tmp_path):
     (tmp_path / "other").mkdir()
 
     assert stamp(astra.run(SHOW, flags=STAMP)) != stamp(astra.run(SHOW, flags=[*STAMP, "-C", tmp_path / "other"]))
 
 
+@pytest.mark.slow
 def test_resume_rewind_and_fork_keep_the_dependencies(astra):
     first = stamp(astra.run(SHOW, act("rm ~/stamp node_modules/stamp; touch node_modules/new"), flags=STAMP))
     session = astra.sessions()[0]["id"]
@@ -212,6 +216,7 @@ def test_an_interrupted_setup_leaves_nothing(astra):
     assert (seeds(astra), astra.leftovers()) == ([], [])
 
 
+@pytest.mark.slow
 def test_it_works_where_the_engine_cannot_see_the_host(astra, second_engine):  # noqa: F811
     engine = second_engine(hide=[astra.workspace, astra.home])
     engine.copy_image(astra.image)

@@ -42,6 +42,7 @@ def test_a_service_runs_at_every_start_and_keeps_its_files(astra):
     assert astra.resume(look, flags=MORE).seen(1).endswith("\n2\n</output>")
 
 
+@pytest.mark.slow
 def test_env_values_reach_actions_and_are_stored_nowhere(astra):
     astra.env["PASSED"] = "from-the-host-0123"
     flags = ["--env", "PASSED", "--env", "GIVEN=on-the-line-0123", "--env", "SHORT=yes"]

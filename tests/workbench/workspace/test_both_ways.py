@@ -7,6 +7,8 @@ import sqlite3
 from contextlib import closing
 from xml.etree import ElementTree
 
+import pytest
+
 from astra.frontends.evals.scripted_model import act
 from tests.workbench.workspace.user import LINES, MORE, after, beside, changed_paths, names, opened, save, texts, until
 
@@ -33,6 +35,7 @@ def test_changes_cross_between_actions_for_jobs_and_while_idle(astra):
     assert texts(folder) == {"old": "new\n", "page": "two\n", "users/new": "mine\n"}
 
 
+@pytest.mark.slow
 def test_edits_to_one_file_during_an_action_are_merged(astra):
     astra.commit({"a": LINES})
     edit = beside(astra, lambda: save(astra, {"a": LINES + "user\n", "new": "mine"}), "sed -i 1s/0/agent/ a")
@@ -59,6 +62,7 @@ def test_edits_while_the_model_thinks_are_told_in_one_line(astra):
     assert told == [["a, b"], ["c"]]
 
 
+@pytest.mark.slow
 def test_in_each_kind_of_clash_the_users_version_stands_and_the_agents_is_kept(astra, tmp_path):
     folder, clashes = astra.workspace, ["added", "binary", "lines", "removed", "revived", "shape/f"]
     astra.commit({"lines": "a\n", "binary": f"\0\n{LINES}", "removed": "a\n", "revived": "a\n"})

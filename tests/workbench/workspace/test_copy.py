@@ -87,6 +87,7 @@ def test_an_engine_that_cannot_see_the_workspace_gives_the_same_result(astra, tm
         assert (astra.workspace / "a.txt").read_text() == "a\n"
 
 
+@pytest.mark.slow
 def test_a_volume_follows_the_user_and_outlasts_a_restart(astra, monkeypatch):
     folder = astra.workspace
     astra.commit({"a": LINES, "d/gone": "", "shape": "", "page": ""})

@@ -222,6 +222,7 @@ def test_workspace_cannot_get_another_repository_mounted(astra, origin, trick):
     assert run.seen(1).endswith("\n0\n</output>")
 
 
+@pytest.mark.slow
 def test_resume_keeps_the_agents_git_and_follows_the_users(astra):
     astra.commit({"a.txt": "a\n"})
     astra.run(COMMIT, act("echo s >a.txt; git stash -q"))
@@ -261,6 +262,7 @@ def test_new_repository_keeps_its_history_but_nothing_that_runs(astra):
     assert not any((astra.workspace / path).exists() for path in ("new/.git/hooks", "new/.git/commondir", "any/hooks"))
 
 
+@pytest.mark.slow
 def test_commits_survive_a_crash_and_the_users_next_commit(astra):
     astra.commit({"a.txt": "a\n"})
 
@@ -361,6 +363,7 @@ def test_a_new_repository_that_tracks_a_stand_in_stays_and_an_unused_one_goes_wi
     assert list(astra.workspace.glob("*/.git")) == []
 
 
+@pytest.mark.slow
 def test_the_index_of_a_new_repository_vouches_for_no_secret(astra):
     astra.write({"a.txt": "a\n"})
     plant = "touch .env notes.json; git add -Af; git commit -qm One; rm notes.json"
@@ -378,6 +381,7 @@ def test_a_new_repository_does_not_cover_files_that_the_user_tracks(astra):
     assert not (astra.workspace / "lib/.git").exists()
 
 
+@pytest.mark.slow
 def test_a_branch_that_came_out_before_a_kill_is_reported_after_the_resume(astra):
     astra.commit({"a.txt": "a\n"})
 

@@ -21,6 +21,7 @@ from tests.workbench.workspace.user import (
 )
 
 
+@pytest.mark.slow
 def test_git_is_private_credentials_are_hidden_and_every_change_is_the_agents(astra, image):
     folder = astra.workspace
     astra.commit({"a": "a\n"})

@@ -59,6 +59,7 @@ def test_a_folder_that_is_renamed_to_a_private_name_comes_back_with_undo(astra):
     assert texts(astra.workspace) == before
 
 
+@pytest.mark.slow
 def test_what_only_a_check_or_a_setup_wrote_stays_until_it_is_named(astra):
     astra.commit({"a": "a\n", "lock": "old\n"})
     check = "mkdir -p out; echo built | tee out/bin report >lock"
@@ -84,6 +85,7 @@ def test_ignored_files_come_out_but_are_listed_apart_and_left_out_of_a_patch(ast
     assert listed.replace("#", "").split() == ["new", "dist/x", "new", "local", "new", "new.log", "deleted", "old.log"]
 
 
+@pytest.mark.slow
 def test_a_large_database_is_writable_and_one_that_is_added_later_comes_back(astra):
     size = 140 << 20
     sparse(astra.workspace / "app.db", size)
