@@ -24,7 +24,7 @@ class Notice(Event):
 
 @dataclass(frozen=True)
 class ReplyText(Event):
-    """The next piece of a reply that is still streaming."""
+    """The next piece of a reply that is still streaming. With `reasoning`, it is a piece of the model's thinking."""
 
     text: str
     reasoning: bool = False

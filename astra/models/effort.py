@@ -22,6 +22,7 @@ _NEAREST: dict[str, list[str]] = {
 }
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8000}
 _LARGEST_BUDGET = 32_000
+_GEMINI_LEVELS = ("minimal", "low", "medium", "high")
 _CLAUDE_BEFORE_ADAPTIVE = re.compile(r"claude-(3|[a-z]+-4([-.][015])?($|[-@](20|v\d)))")
 
 
@@ -86,5 +87,15 @@ def _for_chat(endpoint: Endpoint, levels: list[str], tools: bool) -> list[Choice
     )
     without_reasoning = Choice(r"tools.{0,80}reasoning_effort", [{}, {"reasoning_effort": "none"}], warning)
     levels = levels or list(filter(None, [endpoint.provider.default_effort]))
-    effort = Choice("reasoning.effort|thinking", [*({"reasoning_effort": level} for level in levels), {}])
+    summarised = _gemini_summaries(endpoint.model, levels) if endpoint.provider.name == "gemini" else []
+    plain = ({"reasoning_effort": level} for level in levels)
+    effort = Choice("reasoning.effort|thinking|include_thoughts|extra_body", [*summarised, *plain, {}])
     return [without_reasoning, effort] if tools else [effort]
+
+
+def _gemini_summaries(model: str, levels: list[str]) -> list[dict[str, Any]]:
+    """Ask Gemini to show its thinking. It refuses that beside `reasoning_effort`, so the level goes in with it."""
+    if levels and (levels[0] not in _GEMINI_LEVELS or model.startswith("gemini-2")):
+        return []
+    config = {"include_thoughts": True} | ({"thinking_level": levels[0]} if levels else {})
+    return [{"extra_body": {"google": {"thinking_config": config}}}]

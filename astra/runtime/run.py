@@ -29,6 +29,7 @@ from astra.models.endpoint import Endpoint
 from astra.models.routing.jev import Jev, Route, Switches
 from astra.project.map.context import RepoContext
 from astra.runtime.model import open_model
+from astra.runtime.redacted_events import ReplyRedactor
 from astra.sandbox.engine.client import Engine
 from astra.settings import Settings
 from astra.storage.sessions.session import Session
@@ -68,7 +69,7 @@ class Run:
         self._starting: Future[None] | None = None
         self._exit, self._shares_engine, self._is_in_turn = ExitStack(), bool(engine), False
         self._has_begun, self._stored_options = False, session.header.options
-        session.redact = redactor = self._redactor()
+        redactor = self._redact_secrets()
         self.remember_settings()
         allows_host = user.allows_host if user else None
         self._context = assemble.RunContext(home, engine or Engine(), self.emit, redactor, allows_host, confirm)
@@ -90,7 +91,8 @@ class Run:
         if isinstance(event, SideUsage):
             self.session.info.count(event.usage)
         self._tracer(event)
-        self._listener(event)
+        for redacted in self._redact_replies(event):
+            self._listener(redacted)
         if isinstance(event, Replied) and event.usage.cost is None and self._cost_limit_holds:
             self._cost_limit_holds = False
             self._listener(Notice("The model's price is unknown, so --max-cost cannot be enforced.", "warning"))
@@ -171,7 +173,7 @@ class Run:
         """Take up another model or key, or a change to Auto or Jev. Call this only between requests."""
         self._exit.callback(self.jev.close)
         self.endpoint, self.jev = endpoint, Jev(Switches.from_config(), self.emit)
-        self.session.redact = self._redactor()
+        self._redact_secrets()
         vars(self).pop("model", None)
 
     def remember_settings(self) -> None:
@@ -228,8 +230,10 @@ class Run:
         self._resumed, self._has_begun = False, True
         return task
 
-    def _redactor(self) -> Redactor:
-        return Redactor(self.settings.variables() | self.endpoint.secrets)
+    def _redact_secrets(self) -> Redactor:
+        self.session.redact = redactor = Redactor(self.settings.variables() | self.endpoint.secrets)
+        self._redact_replies = ReplyRedactor(redactor)
+        return redactor
 
     @contextmanager
     def scratch(self, checkpoints: list[Checkpoint], tree: str, cancel: Cancel) -> Iterator[Workbench]:

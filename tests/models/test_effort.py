@@ -15,7 +15,7 @@ def settings_sent(world, name, *refusals, **options):
     model = world.model(*refusals, answer, answer, name=name, **options)
     assert [world.ask(model).text for _ in "ab"] == ["hi", "hi"]
     assert world.sent[-1] == world.sent[-2]
-    names = ("thinking", "output_config", "reasoning", "reasoning_effort", "include")
+    names = ("thinking", "output_config", "reasoning", "reasoning_effort", "include", "extra_body")
     return {name: value for name, value in world.sent[-1].items() if name in names}
 
 
@@ -33,7 +33,13 @@ def settings_sent(world, name, *refusals, **options):
         ("openrouter/m", None, {"reasoning": {"enabled": True}}),
         ("openrouter/m", "low", {"reasoning": {"effort": "low"}}),
         ("mistral/m", None, {"reasoning_effort": "high"}),
-        ("gemini/m", "low", {"reasoning_effort": "low"}),
+        ("gemini/gemini-2.5-pro", "low", {"reasoning_effort": "low"}),
+        ("gemini/m", None, {"extra_body": {"google": {"thinking_config": {"include_thoughts": True}}}}),
+        (
+            "gemini/m",
+            "low",
+            {"extra_body": {"google": {"thinking_config": {"include_thoughts": True, "thinking_level": "low"}}}},
+        ),
         ("scripted", None, {}),
     ],
 )

@@ -3,7 +3,7 @@
 import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -12,6 +12,7 @@ from astra.events import Emit, ReplyText
 from astra.messages import Image, Reply, ToolCall, Usage
 from astra.models.base import ToolSpec
 from astra.models.formats.history import WireMessage
+from astra.models.formats.tagged_reasoning import TaggedReasoning
 from astra.models.lenient_json import encode, fix_surrogates, get, parse
 from astra.models.providers import Provider
 
@@ -47,6 +48,7 @@ class WireFormat(ABC):
         self.refused = False
         self.calls: dict[object, PartialCall] = {}
         self._text: list[str] = []
+        self._tagged = TaggedReasoning()
         self._emit = emit
 
     @staticmethod
@@ -76,6 +78,7 @@ class WireFormat(ABC):
         return "refusal" if self.refused or _REFUSAL.search(self.finish_reason) else None
 
     def reply(self, model: str, usage: Usage) -> Reply:
+        self._show(self._tagged.feed("", last=True))
         text = fix_surrogates("".join(self._text))
         if self.failure:  # The service has disowned the reply, so none of its calls may run.
             return Reply(text, model, usage, failure=self.failure)
@@ -89,7 +92,7 @@ class WireFormat(ABC):
             self.add_to_size(text)
             if not reasoning:
                 self._text.append(text)
-            self._emit(ReplyText(fix_surrogates(text), reasoning))
+            self._show([(text, True)] if reasoning else self._tagged.feed(text))
 
     def add_to_size(self, text: str) -> str:
         """Count the text against the reply's size limit, and return it unchanged."""
@@ -100,6 +103,10 @@ class WireFormat(ABC):
                 "Resume to ask again, or choose another model."
             )
         return text
+
+    def _show(self, pieces: Iterable[tuple[str, bool]]) -> None:
+        for text, reasoning in pieces:
+            self._emit(ReplyText(fix_surrogates(text), reasoning))
 
     def _finish_calls(self) -> tuple[ToolCall, ...]:
         """Join each call's pieces. Results name their calls, so a missing or repeated id is replaced."""

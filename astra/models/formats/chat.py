@@ -42,8 +42,9 @@ class ChatCompletions(WireFormat):
             or self._usage
         )
         delta = get(dict, choice, "delta") or get(dict, choice, "message")
-        self.add_text(self._reasoning.read(delta), reasoning=True)
-        self.add_text(get(str, delta, "content") or get(str, delta, "refusal"))
+        thought, content = self._reasoning.split_content(delta)
+        self.add_text(self._reasoning.read(delta) or thought, reasoning=True)
+        self.add_text(content or get(str, delta, "refusal"))
         self.refused |= bool(get(str, delta, "refusal"))
         for part in get(list, delta, "content"):
             self.add_text(get(str, part, "text"))

@@ -18,6 +18,16 @@ class ChatReasoning:
         self._blocks: dict[str, list[tuple[dict[str, Any], list[str]]]] = defaultdict(list)
         self._part_signature = ""
         self._extra_content: dict[str, Any] = {}
+        self._is_in_thought = False
+
+    def split_content(self, delta: dict[str, Any]) -> tuple[str, str]:
+        """Return the reasoning in a piece's content, and the rest. Gemini puts its summaries there, with a flag."""
+        content, is_flagged = get(str, delta, "content"), at(delta, "extra_content", "google", "thought")
+        if not (is_flagged or (self._is_in_thought and "</thought>" in content)):
+            return "", content
+        thought, end, answer = content.partition("</thought>")
+        self._is_in_thought = not end
+        return thought.removeprefix("<thought>"), answer
 
     def read(self, delta: dict[str, Any]) -> str:
         """Keep the reasoning of one streamed piece, and return its text to be shown."""
@@ -29,9 +39,8 @@ class ChatReasoning:
         for name, text in texts.items():
             self._texts[name].append(text)
         for name in _LIST_FIELDS:
-            for piece in get(list, delta, name):
-                self._read_block(self._blocks[name], get(dict, piece))
-        self._extra_content = get(dict, delta, "extra_content") or self._extra_content
+            texts[name] = "".join(self._read_block(self._blocks[name], get(dict, p)) for p in get(list, delta, name))
+        self._extra_content = _without_thought_flag(get(dict, delta, "extra_content")) or self._extra_content
         return next(filter(None, texts.values()), "")
 
     def state(self) -> dict[str, Any]:
@@ -45,8 +54,8 @@ class ChatReasoning:
         return {name: value for name, value in state.items() if value}
 
     @staticmethod
-    def _read_block(blocks: list[tuple[dict[str, Any], list[str]]], piece: dict[str, Any]) -> None:
-        """Add a piece to the block that it continues, since a signed block must be sent back whole."""
+    def _read_block(blocks: list[tuple[dict[str, Any], list[str]]], piece: dict[str, Any]) -> str:
+        """Add a piece to the block that it continues, as a signed block is sent back whole. Return its new text."""
         text_field = _TEXT_FIELD_BY_TYPE.get(get(str, piece, "type"), "")
         last = blocks[-1][0] if blocks else {}
         is_same_block = all(last.get(key) == piece.get(key) for key in ("type", "index"))
@@ -55,8 +64,16 @@ class ChatReasoning:
         fields, texts = blocks[-1]
         fields |= {key: value for key, value in piece.items() if value not in (None, "")}
         text = get(str, piece, text_field)
-        if not (piece.get("signature") and text == "".join(texts)):  # Some gateways repeat it all with the signature.
-            texts.append(text)
+        if piece.get("signature") and text == "".join(texts):  # Some gateways repeat it all with the signature.
+            return ""
+        texts.append(text)
+        return text
+
+
+def _without_thought_flag(extra: dict[str, Any]) -> dict[str, Any]:
+    """Sent back, Gemini's flag would mark the whole answer as a thought."""
+    google = {name: value for name, value in get(dict, extra, "google").items() if name != "thought"}
+    return {name: value for name, value in (extra | {"google": google}).items() if value}
 
 
 def _joined(fields: dict[str, Any], texts: list[str]) -> dict[str, Any]:
