@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 from astra.base.files import write_atomically
-from astra.sandbox.changes.layer import image_cache_folder
+from astra.sandbox.changes.image import image_cache_folder
 from astra.sandbox.spec import Spec
 
 if TYPE_CHECKING:

@@ -103,11 +103,6 @@ class Sandbox:
             return f"The sandbox was removed and rebuilt. The very last changes outside {WORKSPACE} may be lost."
         return f"The sandbox was restarted because {reason}. Files are kept, but background jobs have ended."
 
-    def touched_by_root(self) -> None:
-        """Call this when root changes the container's files, so that the next scan looks everywhere."""
-        for layer in self.layers.values():
-            layer.touched_by_root()
-
     def stop(self, *, commit: bool = True) -> bool:
         """End every process, keep the image's volumes, and say whether the root filesystem had changed.
 

@@ -29,8 +29,12 @@ class ChangedPaths:
 
 def list_files(root_shell: Shell, roots: Iterable[str], skip: Iterable[str], *tests: str) -> bytes:
     """Return a listing for `parse`. It raises ShellCallError if the image has no `find` that can print change times."""
-    pruning = [word for path in skip for word in ("-path", re.sub(r"[][*?\\]", r"\\\g<0>", path), "-prune", "-o")]
-    return root_shell.call("list", *roots, *pruning, *tests, timeout=600)
+    return root_shell.call("list", *roots, *pruning(skip), *tests, timeout=600)
+
+
+def pruning(skip: Iterable[str]) -> list[str]:
+    """Return the start of an expression for `find` that leaves out these paths."""
+    return [word for path in skip for word in ("-path", re.sub(r"[][*?\\]", r"\\\g<0>", path), "-prune", "-o")]
 
 
 def parse(listed: bytes) -> Listing:
@@ -65,13 +69,6 @@ def within(listing: Listing, roots: Iterable[str]) -> Listing:
     tops = [os.fsencode(root) for root in roots]
     prefixes = tuple(top.rstrip(b"/") + b"/" for top in tops)
     return {path: entry for path, entry in listing.items() if path.startswith(prefixes) or path in tops}
-
-
-def writable(root_shell: Shell, skip: Iterable[str], user: str) -> list[str]:
-    """Return the outermost paths that `user`, given as UID:GID and in no other group, can change."""
-    uid, gid = user.split(":")
-    tests = f"! -type l ( -user {uid} -o -perm -002 -o -group {gid} -perm -020 ) -prune".split()
-    return sorted(map(os.fsdecode, parse(list_files(root_shell, ["/"], skip, *tests))))
 
 
 def _changed_paths(

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from astra.sandbox.changes.layer import image_cache_folder
+from astra.sandbox.changes.image import image_cache_folder
 from astra.sandbox.engine.client import Engine, asking
 from astra.sandbox.spec import SessionIdentity
 

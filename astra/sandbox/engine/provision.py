@@ -6,7 +6,7 @@ from typing import Any
 
 from astra.errors import SandboxError
 from astra.events import Emit
-from astra.sandbox.changes.layer import declared_volumes
+from astra.sandbox.changes.image import declared_volumes
 from astra.sandbox.engine import images
 from astra.sandbox.engine.client import Engine
 from astra.sandbox.engine.container import Container

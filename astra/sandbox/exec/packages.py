@@ -42,7 +42,6 @@ def install(
     output = Output(sandbox.spec.max_output, show, sandbox.spec.redactor, sandbox.running.save_output)
     exports = shlex.join(["export", *(f"{name}={value}" for name, value in network.items())])
     text = f"({exports}; set -- {shlex.join(names)}\n{script('install')}) 2>&1"
-    sandbox.touched_by_root()
     work = background(sandbox.running.root_shell.stream, "eval", text, sink=output.feed, timeout=None)
     if wait_until_done(work, cancel, timeout):
         with suppress(ShellCallError):

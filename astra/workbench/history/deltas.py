@@ -11,7 +11,8 @@ from typing import IO
 from astra.base.mounts import WORKSPACE
 from astra.errors import SandboxError
 from astra.sandbox.changes import listing
-from astra.sandbox.changes.layer import Layer, image_listing
+from astra.sandbox.changes.image import image_listing
+from astra.sandbox.changes.layer import Layer
 from astra.sandbox.changes.listing import ChangedPaths
 from astra.sandbox.sandbox import Sandbox
 from astra.storage.trees.rules import parents_and_self
@@ -115,16 +116,14 @@ def _since_whole(checkpoints: Iterable[Checkpoint]) -> list[ContainerDelta]:
 
 def restore(sandbox: Sandbox, trees: Store, deltas: list[ContainerDelta], moved: Mapping[str, str | None]) -> None:
     """Apply deltas to a sandbox that is fresh from their image. `moved` maps a path to a new one, or None to skip."""
-    with merged(trees, deltas, moved) as (tar, written, deleted):
-        if root := sandbox.layers.get("/"):
-            root.expect(sandbox.running.root_shell, [*written, *deleted])
+    with merged(trees, deltas, moved) as (tar, deleted):
         sandbox.running.root_shell.call("remove", *deleted, timeout=900)
         sandbox.running.container.unpack(tar, "/")
 
 
 def squash(trees: Store, owner: str, deltas: list[ContainerDelta]) -> ContainerDelta:
     """Merge deltas into one whole delta."""
-    with merged(trees, deltas, {}) as (tar, _, deleted):
+    with merged(trees, deltas, {}) as (tar, deleted):
         deleted_stream = trees.put_stream(owner, [b"\0".join(map(os.fsencode, deleted))]) if deleted else None
         return deltas[-1].model_copy(
             update={
@@ -139,8 +138,8 @@ def squash(trees: Store, owner: str, deltas: list[ContainerDelta]) -> ContainerD
 @contextmanager
 def merged(
     trees: Store, deltas: list[ContainerDelta], moved: Mapping[str, str | None]
-) -> Iterator[tuple[IO[bytes], set[str], list[str]]]:
-    """Give a tar of the newest version of each path that still exists, those paths, and the paths to delete first."""
+) -> Iterator[tuple[IO[bytes], list[str]]]:
+    """Give a tar of the newest version of each path that still exists, and the paths to delete first."""
 
     def destination(name: str) -> str:
         path = posixpath.normpath(f"/{name.lstrip('/')}")
@@ -165,7 +164,7 @@ def merged(
                         ""
                     }
         spool.seek(0)
-        yield spool, seen, sorted(path for path in deleted if deleted.isdisjoint(parents_and_self(path)[:-1]))
+        yield spool, sorted(path for path in deleted if deleted.isdisjoint(parents_and_self(path)[:-1]))
 
 
 def _members(trees: Store, delta: ContainerDelta) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:

@@ -32,7 +32,6 @@ class Fetch:
     def run(self, executor: Executor[DockerContainer], toolchains: Toolchains) -> None:
         sandbox, installed = executor.container.sandbox, self._installed.with_toolchains(list(toolchains.tars))
         for tar in toolchains.tars.values():
-            sandbox.touched_by_root()
             sandbox.running.container.unpack(tar, posixpath.dirname(FOLDER))
         try:
             self._install(executor, installed.system_packages(self._recipe))

@@ -9,7 +9,7 @@ from typing import Any
 from astra.base.files import write_atomically
 from astra.project.recipes.discovery import derive
 from astra.project.recipes.installed_tools import InstalledTools, probe
-from astra.sandbox.changes.layer import image_cache_folder
+from astra.sandbox.changes.image import image_cache_folder
 from astra.sandbox.engine import images
 from astra.sandbox.exec.shell import scratch_root_shell
 from astra.workbench.parts import Parts

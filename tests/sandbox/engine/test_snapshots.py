@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from astra.sandbox.changes import layer as layers
+from astra.sandbox.changes import image as image_files
+from astra.sandbox.changes.layer import Layer, OverlayLayer
 from astra.sandbox.engine import snapshots
-from astra.sandbox.engine.client import Engine
 from astra.sandbox.engine.snapshots import Snapshots
 from astra.sandbox.spec import Resources
 from tests.images import tar_of
-from tests.sandboxes import STRANGER, running
+from tests.sandboxes import running
 
 
 @contextmanager
@@ -111,53 +111,35 @@ def test_any_workspace_path(engine, tmp_path, busybox_image, name):
         assert (box.workspace / "made").exists()
 
 
-@pytest.mark.skipif(not STRANGER, reason="Root can write everywhere.")
-def test_without_a_view_of_the_engines_folders_only_writable_places_are_scanned(
-    engine, tmp_path, busybox_image, monkeypatch
-):
-    monkeypatch.setattr(Engine, "is_local", False)
-    with running(engine, tmp_path, busybox_image) as box:
-        box("touch /tmp/a ~/b")
+def test_changes_anywhere_in_an_overlay_are_found_without_listing_the_rest(engine, tmp_path, image, monkeypatch):
+    listed, real = [], Layer.list_now
+    monkeypatch.setattr(Layer, "list_now", lambda *given: listed.append(list(given[2])) or real(*given))
+    with running(engine, tmp_path, image, owner=os.getuid(), user="0") as box:
         layer, root_shell = box.sandbox.layers["/"], box.sandbox.running.root_shell
-        assert [path.rpartition(b"/")[2] for path in layer.scan(root_shell).written][-2:] == [b"b", b"a"]
-        layer.expect(root_shell, ["/tmp/by-root", "/workspace/.git/HEAD"])
-        root_shell.call("mkdir", "-m", "777", "/by-root", "/tmp/by-root")
-        assert layer.scan(root_shell).written == [b"/tmp/by-root"]
-        layer.expect(root_shell, ["/tmp/by-root", "/by-root"])
-        assert b"/by-root" in layer.scan(root_shell).written
-        box("touch /by-root/c; rm /tmp/a")
-        delta = layer.scan(root_shell)
-        assert (delta.written, delta.deleted) == ([b"/by-root/c"], [b"/tmp/a"])
+        if not isinstance(layer, OverlayLayer):
+            pytest.skip("This engine's containers are not overlays.")
+
+        def changes(script):
+            assert box(script).returncode == 0
+            found = layer.scan(root_shell)
+            return [path.decode() for path in found.written], [path.decode() for path in found.deleted]
+
+        # Looking at the folders first has the kernel remember their old times.
+        first, second = box("find /var -ls >/dev/null; ls /var/lib/dpkg/info/*.list | tail -2").output.split()
+        assert changes("true") == ([], [])
+        assert changes(f"echo >>{first}") == ([first], [])
+        assert changes(f"chmod 600 {second}; rmdir /var/lib/apt/lists /srv") == (
+            [second],
+            ["/srv", "/var/lib/apt/lists"],
+        )
+        assert changes("mkdir /new; touch /new/a /tmp/b") == (["/new", "/new/a", "/tmp/b"], [])
+        assert changes("mv /new /moved") == (["/moved", "/moved/a"], ["/new", "/new/a"])
+        assert changes("true") == ([], [])
+    assert listed == [["/tmp"], ["/var"], ["/srv", "/var"], ["/new", "/tmp"], ["/moved", "/new"]]
 
 
-def test_writable_places_deep_in_an_image_are_followed(engine, tmp_path, busybox_image, monkeypatch):
-    monkeypatch.setattr(Engine, "is_local", False)
-    recipe = (
-        "mkdir -p /srv/all /srv/own /srv/shut; cd /srv; touch all/old own/old group; chmod 777 all; "
-        f"chown {STRANGER} own; chgrp {os.getgid()} group; chmod 664 group"
-    )
-    builder = engine.api.create_container(busybox_image, ["sh", "-ec", recipe], network_disabled=True)
-    engine.api.start(builder)
-    assert engine.api.wait(builder)["StatusCode"] == 0
-    image = engine.api.commit(builder)["Id"]
-    engine.api.remove_container(builder)
-    try:
-        for name, looks_first in (("one", True), ("two", False)):  # The second has the first one's note.
-            with running(engine, tmp_path, image, name=name) as box:
-                box("true")
-                layer, root_shell = box.sandbox.layers["/"], box.sandbox.running.root_shell
-                assert not (looks_first and layer.scan(root_shell))
-                assert box("set -e; cd /srv; rm -f all/old own/old; echo more >>group").returncode == 0
-                delta = layer.scan(root_shell)
-                assert (delta.written, delta.deleted) == ([b"/srv/group"], [b"/srv/all/old", b"/srv/own/old"])
-    finally:
-        engine.api.remove_image(image)
-
-
-def test_a_change_is_found_though_the_container_that_lists_the_image_is_removed(
-    engine, tmp_path, busybox_image, monkeypatch
-):
-    real, removed = layers.scratch_root_shell, []
+def test_a_change_is_found_though_the_container_that_lists_the_image_is_removed(engine, tmp_path, image, monkeypatch):
+    real, removed = image_files.scratch_root_shell, []
 
     @contextmanager
     def removed_once(*arguments):
@@ -166,8 +148,8 @@ def test_a_change_is_found_though_the_container_that_lists_the_image_is_removed(
                 removed.append(root_shell._container.remove())
             yield root_shell
 
-    with running(engine, tmp_path, busybox_image) as box:
-        box("touch /tmp/a")
-        monkeypatch.setattr(layers, "scratch_root_shell", removed_once)
-        assert box.sandbox.layers["/"].scan(box.sandbox.running.root_shell).written == [b"/tmp/a"]
+    with running(engine, tmp_path, image) as box:
+        box("touch /var/tmp/a")
+        monkeypatch.setattr(image_files, "scratch_root_shell", removed_once)
+        assert box.sandbox.layers["/"].scan(box.sandbox.running.root_shell).written == [b"/var/tmp/a"]
         assert removed

@@ -85,6 +85,33 @@ list() {
     [ $? -le 1 ] # find exits with 1 when a file vanishes during the walk.
 }
 
+# Prints the type of the root filesystem. Fails unless it is an overlay that the image's tools can walk.
+overlay_kind() {
+    kind=''
+    while read -r _ point type _; do [ "$point" != / ] || kind=$type; done </proc/mounts
+    case $kind in
+    overlay) ;;
+    fuse.fuse-overlayfs) stat --cached=never / >/dev/null 2>&1 || return ;;
+    *) return 1 ;;
+    esac
+    find / -maxdepth 0 -newerct @0 -printf '' 2>/dev/null && echo "$kind"
+}
+
+# refresh_folders SECONDS FIND-ARGUMENT...
+# The kernel goes on showing the old times of a folder that a FUSE overlay has copied up, until it is told to ask again.
+# This asks for the folders that seem older than SECONDS, and goes deeper for as long as one of them is not.
+refresh_folders() {
+    limit=$1 stale=yes
+    shift
+    while [ -n "$stale" ]; do
+        stale=''
+        times=$(find / "$@" -type d ! -newerct "@$limit" -prune -exec stat --cached=never -c %Z {} + 2>/dev/null)
+        for time in $times; do
+            [ "$time" -le "$limit" ] || stale=yes
+        done
+    done
+}
+
 # pack PATH...
 # Writes a tar of the paths, without what lies in those that are folders.
 pack() {

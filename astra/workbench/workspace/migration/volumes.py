@@ -67,7 +67,7 @@ def with_private_files(timeline: Timeline, cached_setup: str = EMPTY, limit: int
     kept: Mapping[str, str | None] = {**moved, "": None}
     for checkpoint in timeline.checkpoints[:limit]:
         if checkpoint.delta and not checkpoint.delta.lost:
-            with deltas.merged(store, [checkpoint.delta], kept) as (tar, _, gone):
+            with deltas.merged(store, [checkpoint.delta], kept) as (tar, gone):
                 written = between(store, EMPTY, record_tar(store, owner, tar, under=WORKSPACE[1:]))
             private = with_entries(store, owner, private, dict.fromkeys(path[len(WORKSPACE) + 1 :] for path in gone))
             private = with_changes(store, owner, private, written)

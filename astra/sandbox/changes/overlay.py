@@ -1,0 +1,45 @@
+"""Finding where an overlay filesystem has been written to, without looking at the rest of the image.
+
+Before an overlay changes a file, it copies each folder above that file to its upper layer, and the copy has a new
+change time. So a folder that is older than the container holds no change, and a walk can skip it.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from astra.sandbox.changes import listing
+from astra.sandbox.exec.shell import Shell, ShellCallError
+
+_MARGIN_SECONDS = 2
+"""File times lag behind the clock by which the engine dates a container, and some filesystems round them."""
+
+
+@dataclass(frozen=True)
+class Overlay:
+    before_creation: int
+    """A time, in seconds, that lies before the container was made."""
+    is_fuse: bool
+
+    @classmethod
+    def find(cls, root_shell: Shell, created: str) -> Self | None:
+        """Return None if the root filesystem is no overlay, or the image lacks the tools to walk one."""
+        try:
+            kind = root_shell.call("overlay_kind").strip()
+        except ShellCallError:
+            return None
+        return cls(int(datetime.fromisoformat(created).timestamp()) - _MARGIN_SECONDS, kind != b"overlay")
+
+    def fingerprints(self, root_shell: Shell, skip: Sequence[str]) -> dict[str, int]:
+        """Return a number for each top-level path, which changes when anything at or under that path does."""
+        if self.is_fuse:
+            root_shell.call("refresh_folders", str(self.before_creation), *listing.pruning(skip), timeout=600)
+        new_or_top_level = f"( -newerct @{self.before_creation} -o -prune ! -path /*/* )".split()
+        found = listing.parse(listing.list_files(root_shell, ["/", "-mindepth", "1"], skip, *new_or_top_level))
+        rows = defaultdict(set)
+        for path, entry in found.items():
+            rows[path.split(b"/", 2)[1]].add((path, entry))
+        return {f"/{os.fsdecode(name)}": hash(frozenset(entries)) for name, entries in rows.items()}
