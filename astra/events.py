@@ -67,6 +67,10 @@ class Replied(Event):
     usage: Usage
 
 
+BY_USER = "user"
+"""The `tool` of a command that the user of a chat has typed."""
+
+
 @dataclass(frozen=True)
 class ActionStarted(Event):
     """`command` is what the sandbox runs, whichever tool was called. `id` is that of a native tool call."""

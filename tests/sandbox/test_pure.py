@@ -55,7 +55,7 @@ def test_output_is_the_same_however_it_arrives(text, cuts):
     for piece in in_pieces(text.encode(), cuts):
         output.feed(piece)
     whole = output.finish()
-    assert "".join(shown) == whole
+    assert "".join(shown) == text
     assert whole == text if len(text) <= 100 else whole.startswith(text[:50]) and whole.endswith(f"]\n{text[-50:]}")
 
 

@@ -1,6 +1,7 @@
 """A run's progress on standard error: in colour on a terminal, and plain when piped."""
 
 import threading
+import time
 from collections import deque
 
 from rich.console import Console
@@ -11,7 +12,8 @@ from astra import events
 from astra.base.text import visible, without_colour
 from astra.frontends.console.summary import summarise, totals
 
-_HEAD_LINES, _TAIL_LINES, _COMMAND_LINES = 20, 10, 40
+_HEAD_LINES, _TAIL_LINES, _COMMAND_LINES, _LINE_LENGTH = 20, 10, 40, 500
+_FOLLOW_SECONDS = 1
 
 
 class Progress:
@@ -31,8 +33,10 @@ class Progress:
         self._lock = threading.RLock()
         self._spinner: Status | None = None
         self._streamed = self._partial_line = ""
-        self._lines_seen = 0
+        self._room: int | None = _HEAD_LINES
+        """How many more lines of the action's output are printed at once. None is all."""
         self._tail: deque[str] = deque(maxlen=_TAIL_LINES)
+        self._unprinted, self._printed_at = 0, 0.0
 
     def __call__(self, event: events.Event) -> None:
         with self._lock:
@@ -45,6 +49,12 @@ class Progress:
                 case _ if not self._quiet:
                     self._show_run(event)
                     self._show_action(event)
+
+    def follow_output(self) -> None:
+        """Print the latest lines of a slow action. Call this often, or they wait for its end."""
+        with self._lock:
+            if time.monotonic() > self._printed_at + _FOLLOW_SECONDS:
+                self._print_tail()
 
     def stop_spinner(self) -> None:
         """Call this before asking a question, and when the run ends."""
@@ -83,34 +93,46 @@ class Progress:
             case events.CheckStarted(command, evidence):
                 self.stop_spinner()
                 self._print("Check: ", f"{command} ({evidence})", "bold magenta")
-            case events.ActionStarted(command):
+            case events.ActionStarted(command, tool):
+                self._room = None if tool == events.BY_USER else _HEAD_LINES
                 lines = command.split("\n")
                 more = [f"… {len(lines) - _COMMAND_LINES} more lines"] if len(lines) > _COMMAND_LINES else []
                 self._print("$ ", "\n".join(lines[:_COMMAND_LINES] + more), "bold green")
                 self._spin("Running")
             case events.ActionOutput(text):
-                *lines, self._partial_line = (self._partial_line + text).split("\n")
+                *lines, partial_line = (self._partial_line + text).split("\n")
+                self._partial_line = partial_line if self._room is None else partial_line[: 4 * _LINE_LENGTH]
                 self._show_output(lines)
             case events.ActionFinished(returncode, exception):
-                self.stop_spinner()
                 self._show_output([self._partial_line] if self._partial_line else [])
-                hidden = self._lines_seen - _HEAD_LINES - len(self._tail)
-                self._print(
-                    "│ ", "\n".join([*([f"… {hidden:,} more lines"] if hidden > 0 else []), *self._tail]), "dim"
-                )
-                self._partial_line, self._lines_seen = "", 0
-                self._tail.clear()
+                self.stop_spinner()
+                self._print_tail()
+                self._partial_line, self._room = "", _HEAD_LINES
                 self._print("! ", exception, "yellow")
                 self._print("└ ", f"exit {returncode}" if returncode > 0 else "", "red")
 
     def _show_output(self, lines: list[str]) -> None:
-        """Print an action's first lines of output at once, and keep its last lines for when it ends."""
-        lines = [without_colour(line).removesuffix("\r")[:500] for line in lines]
-        room = max(0, _HEAD_LINES - self._lines_seen)
-        if lines[:room]:
-            self._print("│ ", "\n".join(lines[:room]) or " ", "dim")
-        self._tail.extend(lines[room:])
-        self._lines_seen += len(lines)
+        """Print the first lines of output at once, and keep the latest for later. The spinner shows the last."""
+        head = lines[: self._room]
+        self._print_output(head)
+        self._room = self._room and self._room - len(head)
+        if rest := lines[len(head) :]:
+            self._tail.extend(rest[-_TAIL_LINES:])
+            self._unprinted += len(rest)
+            self._spin(without_colour(rest[-1][:_LINE_LENGTH]))
+
+    def _print_tail(self) -> None:
+        hidden = self._unprinted - len(self._tail)
+        self._print_output([*([f"… {hidden:,} more lines"] if hidden else []), *self._tail])
+        self._unprinted = 0
+        self._tail.clear()
+
+    def _print_output(self, lines: list[str]) -> None:
+        if lines:
+            length = None if self._room is None else _LINE_LENGTH
+            shown = (without_colour(line).removesuffix("\r")[:length] for line in lines)
+            self._print("│ ", "\n".join(shown) or " ", "dim")
+            self._printed_at = time.monotonic()
 
     def _print(self, margin: str, text: str, style: str) -> None:
         lines = "\n".join(margin + line for line in visible(text).split("\n"))

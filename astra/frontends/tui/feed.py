@@ -4,14 +4,14 @@ import time
 
 from astra import events
 from astra.frontends.chat.events import Changed, Declined, Opened, Report
+from astra.frontends.tui.action_blocks import ActionBlock, DiffBlock
 from astra.frontends.tui.blocks import (
-    ActionBlock,
     Block,
-    DiffBlock,
     NoticeBlock,
     ReplyBlock,
     ReportBlock,
     RequestBlock,
+    ThinkingBlock,
     WelcomeBlock,
 )
 
@@ -28,6 +28,7 @@ class Feed:
         """When the current request began, or None while the chat is idle."""
         self._step = 0
         self._reply: ReplyBlock | None = None
+        self._thinking: ThinkingBlock | None = None
         self._action: ActionBlock | None = None
         self._task_has_ended = False
 
@@ -65,13 +66,22 @@ class Feed:
             case events.StepStarted(step):
                 self._end_reply(None)
                 self._step, self.activity = step, "Thinking"
+            case events.ReplyText(text, True):
+                if not self._thinking:
+                    self._thinking, self.activity = ThinkingBlock(), "Thinking"
+                    self._add(self._thinking)
+                self._thinking.add(text)
             case events.ReplyText(text, False):
+                self._end_thinking()
+                self.activity = "Writing"
                 if not self._reply:
-                    self._reply, self.activity = ReplyBlock(streaming=True), "Writing"
+                    self._reply = ReplyBlock(streaming=True)
                     self._add(self._reply)
                 self._reply.text += text
                 self._reply.invalidate()
             case events.ModelRetry(reason, _, delay):
+                if self._thinking:
+                    self._thinking.text = ""
                 self._end_reply("")
                 self._add(NoticeBlock(f"{reason} Trying again in {delay:.0f} s.", is_warning=True))
             case events.Replied(prose):
@@ -82,6 +92,10 @@ class Feed:
 
     def _take_action(self, event: events.Event) -> None:
         match event, self._action:
+            case events.ActionStarted(command, events.BY_USER), _:
+                if self.blocks and isinstance(self.blocks[-1], RequestBlock):
+                    del self.blocks[-1]  # The action shows the same command.
+                self._action, self.activity = self._add_step(ActionBlock(command, is_by_user=True)), "Running"
             case events.ActionStarted(command), _:
                 self._action, self.activity = self._add_step(ActionBlock(command, self._step)), "Running"
             case events.CheckStarted(command), _:
@@ -103,15 +117,21 @@ class Feed:
 
     def _end_reply(self, text: str | None) -> None:
         """Stop streaming the current reply. Its text is replaced with `text`, unless that is None."""
+        self._end_thinking()
         if reply := self._reply:
             reply.text, reply.streaming, self._reply = reply.text if text is None else text, False, None
             reply.invalidate()
+
+    def _end_thinking(self) -> None:
+        if thinking := self._thinking:
+            self._thinking = None
+            thinking.end()
 
     def _add_step(self, action: ActionBlock) -> ActionBlock:
         if self._task_has_ended:
             self.steps, self._task_has_ended = [], False
         last = self.blocks[-1] if self.blocks else None
-        action.gap = action.is_check or not (isinstance(last, ReplyBlock) and last.text.strip())
+        action.gap = action.is_check or action.is_by_user or not (isinstance(last, ReplyBlock) and last.text.strip())
         self.steps.append(action)
         self._add(action)
         return action

@@ -90,7 +90,7 @@ def keys(*pairs: tuple[str, str], enabled: bool = True) -> Text:
 def choices(rows: Sequence[tuple[str, str]], chosen: int, width: int, height: int) -> Iterator[Strip]:
     """Draw up to `height` rows of a list, scrolled so that the chosen row is in view."""
     first = max(0, min(chosen - height // 2, len(rows) - height))
-    room = min(width // 2, max((len(name) for name, _ in rows), default=0))
+    room = min(width // 2, max((len(name) for name, remark in rows if remark), default=0))
     for index, (name, remark) in enumerate(rows[first : first + height], first):
         mark, style = (POINTER, "bold cyan") if index == chosen else ("  ", "")
         yield row(

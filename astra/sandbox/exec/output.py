@@ -3,10 +3,10 @@
 import codecs
 from collections.abc import Callable
 
-from astra.base.callbacks import discard
 from astra.base.redaction import Redactor
 from astra.base.text import size
 from astra.sandbox.exec.frames import LastFrames
+from astra.sandbox.exec.live_output import WHOLE_BYTES, LiveOutput
 
 Show = Callable[[str], object]
 Save = Callable[[bytes], str | None]
@@ -22,7 +22,7 @@ class Output:
     def __init__(self, limit: int, show: Show, redactor: Redactor, save: Save | None = None) -> None:
         self._redact, self._redact_again = redactor.stream(), redactor.stream()
         self._frames = LastFrames()
-        self._shown, self._kept = _Ends(limit, show), _Ends(limit, discard, save)
+        self._shown, self._kept = LiveOutput(show, max(limit, WHOLE_BYTES)), _Ends(limit, save)
 
     def feed(self, data: bytes, *, last: bool = False) -> None:
         data = self._redact(data, last)  # This comes first, as a cut could leave half a secret.
@@ -31,7 +31,7 @@ class Output:
         self._kept.feed(self._redact_again(self._frames.feed(data, last=last), last))
 
     def finish(self) -> str:
-        """Show the tail, and return all that was kept: at most `limit` characters, and a line on what was cut."""
+        """Show what is left, and return all that was kept: at most `limit` characters, and a line on what was cut."""
         self.feed(b"", last=True)
         self._shown.finish()
         return self._kept.finish()
@@ -39,16 +39,16 @@ class Output:
 
 def clipped(text: str, limit: int) -> str:
     """Cut output that is already redacted to a smaller limit."""
-    kept = _Ends(limit, discard)
+    kept = _Ends(limit)
     kept.feed(text.encode())
     return kept.finish()
 
 
 class _Ends:
-    """Keeps the head and the tail of a stream. Only the head is shown live, as a flood would swamp the display."""
+    """Keeps the head and the tail of a stream."""
 
-    def __init__(self, limit: int, show: Show, save: Save | None = None) -> None:
-        self._limit, self._show, self._save = limit, show, save
+    def __init__(self, limit: int, save: Save | None = None) -> None:
+        self._limit, self._save = limit, save
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._head = ""
         self._tail = bytearray()
@@ -66,8 +66,6 @@ class _Ends:
             free = self._head_limit - len(self._head)
             text, data = self._decoder.decode(data[:free]), data[free:]
             self._head += text
-            if text:
-                self._show(text)
         keep = self._limit * _MAX_BYTES_PER_CHARACTER
         self._bytes_after_head += len(data)
         self._tail += data[-keep:]
@@ -83,8 +81,6 @@ class _Ends:
             cut = size(max(self._bytes_after_head - len(tail.encode()), 1))
             lines = f"line {first}" if first == last else f"lines {first} to {last}"
             tail = f"\n[... {cut} of output cut, in {lines}. {self._how_to_see_more()} ...]\n{tail}"
-        if tail:
-            self._show(tail)
         return self._head + tail
 
     def _how_to_see_more(self) -> str:

@@ -1,4 +1,5 @@
 import re
+import threading
 import tracemalloc
 
 import pytest
@@ -78,6 +79,26 @@ def test_what_is_saved_is_bounded_and_redacted():
     assert saved[0].startswith(b"[redacted KEY] [redacted KEY]\n")
     assert len(saved[0]) == MAX_SAVED_BYTES
     assert "first 4.0 MB, up to line 2" in result
+
+
+def test_a_flood_is_shown_to_its_end_while_the_action_is_silent():
+    shown, has_ended = [], threading.Event()
+
+    def show(text):
+        shown.append(text)
+        if text.endswith("the end\n"):
+            has_ended.set()
+
+    output, line = Output(100, show, Redactor()), "é" * 50 + "\n"
+    for _ in range(200):
+        output.feed(line.encode() * 1000)
+    output.feed(b"the end\n")
+    assert has_ended.wait(30)
+    output.finish()
+    text = "".join(shown)
+    assert text.startswith(line * 20_000)
+    assert re.search(rf"\n\[\.\.\. [\d.]+ [kM]?B of output not shown \.\.\.\]\n{line}", text)
+    assert (len(text) < 3_000_000, text.count("the end"), "\ufffd" in text) == (True, 1, False)
 
 
 @pytest.mark.parametrize("piece", [b"x" * 50_000, b"\r" * 50_000, b"\r" + b"x" * 50_000, b"x" * 999 + b"\n\n\x1b[A"])
