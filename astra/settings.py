@@ -70,6 +70,7 @@ class Settings(BaseSettings):
     long_timeout: Seconds = 900
     max_output: Annotated[int, Field(ge=100, le=10_000_000)] = 16_000
 
+    accept_edits: bool = False
     yolo: bool = False
     plan: bool = False
     verify: Text | None = None

@@ -40,6 +40,7 @@ LOOP: _Table = {
         "For setup, installs, the project's check, and an action that asks for more.  [default: 900]",
     ),
     "max_output": (int, "--max-output", "N", "Characters of an action's output that the model sees.  [default: 16000]"),
+    "accept_edits": (bool, "--accept-edits", "", "Edit files without asking, and ask before a command."),
     "yolo": (bool, "-y --yolo", "", "Run actions without asking. Unattended runs always do."),
     "plan": (bool, "--plan/--build", "", "Only plan, and change no file; or carry out the latest plan."),
     "verify": (str, "--verify", "CMD", "The project's check, instead of the one that astra finds."),

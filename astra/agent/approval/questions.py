@@ -10,11 +10,26 @@ class Answer:
     always: bool = False
     reason: str = ""
     """The reason that the user gave for a no. It is passed to the model."""
+    save: bool = False
+    """The user chose to save the card's `rules`."""
+
+
+@dataclass(frozen=True)
+class FileEdit:
+    """What a command is about to do to one file."""
+
+    path: str
+    """The path, relative to the workspace."""
+    old: str | None
+    """The file's whole text, or None if there is no such file yet."""
+    new: str
+    diff: Sequence[str]
+    """The hunks of a unified diff from `old` to `new`, line by line."""
 
 
 @dataclass(frozen=True)
 class Card:
-    """A question that is answered with an `Answer`. A front end must let the user read all of `body`."""
+    """A question that is answered with an `Answer`. The user must be able to read all of `edits`, or else `body`."""
 
     title: str
     body: str = ""
@@ -24,6 +39,17 @@ class Card:
     risk: str | None = None
     is_command: bool = False
     """The body is a shell command, and the user may give a reason with a no."""
+    edits: Sequence[FileEdit] = ()
+    """If there are any, they are all that the command changes, and are shown in its place."""
+    rules: Sequence[str] = ()
+    """The prefixes of commands that the user may allow for good. If there are none, that choice is not offered."""
+    needs_only_edits: bool = False
+    """The mode that accepts edits would not have asked, so a change to that mode answers the card."""
+
+    @property
+    def save(self) -> str:
+        """The label of the choice that saves `rules`, or nothing if that is not offered."""
+        return f"always allow {', '.join(f'`{rule}`' for rule in self.rules)} here" if self.rules else ""
 
 
 @dataclass(frozen=True)

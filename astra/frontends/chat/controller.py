@@ -8,11 +8,12 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
+from astra.agent.approval.modes import Mode
 from astra.base.threads import background
 from astra.errors import AstraError, UsageError
 from astra.events import Event, Notice, Requested
 from astra.frontends.chat.active_session import ActiveSession
-from astra.frontends.chat.commands import table
+from astra.frontends.chat.commands import modes, table
 from astra.frontends.chat.context import ChatContext
 from astra.frontends.chat.events import Report
 from astra.frontends.chat.inbox import MAX_LINE, Inbox, is_command
@@ -55,6 +56,13 @@ class Chat:
     @property
     def exit_code(self) -> int:
         return self._context.exit_code
+
+    @property
+    def mode(self) -> Mode:
+        return Mode.of(self.active.settings)
+
+    def set_mode(self, mode: Mode) -> None:
+        modes.switch(self._context, mode.switches)
 
     def begin(self, wake: Callable[[], object] | None = None) -> None:
         """Start the worker thread. From now on, `wake` is called on any thread after each event is queued."""

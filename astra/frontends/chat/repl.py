@@ -114,11 +114,14 @@ class Repl:
         return self._choose(question) if isinstance(question, Menu) else self._approve(question)
 
     def _approve(self, card: Card) -> Answer:
-        if card.body:
+        for edit in card.edits:
+            self._write("\n".join([edit.path + (" (new)" if edit.old is None else ""), *edit.diff]), "    ")
+        if card.body and not card.edits:
             self._write(card.body, "    ")
         for note in [*card.notes, *([f"Jev rates the risk {card.risk}."] if card.risk else [])]:
             self._write(note, "  ")
-        choices = ["y = yes", *([f"a = {card.always}"] if card.always else []), "n = no"]
+        offers = {"y": "yes", "a": card.always, "s": card.save, "n": "no"}
+        choices = [f"{key} = {label}" for key, label in offers.items() if label]
         line = self._read_answer(", ".join(choices) + (", n REASON = say why" if card.is_command else ""))
         word, _, reason = (line or "").strip().partition(" ")
         if line is None or word.lower() in ("n", "no"):
@@ -128,8 +131,10 @@ class Repl:
             return Answer(True)
         if card.always and line.strip().lower() in ("a", "always"):
             return Answer(True, always=True)
+        if card.rules and line.strip().lower() in ("s", "save"):
+            return Answer(True, save=True)
         if self._is_terminal:
-            return self._approve(Card("", always=card.always, is_command=card.is_command))
+            return self._approve(Card("", always=card.always, is_command=card.is_command, rules=card.rules))
         self._pushed_back.append(line)
         return Answer(False)
 

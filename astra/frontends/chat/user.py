@@ -1,10 +1,10 @@
 """Puts questions from the agent, the set-up and the network proxy to the user of a chat."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from astra.agent.approval import saved
+from astra.agent.approval.modes import Mode
 from astra.agent.approval.questions import Answer, Card, Menu, Question, Secret
-from astra.base.config import read_config, update_config
 from astra.base.threads import wait_until_done
 from astra.cancel import Cancel
 from astra.errors import AstraError
@@ -12,7 +12,6 @@ from astra.events import Emit, Notice
 from astra.frontends.chat.active_session import ActiveSession
 from astra.frontends.chat.events import Asked, Declined
 from astra.sandbox.network.policy import Rule
-from astra.settings import Settings
 
 if TYPE_CHECKING:
     from astra.agent.approval.policy import Approvals
@@ -27,6 +26,7 @@ class InteractiveUser:
         self._emit = emit
         self._active = active
         self._approvals: Approvals | None = None
+        self._waiting_edit: Asked | None = None
 
     def ask(self, card: Card, cancel: Cancel) -> Answer:
         return self._ask_front_end(card, cancel) or Answer(False)
@@ -59,6 +59,14 @@ class InteractiveUser:
             self._emit(Declined(action.command, reason))
         return reason
 
+    def reconsider(self) -> None:
+        """Approve a waiting edit if the mode now accepts it.
+
+        Any other card stays, because Shift+Tab passes through yolo on its way to plan mode.
+        """
+        if (asked := self._waiting_edit) and Mode.for_approval(self._active.settings) is not Mode.ASK:
+            asked.answer(Answer(True))
+
     def end_task(self) -> None:
         """Forget the approvals that were given during the task."""
         self._approvals = None
@@ -75,7 +83,7 @@ class InteractiveUser:
         if answer.always:
             active.change(allow_host=[*active.settings.allow_host, rule])
             try:
-                _save_host(active.launch.workspace, rule)
+                saved.add_host(active.launch.workspace, rule)
             except AstraError as error:
                 self._emit(Notice(f"{rule} is allowed, but was not saved. {error}", "warning"))
         return answer.yes
@@ -83,18 +91,9 @@ class InteractiveUser:
     def _ask_front_end(self, question: Question, cancel: Cancel) -> Any:
         """Wait for the front end's answer. Return None if the question is cancelled first."""
         asked = Asked(question)
+        if isinstance(question, Card) and question.needs_only_edits:
+            self._waiting_edit = asked
+            self.reconsider()  # The mode may have changed while the card was being made.
         self._emit(asked)
         wait_until_done(asked.future, cancel)
         return None if asked.future.cancel() else asked.future.result()
-
-
-def _save_host(workspace: Path, rule: str) -> None:
-    """Save an allowed host for a workspace. Its list replaces the general one, so it starts as a copy of that."""
-    config = read_config()
-    workspaces = config["workspaces"] if isinstance(config.get("workspaces"), dict) else {}
-    name = next((name for name in workspaces if Path(name).expanduser().resolve() == workspace), str(workspace))
-    workspace_config = workspaces[name] if isinstance(workspaces.get(name), dict) else {}
-    hosts = Settings(allow_host=workspace_config.get("allow_host", config.get("allow_host")) or []).allow_host
-    update_config(
-        workspaces=workspaces | {name: workspace_config | {"allow_host": list(dict.fromkeys([*hosts, rule]))}}
-    )

@@ -159,7 +159,7 @@ class Astra(App[int], inherit_bindings=False):
         dialog = self.dialog if self.dialog and not self.dialog.asked.future.done() else None
         if isinstance(event, events.Paste):
             return bool(dialog and dialog.paste(event.text))
-        is_global = event.key in ("ctrl+c", "ctrl+o", "ctrl+z")
+        is_global = event.key in ("ctrl+c", "ctrl+o", "ctrl+z", "shift+tab")
         if dialog and not is_global and dialog.press(event, drafting=bool(self.prompt.text)):
             return True
         page = max(1, self.transcript.size.height - 2)
@@ -168,6 +168,7 @@ class Astra(App[int], inherit_bindings=False):
             "ctrl+c": self._handle_ctrl_c,
             "ctrl+o": self._toggle_detail,
             "ctrl+z": self.action_suspend_process,
+            "shift+tab": lambda: self.chat.set_mode(self.chat.mode.following),
             "pageup": lambda: self.transcript.scroll_lines(-page),
             "pagedown": lambda: self.transcript.scroll_lines(page),
             **({} if self.prompt.text else {"ctrl+d": self.exit}),

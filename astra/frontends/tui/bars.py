@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from rich.text import Text
 from textual.strip import Strip
 
+from astra.agent.approval.modes import Mode
 from astra.frontends.chat.controller import Chat
 from astra.frontends.chat.status import ChatStatus
 from astra.frontends.tui.feed import Feed
@@ -14,6 +15,7 @@ from astra.frontends.tui.transcript import Transcript
 
 _SPINNER = "◐◓◑◒"
 _MAX_MARKS, _MAX_QUEUED = 20, 3
+_MODES = {Mode.EDITS: "green", Mode.YOLO: "bold yellow", Mode.PLAN: "cyan"}
 _SANDBOX = {"starting": ("○", "yellow"), "ready": ("●", "green"), "stopped": ("✗", "red")}
 
 
@@ -62,8 +64,10 @@ class Footer(Canvas):
 
     def draw(self, width: int) -> list[Strip]:
         status, is_wide = ChatStatus.of(self._chat.active), width >= 96
-        mode = Text(status.mode, "cyan" if status.mode.startswith("plan") else "")
-        mode.highlight_words(["yolo"], "bold yellow")
+        mode = Text(status.mode)
+        for each, style in _MODES.items():
+            mode.highlight_words([each.label], style)
+        mode.append(" (shift+tab)" if is_wide else "", "dim")
         sandbox = f" sandbox {status.sandbox}" if is_wide or status.sandbox != "ready" else " sandbox"
         parts = [
             Text(" ").join([mode, *(Text(badge, "bold magenta") for badge in status.badges)]),

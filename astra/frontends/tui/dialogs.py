@@ -7,12 +7,13 @@ from rich.text import Text
 from textual import events
 from textual.strip import Strip
 
-from astra.agent.approval.questions import Answer, Card, Menu, Secret
+from astra.agent.approval.questions import Answer, Card, FileEdit, Menu, Secret
 from astra.base.text import counted
 from astra.frontends.chat.events import Asked
 from astra.frontends.tui.paint import BLANK, Canvas, choices, command, keys, one_line, paint, plain, row
 
 _RISKS = {"low": "green", "medium": "yellow", "high": "bold red"}
+_SIGNS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 class Dialog(Canvas):
@@ -94,8 +95,8 @@ class CardDialog(Dialog):
 
     def draw(self, width: int) -> list[Strip]:
         card = self.card
-        if card.body and self._body[0] != width:
-            self._body = width, paint(command(card.body) if card.is_command else plain(card.body), width, "  ")
+        if self._body[0] != width:
+            self._body = width, self._draw_body(width)
         body = self._body[1]
         self._first_line = max(0, min(self._first_line, len(body) - self._body_height))
         risk = Text.assemble(("Jev: ", "dim"), (f"{card.risk} risk", _RISKS[card.risk])) if card.risk else ""
@@ -111,17 +112,26 @@ class CardDialog(Dialog):
         lines.append(row(Text(more, "bold yellow"), width) if more else BLANK)
         if self._is_giving_reason:
             return [*lines, self._field("What should it do instead? ", self.typed, width)]
-        offers = [("y", "yes"), ("a", card.always), ("n", "no"), ("r", "no, and say why" if card.is_command else "")]
-        is_armed = time.monotonic() >= self.armed_at
-        return lines + paint(keys(*(offer for offer in offers if offer[1]), enabled=is_armed), width)
+        answers = [("y", "yes"), ("a", card.always), ("n", "no"), ("r", "no, and say why" if card.is_command else "")]
+        lasting = [("s", card.save), ("shift+tab", "accept all edits" if card.needs_only_edits else "")]
+        for offers in (answers, lasting):
+            hints = keys(*(offer for offer in offers if offer[1]), enabled=time.monotonic() >= self.armed_at)
+            lines += paint(hints, width) if hints else []
+        return lines
+
+    def _draw_body(self, width: int) -> list[Strip]:
+        card = self.card
+        if card.edits:
+            return [line for edit in card.edits for line in _draw_edit(edit, width)]
+        return paint(command(card.body) if card.is_command else plain(card.body), width, "  ") if card.body else []
 
     @property
     def _body_height(self) -> int:
-        return max(3, self.app.size.height - 13 - len(self.card.notes))
+        return max(3, self.app.size.height - 14 - len(self.card.notes))
 
     def _answer(self, key: str) -> bool:
-        if key in ("y", "enter") or (key == "a" and self.card.always):
-            self.asked.answer(Answer(True, always=key == "a"))
+        if key in ("y", "enter") or (key == "a" and self.card.always) or (key == "s" and self.card.rules):
+            self.asked.answer(Answer(True, always=key == "a", save=key == "s"))
         elif key in ("n", "escape"):
             self.asked.answer(Answer(False))
         else:
@@ -192,6 +202,13 @@ class SecretDialog(Dialog):
             self._field("  ", "•" * len(self.typed), width),
             row(keys(("enter", "save"), ("esc", "close")), width),
         ]
+
+
+def _draw_edit(edit: FileEdit, width: int) -> list[Strip]:
+    """Draw a whole diff. Unlike the transcript, a card may leave nothing out."""
+    remark = "  new" if edit.old is None else "" if edit.diff else "  unchanged"
+    lines = [plain(line, _SIGNS.get(line[:1], "dim")) for line in edit.diff]
+    return paint(Text("\n").join([Text.assemble(plain(edit.path, "bold"), (remark, "dim")), *lines]), width, "  ")
 
 
 def dialog_for(asked: Asked, *, drafting: bool) -> Dialog:

@@ -116,7 +116,7 @@ async def test_yolo_skips_commands_but_not_hosts_or_packages(astra, image, monke
         script = [*map(act, ["touch a", "astra-install jq", "astra-install bc"]), *fetch.values(), "Done."]
         async with opened(astra, *script, image=image) as screen:
             await screen.do("/yolo")
-            await screen.until("build yolo")
+            await screen.until("· yolo ·")
             assert "may now reach" in await screen.do(f"/allow named.test:{port}")
             await screen.send("Go")
             await screen.answer("astra-install jq", "y")

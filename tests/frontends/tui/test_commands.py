@@ -36,7 +36,7 @@ async def test_reports(astra):
         assert "replies 2" in await screen.do("/trace 1")
         assert "from 1 to 1" in await screen.do("/trace 2")
         footer = screen.shown.split("\n")[-1].split()
-        assert " ".join(footer) == "scripted · build yolo · ctx 10% · cost ? ● sandbox · net ask"
+        assert " ".join(footer) == "scripted · yolo · ctx 10% · cost ? ● sandbox · net ask"
         await screen.press(*"/quit", "enter")
         await screen.until(lambda: screen.app.return_value == 0)
     assert astra.sessions()[0]["mode"] == "interactive"
@@ -205,7 +205,7 @@ async def test_jev_auto_models_and_logout(astra):
 
             await screen.do("/auto")
             await screen.do("Rename it")
-            await screen.until("small · build AUTO JEV")
+            await screen.until("small · ask AUTO JEV")
             await screen.send("/models")
             assert "9,000 tokens" in await screen.answer("Choose a model", "up", "enter")
             await screen.until("Auto is off")

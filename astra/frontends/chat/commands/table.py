@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from astra.errors import UsageError
-from astra.frontends.chat.commands import history, land, models, reports, sessions, work
+from astra.frontends.chat.commands import history, land, models, modes, reports, sessions, work
 from astra.frontends.chat.context import ChatContext
 from astra.frontends.chat.events import Quit, Report
 
@@ -48,10 +48,12 @@ COMMANDS = (
     Command("/clear", "Empty the model's context; files and sandbox stay", sessions.clear),
     Command("/compact", "Shorten the context to a digest and the latest steps", sessions.compact),
     Command("/cancel", "Stop the running action or reply", lambda chat: chat.inbox.interrupt(), at_once=True),
-    Command("/plan", "Toggle plan mode, in which no change is kept", work.plan),
+    Command("/mode [NAME]", "List the modes, or choose one: ask, edits, yolo or plan", modes.mode, at_once=True),
+    Command("/plan", "Toggle plan mode, in which no change is kept", modes.plan),
     Command("/build", "Carry out the latest plan", work.build),
     Command("/verify [CMD]", "Run the project's check, or make CMD the check and run it", work.verify),
-    Command("/yolo", "Toggle running commands without asking", work.yolo, at_once=True),
+    Command("/yolo", "Toggle running commands without asking", modes.yolo, at_once=True),
+    Command("/rules [remove RULE]", "List the commands that are always allowed here", modes.rules, at_once=True),
     Command("/allow HOST", "Let the sandbox reach a host, for this session", work.allow, at_once=True),
     Command("/status", "Show the session, model, sandbox and network", reports.status, at_once=True),
     Command("/tokens", "Show the tokens used, and their cost", reports.tokens, at_once=True),

@@ -1,4 +1,4 @@
-"""/plan, /build, /verify, /yolo and /allow."""
+"""/build, /verify and /allow."""
 
 from functools import partial
 from typing import TYPE_CHECKING
@@ -16,14 +16,6 @@ from astra.sandbox.network.policy import parse_rule
 if TYPE_CHECKING:
     from astra.agent.task import Task
     from astra.project.checks.check import Check
-
-
-def plan(chat: ChatContext) -> None:
-    chat.active.change(plan=not chat.active.settings.plan)
-    if run := chat.active.run:  # The mode decides whether to keep what background jobs write from now on.
-        run.workbench.begin_turn(run.settings)
-    on = "Plan mode is on: no file is changed, and each request ends in a plan."
-    chat.emit(Notice(on if chat.active.settings.plan else "Plan mode is off."))
 
 
 def build(chat: ChatContext) -> None:
@@ -72,12 +64,6 @@ def _run_check(chat: ChatContext, task: "Task", check: "Check") -> bool | None:
             prompt("user-ran", command=check.plain_command, observation=seen)
         )
     return result.returncode == 0
-
-
-def yolo(chat: ChatContext) -> None:
-    chat.active.change(yolo=not chat.active.settings.yolo)
-    on = "Commands now run without asking. New hosts and system packages still need your approval."
-    chat.emit(Notice(on if chat.active.settings.yolo else "Commands need your approval again."))
 
 
 def allow(chat: ChatContext, host: str) -> None:
