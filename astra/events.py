@@ -1,10 +1,10 @@
 """What a run tells its front ends. All text in an event is untrusted, and events may come from any thread."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from astra.info import Cost, Info, Tokens
+from astra.info import AttemptInfo, Cost, Info, Tokens
 from astra.messages import Usage
 
 
@@ -108,6 +108,15 @@ class RunFinished(Event):
     exit_code: int
     reason: str
     info: Info
+    attempts: Sequence[AttemptInfo] = ()
+
+
+@dataclass(frozen=True)
+class AttemptEvent(Event):
+    """An event of one of several attempts that run side by side. They are numbered from 1."""
+
+    attempt: int
+    event: Event
 
 
 @dataclass(frozen=True)

@@ -61,6 +61,28 @@ class SandboxInfo(Record):
     copy_folder: str | None = None
 
 
+class AttemptInfo(Record):
+    """How one of several attempts at a request went."""
+
+    number: int
+    session: str = ""
+    """This is empty if the attempt could not start."""
+    model: str = ""
+    verdict: str = ""
+    """The state of its check, or its exit status if it did not get as far as a verdict."""
+    exit_code: int = 0
+    reason: str = ""
+    won: bool = False
+    files: int = 0
+    added: int = 0
+    removed: int = 0
+    new_tests: int | None = None
+    """How many tests all the attempts added. This and `new_tests_passed` are None unless it was run against all."""
+    new_tests_passed: int | None = None
+    cost: Cost = Cost()
+    seconds: float = 0
+
+
 class Info(Record):
     mode: Literal["autonomous", "interactive"] = "autonomous"
     task: str | None = None

@@ -128,6 +128,21 @@ def resolve(
     return endpoint
 
 
+def endpoint_named(current: Endpoint, name: str) -> Endpoint:
+    """Resolve the name of another model, which is at the current service unless it names a provider.
+
+    A gateway can also have models called `anthropic/…`. While one is in use, such a prefix selects a provider only if
+    that provider is local or has a key.
+    """
+    prefix, _, model = name.partition("/")
+    provider = find_provider(prefix) if model else None
+    if provider is current.provider:
+        return replace(current, model=model)
+    if provider and (not current.gateway or provider.local or has_key(provider)):
+        return replace(provider_endpoint(provider), model=model)
+    return replace(current, model=name)
+
+
 def provider_endpoint(provider: Provider, url: str | None = None, api_key: str | None = None) -> Endpoint:
     """Return an endpoint with no model for a provider, or for the gateway at `url`, with its key if it has one."""
     url = url or required_address(provider)

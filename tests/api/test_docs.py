@@ -10,7 +10,7 @@ from astra import api, events
 from astra.errors import UsageError
 from astra.frontends.console import jsonl
 from astra.frontends.evals.scripted_model import ScriptedServer, act
-from astra.info import Cost, Info, SandboxInfo, Tokens, Verification
+from astra.info import AttemptInfo, Cost, Info, SandboxInfo, Tokens, Verification
 from astra.messages import Usage
 from astra.models.base import SideUsage
 from tests.driver import SUBMIT
@@ -34,7 +34,7 @@ def test_every_event_and_field_is_documented():
         assert f'`"{version}": {printed[version]}`' in PAGE
     assert table("Type") == actual
     objects = {"usage": Usage, "tokens": Tokens, "cost": Cost, "info": Info, "sandbox": SandboxInfo}
-    objects["verification"] = Verification
+    objects |= {"verification": Verification, "attempts": AttemptInfo}
     assert table("Object") == {f"`{name}`": list(kind.model_fields) for name, kind in objects.items()}
 
 

@@ -18,10 +18,10 @@ from astra.base.threads import background, wait_until_done
 from astra.cancel import Cancel
 from astra.errors import AstraError, SandboxError, Stop, UsageError
 from astra.frontends.batch import packed_workspace
-from astra.frontends.batch.ledger import Ledger
 from astra.frontends.batch.results import TaskOutcome
 from astra.frontends.batch.worker import TaskSpec, Worker, failed_outcome
 from astra.models.endpoint import resolve
+from astra.runtime.ledger import Ledger
 
 _CPUS_PER_TASK = 0.25
 """A task needs only part of a CPU, since it mostly waits for the model."""

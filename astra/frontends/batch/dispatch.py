@@ -10,9 +10,9 @@ from typing import Protocol
 from astra.cancel import Cancel
 from astra.errors import Status, Stop
 from astra.frontends.batch.display import BatchDisplay
-from astra.frontends.batch.ledger import Ledger, LedgerTotals
 from astra.frontends.batch.results import Results, TaskOutcome
 from astra.frontends.batch.worker import TaskSpec, failed_outcome
+from astra.runtime.ledger import Ledger, LedgerTotals
 
 _REFRESH_SECONDS = 0.25
 

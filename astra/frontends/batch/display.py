@@ -13,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from astra.base.text import counted, visible
-from astra.frontends.batch.ledger import LedgerTotals
 from astra.frontends.batch.results import ResultLine
+from astra.runtime.ledger import LedgerTotals
 
 
 class BatchDisplay:

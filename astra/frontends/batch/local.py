@@ -8,10 +8,10 @@ from queue import Empty, SimpleQueue
 from astra.base.threads import background
 from astra.cancel import Cancel
 from astra.errors import Stop
-from astra.frontends.batch.ledger import Ledger
 from astra.frontends.batch.results import TaskOutcome
 from astra.frontends.batch.worker import TaskSpec, Worker
 from astra.models.endpoint import Endpoint
+from astra.runtime.ledger import Ledger
 
 _FILES_PER_TASK = 64
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from astra.base.threads import background, wait_for
 from astra.cancel import Cancel
 from astra.errors import AstraError
-from astra.frontends.batch.ledger import Ledger
-from astra.frontends.batch.meter import Meter
 from astra.frontends.batch.results import ResultLine, TaskOutcome
 from astra.frontends.batch.runs import CopyRun, ImageRun
 from astra.frontends.batch.tasks import BatchTask
 from astra.models.endpoint import Endpoint
 from astra.runtime.deliverables import ending
+from astra.runtime.ledger import Ledger
+from astra.runtime.meter import Meter
 from astra.sandbox.engine import images
 from astra.sandbox.engine.client import Engine
 from astra.settings import Settings
@@ -52,7 +52,7 @@ class Worker:
 
     def run_task(self, spec: TaskSpec, ledger: Ledger, cancel: Cancel) -> TaskOutcome:
         home, began = self._home, time.monotonic()
-        meter = Meter(spec.task.id, ledger, cancel)
+        meter = Meter(spec.task.id, ledger, cancel, "The batch reached its cost limit.")
         session = home.sessions.new(spec.unpacked_workspace or spec.task.workspace)
         session.state.scratch = True
         with home.sessions.claim(session.id):

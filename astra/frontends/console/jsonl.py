@@ -14,10 +14,15 @@ VERSION = 1
 
 def as_dict(event: Event) -> dict[str, Any]:
     kind = re.sub(r"(?<!^)(?=[A-Z])", "_", type(event).__name__).lower()
-    fields = {
-        name: value.model_dump() if isinstance(value, BaseModel) else value for name, value in vars(event).items()
-    }
-    return {"version": VERSION, "type": kind, **fields}
+    return {"version": VERSION, "type": kind, **{name: _plain(value) for name, value in vars(event).items()}}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [*map(_plain, value)]
+    if isinstance(value, Event):
+        return as_dict(value)
+    return value.model_dump() if isinstance(value, BaseModel) else value
 
 
 def print_event(event: Event) -> None:

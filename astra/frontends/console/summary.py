@@ -25,9 +25,16 @@ def totals(tokens: Tokens, cost: Cost) -> str:
 
 def summarise(end: RunFinished) -> Text:
     info = end.info
+    table = Text()
+    if end.attempts:
+        from astra.frontends.console.attempts import styled_table
+
+        table = styled_table(end.attempts)
     text = Text(f"\n{visible(info.exit_status or 'Stopped')}", "bold red" if end.exit_code else "bold green")
     text = Text.assemble(
-        text, f" · {counted(info.n_steps, 'step')} · {info.elapsed_seconds:.1f} s · {totals(info.tokens, info.cost)}"
+        table,
+        text,
+        f" · {counted(info.n_steps, 'step')} · {info.elapsed_seconds:.1f} s · {totals(info.tokens, info.cost)}",
     )
     for label, value in (("Reason", end.reason), *_rows(end.session, info, finished=not end.exit_code)):
         if value:
@@ -57,7 +64,8 @@ def _rows(session: str, info: Info, *, finished: bool) -> Iterator[tuple[str, st
     yield "Allow", " ".join(list(dict.fromkeys(filter(None, sandbox.blocked_hosts.values())))[:8])
     if finished and info.planned:
         yield "Build", f"astra resume {session} --build"
-    yield "Resume", f"astra resume {session}" + (' -t "NEXT TASK"' if finished else "")
+    if session:
+        yield "Resume", f"astra resume {session}" + (' -t "NEXT TASK"' if finished else "")
 
 
 def verification_rows(verdict: Verification) -> Iterator[tuple[str, str]]:

@@ -32,13 +32,13 @@ def _is_hidden(name: str, now: Report, then: Report, edits: SuiteEdits) -> bool:
         return True
     if name in now.passing:
         return False
-    defined = max((test for test in edits.successors if _naming(test, [name])), key=len, default=None)
+    defined = max((test for test in edits.successors if naming(test, [name])), key=len, default=None)
     if defined is None:
         return _has_lost_tests(now, then, edits)
     if (successor := edits.successors[defined]) is None:
         return True
     if now.passing:  # The cases of a parametrised test may have new names, but none may be missing.
-        return _naming(successor, now.passing + now.failing) < _naming(defined, then.passing + then.failing)
+        return naming(successor, now.passing + now.failing) < naming(defined, then.passing + then.failing)
     return edits.has_hiding_words or bool(edits.configuration) or _has_fewer_tests(now, then)
 
 
@@ -50,7 +50,7 @@ def _has_lost_tests(now: Report, then: Report, edits: SuiteEdits) -> bool:
     if len(successors) < len(edits.successors):
         return True
     # A file that has moved to where the runner does not look has all its tests, but none of them runs.
-    return bool(now.passing and successors) and not any(_naming(name, now.tests) for name in successors)
+    return bool(now.passing and successors) and not any(naming(name, now.tests) for name in successors)
 
 
 def _has_fewer_tests(now: Report, then: Report) -> bool:
@@ -61,7 +61,7 @@ def _has_fewer_tests(now: Report, then: Report) -> bool:
     return now.n_passed + len(failed_now) < then.n_passed + len(failed_then)
 
 
-def _naming(test: str, names: Iterable[str]) -> int:
+def naming(test: str, names: Iterable[str]) -> int:
     """Count the names, as a runner gives them, that belong to a test of this name in the source."""
     pattern = re.compile(rf"(?<!\w){re.escape(test)}(?![\w]|\.\w|[^:]*\.py::)")
     return sum(1 for name in names if test in name and pattern.search(name))

@@ -125,6 +125,19 @@ class CopiedWorkspace(HostWorkspace):
             self.timeline.advance(self.timeline.sides.replace(unresolved=[]))
         return reason
 
+    def end_turn_at_rest(self) -> str:
+        """Sync and end a turn whose work was done in another session's sandbox. Returns what `end_turn` returns."""
+        self.recover(Cancel())
+        if self.syncs_in:
+            edits = between(self._store, self.timeline.sides.base, self.user_folder.tree)
+            self._reporter.changed_by_user.update(change.path for change in edits if not change.is_folder)
+        self._sync_until_settled(Cancel())
+        if not self.syncs_out:  # The user is told where the copy is, and may look there.
+            uid, gid = map(int, self.default_user().split(":"))
+            self._user = uid, gid
+            self._fill(Cancel())
+        return self.end_turn()
+
     def describe(self, info: SandboxInfo) -> SandboxInfo:
         sides = self.timeline.sides
         pending = between(self._store, sides.base, sides.work) if self.syncs_out else []
@@ -210,6 +223,9 @@ class CopiedWorkspace(HostWorkspace):
                 self.user_folder.scan(cancel)
         self._take_changes(delta, cancel, background=background, everything=everything)
         self._set_author("plan" if self.plan_mode else "agent")
+        self._sync_until_settled(cancel)
+
+    def _sync_until_settled(self, cancel: Cancel) -> None:
         for _ in range(_ROUNDS):
             if {JUST_CHANGED, OPEN}.isdisjoint(self._sync(syncs_out=self.syncs_out and not self.plan_mode).values()):
                 break

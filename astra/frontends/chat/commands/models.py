@@ -11,8 +11,8 @@ from astra.events import Notice
 from astra.frontends.chat.context import ChatContext
 from astra.frontends.chat.events import Report
 from astra.models import accounts, keys
-from astra.models.endpoint import Endpoint, has_key, provider_endpoint
-from astra.models.providers import JEV, find_provider
+from astra.models.endpoint import Endpoint, endpoint_named, has_key
+from astra.models.providers import JEV
 from astra.models.routing.jev import Switches
 
 _SWITCHES = {
@@ -25,7 +25,7 @@ _SWITCHES = {
 
 def choose(chat: ChatContext, name: str = "") -> None:
     active = chat.active
-    if endpoint := _endpoint_named(active.endpoint, name) if name else _pick_from_menu(chat):
+    if endpoint := endpoint_named(active.endpoint, name) if name else _pick_from_menu(chat):
         remark = " Auto is off." if active.settings.auto else ""
         active.change(auto=False)
         active.reconnect(endpoint)
@@ -70,21 +70,6 @@ def logout(chat: ChatContext) -> None:
         chat.active.reconnect(accounts.with_key(endpoint))
         still = f" {variable} is still set." if (variable := accounts.key_source(endpoint) or "") else ""
         chat.emit(Report(f"Removed the key for {endpoint.title}.{still}", tone="good"))
-
-
-def _endpoint_named(current: Endpoint, name: str) -> Endpoint:
-    """Resolve the name that was given to /models.
-
-    A gateway can also have models called `anthropic/…`. While one is in use, such a prefix selects a provider only if
-    that provider is local or has a key.
-    """
-    prefix, _, model = name.partition("/")
-    provider = find_provider(prefix) if model else None
-    if provider is current.provider:
-        return replace(current, model=model)
-    if provider and (not current.gateway or provider.local or has_key(provider)):
-        return replace(provider_endpoint(provider), model=model)
-    return replace(current, model=name)
 
 
 def _pick_from_menu(chat: ChatContext) -> Endpoint | None:

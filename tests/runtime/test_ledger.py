@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from astra.cancel import Cancel
 from astra.events import ModelRetry
-from astra.frontends.batch.ledger import Ledger
-from astra.frontends.batch.meter import Meter
+from astra.runtime.ledger import Ledger
+from astra.runtime.meter import Meter
 
 
 @given(st.floats(0.01, 5), st.floats(0.05, 1), st.lists(st.sampled_from("abcdefgh"), max_size=300))
@@ -45,7 +45,7 @@ def test_only_a_rate_limit_holds_up_the_others():
             pass
 
     ledger = Ledger(0)
-    Meter("a", ledger, Hurried())(ModelRetry("It broke off.", 1, 600))
+    Meter("a", ledger, Hurried(), "Spent.")(ModelRetry("It broke off.", 1, 600))
     assert ledger.admit("b", 1) == 0
-    Meter("a", ledger, Hurried())(ModelRetry("Too many.", 1, 600, rate_limited=True))
+    Meter("a", ledger, Hurried(), "Spent.")(ModelRetry("Too many.", 1, 600, rate_limited=True))
     assert ledger.admit("b", 2) > 500

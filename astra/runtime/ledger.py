@@ -1,4 +1,4 @@
-"""The state that a batch's tasks share: the budget, the rate limit's pause, and the request to stop."""
+"""The state that tasks side by side share: the budget, the rate limit's pause, and the request to stop."""
 
 import math
 import random
@@ -22,7 +22,7 @@ class LedgerTotals:
 
 
 class Ledger:
-    """Accounts for a batch's model calls.
+    """Accounts for the model calls of tasks that run side by side.
 
     No method blocks or raises, and all use plain data, so it can be a Ray actor.
     """

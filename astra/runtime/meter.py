@@ -1,12 +1,12 @@
-"""Enforces the batch's budget and rate limit on one task, by listening to its events."""
+"""Enforces a shared budget and rate limit on one task, by listening to its events."""
 
 import math
 
 from astra.cancel import Cancel
 from astra.errors import Status, Stop
 from astra.events import Event, ModelRetry, Notice, Replied, StepStarted
-from astra.frontends.batch.ledger import Ledger
 from astra.models.base import SideUsage
+from astra.runtime.ledger import Ledger
 
 _MAX_WARNINGS = 20
 
@@ -17,10 +17,11 @@ class Meter:
     `StepStarted` is emitted on the agent's own thread just before the model is called, so waiting here delays the call.
     """
 
-    def __init__(self, task: str, ledger: Ledger, cancel: Cancel) -> None:
+    def __init__(self, task: str, ledger: Ledger, cancel: Cancel, at_limit: str) -> None:
+        """`at_limit` is the reason with which the task stops once the budget is spent."""
         self.warnings: list[str] = []
         self.hit_cost_limit = False
-        self._task, self._ledger, self._cancel = task, ledger, cancel
+        self._task, self._ledger, self._cancel, self._at_limit = task, ledger, cancel, at_limit
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -38,5 +39,5 @@ class Meter:
         while wait := self._ledger.admit(self._task, step):
             if wait == math.inf:
                 self.hit_cost_limit = True
-                raise Stop(Status.COST_EXCEEDED, "The batch reached its cost limit.")
+                raise Stop(Status.COST_EXCEEDED, self._at_limit)
             self._cancel.sleep(wait)
