@@ -1,0 +1,1 @@
+"""Whether real projects work with `--setup auto`, and whether the exit code tells the truth about them."""
