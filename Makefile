@@ -29,8 +29,8 @@ test-live: image  ## astra against a real llama.cpp server. Needs micromamba.
 soak: image  ## 200 seeded faults.
 	$(BIN)/python -m tests.soak.run
 
-bench: image  ## astra beside mini-swe-agent.
-	$(BIN)/python -m bench.peers
+bench: image  ## astra beside Claude Code and Codex, then beside mini-swe-agent. Needs bubblewrap and socat.
+	$(BIN)/python -m bench.vendors; first=$$?; $(BIN)/python -m bench.peers && exit $$first
 
 docs: install  ## Write the command reference again.
 	$(BIN)/python -m scripts.reference >docs/commands.md

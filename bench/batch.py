@@ -94,7 +94,7 @@ def measure(engine: Engine, image: str, agent: AstraBatch | MiniBatch, tasks: in
         (folder / "instances").mkdir()
         (folder / "instances/test.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
         start = time.monotonic()
-        with trial.running(engine, agent, setup, log, timeout=trial.TIMEOUT + tasks * steps) as process:
+        with trial.running(engine, agent, setup, log, log.parent, timeout=trial.TIMEOUT + tasks * steps) as process:
             status, end = process.wait(), time.monotonic()
         faults = [f"it exited with {status}"] if status else _faults(agent.predictions(folder / "results"), ids, script)
         if (calls := next(model.calls)) != tasks * steps:

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Protocol
 
 from astra.frontends.evals.scripted_model import Line, act, whole
 from astra.sandbox.engine.client import Engine
+from bench.race.work import SUBMIT
 
 TASK = "Raise the limits."
 
@@ -30,15 +32,32 @@ class RunSetup:
 
 
 class Agent(Protocol):
+    @property
+    def submits_by_action(self) -> bool:
+        """Whether its last reply is a command too, which counts as a step."""
+
     def command(self, setup: RunSetup) -> list[str]: ...
 
     def environment(self, setup: RunSetup) -> dict[str, str]: ...
 
     def reply(self, command: str) -> Line: ...
 
+    def closing(self) -> Line:
+        """Return the reply that ends the run."""
+
+
+class _SubmitsByAction(ABC):
+    submits_by_action = True
+
+    @abstractmethod
+    def reply(self, command: str) -> Line: ...
+
+    def closing(self) -> Line:
+        return self.reply(SUBMIT)
+
 
 @dataclass(frozen=True)
-class Astra:
+class Astra(_SubmitsByAction):
     program: Path
 
     def command(self, setup: RunSetup) -> list[str]:
@@ -54,7 +73,7 @@ class Astra:
 
 
 @dataclass(frozen=True)
-class Mini:
+class Mini(_SubmitsByAction):
     """mini-swe-agent on its Docker environment, with its default prompts, model client and tool calls."""
 
     program: Path

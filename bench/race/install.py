@@ -30,6 +30,21 @@ def mini() -> Path:
     return folder / "bin" / "mini"
 
 
+def claude_code() -> Path:
+    return _bundled("claude-agent-sdk==0.2.205", "claude_agent_sdk/_bundled/claude")
+
+
+def codex() -> Path:
+    return _bundled("openai-codex-cli-bin==0.173.0", "codex_cli_bin/bin/codex")
+
+
+def _bundled(requirement: str, program: str) -> Path:
+    """Return the path of a program that its maker ships inside a wheel."""
+    folder = _environment("vendors")
+    _pip(folder, "install", "--no-deps", requirement)
+    return next(folder.glob(f"lib/*/site-packages/{program}"))
+
+
 def image(base: str) -> str:
     """Build `base` plus SWE-ReX's server. The host fetches the wheels, so the build needs neither pip nor a network."""
     probe = "import platform, sys; print('%d.%d' % sys.version_info[:2], platform.machine())"

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from statistics import mean
 
@@ -69,24 +70,31 @@ def run(
     engine: Engine, image: str, agent: Agent, steps: Sequence[work.Step], *, measure_memory: bool = False
 ) -> Result:
     """Have `agent` do `steps` and submit. With `measure_memory`, ignore the times: polling takes processor time."""
-    commands = [*(step.command for step in steps), work.SUBMIT]
-    model = Model([agent.reply(command) for command in commands])
-    with tempfile.TemporaryDirectory(prefix="astra-bench-") as name, ScriptedServer([model] * len(commands)) as server:
+    replies = [*(agent.reply(step.command) for step in steps), agent.closing()]
+    model = Model(replies)
+    with tempfile.TemporaryDirectory(prefix="astra-bench-") as name, ScriptedServer([model] * len(replies)) as server:
         folder = Path(name).resolve()
         setup, log = RunSetup(folder / "workspace", folder / "home", server.url, image), folder / "log"
         work.make_repository(setup.workspace)
+        setup.home.mkdir(mode=0o700)
         os.sync()  # Otherwise an agent that flushes its own files would wait for these too.
         start = time.monotonic()
-        with running(engine, agent, setup, log) as process:
+        with running(engine, agent, setup, log, setup.workspace) as process:
             peak = _peak_memory(process) if measure_memory else 0
             status = process.wait()
             elapsed = time.monotonic() - start
-        observations = [str(request.json["messages"][-1]["content"]) for request in server.requests[1:]]
+        observations = [*map(_observation, server.requests[1:])]
         if faults := [f"it exited with {status}"] if status else work.faults(steps, observations, setup.workspace):
             raise TrialError(f"{'; '.join(faults[:3])}. Its last output:\n{log.read_text(errors='replace')[-2000:]}")
     asked = [request.time for request in server.requests]
     thought = sum(model.answered) - sum(asked)
     return Result(elapsed - thought, [b - a for a, b in zip(model.answered, asked[1:], strict=False)], peak)
+
+
+def _observation(request: Request) -> str:
+    """Return what a request says after the model's last reply."""
+    entries = reversed(request.json.get("messages") or request.json["input"])
+    return str([*takewhile(lambda entry: entry.get("role") != "assistant" and "arguments" not in entry, entries)])
 
 
 def bare_seconds(image: str, steps: Sequence[work.Step]) -> float:
@@ -104,16 +112,16 @@ def bare_seconds(image: str, steps: Sequence[work.Step]) -> float:
 
 @contextmanager
 def running(
-    engine: Engine, agent: Agent, setup: RunSetup, log: Path, timeout: float = TIMEOUT
+    engine: Engine, agent: Agent, setup: RunSetup, log: Path, folder: Path, timeout: float = TIMEOUT
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Start the agent, kill it after `timeout` seconds, and clean up after it when the block ends."""
+    """Start the agent in `folder`, kill it after `timeout` seconds, and clean up after it when the block ends."""
     # Only what finds the engine is passed on: no keys, proxies or Python switches.
     inherited = {k: v for k, v in os.environ.items() if k in ("PATH", "HOME", "LANG") or k.startswith("DOCKER_")}
     with log.open("wb") as output:
         process = subprocess.Popen(
             agent.command(setup),
             env=inherited | agent.environment(setup),
-            cwd=log.parent,
+            cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

@@ -10,7 +10,7 @@ import pytest
 from astra.frontends.evals.scripted_model import whole
 from astra.sandbox.engine.client import Engine
 from bench import peers
-from bench.race import trial, work
+from bench.race import figures, trial, work
 
 pytestmark = pytest.mark.thorough
 
@@ -35,6 +35,9 @@ class Idler:
         return {}
 
     def reply(self, command):
+        return whole({})
+
+    def closing(self):
         return whole({})
 
 
@@ -68,5 +71,5 @@ def test_goals_are_judged_on_medians_against_the_better_peer(step, missed, capsy
         "mini-docker": repeats(120, rest=3),
         "mini-swerex": repeats(50, rest=9),
     }
-    assert peers.report(samples) is missed
+    assert figures.report(samples, peers.GOALS) is missed
     assert capsys.readouterr().out.count("MISSED") == missed
