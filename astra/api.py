@@ -26,6 +26,7 @@ def run_task(
     *,
     resume: str | None = None,
     attach: Place | Iterable[Place] = (),
+    attempts: int = 1,
     output: Place | None = None,
     patch: Place | None = None,
     on_event: Emit = discard,
@@ -37,7 +38,7 @@ def run_task(
         raise UsageError("The task is empty. Say what astra should do.")
     with _logged("run_task", settings), launching(_known(settings), _path(workspace), resume, on_event) as launch:
         attached = [Path(attach)] if isinstance(attach, str | os.PathLike) else [*map(Path, attach)]
-        run = Unattended(launch, task, Deliverables(_path(output), _path(patch)), attached)
+        run = Unattended(launch, task, Deliverables(_path(output), _path(patch)), attached, attempts)
         return run.finish(launch.endpoint() if run.has_work else None, cancel or Cancel())
 
 

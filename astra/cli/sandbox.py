@@ -38,6 +38,10 @@ PatchFile = Annotated[
 ]
 Summary = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the outcome as Markdown.")]
 JUnit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the outcome as JUnit XML.")]
+Attempts = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Make N attempts side by side, and keep the best. -m may then be NAME,NAME."),
+]
 Quiet = Annotated[bool, typer.Option("-q", "--quiet", help="Print only warnings, failures and the result.")]
 Events = Annotated[bool, typer.Option("--json", help="Print events as JSON Lines on standard output.")]
 
@@ -49,6 +53,7 @@ class RunOptions:
     task: TaskText = None
     task_file: TaskFile = None
     attach: Attach = None
+    attempts: Attempts = None
     cwd: Workspace = None
     output: Output = None
     patch: PatchFile = None
@@ -66,7 +71,8 @@ class RunOptions:
         from astra.cli.unattended import UnattendedCommand, deliverables
 
         files = deliverables(self.output, self.patch, self.summary, self.junit)
-        UnattendedCommand(flags, task, self.cwd, files, self.quiet, self.as_json, self.attach or ()).run(session)
+        attached = self.attach or ()
+        UnattendedCommand(flags, task, self.cwd, files, self.quiet, self.as_json, attached, self.attempts).run(session)
 
 
 class _FileWritingCommand(TyperCommand):

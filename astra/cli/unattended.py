@@ -39,6 +39,7 @@ class UnattendedCommand:
     quiet: bool
     as_json: bool
     attached: Sequence[Path] = ()
+    attempts: int | None = None
 
     def run(self, resume: str | None) -> None:
         from astra.frontends.console.progress import Progress
@@ -62,7 +63,7 @@ class UnattendedCommand:
             """
             task = self.task()
             launch = stack.enter_context(launching(self.flags, self.workspace, resume, emit))
-            run = Unattended(launch, task, self.files, self.attached)
+            run = Unattended(launch, task, self.files, self.attached, self.attempts)
             return run, choose_endpoint(launch) if run.has_work else None
 
         with interruptible() as cancel, ExitStack() as stack:

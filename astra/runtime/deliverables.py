@@ -11,7 +11,7 @@ from astra.events import RunFinished
 from astra.info import Info
 from astra.runtime.launch import Launch
 from astra.storage.sessions import trajectory
-from astra.storage.sessions.session import Header
+from astra.storage.sessions.session import Header, Session
 from astra.workbench.history.ignored import patch_of
 from astra.workbench.history.outputs import OutputFile
 from astra.workbench.history.timeline import Timeline
@@ -30,12 +30,13 @@ class Deliverables:
         self._paths = [path for path in (output, patch, *self._reports) if path]
         self._files: dict[Path, OutputFile] = {}
         self._launch: Launch | None = None
+        self._session: Session | None = None
         self._refresh_at = 0.0
         self._is_final = False
 
     def prepare(self, launch: Launch) -> list[str]:
         """Check that each file can be written, and return the paths of those that lie in the workspace."""
-        self._launch = launch
+        self._launch, self._session = launch, launch.session
         for path in self._paths:
             self._files[path] = OutputFile(path, launch.workspace)
         places = [file.path for file in map(self._files.__getitem__, self._paths) if not file.is_stream]
@@ -43,12 +44,16 @@ class Deliverables:
             raise UsageError(f"{twice} is named for two outputs. Give each a file of its own.")
         return [path for file in self._files.values() for path in file.paths_inside]
 
+    def follow(self, session: Session) -> None:
+        """Take the trajectory and the patch from this session, in place of the one that was launched."""
+        self._session = session
+
     def refresh(self) -> None:
         """Bring the trajectory up to date after a step."""
         began, file = time.monotonic(), self._output and self._files[self._output]
-        if self._launch and file and not file.is_stream and began >= self._refresh_at:
+        if self._session and file and not file.is_stream and began >= self._refresh_at:
             with suppress(UsageError):  # The last write reports it.
-                file.write([trajectory.dump(self._launch.session)])
+                file.write([trajectory.dump(self._session)])
             # Writing the whole of a long session after every step would make each step slower than the last.
             took = time.monotonic() - began
             self._refresh_at = began + 100 * took if took > _UNNOTICEABLE else 0
@@ -64,7 +69,7 @@ class Deliverables:
     def write_failure(self, error: BaseException, workspace: Path | None, *, final: bool = True) -> RunFinished:
         """Write the files for a run that `error` ended. A failure to write is ignored, as it would hide `error`."""
         status, code, reason = ending(error)
-        session = self._launch.session if self._launch and self._launch.session.messages else None
+        session = self._session if self._session and self._session.messages else None
         info = (session.info if session else Info()).model_copy(update={"exit_status": status})
         end = RunFinished(session.id if session else "", code, reason, info)
         for path in self._paths:
@@ -77,17 +82,13 @@ class Deliverables:
         return end
 
     def _content(self, path: Path, end: RunFinished) -> Iterable[bytes]:
-        launch = self._launch
+        launch, session = self._launch, self._session
         if path in self._reports:
             yield self._reports[path](end).encode()
         elif path == self._output:
-            yield (
-                trajectory.dump(launch.session)
-                if launch and launch.session.messages
-                else _trajectory_without_session(end)
-            )
-        elif launch:
-            yield from patch_of(Timeline(launch.session, launch.home.trees))
+            yield trajectory.dump(session) if session and session.messages else _trajectory_without_session(end)
+        elif launch and session:
+            yield from patch_of(Timeline(session, launch.home.trees))
 
 
 def ending(error: BaseException) -> tuple[str, int, str]:

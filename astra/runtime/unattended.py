@@ -9,6 +9,7 @@ from astra.agent.prompts import prompt
 from astra.cancel import Cancel
 from astra.errors import AstraError, Status, Stop, UsageError
 from astra.events import Event, RunFinished, StepFinished
+from astra.messages import Request
 from astra.models.endpoint import Endpoint
 from astra.models.routing.jev import Route
 from astra.runtime.attachments import attach
@@ -18,7 +19,12 @@ from astra.runtime.launch import Launch
 
 class Unattended:
     def __init__(
-        self, launch: Launch, task: str | None, files: Deliverables | None = None, attached: Sequence[Path] = ()
+        self,
+        launch: Launch,
+        task: str | None,
+        files: Deliverables | None = None,
+        attached: Sequence[Path] = (),
+        attempts: int | None = None,
     ) -> None:
         self._launch, self._session = launch, launch.session
         self._files = files or Deliverables()
@@ -28,6 +34,14 @@ class Unattended:
             raise UsageError("An image goes with a request. Say with -t what astra should do with it.")
         self._images = attach(attached, launch.workspace)
         self._route: Route | None = None if self._task == task else "build"  # Jev may not turn it back into a plan.
+        self._attempts = 1 if attempts is None else attempts
+        if self._attempts != 1:
+            from astra.runtime.attempts import entrants
+
+            self._models = entrants.model_names(launch.settings.model)
+            entrants.check_request(self._attempts, self._models, launch.settings)
+            # The caller chooses the first model's endpoint, and the others' follow from that.
+            launch.settings = launch.settings.model_copy(update={"model": next(iter(self._models), None)})
 
     @property
     def has_work(self) -> bool:
@@ -38,26 +52,41 @@ class Unattended:
         self, endpoint: Endpoint | None, cancel: Cancel, confirm: Callable[[str], bool] | None = None
     ) -> RunFinished:
         """Run the task to its end and write the output files. `endpoint` is None for a session that has no work."""
-        from astra.runtime.run import Run
-
         launch, session = self._launch, self._session
         end = RunFinished(session.id, 0, "", session.info)
         if endpoint:
             session.state.outputs = sorted({*session.state.outputs, *self._own_paths})
-            with Run(launch.home, session, launch.settings, endpoint, self._emit, confirm=confirm) as run:
-                # A CI runner kills a few seconds after its signal. Closing can take longer, so the files come first.
-                try:
-                    status = run.request(self._task, cancel, self._route, images=self._images)
-                except Stop as stop:
-                    self._files.write_failure(stop, launch.workspace, final=False)
-                    raise
-                if status in (Status.INTERRUPTED, Status.TERMINATED):
-                    with suppress(AstraError):
-                        run.workbench.checkpoints(Cancel())
-                        self._files.write(run.summary(), final=False)
-            end = run.summary()
+            end = (self._run_one if self._attempts == 1 else self._run_attempts)(endpoint, cancel, confirm)
         self._files.write(end)
         launch.emit(end)
+        return end
+
+    def _run_one(self, endpoint: Endpoint, cancel: Cancel, confirm: Callable[[str], bool] | None) -> RunFinished:
+        from astra.runtime.run import Run
+
+        launch, session = self._launch, self._session
+        with Run(launch.home, session, launch.settings, endpoint, self._emit, confirm=confirm) as run:
+            # A CI runner kills a few seconds after its signal. Closing can take longer, so the files come first.
+            try:
+                status = run.request(self._task, cancel, self._route, images=self._images)
+            except Stop as stop:
+                self._files.write_failure(stop, launch.workspace, final=False)
+                raise
+            if status in (Status.INTERRUPTED, Status.TERMINATED):
+                with suppress(AstraError):
+                    run.workbench.checkpoints(Cancel())
+                    self._files.write(run.summary(), final=False)
+        return run.summary()
+
+    def _run_attempts(self, first: Endpoint, cancel: Cancel, confirm: Callable[[str], bool] | None) -> RunFinished:
+        from astra.runtime.attempts import entrants
+        from astra.runtime.attempts.contest import Contest
+
+        launch = self._launch
+        endpoints = entrants.endpoints(launch, first, self._models if self._models[1:] else (), self._attempts)
+        end = Contest(launch, endpoints, confirm, self._files).run(Request(self._task or "", self._images), cancel)
+        if end.session:
+            self._files.follow(launch.home.sessions.load(end.session))
         return end
 
     def _emit(self, event: Event) -> None:

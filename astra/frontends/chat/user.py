@@ -38,12 +38,12 @@ class InteractiveUser:
     def secret(self, title: str, cancel: Cancel) -> str:
         return self._ask_front_end(Secret(title), cancel) or ""
 
-    def confirm(self, question: str) -> bool:
+    def confirm(self, question: str, cancel: Cancel | None = None) -> bool:
         """Ask a question about set-up.
 
         The answer may be saved, so a withdrawn question raises instead of counting as a no.
         """
-        stopping = self._active.stopping
+        stopping = cancel or self._active.stopping
         first_line, _, body = question.partition("\n")
         title, mark, rest = first_line.partition("? ")
         answer = self.ask(Card((title + mark).strip(), body.strip(), notes=[rest] if rest else []), stopping)

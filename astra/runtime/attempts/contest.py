@@ -36,7 +36,7 @@ class Contest:
     endpoints: Sequence[Endpoint]
     confirm: Callable[[str], bool] | None = None
     files: Deliverables = field(default_factory=Deliverables)
-    """Until there is a result, these follow the first attempt. The caller writes them at the end."""
+    """While the attempts run, these follow the first. The caller writes them at the end."""
     _attempts: list[Attempt] = field(default_factory=list)
 
     def run(self, request: Request, cancel: Cancel) -> RunFinished:
@@ -59,10 +59,11 @@ class Contest:
             return self._keep(best, seconds) if best.result.won else self._keep_none(best, seconds, cancel.reason)
 
     def _set_up(self, shared: Shared, resources: ExitStack) -> None:
-        """Start the first attempt's sandbox, which takes in the user's files and runs the set-up. Then fork the rest."""
+        """Start the first attempt's sandbox, which takes in the user's files and runs the set-up, and fork the rest."""
         launch, settings, count = self.launch, shared.settings, len(self.endpoints)
         origin = launch.home.settled(launch.session, launch.emit)
         first = Attempt(1, self.endpoints[0], origin, shared, resources, self.confirm)
+        launch.session.state.setup_given = False  # It was given for this start, which is the fork's.
         workbench = first.run.workbench
         wait_for(first.run.start(first.cancel), first.cancel)
         workbench.describe(first.cancel)
@@ -81,6 +82,7 @@ class Contest:
             attempt.session.header.title = f"Attempt {attempt.result.number} of {count}: {self._title}"
         self._progress.is_setting_up = False
         self.files.follow(first.session)
+        resources.callback(self.files.follow, launch.session)
         ids = ", ".join(attempt.session.id for attempt in self._attempts)
         launch.emit(Notice(f"Making {count} attempts, each on a copy of its own: {ids}."))
 
@@ -116,7 +118,6 @@ class Contest:
     def _keep(self, winner: Attempt, seconds: float) -> RunFinished:
         launch, origin = self.launch, self.launch.session
         sessions.adopt(launch, winner.timeline, self._title)
-        self.files.follow(origin)
         self._count_cost(origin.info, seconds, but_for=winner)
         winner.remove()
         winner.result.session = origin.id
@@ -127,7 +128,7 @@ class Contest:
 
     def _keep_none(self, best: Attempt, seconds: float, stop: Stop | None) -> RunFinished:
         """End as the best attempt did, which becomes the last session. The origin keeps only the cost."""
-        home, origin, result = self.launch.home, self.launch.session, best.result
+        origin, result = self.launch.session, best.result
         info = best.session.info.model_copy(deep=True) if result.session else Info()
         self._count_cost(info, seconds, but_for=best)
         self._count_cost(origin.info, seconds)
@@ -135,7 +136,6 @@ class Contest:
             origin.save()
         if result.session:
             best.session.save()
-        self.files.follow(home.sessions.load(result.session) if result.session else origin)
         if stop:
             info.exit_status, code, reason = stop.status, stop.exit_code, str(stop)
         elif result.exit_code:

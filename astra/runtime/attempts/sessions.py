@@ -52,7 +52,7 @@ def adopt(launch: Launch, winner: Timeline, title: str) -> None:
         timeline.pin(winner.checkpoints, winner.sides)
 
         def take_history() -> None:
-            origin.header = header
+            origin.header, origin.redact = header, fork.redact
             origin.truncate(0)
             origin.append(*fork.messages)
             origin.write("trace", len(origin.entries("trace")), *traces(fork))
@@ -79,7 +79,7 @@ def hand_over(launch: Launch) -> str:
 def _share_files(home: Home, fork: str, origin: str) -> None:
     """Give the origin the fork's git exports, and its log of network requests."""
     source, target = home.identity(fork).folder, home.identity(origin).folder
-    target.mkdir(mode=0o700, parents=True, exist_ok=True)
+    target.mkdir(parents=True, exist_ok=True)
     share_git_exports(source, target)
     with suppress(FileNotFoundError):
         requests = (source / "network.jsonl").read_bytes()

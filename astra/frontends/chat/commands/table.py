@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from astra.errors import UsageError
-from astra.frontends.chat.commands import history, land, models, modes, reports, sessions, work
+from astra.frontends.chat.commands import attempts, history, land, models, modes, reports, sessions, work
 from astra.frontends.chat.context import ChatContext
 from astra.frontends.chat.events import Quit, Report
 
@@ -51,6 +51,7 @@ COMMANDS = (
     Command("/mode [NAME]", "List the modes, or choose one: ask, edits, yolo or plan", modes.mode, at_once=True),
     Command("/plan", "Toggle plan mode, in which no change is kept", modes.plan),
     Command("/build", "Carry out the latest plan", work.build),
+    Command("/attempts N REQUEST", "Make N attempts side by side, and keep the best", attempts.attempts),
     Command("/verify [CMD]", "Run the project's check, or make CMD the check and run it", work.verify),
     Command("/yolo", "Toggle running commands without asking", modes.yolo, at_once=True),
     Command("/rules [remove RULE]", "List the commands that are always allowed here", modes.rules, at_once=True),
