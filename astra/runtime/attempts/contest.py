@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+from astra.base.text import counted
 from astra.base.threads import Scope, call_after, wait_for, wait_until_done
 from astra.cancel import Cancel
 from astra.errors import Status, Stop, UsageError
@@ -84,7 +85,7 @@ class Contest:
         self.files.follow(first.session)
         resources.callback(self.files.follow, launch.session)
         ids = ", ".join(attempt.session.id for attempt in self._attempts)
-        launch.emit(Notice(f"Making {count} attempts, each on a copy of its own: {ids}."))
+        launch.emit(Notice(f"Making {counted(count, 'attempt')}, each on a copy of its own: {ids}."))
 
     def _run_attempts(self, cancel: Cancel) -> None:
         def work(attempt: Attempt) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from astra.agent.approval.questions import Card
-from astra.base.text import listed
+from astra.base.text import counted, listed
 from astra.errors import AstraError, UsageError
 from astra.events import AttemptEvent, Event, Notice, Replied, RunFinished
 from astra.frontends.chat.changes import file_changes
@@ -52,7 +52,7 @@ def _card(chat: ChatContext, endpoints: Sequence[Endpoint]) -> Card:
         "Only the winner's changes reach your folder. This session's background jobs end.",
         f"Together they may spend ${limit:g}." if limit else "There is no limit on their cost.",
     ]
-    return Card(f"Let {len(endpoints)} attempts run commands without asking?", notes=notes)
+    return Card(f"Let {counted(len(endpoints), 'attempt')} run commands without asking?", notes=notes)
 
 
 def _run_contest(chat: ChatContext, endpoints: Sequence[Endpoint], request: Request, *, is_auto: bool) -> RunFinished:
