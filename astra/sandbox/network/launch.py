@@ -1,9 +1,10 @@
 """Starts the relay on the sandbox's own Python, or else in a sidecar container that shares its loopback."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from astra.base.threads import Scope
 from astra.errors import SandboxError
@@ -24,22 +25,31 @@ class _NoPythonError(SandboxError):
 
 
 class RelayProcess:
-    """A started relay. `link` is None if the sandbox has no Python and `sidecar_image` returns None."""
+    """A started relay. `link` is None if the sandbox has no Python and `sidecar_image` returns None.
+
+    A relay for the proxy listens on its port. One for published ports only connects where the host tells it to.
+    """
 
     def __init__(
-        self, container: Container, serve: Serve, scope: Scope, sidecar_image: Callable[[], str | None]
+        self,
+        container: Container,
+        serve: Serve,
+        scope: Scope,
+        sidecar_image: Callable[[], str | None],
+        purpose: Literal["proxy", "published"] = "proxy",
     ) -> None:
         self.link: Link | None = None
         self._forwarded: set[Target] = set()
         with ExitStack() as cleanup:
             try:
-                self.link = _start_relay(container, serve, scope, cleanup)
+                self.link = _start_relay(container, purpose, serve, scope, cleanup)
             except _NoPythonError:
                 details = container.inspect()
                 if not (details and details["State"]["Running"]):
                     raise SandboxError("The sandbox has stopped, so it has no network.") from None
                 if image := sidecar_image():
-                    self.link = _start_relay(_start_sidecar(container, details, image, cleanup), serve, scope, cleanup)
+                    sidecar = _start_sidecar(container, details, image, cleanup)
+                    self.link = _start_relay(sidecar, purpose, serve, scope, cleanup)
             self._cleanup = cleanup.pop_all()
 
     def forward(self, targets: Iterable[Target]) -> None:
@@ -55,12 +65,17 @@ class RelayProcess:
         self._cleanup.close()
 
 
-def _start_relay(container: Container, serve: Serve, scope: Scope, cleanup: ExitStack) -> Link:
+def close_relay(started: Future[RelayProcess]) -> None:
+    if not started.exception():
+        started.result().close()
+
+
+def _start_relay(container: Container, purpose: str, serve: Serve, scope: Scope, cleanup: ExitStack) -> Link:
     """Send the relay's source to the container's Python, and wait until it listens."""
     source = Path(relay.__file__).read_bytes()
     # -I and -S keep the working folder, PYTHON* variables and every site folder off the import path. The shell waits
     # for a line first, so that an error about a missing Python is not lost.
-    start = f"read -r _; exec python3 -I -S -c 'import sys; exec(sys.stdin.buffer.read({len(source)}))'"
+    start = f"read -r _; exec python3 -I -S -c 'import sys; exec(sys.stdin.buffer.read({len(source)}))' {purpose}"
     link = Link(container.open(["/bin/sh", "-c", start], _USER), serve, scope)
     cleanup.callback(link.close)
     try:

@@ -6,10 +6,11 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+from astra.base.callbacks import discard
 from astra.base.threads import Scope
 from astra.sandbox.engine.channel import Channel, ChannelClosedError
 from astra.sandbox.network import relay
-from astra.sandbox.network.relay import CHUNK, CLOSE, CREDIT, DATA, END, LISTEN, MAX_CONNECTIONS, OPEN, WINDOW
+from astra.sandbox.network.relay import CHUNK, CLOSE, CREDIT, DATA, END, LISTEN, MAX_CONNECTIONS, OPEN, WATCH, WINDOW
 
 _log = logging.getLogger(__name__)
 _ANSWER_TIMEOUT = 20
@@ -20,7 +21,7 @@ class ClientGoneError(Exception):
 
 
 class Stream:
-    """One client's connection. One thread may send while another receives."""
+    """One connection with a program in the sandbox, which is called the client. One thread may send while another receives."""
 
     def __init__(self, send_frame: Callable[[int, bytes], None]) -> None:
         self._send_frame = send_frame
@@ -55,6 +56,26 @@ class Stream:
     def end(self) -> None:
         """Half-close the connection: the client gets no more data, but may still send."""
         self._send_frame(END, b"")
+
+    def splice(self, connection: socket.socket, early_data: bytes = b"") -> None:
+        """Copy bytes both ways until both sides are done, starting with the data that the client already sent."""
+
+        def upload() -> None:
+            with suppress(OSError, ClientGoneError):  # A server that has stopped reading may still be answering.
+                connection.sendall(early_data)
+                while data := self.recv():
+                    connection.sendall(data)
+                connection.shutdown(socket.SHUT_WR)
+
+        with Scope(on_failure=lambda _: self.abort()) as scope, suppress(OSError, ClientGoneError):
+            scope.start(upload)
+            try:
+                while data := connection.recv(CHUNK):
+                    self.sendall(data)
+                self.end()
+            except BaseException:
+                self.abort()
+                raise
 
     def set_server_socket(self, server_socket: socket.socket | None) -> None:
         """Take ownership of the socket to a server, closing the previous one, so that `abort` can shut it down too."""
@@ -96,7 +117,7 @@ class Stream:
 
 
 Serve = Callable[[Stream, str], None]
-"""Serves a connection. It is also given the forwarded HOST:PORT, which is empty for the proxy's own port."""
+"""Serves a connection. It is also given the label of its OPEN frame."""
 
 
 class Link:
@@ -112,21 +133,31 @@ class Link:
         self._close_lock = threading.Lock()
         self._answered = threading.Event()
         self._answer = ""
+        self._on_ports: Callable[[list[int]], object] = discard
         self.alive = True
-        self._reader = scope.start(self._read)
+        self.ended = scope.start(self._read)
 
     def ask(self, request: bytes) -> str:
         """Send the relay's source or a LISTEN frame, and wait. Returns why the relay cannot listen, or "" if it can."""
-        self._scope.start(self._request, request)
+        self.tell(request)
         if not (self.alive and self._answered.wait(_ANSWER_TIMEOUT) and self.alive):
             self.close()
             raise ChannelClosedError(self._channel.stderr_tail.decode(errors="replace").strip())
         self._answered.clear()
         return self._answer
 
+    def tell(self, request: bytes) -> None:
+        """Send a frame without waiting, as a stalled relay could block the caller."""
+        self._scope.start(self._request, request)
+
+    def watch(self, on_ports: Callable[[list[int]], object]) -> None:
+        """Have `on_ports` called whenever there is a change in the ports on which the sandbox's programs listen."""
+        self._on_ports = on_ports
+        self.tell(relay.frame(WATCH, 0))
+
     def close(self) -> None:
         self._hang_up()
-        self._reader.exception()
+        self.ended.exception()
 
     def _hang_up(self) -> None:
         with self._close_lock:
@@ -164,6 +195,8 @@ class Link:
         if kind == LISTEN:
             self._answer = payload[:200].decode(errors="replace")
             self._answered.set()
+        elif kind == WATCH:
+            self._on_ports([port for port in map(int, payload[:600].split()) if 0 < port < 1 << 16])
         elif kind == OPEN:
             if number in self._streams or len(self._streams) >= MAX_CONNECTIONS:
                 raise ValueError("too many connections")

@@ -1,11 +1,13 @@
-"""Gives one sandbox its network: the proxy's variables, the policy, the request log and the relay."""
+"""Gives one sandbox its network: the proxy's variables, the policy, the request log, the relay and published ports."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from astra.base.callbacks import discard
 from astra.base.mounts import PRIVATE
@@ -16,11 +18,14 @@ from astra.events import Emit, Notice
 from astra.sandbox.engine.container import Container
 from astra.sandbox.network.access import AccessControl, Approve
 from astra.sandbox.network.host_settings import CA_BUNDLE_VARIABLES, read_host_settings
-from astra.sandbox.network.launch import RelayProcess
+from astra.sandbox.network.launch import RelayProcess, close_relay
 from astra.sandbox.network.link import Stream
 from astra.sandbox.network.policy import Policy, Rule
 from astra.sandbox.network.relay import PORT
 from astra.sandbox.network.request_log import Blocked, RequestLog
+
+if TYPE_CHECKING:
+    from astra.sandbox.network.publisher import Publisher
 
 _PROXY = f"http://127.0.0.1:{PORT}"
 _NO_PROXY = "localhost,127.0.0.1,::1,0.0.0.0,sandbox"
@@ -66,7 +71,11 @@ class Network:
                 _CA_BUNDLE: host_settings.certificates,
                 _APT_CONFIG: f'Acquire::https::CAInfo "{_CA_BUNDLE}";\n'.encode(),
             }
-        self._environ = environ
+        self.on_listening: Callable[[list[int]], object] | None = None
+        """If this is set before the start, it is told the ports on which the sandbox listens whenever they change."""
+        self._environ, self._emit = environ, emit
+        self._publisher: Publisher | None = None
+        self._publisher_lock = threading.Lock()
         self._access = AccessControl(Policy(tuple(rules), public, host_settings.mirrors), approve)
         self._requests = RequestLog(log, redact)
         self._sidecar_image = sidecar_image
@@ -76,10 +85,29 @@ class Network:
         self._relay_needed = self._is_building = False
         self._build_failure: AstraError | None = None
 
+    @property
+    def publisher(self) -> "Publisher":
+        """What puts the sandbox's ports on the host. It is made when it is first needed, which in most runs is never."""
+        from astra.sandbox.network.publisher import Publisher
+
+        with self._publisher_lock:
+            if not self._publisher:
+                self._publisher = Publisher(partial(self._get_sidecar_image, True), self._own_ports, self._emit)
+                self._publisher.attach(self._container)
+            return self._publisher
+
+    @property
+    def published(self) -> dict[int, str]:
+        """The address on the host of each port that is published."""
+        return self._publisher.addresses if self._publisher else {}
+
     def attach(self, container: Container) -> None:
-        """Start a relay for a container that has just been started or restarted. Returns at once."""
-        self._container, self._relay_needed = container, self._access.may_allow_any
-        self._relay = self._scope.start(self._start, container, self._relay, self._relay_needed)
+        """Start the relays for a container that has just been started or restarted. Returns at once."""
+        with self._publisher_lock:
+            self._container = container
+            if self._publisher:
+                self._publisher.attach(container)
+        self._restart_relay(container)
 
     def ensure_ready(self, cancel: Cancel) -> str | None:
         """Wait until the relay listens, restarting it if need be. Returns the reason if there is no network.
@@ -89,7 +117,7 @@ class Network:
         if not (self._container and self._relay):
             return None
         if self._relay.done() and not self._is_usable(self._relay):
-            self.attach(self._container)
+            self._restart_relay(self._container)
         if not wait_until_done(self._relay, cancel):
             cancel.check()
         try:
@@ -123,16 +151,29 @@ class Network:
 
     def close(self) -> None:
         """Abort every connection and end the relay. This does not wait for a sidecar's image to be built."""
-        self._container = None
+        self._container, patience = None, 0 if self._is_building else 10
+        if self._publisher:
+            self._publisher.close(patience)
         if self._relay:
-            wait_until_done(self._relay, Cancel(), timeout=0 if self._is_building else 10)
-            self._relay.add_done_callback(_close_relay)
+            wait_until_done(self._relay, Cancel(), patience)
+            self._relay.add_done_callback(close_relay)
         self._scope.close()
+
+    def _own_ports(self) -> set[int]:
+        """Return the ports of the sandbox on which the proxy's relay listens."""
+        return {PORT, *(target.port for target in self._access.policy.loopback_targets())}
+
+    def _restart_relay(self, container: Container) -> None:
+        self._relay_needed = self._access.may_allow_any
+        self._relay = self._scope.start(self._start, container, self._relay, self._relay_needed)
 
     def _start(self, container: Container, previous: Future[RelayProcess] | None, needed: bool) -> RelayProcess:
         if previous:
-            _close_relay(previous)
-        return RelayProcess(container, self._serve, self._scope, partial(self._get_sidecar_image, needed))
+            close_relay(previous)
+        relay = RelayProcess(container, self._serve, self._scope, partial(self._get_sidecar_image, needed))
+        if relay.link and self.on_listening:
+            relay.link.watch(self.on_listening)
+        return relay
 
     def _get_sidecar_image(self, needed: bool) -> str | None:
         """Get or build the sidecar's image. Returns None if the network is closed before or during the build."""
@@ -160,8 +201,3 @@ class Network:
         from astra.sandbox.network.proxy import ProxyConnection  # Most runs never need h11.
 
         ProxyConnection(stream, self._access, self._requests, self._environ).serve(forwarded)
-
-
-def _close_relay(started: Future[RelayProcess]) -> None:
-    if not started.exception():
-        started.result().close()

@@ -8,7 +8,6 @@ from http import HTTPStatus
 
 import h11
 
-from astra.base.threads import Scope
 from astra.sandbox.network import route
 from astra.sandbox.network.access import AccessControl, BlockedError
 from astra.sandbox.network.link import ClientGoneError, Stream
@@ -74,7 +73,7 @@ class ProxyConnection:
         with suppress(ClientGoneError, OSError, h11.ProtocolError):
             try:
                 if forwarded:
-                    self._splice(self._connect(Target.parse(forwarded), "FORWARD")[0], b"")
+                    self._stream.splice(self._connect(Target.parse(forwarded), "FORWARD")[0])
                 else:
                     self._serve_requests()
             except BlockedError as error:
@@ -111,7 +110,7 @@ class ProxyConnection:
             early_data = proxy.http.trailing_data[0]
         self._client.send(h11.Response(status_code=200, reason=b"Connected", headers=[]))
         self._stream.sendall(early_data)
-        self._splice(connection, self._client.http.trailing_data[0])
+        self._stream.splice(connection, self._client.http.trailing_data[0])
 
     def _forward(self, request: h11.Request) -> None:
         if not (url := _URL.match(request.target.decode())):
@@ -163,26 +162,6 @@ class ProxyConnection:
             raise
         self._requests.log("allowed", target, method=method, path=path, address=address)
         return connection, upstream
-
-    def _splice(self, connection: socket.socket, early_data: bytes) -> None:
-        """Copy bytes both ways until both sides are done, starting with the data that the client already sent."""
-
-        def upload() -> None:
-            with suppress(OSError, ClientGoneError):  # A server that has stopped reading may still be answering.
-                connection.sendall(early_data)
-                while data := self._stream.recv():
-                    connection.sendall(data)
-                connection.shutdown(socket.SHUT_WR)
-
-        with Scope(on_failure=lambda _: self._stream.abort()) as scope, suppress(OSError, ClientGoneError):
-            scope.start(upload)
-            try:
-                while data := connection.recv(CHUNK):
-                    self._stream.sendall(data)
-                self._stream.end()
-            except BaseException:
-                self._stream.abort()
-                raise
 
     def _send_error(self, status: HTTPStatus, why: str) -> None:
         """Send an error response. If a response is under way, h11 raises, and the client sees a truncated body."""

@@ -1,14 +1,16 @@
-"""The relay runs in the container. It accepts connections on loopback, and carries them to the host over stdio.
+"""The relay runs in the container. It carries connections between its loopback and the host, over stdio.
 
 This file is sent to the image's own Python, so it keeps to version 3.6 and the standard library. It has one thread,
 since threads count against the sandbox's process limit. It decides nothing, and the host trusts nothing that it says.
 """
 
+import errno
 import os
 import select
 import socket
 import struct
 import sys
+import time
 
 PORT = 61380
 """The proxy's port in the sandbox. It is above the range from which Linux picks ephemeral ports."""
@@ -19,12 +21,16 @@ WINDOW = 4 * CHUNK
 
 # The kinds of frame. A connection keeps its number, and counts against the limit, until the host sends CLOSE.
 LISTEN = 1  # From the host: also listen on this HOST:PORT. From the relay: done, or why not.
-OPEN = 2  # A client has connected: to the proxy's port, or to this HOST:PORT.
+OPEN = 2  # A client has connected: to the proxy's port, or to this HOST:PORT. Or it answers the CONNECT of this label.
 DATA = 3
 CREDIT = 4  # One more CHUNK may be sent.
 END = 5  # No more data in this direction.
 CLOSE = 6  # From the host: deliver what is left, then hang up. From the relay: the client is gone.
+CONNECT = 7  # From the host: connect to the port that is the frame's number, and answer with the payload as a label.
+WATCH = 8  # From the host: report the ports on which programs listen. From the relay: those ports, when they change.
 
+_LOOPBACK = ("127.0.0.1", "::1")
+_WATCH_SECONDS = 0.7
 _HEADER = struct.Struct(">BLL")
 
 
@@ -53,8 +59,36 @@ def send_frame(kind: int, number: int, payload: bytes = b"") -> None:
     sys.stdout.buffer.flush()
 
 
+def listening_ports(table: str) -> "set[int]":
+    """Return the ports that take connections, given the text of /proc/net/tcp."""
+    rows = (line.split() for line in table.splitlines())
+    return {int(row[1][-4:], 16) for row in rows if row[3:4] == ["0A"]}
+
+
+class PortWatch:
+    """Reports the ports that are open at two looks in a row, which leaves out most of the servers that tests start."""
+
+    def __init__(self) -> None:
+        self.due = 0.0
+        self.seen: set[int] = set()
+        self.reported: set[int] = set()
+
+    def look_if_due(self, own: "set[int]") -> float:
+        """Return the milliseconds until the next look."""
+        if time.monotonic() >= self.due:
+            self.due, found = time.monotonic() + _WATCH_SECONDS, set()
+            for path in filter(os.path.exists, ("/proc/net/tcp", "/proc/net/tcp6")):
+                with open(path) as table:
+                    found |= listening_ports(table.read()) - own
+            lasting, self.seen = found & self.seen, found
+            if lasting != self.reported:
+                self.reported = lasting
+                send_frame(WATCH, 0, " ".join(map(str, sorted(lasting)[:100])).encode())
+        return max(self.due - time.monotonic(), 0) * 1000
+
+
 class RelayClient:
-    """One connection from a program in the sandbox. Its file descriptor is its number in frames."""
+    """One connection with a program in the sandbox. Its file descriptor is its number in frames."""
 
     def __init__(self, connection: socket.socket) -> None:
         connection.setblocking(False)
@@ -127,16 +161,31 @@ class Relay:
         self.poll = select.poll()
         self.listeners: dict[int, tuple[socket.socket, bytes]] = {}
         self.clients: dict[int, RelayClient] = {}
+        self.requests: list[tuple[int, bytes]] = []
+        """The port and label of each CONNECT that waits for room."""
+        self.connecting: dict[int, tuple[socket.socket, int, bytes, tuple[str, ...]]] = {}
+        """Each connection that is being made, with its port, its label and the addresses that are left to try."""
+        self.watch: PortWatch | None = None
         self.unread = bytearray()
 
-    def run(self) -> None:
+    @property
+    def has_room(self) -> bool:
+        return len(self.clients) + len(self.connecting) < MAX_CONNECTIONS
+
+    def run(self, is_proxy: bool) -> None:
         self.poll.register(self.from_host, select.POLLIN)
-        self._listen("127.0.0.1", PORT, b"")
+        if is_proxy:
+            self._listen("127.0.0.1", PORT, b"")
+        else:
+            send_frame(LISTEN, 0)
         while True:
+            while self.requests and self.has_room:
+                self._connect(*self.requests.pop(0), _LOOPBACK)
             # At the limit, new clients wait in the listener's queue.
             for number in self.listeners:
-                self.poll.register(number, select.POLLIN if len(self.clients) < MAX_CONNECTIONS else 0)
-            self.handle(dict(self.poll.poll()))
+                self.poll.register(number, select.POLLIN if self.has_room else 0)
+            own = {listener.getsockname()[1] for listener, _ in self.listeners.values()}
+            self.handle(dict(self.poll.poll(self.watch.look_if_due(own) if self.watch else None)))
 
     def handle(self, ready: "dict[int, int]") -> None:
         """Handle one round of poll events.
@@ -148,6 +197,8 @@ class Relay:
                 self._read_from_host()
             elif number in self.listeners:
                 self._accept(*self.listeners[number])
+            elif number in self.connecting:
+                self._finish_connecting(*self.connecting.pop(number))
             else:
                 self._transfer(self.clients[number], ready[number])
 
@@ -164,11 +215,37 @@ class Relay:
             send_frame(LISTEN, 0)
 
     def _accept(self, listener: socket.socket, label: bytes) -> None:
-        if len(self.clients) < MAX_CONNECTIONS:
-            client = RelayClient(listener.accept()[0])
-            self.clients[client.number] = client
-            client.update_poll(self.poll)
-            send_frame(OPEN, client.number, label)
+        if self.has_room:
+            self._open(listener.accept()[0], label)
+
+    def _connect(self, port: int, label: bytes, addresses: "tuple[str, ...]") -> None:
+        """Begin to connect to the first address that the sandbox has. With none left, open a connection that fails."""
+        if not addresses:
+            return self._transfer(self._open(socket.socket(), label), select.POLLERR)
+        try:
+            connection = socket.socket(socket.AF_INET6 if ":" in addresses[0] else socket.AF_INET)
+        except OSError:
+            return self._connect(port, label, addresses[1:])
+        connection.setblocking(False)
+        if connection.connect_ex((addresses[0], port)) not in (0, errno.EINPROGRESS):
+            connection.close()
+            return self._connect(port, label, addresses[1:])
+        self.connecting[connection.fileno()] = connection, port, label, addresses[1:]
+        return self.poll.register(connection, select.POLLOUT)
+
+    def _finish_connecting(self, connection: socket.socket, port: int, label: bytes, others: "tuple[str, ...]") -> None:
+        if connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            self.poll.unregister(connection)
+            connection.close()
+            self._connect(port, label, others)
+        else:
+            self._open(connection, label)
+
+    def _open(self, connection: socket.socket, label: bytes) -> RelayClient:
+        client = self.clients[connection.fileno()] = RelayClient(connection)
+        client.update_poll(self.poll)
+        send_frame(OPEN, client.number, label)
+        return client
 
     def _read_from_host(self) -> None:
         data = os.read(self.from_host, WINDOW)
@@ -180,6 +257,10 @@ class Relay:
             if kind == LISTEN:
                 host, _, port = payload.decode().rpartition(":")
                 self._listen(host.strip("[]").replace("localhost", "127.0.0.1"), int(port), bytes(payload))
+            elif kind == CONNECT:
+                self.requests.append((number, bytes(payload)))
+            elif kind == WATCH:
+                self.watch = PortWatch()
             else:
                 self.clients[number].handle_frame(kind, payload)
                 addressed.add(number)
@@ -197,4 +278,4 @@ class Relay:
 
 
 if __name__ == "__main__":
-    Relay(sys.stdin.fileno()).run()
+    Relay(sys.stdin.fileno()).run(is_proxy="proxy" in sys.argv)
