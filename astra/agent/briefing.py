@@ -42,7 +42,7 @@ def working_rules(workbench: Workbench, checks: Sequence[Check], *, is_chat: boo
         facts="\n".join(f"- {line}" for line in lines if line),
     )
     procedure = "plan" if settings.plan else "chat" if is_chat else "build"
-    return f"{sandbox}\n\n{prompt(f'procedure-{procedure}')}\n{_checks(settings, checks)}".strip()
+    return f"{sandbox}\n\n{prompt(f'procedure-{procedure}')}\n{_checks(workbench, checks)}".strip()
 
 
 def _timeouts(settings: Settings, checks: Sequence[Check]) -> str:
@@ -56,7 +56,8 @@ def _timeouts(settings: Settings, checks: Sequence[Check]) -> str:
     return f"An action is killed after {usual:g} s, unless you ask for more: {most}.{check}"
 
 
-def _checks(settings: Settings, checks: Sequence[Check]) -> str:
+def _checks(workbench: Workbench, checks: Sequence[Check]) -> str:
+    settings, has_zone = workbench.settings, bool(workbench.session.state.time_zone)
     named = [
         f"`{check.label_for_model[:_MAX_LABEL]}`" + (f" in {check.folder[:_MAX_LABEL]}" if check.folder else "")
         for check in checks[:_MAX_CHECKS]
@@ -64,6 +65,7 @@ def _checks(settings: Settings, checks: Sequence[Check]) -> str:
     named += [f"{len(checks) - _MAX_CHECKS} more"] if len(checks) > _MAX_CHECKS else []
     is_run = not (settings.no_verify or settings.plan)
     when = " If you have changed files, astra runs it when you finish, and tells you if it fails." if is_run else ""
+    when += " That run lacks the TZ that puts your actions in the user's time zone." if is_run and has_zone else ""
     return f"The project's check is {', '.join(named)}.{when}" if checks else ""
 
 

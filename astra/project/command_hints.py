@@ -5,7 +5,7 @@ import re
 
 _MAX_TEXT = 8000
 _HERE_DOCUMENT = r"""(?<!<)<<-?[ \t]*['"\\]?([A-Za-z_]\w*)"""
-_TOKEN = r"""#[^\n]*|([;&|()\n])|((?:"[^"]*"|'[^']*'|[^\s;&|()<>'"])+)"""
+_TOKEN = r"""#[^\n]*|(\|\||\|&?\s*|(?<![<>])&(?!>)|[;()\n])|((?:"[^"]*"|'[^']*'|[^\s;&|()<>'"])+)"""
 _WRAPPERS = r"(?:(?:\w+=\S*|env|time|exec|timeout \S+|(?:uv|poetry|pdm|pipenv) run|bundle exec|npx|then|do|if) )*"
 _PYTHON = r"python[\d.]* (?:-[WX] \S+ |-[WX]\S+ |-[bBdEIOPqsSuv]+ )*"
 _MODULE = rf"{_PYTHON}-\w?m "
@@ -32,6 +32,11 @@ _RUNNERS = {
 
 def simple_commands(script: str) -> list[list[str]]:
     """Split a script into the words of each command, dropping quotes, comments and here-documents."""
+    return [words for pipeline in pipelines(script) for words in pipeline]
+
+
+def pipelines(script: str) -> list[list[list[str]]]:
+    """Split a script as `simple_commands` does, but keep together the commands that pipes join."""
     lines, delimiter = [], None
     for line in script.replace("\\\n", " ").split("\n"):
         if delimiter is None:
@@ -40,13 +45,15 @@ def simple_commands(script: str) -> list[list[str]]:
             delimiter = opening[1] if opening else None
         elif line.strip() == delimiter:
             delimiter = None
-    commands: list[list[str]] = [[]]
+    found: list[list[list[str]]] = [[[]]]
     for separator, word in re.findall(_TOKEN, "\n".join(lines)[:_MAX_TEXT]):
-        if separator:
-            commands.append([])
+        if separator.strip() in ("|", "|&"):
+            found[-1].append([])
+        elif separator:
+            found.append([[]])
         elif word:
-            commands[-1].append(word.replace('"', "").replace("'", ""))
-    return [words for words in commands if words]
+            found[-1][-1].append(word.replace('"', "").replace("'", ""))
+    return [[words for words in pipeline if words] for pipeline in found if any(pipeline)]
 
 
 def runner_of(words: list[str]) -> str | None:

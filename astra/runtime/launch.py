@@ -10,6 +10,7 @@ from astra.errors import UsageError
 from astra.events import Emit, Notice
 from astra.models.endpoint import Endpoint, resolve
 from astra.sandbox.network.policy import parse_rule
+from astra.sandbox.time_zone import host_zone
 from astra.settings import Settings
 from astra.storage.sessions.session import Session
 from astra.workbench.guard.location import check_workspace
@@ -55,6 +56,8 @@ def launching(flags: Mapping[str, Any], folder: Path | None, resume: str | None,
             if header.workspace not in (None, str(workspace)) and Path(header.workspace or "").is_dir():
                 raise UsageError(f"Session {session_id} works in {header.workspace}. Leave out -C, or start a new one.")
             header.workspace = str(workspace)
+            if not resume:
+                header.state.time_zone = host_zone()
             stored = {"mount": False} | header.options if header.options else {"model": header.info.model}
             settings = Settings.load(workspace, {**_implied(flags), **flags}, stored)
             for rule in settings.allow_host:

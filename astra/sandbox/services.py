@@ -1,7 +1,6 @@
 """The containers of a project's services, which share the sandbox's loopback and have no other network."""
 
 import io
-import re
 import tarfile
 import time
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from astra.events import Emit, Notice
 from astra.sandbox.engine.client import Engine, asking
 from astra.sandbox.engine.container import Container
 from astra.sandbox.exec.running_container import RunningContainer
-from astra.sandbox.network.relay import PORT
+from astra.sandbox.network.relay import PORT, listening_ports
 from astra.sandbox.spec import SessionIdentity, Spec
 from astra.storage.sessions.state import Service
 
@@ -111,7 +110,7 @@ class Services:
             container.unpack(_hosts_file(["127.0.0.1 localhost", *hosts]), "/etc")
         return container
 
-    def _wait_until_ready(self, service: Service, running: RunningContainer, before: set[str], cancel: Cancel) -> None:
+    def _wait_until_ready(self, service: Service, running: RunningContainer, before: set[int], cancel: Cancel) -> None:
         """A database that is still setting itself up may pass its check, so this first waits for a port to open."""
         container, began = self._containers[service.name], time.monotonic()
         image = (self._engine.image(service.image) or {}).get("Config") or {}
@@ -150,10 +149,10 @@ class Services:
         return bool(not status["Running"] and status["ExitCode"] == 0)
 
 
-def _listening(running: RunningContainer) -> set[str]:
-    """Return the TCP ports, in hexadecimal, on which anything but the relay listens."""
+def _listening(running: RunningContainer) -> set[int]:
+    """Return the TCP ports on which anything but the relay listens."""
     sockets = running.root_shell.call("eval", "cat /proc/net/tcp /proc/net/tcp6 || :").decode(errors="replace")
-    return set(re.findall(r":(\w{4}) \w+:\w{4} 0A ", sockets)) - {f"{PORT:04X}"}
+    return listening_ports(sockets) - {PORT}
 
 
 def _hosts_file(lines: list[str]) -> io.BytesIO:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from astra.base.redaction import Redactor
+from astra.storage.sessions.state import TimeZone
 
 
 @dataclass(frozen=True)
@@ -59,3 +60,4 @@ class Spec:
     redactor: Redactor = field(default_factory=Redactor, repr=False)
     tracked: bool = True
     """Whether changes to the container's files are followed, for checkpoints and snapshots."""
+    time_zone: TimeZone | None = None

@@ -69,6 +69,7 @@ def assemble(context: RunContext, session: Session, settings: Settings, reposito
         network.env | (setup.env if setup else {}) | settings.variables(),
         context.redactor,
         tracked=workspace.is_checkpointed,
+        time_zone=session.state.time_zone,
     )
     return Workbench(Parts(home, engine, workspace, network, spec, settings, emit, context.confirm), DockerContainer)
 

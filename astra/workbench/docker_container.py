@@ -29,7 +29,8 @@ class DockerContainer:
 
     def __init__(self, parts: Parts, *, for_setup: bool = False) -> None:
         self._parts, self._workspace, self._network = parts, parts.workspace, parts.network
-        self.sandbox = Sandbox(parts.engine, parts.spec, hooks=self, emit=parts.emit)
+        spec = replace(parts.spec, time_zone=None) if for_setup else parts.spec  # Other sessions share its result.
+        self.sandbox = Sandbox(parts.engine, spec, hooks=self, emit=parts.emit)
         self.services: Sequence[str] = () if for_setup else parts.settings.service
         self._declared_services = [] if for_setup else self._workspace.session.state.sandbox.services
         is_recorded = self._workspace.is_checkpointed and not for_setup

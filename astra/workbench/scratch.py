@@ -34,7 +34,7 @@ def scratch_workbench(
         stack.callback(Snapshots(context.engine, home.identity(session.id)).purge)
         inherited = header.state.model_dump(
             include={"sandbox": {"cached_setup", "setup", "base", "declared"}}
-            | dict.fromkeys(["outputs", *(header.state.model_extra or ())], True)
+            | dict.fromkeys(["outputs", "time_zone", *(header.state.model_extra or ())], True)
         )
         session.header.state = SessionState(**inherited, scratch=True, detached=True)
         session.state.sandbox.container = "void"

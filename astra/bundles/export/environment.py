@@ -63,6 +63,7 @@ class SessionEnvironment:
             ),
             setup=setup.command if self._state.sandbox.cached_setup else None,
             setup_env=setup.env,
+            time_zone=self._state.time_zone,
             hosts=sorted({*settings.allow_host, *self._approved_hosts()})[:200],
             public=settings.network == "public",
             services=settings.service,

@@ -127,7 +127,7 @@ class Export:
         """Fill in the steps' file lists and the environment. Returns the manifest, and the entries of `files.tar`."""
         header, shareable, redact_input = self._session.header, self._files, self._secrets.redactor(env_files=False)
         began = shareable.began or datetime.fromisoformat(header.created).timestamp()
-        span = TimeSpan(began, self._home.sessions.updated().get(header.id, began))
+        span = TimeSpan(began, self._home.sessions.updated().get(header.id, began), header.state.time_zone)
         if is_thinned := bool(header.state.thinned_until):
             self._emit(Notice("The session's middle checkpoints were dropped, so files are not compared.", "warning"))
         files = {f"start/{path}": entry for path, entry in (start | shareable.placeholders(start)).items()}

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
+from astra.bundles.format.listings import PathsAmong, in_order
 from astra.bundles.format.noise import TimeSpan, mask_noise
 from astra.storage.trees.changes import Change
 from astra.storage.trees.objects import Entry
@@ -32,14 +33,18 @@ class Comparison:
     """The commits that the bundle holds, which are the same in both runs."""
     commits_among: Callable[[Set[str]], Set[str]] = lambda hashes: frozenset()
     """Returns the hashes that name a commit in the replay's sandbox. A new commit's hash differs in each run."""
+    paths_among: PathsAmong = lambda names, folders: frozenset()
 
-    def outputs(self, recorded: str, replayed: str) -> list[str]:
-        """Return a short diff of the two outputs, which is empty if they differ only in noise."""
+    def outputs(self, recorded: str, replayed: str, command: str = "") -> list[str]:
+        """Return a short diff of a command's two outputs, which is empty if they differ only in noise."""
         if recorded == replayed:
             return []
         recorded, replayed = (_CUT_MARKER.sub(r"\1 ...]", output) for output in (recorded, replayed))
         shown_old, shown_new = _without_the_middle(recorded.split("\n"), replayed.split("\n"))
         old, new = (mask_noise("\n".join(lines), self.then, self.now).split("\n") for lines in (shown_old, shown_new))
+        if old != new:
+            old, shown_old = self._in_order(command, old, shown_old)
+            new, shown_new = self._in_order(command, new, shown_new)
         hashes = set(_HASH.findall("\n".join(set(new) - set(old))))
         commits = self.commits_among(hashes) if hashes else set()
         # Match from the start and then from the end, so that added lines do not misalign those after them.
@@ -69,6 +74,10 @@ class Comparison:
             elif was != now:
                 lines.append(f"{path} came out different")
         return _shortened(lines)
+
+    def _in_order(self, command: str, masked: list[str], shown: list[str]) -> tuple[list[str], list[str]]:
+        order = in_order(command, masked, self.paths_among)
+        return [masked[at] for at in order], [shown[at] for at in order]
 
     def _equate_alike_lines(self, old: list[str], new: list[str], places: range, commits: Set[str]) -> int:
         """Copy each equivalent line from `new` to `old`, up to the first real difference. Returns their number."""

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from astra import __version__
 from astra.errors import UsageError
+from astra.storage.sessions.state import TimeZone
 
 FORMAT, VERSION = "astra-bundle", 2
 """Version 2 only adds fields, such as `later_actions`, so version 1 is read with the same schema."""
@@ -110,6 +111,7 @@ class Environment(_StrictModel):
     setup: str | None = None
     setup_env: dict[Variable, Annotated[str, Field(pattern=r"^[^\x00]*$")]] = {}
     """The variables that set-up adds for each action, such as a PATH with a virtualenv."""
+    time_zone: TimeZone | None = None
     installs: bool = False
     hosts: Annotated[list[str], Field(max_length=200)] = []
     public: bool = False

@@ -10,10 +10,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from astra.storage.sessions.state import TimeZone
+
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?"
 _CLOCK = r"\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?"
 _ZONE = r"(?:Z| ?[+-]\d\d:?\d\d| UTC| GMT)?"
+_ZONE_IN_RULE = r"(?:<([^>]+)>|([A-Za-z]+))(?:([+-]?)(\d{1,2})(?::(\d\d))?)?"
 _AMOUNT = r"\d{1,9}(?:\.\d{1,9})?"
 _ELAPSED = rf"(?:\d{{1,3}} ?(?:m|min) ?)?{_AMOUNT} ?(?:[nuµm]?s|secs?|(?:milli)?seconds?)\b"
 _RANDOM = r"(?=[a-z_]{0,11}[A-Z0-9])\w{6,12}\b"
@@ -60,14 +63,27 @@ class TimeSpan(NamedTuple):
 
     began: float
     ended: float
+    zone: TimeZone | None = None
+
+    @property
+    def offsets(self) -> dict[str, int]:
+        """The seconds by which the sandbox's clock can be ahead of UTC, by abbreviation. A check is on UTC."""
+        offsets, ahead = {"UTC": 0}, 0
+        names = self.zone.rule.partition(",")[0] if self.zone else ""
+        for quoted, plain, sign, hours, minutes in re.findall(_ZONE_IN_RULE, names):
+            seconds = int(hours or 0) * 3600 + int(minutes or 0) * 60
+            # A rule counts westwards. Summer time is an hour ahead unless the rule says otherwise.
+            ahead = offsets[quoted or plain] = (seconds if sign == "-" else -seconds) if hours else ahead + 3600
+        return offsets
 
     def has_timestamp(self, found: re.Match[str]) -> bool:
         return self.began - _SLACK <= int(found[1]) <= self.ended + _SLACK
 
     def has_time_of_day(self, found: re.Match[str]) -> bool:
-        """Return whether the run spans this time of day in UTC, which is the sandbox's time zone."""
+        """Return whether the run spans this time of day in the sandbox's time zone, or in UTC."""
         second = int(found[1]) * 3600 + int(found[2]) * 60 + int(found[3])
-        return (second - self.began + _SLACK) % _DAY <= self.ended - self.began + 2 * _SLACK
+        since_start = ((second - ahead - self.began + _SLACK) % _DAY for ahead in self.offsets.values())
+        return min(since_start) <= self.ended - self.began + 2 * _SLACK
 
     def has_date(self, found: re.Match[str]) -> bool:
         """Return whether the run spans this date in any time zone."""
@@ -84,7 +100,9 @@ def mask_noise(text: str, *spans: TimeSpan) -> str:
 
     for pattern, name in _NOISE.items():
         text = re.sub(pattern, rf"\1<{name}>", text, flags=re.MULTILINE | re.ASCII)
-    clocks = dict.fromkeys(_DATES, TimeSpan.has_date)
+    names = sorted({re.escape(name) for span in spans for name in span.offsets})
+    zone = "".join([_ZONE.removesuffix(")?"), *(rf"| {name}\b" for name in names), ")?"])
+    clocks = {pattern.replace(_ZONE, zone): TimeSpan.has_date for pattern in _DATES}
     for pattern, has in (clocks | {_TIME_OF_DAY: TimeSpan.has_time_of_day, _TIMESTAMP: TimeSpan.has_timestamp}).items():
         text = re.sub(pattern, partial(if_during, has), text, flags=re.ASCII)
     return text

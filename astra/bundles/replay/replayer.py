@@ -45,6 +45,7 @@ def replay(
         stack.callback(lambda: None if report.session else _discard_session(home, engine, session))
         workspace = home.folder / "replays" / session.id
         session.header.workspace, session.state.scratch = str(workspace), True
+        session.state.time_zone = environment.time_zone
         session.save()
         files = BundleFiles(bundle, home.trees, session.id)
         files.lay_out(workspace, settings.user)

@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Container, Iterator, Mapping, Set
+from collections.abc import Container, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
 from astra.bundles.format import fetched, packages, selection
@@ -24,7 +24,7 @@ from astra.storage.trees.rules import DRAFT, parents_and_self
 from astra.storage.trees.writer import write
 from astra.workbench.workspace.migration import was_never_recorded
 
-_MAX_HASHES = 2000
+_MAX_HASHES, _MAX_NAMES, _MAX_FOLDERS = 2000, 50_000, 5
 
 
 class StepRunner:
@@ -47,9 +47,9 @@ class StepRunner:
         self._settings, self._max_timeout, self._online = settings, max_timeout, online
         self._workbench, self._timeline = manual.workbench, manual.workbench.timeline
         self._began, manifest = time.time(), bundle.manifest
-        then = TimeSpan(manifest.began, manifest.ended)
+        then = TimeSpan(manifest.began, manifest.ended, manifest.environment.time_zone)
         heads = {repository.commit for repository in manifest.repositories if repository.commit}
-        self._comparison = Comparison(then, then, heads, self._commits_among)
+        self._comparison = Comparison(then, then, heads, self._commits_among, self._paths_among)
         if manifest.is_from_0_1 and not settings.mount:
             self._workbench.execute(f"mkdir -p -- {shlex.join(files.mount_points())}", 60, cancel)
 
@@ -118,8 +118,9 @@ class StepRunner:
 
     def _compare_result(self, outcome: StepOutcome, action: RecordedAction, result: Result) -> StepOutcome:
         self._cancel.check()
-        self._comparison = replace(self._comparison, now=TimeSpan(self._began, time.time()))
-        lines = self._comparison.outputs(action.output, result.output)
+        now = TimeSpan(self._began, time.time(), self._comparison.then.zone)
+        self._comparison = replace(self._comparison, now=now)
+        lines = self._comparison.outputs(action.output, result.output, action.command)
         if result.returncode != action.returncode:
             replayed, recorded = _describe_status(result.returncode), _describe_status(action.returncode)
             lines.insert(0, f"It ended with {replayed}, and was recorded with {recorded}.")
@@ -183,6 +184,15 @@ class StepRunner:
             commits = [line.split()[0] for line in answer if " commit " in line]
             found |= {name for name in names if any(commit.startswith(name) for commit in commits)}
         return found
+
+    def _paths_among(self, names: Set[str], folders: Sequence[str]) -> set[str]:
+        asked = sorted(names)[:_MAX_NAMES]
+        look = 'n=0; for name; do [ -e "$name" ] || [ -L "$name" ] && echo $n; n=$((n + 1)); done'
+        lines = [f"set -- {shlex.join(asked)}", look]
+        lines += [f"cd -- {shlex.quote(folder)} && {{ {look}; }}" for folder in folders[:_MAX_FOLDERS]]
+        answer = self._workbench.execute("\n".join(lines), 60, self._cancel, max_output=1 << 20).output
+        numbers = set(answer.split("\n"))
+        return {name for number, name in enumerate(asked) if str(number) in numbers}
 
 
 def _installs(step: RecordedStep) -> bool:

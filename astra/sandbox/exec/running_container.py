@@ -27,6 +27,7 @@ from astra.sandbox.exec.terminals import Terminals
 from astra.sandbox.exec.user_files import UserFiles
 from astra.sandbox.facts import Facts
 from astra.sandbox.spec import Spec
+from astra.sandbox.time_zone import export_command
 
 _NON_INTERACTIVE_ENV = {
     **dict.fromkeys(["PAGER", "GIT_PAGER", "MANPAGER"], "cat"),
@@ -93,6 +94,8 @@ class RunningContainer:
         self._opening_shells.start(self.process_control.shell.open)
         self.home = home
         self.runner.log_in(name, home)
+        if zone := self._spec.time_zone:
+            self.runner.profile += f"; {export_command(zone)}"
         self.runner.ensure_ready()
         tools = self.runner.query(
             f"for tool in {_TOOLS_TO_REPORT}; do command -v $tool >/dev/null && echo $tool; done"

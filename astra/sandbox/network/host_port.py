@@ -25,7 +25,9 @@ class HostPort:
             for family, address in _FAMILIES:
                 try:
                     _check_wildcard(family, number)
-                    listener = sockets.enter_context(socket.create_server((address, number), family=family, backlog=512))
+                    listener = sockets.enter_context(
+                        socket.create_server((address, number), family=family, backlog=512)
+                    )
                 except OSError as error:
                     if family == socket.AF_INET or error.errno not in _NO_IPV6:
                         raise

@@ -21,7 +21,7 @@ class ClientGoneError(Exception):
 
 
 class Stream:
-    """One connection with a program in the sandbox, which is called the client. One thread may send while another receives."""
+    """A connection with a program in the sandbox: the client. One thread may send while another receives."""
 
     def __init__(self, send_frame: Callable[[int, bytes], None]) -> None:
         self._send_frame = send_frame

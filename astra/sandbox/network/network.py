@@ -87,7 +87,7 @@ class Network:
 
     @property
     def publisher(self) -> "Publisher":
-        """What puts the sandbox's ports on the host. It is made when it is first needed, which in most runs is never."""
+        """What puts the sandbox's ports on the host. Most runs never need it, so it is made on demand."""
         from astra.sandbox.network.publisher import Publisher
 
         with self._publisher_lock:

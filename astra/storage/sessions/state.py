@@ -34,6 +34,8 @@ class ConversationState(Record):
     """The model has yet to hear that its container was removed. A start sets this before the loop begins."""
     news: str = ""
     """Anything else that the model has yet to hear."""
+    offered_ports: list[int] = []
+    """The ports that the user was told they could publish. The thread that hears of a port replaces the list."""
 
 
 class SetupState(Record):
@@ -74,6 +76,13 @@ class Declared(Record):
     variables: dict[str, str] = {}
     commands: list[str] = []
     services: list[Service] = []
+
+
+class TimeZone(Record):
+    """A zone's name in the tz database, if it has one, and its current rule as POSIX writes it in TZ."""
+
+    name: str = Field(default="", pattern=r"^[A-Za-z0-9_+/-]{0,100}$")
+    rule: str = Field(pattern=r"^([A-Za-z]{3,9}|<[A-Za-z0-9+-]{3,9}>)[+-]?[0-9][A-Za-z0-9<>+:,./-]{0,100}$")
 
 
 class SandboxState(Record):
@@ -138,6 +147,8 @@ class SessionState(Record):
     """The session is a throwaway: it is not listed, and its container's files are not kept."""
     detached: bool = False
     """The user's edits do not reach the session's copy, as in a fork."""
+    time_zone: TimeZone | None = None
+    """The user's zone when the session began, which it keeps so that its steps can be replayed. None is UTC."""
     variables: list[str] = []
     """The names that were ever given to `--env`."""
     outputs: list[str] = []
