@@ -125,3 +125,12 @@ class CheckStarted(Event):
 
     command: str
     evidence: str
+
+
+@dataclass(frozen=True)
+class PortPublished(Event):
+    """`port` of the sandbox can now be reached on the host's loopback, as `host_port`."""
+
+    port: int
+    host_port: int
+    url: str
