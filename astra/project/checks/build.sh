@@ -1,6 +1,6 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2154
 # What is built before a check runs. Each function starts in the project's folder, builds only what has changed, and
-# ends in the folder where the tests are to run.
+# ends in the folder where the tests are to run. editable.sh is read first.
 
 # Sets $build to this project's own folder outside the workspace. One that an earlier start of the container left is
 # emptied, since its files may have been restored with new times, and would then pass for up to date.
@@ -22,11 +22,6 @@ quietly() {
     return 1
 }
 
-# Runs find over the project's own files, with the given conditions and action.
-find_sources() {
-    find . \( -name .git -o -name .venv -o -name .tox -o -name node_modules -o -name site-packages \) -prune -o "$@"
-}
-
 no_tests() {
     echo "No tests were found. Name the project's check with --verify."
     return 1
@@ -39,6 +34,11 @@ build_cmake() {
     open_build
     # CMake 4 refuses a project that asks for a version before 3.5, unless it is told to go on.
     export CMAKE_POLICY_VERSION_MINIMUM=3.5
+    # FetchContent has no network here, so it is pointed at the system's packages.
+    set -- -DFETCHCONTENT_TRY_FIND_PACKAGE_MODE=ALWAYS "$@"
+    if [ -d /usr/src/googletest ]; then
+        for name in GOOGLETEST GTEST; do set -- "-DFETCHCONTENT_SOURCE_DIR_$name=/usr/src/googletest" "$@"; done
+    fi
     quietly cmake -S . -B "$build" "$@" &&
         quietly cmake --build "$build" --parallel "$jobs" &&
         { [ -z "$target" ] || quietly cmake --build "$build" --parallel "$jobs" --target "$target"; } &&
@@ -101,7 +101,6 @@ find_compiled_sources() {
 build_python() {
     compiled_modules=${1:-}
     open_build
-    builders=${VIRTUAL_ENV:-}/share/builders
     if [ -e "$build.old" ]; then
         find_compiled_sources -exec md5sum {} + | cmp -s - "$build.old" && return
     elif [ ! -d "$builders" ]; then
@@ -111,12 +110,7 @@ build_python() {
         [ -z "$built" ] || [ -n "$(find_compiled_sources -newer "$built" -print)" ] || return 0
     fi
     : >"$build.old"
-    # setuptools rewrites its metadata, which some projects track.
-    find . -maxdepth 2 -name '*.egg-info' | tar -cf "$build.metadata" -T - 2>/dev/null
-    quietly compile_extensions
-    status=$?
-    tar -xf "$build.metadata" 2>/dev/null
-    [ $status = 0 ] || return
+    quietly build_in_place compile_extensions || return
     # An extension that is declared optional fails to compile without failing the build, and the old one stays.
     # An error in a file that is not the project's comes from a build that probes the compiler.
     grep -E '^ *[^ :]+:[0-9]+:[0-9]+: (fatal )?error' "$build.log" | while IFS=': ' read -r file rest; do
@@ -127,12 +121,11 @@ build_python() {
 
 compile_extensions() (
     export CYTHON_FORCE_REGEN=1
-    install="python3 -m pip install --verbose --no-index --no-deps"
     if [ -d "$builders" ]; then
-        $install --find-links "$builders" --editable .
+        install_offline --verbose --editable .
     elif [ -f setup.py ]; then
         python3 setup.py build_ext --inplace --force --build-temp "$build/temp" --build-lib "$build/lib"
     else
-        $install --no-build-isolation --editable .
+        install_offline --verbose --no-build-isolation --editable .
     fi
 )

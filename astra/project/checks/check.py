@@ -66,7 +66,7 @@ class Check:
         """The full command, for a POSIX shell that starts in /workspace."""
         if not self.build:
             return f"{_RESET_VARIABLES}; {self.in_folder(self.run)}"
-        functions = Path(__file__).with_name("build.sh").read_text()
+        functions = shell_functions("editable") + shell_functions("build")
         return f"{functions}{_RESET_VARIABLES}; {self.in_folder(f'{shlex.join(self.build)} && {self.run}')}"
 
     def in_folder(self, command: str) -> str:
@@ -74,6 +74,10 @@ class Check:
 
     def covers(self, path: str) -> bool:
         return not self.folder or path.startswith(self.folder + "/")
+
+
+def shell_functions(name: str) -> str:
+    return Path(__file__).with_name(f"{name}.sh").read_text()
 
 
 def applicable(checks: Sequence[Check], changed: Collection[str]) -> list[Check]:

@@ -37,7 +37,8 @@ def add_project(recipe: Recipe, project: Project, own_names: set[str]) -> list[P
     to_test.append(PipInstall(_remote(of_members + project.requirements(to_test=True), own_names)))
     _add_fetches(recipe, folder, to_run, to_test)
     for archive in (path for path in local if path.endswith(".whl")):
-        recipe.offline.append(step(f"Installing {archive}", folder, "python", ["install", f"{WORKSPACE}/{archive}"]))
+        command = ["install_offline", f"{WORKSPACE}/{archive}"]
+        recipe.offline.append(step(f"Installing {archive}", folder, "python", command))
     return [project, *members.values()]
 
 

@@ -109,7 +109,8 @@ def _install_offline(recipe: Recipe, package: Project) -> None:
     recipe.tools.update(program for line in builders for program in _PROGRAMS_OF_BACKENDS.get(name_in(line), ()))
     command = ["fetch_builders", "\n".join(builders)]
     recipe.fetch.append(optional(step("Fetching what builds the project", package.folder, "python", command)))
-    recipe.offline.append(step("Installing the project", package.folder, "python", ["install_editable"]))
+    command = ["build_in_place", "install_offline", "--editable", "."]
+    recipe.offline.append(step("Installing the project", package.folder, "python", command))
 
 
 def _local_paths(entries: object) -> list[str]:

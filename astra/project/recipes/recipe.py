@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from astra.project import roles
+from astra.project.checks.check import shell_functions
 from astra.project.manifests import Folder
 from astra.project.recipes.toolchains import Need
 
@@ -90,6 +91,7 @@ def step(title: str, folder: Folder, language: str, *commands: list[str]) -> Rec
     They may call the functions of `scripts/<language>.sh`. Every word is quoted, so the shell interprets none of it.
     """
     lines = [script("prelude"), script(language) if language in _HAVE_SCRIPTS else ""]
+    lines += [shell_functions("editable")] if language == "python" else []
     lines += map(shlex.join, [["mkdir", "-p", f"./{folder.path}"], ["cd", f"./{folder.path}"], *commands])
     return RecipeStep(f"{title} in {folder.path}" if folder.path else title, "\n".join(lines), language, folder.path)
 

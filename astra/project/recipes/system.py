@@ -48,29 +48,50 @@ _FOR_CRATES = {
     "prost-build": "protobuf-compiler",
 }
 _FOR_C = {
+    "am_gnu_gettext": "gettext",
+    "am_path_check": "check",
     "bison": "bison",
     "boost": "libboost-dev",
     "catch2": "catch2",
     "check": "check",
     "cmocka": "libcmocka-dev",
+    "cppunit": "libcppunit-dev",
+    "crypto": "libssl-dev",
+    "cunit": "libcunit1-dev",
     "curl": "libcurl4-openssl-dev",
+    "doctest": "doctest-dev",
     "eigen3": "libeigen3-dev",
+    "expat": "libexpat1-dev",
     "flex": "flex",
     "fmt": "libfmt-dev",
     "glib-2.0": "libglib2.0-dev",
+    "gmp": "libgmp-dev",
+    "googletest": "libgtest-dev libgmock-dev",
     "gtest": "libgtest-dev libgmock-dev",
+    "lex": "flex",
     "libcurl": "libcurl4-openssl-dev",
     "libffi": "libffi-dev",
+    "libpcre2-8": "libpcre2-dev",
+    "libpng": "libpng-dev",
     "libpq": "libpq-dev",
     "libxml-2.0": "libxml2-dev",
     "libxml2": "libxml2-dev",
+    "ncurses": "libncurses-dev",
+    "onig": "libonig-dev",
     "openssl": "libssl-dev",
     "png": "libpng-dev",
     "postgresql": "libpq-dev",
+    "readline": "libreadline-dev",
     "sqlite3": "libsqlite3-dev",
+    "ssl": "libssl-dev",
+    "yacc": "bison",
+    "z": "zlib1g-dev",
     "zlib": "zlib1g-dev",
 }
-_C_DEPENDENCY = r"(?:find_package|dependency|pkg_check_modules(?=\s*\(\[?\w))\s*\(([^)]{1,200})"
+_C_DEPENDENCY = (
+    r"(?:find_package|find_program|dependency|pkg_check_modules(?=\s*\(\[?\w))\s*\(([^)]{1,200})"
+    r"|(?:ac_check_lib|fetchcontent_declare)\s*\(\s*\[?([\w.-]+)|a[cm]_prog_(lex|yacc)|(am_gnu_gettext|am_path_check)"
+)
 
 
 def add(recipe: Recipe, folders: list[Folder]) -> None:
@@ -81,6 +102,8 @@ def add(recipe: Recipe, folders: list[Folder]) -> None:
             recipe.tools.update(programs.split() if folder.matching(pattern) else ())
         if "Cargo.toml" in folder.names:
             libraries += [_FOR_CRATES.get(name, "") for name in cargo_dependencies(folder)]
+        if _makes_info_pages(folder):
+            libraries.append("texinfo")
         libraries += [_FOR_C.get(name, "") for name in _c_dependencies(folder)]
     recipe.libraries.update(" ".join(libraries).split())
     if "bundle" in recipe.tools:
@@ -92,4 +115,12 @@ def _c_dependencies(folder: Folder) -> list[str]:
     names = [name for name in ("CMakeLists.txt", "meson.build", "configure.ac") if name in folder.names]
     places = (folder, folder.child("test"), folder.child("tests"))
     text = re.sub("#.*", "", "\n".join(place.text(name) for place in places for name in names)).lower()
-    return re.findall(r"[\w.-]+", " ".join(re.findall(_C_DEPENDENCY, text)))
+    return re.findall(r"[\w.-]+", " ".join(map(" ".join, re.findall(_C_DEPENDENCY, text))))
+
+
+def _makes_info_pages(folder: Folder) -> bool:
+    """Whether Automake builds a manual along with the program. A release ships it ready made."""
+    places = (folder, folder.child("doc"), folder.child("docs"))
+    return "configure.ac" in folder.names and any(
+        "info_TEXINFOS" in place.text("Makefile.am") and not place.matching("*.info") for place in places
+    )

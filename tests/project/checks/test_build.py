@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from astra.project.checks.check import shell_functions
 from astra.project.checks.discovery import discover
 from tests.project.map.projects import write
 
@@ -37,3 +38,15 @@ def test_builds_again_exactly_when_a_source_has_changed(tmp_path, files, made):
     os.utime(project / "calc.c", (0, 0))  # Content decides, since a moved or restored file can be older than its build.
     assert run() == (False, 2)
     assert {path.name for path in project.iterdir()} == {*files, "calc.c", *made}
+
+
+def test_a_build_leaves_generated_files_as_they_were(tmp_path):
+    shipped = {"src/a.egg-info/PKG-INFO": "old", "src/a/_version.py": "old", "a b.pyx": "", "a b.c": "old"}
+    project = write(tmp_path, shipped | {"PKG-INFO": "Name: a\r\nVersion: 1.2\r\n\r\nVersion: 3\r\n"})
+    build = "mkdir b.egg-info; echo $SETUPTOOLS_SCM_PRETEND_VERSION | tee a.so ./*.c src/*/PKG-INFO src/a/*.py; exit 3"
+    script = f"set -e\n{shell_functions('editable')}build_in_place sh -c '{build}'"
+
+    assert subprocess.run(["/bin/sh", "-c", script], cwd=project, capture_output=True).returncode == 3
+    assert {name: (project / name).read_text() for name in shipped} == shipped
+    assert (project / "a.so").read_text() == "1.2\n"
+    assert not (project / "b.egg-info").exists()

@@ -109,7 +109,7 @@ setuptools.setup(name="x", version=read("\\d"), install_requires=BASE + ["b"], e
     found = recipe({"setup.py": source, "setup.cfg": "[options]\ntests_require =\n    d\n    e\n"})
 
     assert sorted(found.requirements) == ["a>=1", "b", "c", "d", "e"]
-    assert last_lines(found.offline) == ["install_editable"]
+    assert last_lines(found.offline) == ["build_in_place install_offline --editable ."]
     assert not (tmp_path / "canary").exists()
 
 
@@ -245,3 +245,16 @@ def test_manifests_of_any_shape_give_a_recipe_that_stays_in_the_workspace(data, 
 
     STOCK.lacks(found)
     assert not [path for path in found.files if path.startswith("/") or ".." in path.split("/")]
+
+
+@pytest.mark.parametrize(
+    ("files", "libraries"),
+    [
+        ({"configure.ac": "AC_PROG_YACC\nAM_PROG_LEX\nAC_CHECK_LIB([z], [png])"}, "bison flex zlib1g-dev"),
+        ({"configure.ac": "AM_GNU_GETTEXT", "doc/Makefile.am": "info_TEXINFOS = a.texi"}, "gettext texinfo"),
+        ({"configure.ac": "", "Makefile.am": "info_TEXINFOS = a.texi", "a.info": ""}, ""),
+        ({"CMakeLists.txt": "FetchContent_Declare(\n  googletest URL a/curl)"}, "libgmock-dev libgtest-dev"),
+    ],
+)
+def test_c_build_files_name_what_they_need(recipe, files, libraries):
+    assert sorted(recipe(files).libraries) == libraries.split()

@@ -3,7 +3,6 @@
 export PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
 # With this set, bytecode is checked against its source's hash. A cached virtualenv does not keep file times.
 export SOURCE_DATE_EPOCH=315619200
-builders=$VIRTUAL_ENV/share/builders
 
 make_venv() {
     base=$(python3 -c 'import os, sys; print(os.path.realpath(sys.executable))')
@@ -79,19 +78,4 @@ with_poetry() {
     get poetry
     POETRY_CACHE_DIR=$scratch POETRY_KEYRING_ENABLED=false \
         poetry install --no-interaction --compile --no-root --no-directory "$@"
-}
-
-install() {
-    python -m pip install --no-index --no-deps --find-links "$builders" "$@"
-}
-
-# setuptools leaves a copy of the metadata among the project's files, which nothing needs.
-install_editable() {
-    before=$(ls -d ./*.egg-info ./*/*.egg-info 2>/dev/null) || :
-    status=0
-    install --editable . || status=$?
-    for folder in ./*.egg-info ./*/*.egg-info; do
-        case $before in *"$folder"*) ;; *) rm -rf "$folder" ;; esac
-    done
-    return $status
 }
