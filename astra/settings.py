@@ -90,7 +90,8 @@ class Settings(BaseSettings):
     setup: Text | None = None
     devcontainer: bool | None = None
     compose: bool | None = None
-    """For these two, True counts only as a flag, since a stored consent would pass to files that have changed."""
+    mcp: bool | None = None
+    """For these three, True counts only as a flag, since a stored consent would pass to files that have changed."""
     allow_install: bool = False
     service: Annotated[list[Text], NoDecode, OneOrMany] = []
     env: Annotated[list[Annotated[str, AfterValidator(_variable)]], NoDecode, OneOrMany] = Field([], repr=False)

@@ -7,7 +7,9 @@ only relative paths. The workspace must not be a git repository, and the run mus
 import os
 import select
 import shlex
+import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -22,6 +24,7 @@ from astra.cancel import Cancel
 from astra.messages import Result
 from astra.sandbox.engine.client import Engine
 from astra.sandbox.exec.output import Output
+from astra.sandbox.exec.piped_program import MissingProgramError
 from astra.sandbox.exec.scripts import script as script_text
 from astra.sandbox.facts import Facts
 from astra.settings import Settings
@@ -67,6 +70,48 @@ class _ProcessGroup:
         self.output.close()
 
 
+class _FakePipe:
+    """A `Pipe` to a process of the host's."""
+
+    def __init__(self, command, folder, env):
+        self._socket, theirs = socket.socketpair()
+        self._errors, self.is_closed = tempfile.TemporaryFile(), False  # noqa: SIM115
+        with theirs:
+            self._process = subprocess.Popen(
+                command, cwd=folder, env=env, stdin=theirs, stdout=theirs, stderr=self._errors, start_new_session=True
+            )
+
+    @property
+    def last_errors(self):
+        return os.pread(self._errors.fileno(), 1000, 0).decode()
+
+    def send(self, data):
+        with suppress(OSError):
+            return not self._socket.sendall(data)
+        return False
+
+    def receive(self):
+        with suppress(OSError):
+            return self._socket.recv(1 << 18)
+        return b""
+
+    def close(self):
+        self.is_closed = True
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def kill(self):
+        self.close()
+        if self._process.returncode is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+
+    def remove(self):
+        self.kill()
+        self._socket.close()
+        self._errors.close()
+
+
 class FakeContainer:
     """A `SessionContainer` without installs, terminals, images, or files outside the workspace."""
 
@@ -77,7 +122,7 @@ class FakeContainer:
         self._workspace, self._spec = parts.workspace, parts.spec
         self.services, self.user = parts.settings.service, parts.spec.user
         self.is_running, self.restarts, self._groups = False, 0, []
-        self.has_unrecorded_changes = False
+        self.has_unrecorded_changes, self._pipes = False, []
 
     def start(self, cancel, on_facts):
         self._start(cancel, is_restart=False)
@@ -110,6 +155,12 @@ class FakeContainer:
                 return Result(output.finish(), -1, f"The action {cause}, and all that it started was killed.")
             time.sleep(0.001)
 
+    def spawn(self, command, env, folder):
+        if not shutil.which(command[0], path=os.defpath):
+            raise MissingProgramError
+        self._pipes.append(_FakePipe(command, self._workspace.root, {"PATH": os.defpath, **env}))
+        return self._pipes[-1]
+
     def query(self, command):
         return self.execute(command, 10, Cancel(), discard, 0).output
 
@@ -133,6 +184,8 @@ class FakeContainer:
 
     def stop(self):
         self.end_jobs()
+        while self._pipes:
+            self._pipes.pop().remove()
         self.is_running = False
 
     def crash(self):

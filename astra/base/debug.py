@@ -27,7 +27,6 @@ MAX_LOGS = 20
 MAX_BYTES = 4 << 20
 _MAX_LINE = 1000
 _SHORTEST_SECRET = 4
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|COOKIE|PRIVATE|_PWD|_PAT$|DSN", re.IGNORECASE)
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s]+(?=@)")
 _URL_QUERY = re.compile(r"\?\S+")
 
@@ -61,7 +60,7 @@ def _start() -> None:
     import platform
 
     for name, value in os.environ.items():
-        redaction.remember(value if _SECRET_NAME.search(name) else "")
+        redaction.remember(value if redaction.SECRET_NAME.search(name) else "")
         for login in _URL_LOGIN.findall(value):
             redaction.remember(login, login.partition(":")[2])
     with _starting:

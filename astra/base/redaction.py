@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 
+SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|COOKIE|PRIVATE|_PWD|_PAT$|DSN", re.IGNORECASE)
 _SHORTEST_SECRET = 8
 """Shorter values, such as `1` or `true`, are not redacted, because they also occur in ordinary text."""
 

@@ -4,14 +4,28 @@ import re
 
 import typer
 
-from astra.cli import auth, batch, bundles, chat, check, evals, history, land, maintenance, models, sandbox, sessions
+from astra.cli import (
+    auth,
+    batch,
+    bundles,
+    chat,
+    check,
+    evals,
+    history,
+    land,
+    maintenance,
+    mcp,
+    models,
+    sandbox,
+    sessions,
+)
 from astra.cli.common import say
 from astra.cli.debug import with_debug
 from astra.cli.options import DECLARED, LOOP, MODEL, SANDBOX
 from astra.errors import AstraError
 
 _GROUPS = (sandbox, chat, check, history, land, bundles, batch, models, maintenance)
-_SUBCOMMANDS = {"sessions": sessions.app, "auth": auth.app, "eval": evals.app}
+_SUBCOMMANDS = {"sessions": sessions.app, "auth": auth.app, "eval": evals.app, "mcp": mcp.app}
 
 app = typer.Typer(
     help="A coding agent that you can leave alone with a repository you do not trust.",

@@ -73,6 +73,7 @@ DECLARED: _Table = {
         "Use the image, variables and create commands of devcontainer.json.",
     ),
     "compose": (bool, "--compose/--no-compose", "", "Run the Compose file's services beside the sandbox."),
+    "mcp": (bool, "--mcp/--no-mcp", "", "Start the servers of .mcp.json too; or no MCP server, not even yours."),
 }
 
 

@@ -66,7 +66,7 @@ def launching(flags: Mapping[str, Any], folder: Path | None, resume: str | None,
             # On a resume, only a new --setup may fetch the dependencies that the agent has added to the manifests.
             header.state.setup_given |= bool(resume) and "setup" in flags
             header.state.declared_given = [
-                kind for kind in ("devcontainer", "compose") if flags.get(kind) and getattr(settings, kind)
+                kind for kind in ("devcontainer", "compose", "mcp") if flags.get(kind) and getattr(settings, kind)
             ]
             _note_lost_variables(session, settings, emit)
             yield Launch(home, session, workspace, settings, flags, emit)

@@ -1,5 +1,6 @@
 """A session with its sandbox and its model."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
@@ -7,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from astra.agent import tools
 from astra.agent.briefing import system_message
@@ -18,6 +19,7 @@ from astra.agent.task import Task, User
 from astra.agent.trace import Tracer
 from astra.agent.window import Window
 from astra.base.callbacks import discard
+from astra.base.config import read_config
 from astra.base.redaction import Redactor
 from astra.base.threads import wait_for
 from astra.cancel import Cancel
@@ -39,12 +41,17 @@ from astra.workbench.home import Home
 from astra.workbench.scratch import scratch_workbench
 from astra.workbench.workbench import Workbench
 
+if TYPE_CHECKING:
+    from astra.mcp.config import Server
+    from astra.runtime.mcp import McpTools
+
 
 class Run:
     """A session with its sandbox and its model, from a start to a stop. The caller holds the session's claim.
 
     With a `user` it is a conversation, and takes any number of requests. `confirm` asks a question about set-up.
     An `engine` that is given is shared, and stays open. `repository` is the project's path, if it lies in the image.
+    `servers` are MCP servers of the user's besides those of the config file, such as an editor's.
     """
 
     def __init__(
@@ -58,6 +65,7 @@ class Run:
         confirm: Callable[[str], bool] | None = None,
         engine: Engine | None = None,
         repository: str | None = None,
+        servers: Sequence["Server"] = (),
     ) -> None:
         self.home, self.session, self.settings, self.endpoint, self.user = home, session, settings, endpoint, user
         self.jev = Jev(Switches.from_config(), self.emit)
@@ -69,11 +77,14 @@ class Run:
         self._starting: Future[None] | None = None
         self._exit, self._shares_engine, self._is_in_turn = ExitStack(), bool(engine), False
         self._has_begun, self._stored_options = False, session.header.options
+        self.mcp = self._open_mcp(servers, can_ask=bool(confirm))
         redactor = self._redact_secrets()
         self.remember_settings()
         allows_host = user.allows_host if user else None
         self._context = assemble.RunContext(home, engine or Engine(), self.emit, redactor, allows_host, confirm)
         self.workbench = assemble.assemble(self._context, session, settings, repository)
+        if self.mcp:
+            self.mcp.attach(self.workbench, redactor)
 
     def __enter__(self) -> Self:
         return self
@@ -85,6 +96,8 @@ class Run:
                 self._exit.callback(self._context.engine.close)
             if not (self._has_begun or self.user):  # Options that did not even start are not kept.
                 self.session.header.options = self._stored_options or self.session.header.options
+            if self.mcp:
+                self.mcp.servers.close()
             housekeeping.put_away(self.home, self.workbench)
 
     def emit(self, event: Event) -> None:
@@ -101,6 +114,8 @@ class Run:
         """Start the sandbox in the background, once. With `retry`, a start that has failed is made again."""
         if not self._starting or (retry and self._starting.done() and self._starting.exception()):
             self._starting = self.workbench.start(cancel)
+            if self.mcp:
+                self.mcp.start(cancel)
         return self._starting
 
     def request(
@@ -185,7 +200,9 @@ class Run:
 
     @cached_property
     def model(self) -> Model:
-        model = open_model(self.endpoint, self.settings, self.jev, tools.specs())
+        model = open_model(
+            self.endpoint, self.settings, self.jev, [*tools.specs(), *(self.mcp.specs if self.mcp else ())]
+        )
         self._exit.callback(model.close)
         return model
 
@@ -208,9 +225,13 @@ class Run:
         self.start(cancel)
         if not self.settings.on_copy:  # The map's worker starts early, unless it has to wait for a copy.
             self.repo_context  # noqa: B018
+        if self.mcp and self.mcp.gather(cancel):
+            vars(self).pop("model", None)
         if (choose := getattr(self.model, "choose", None)) and not (plans or is_direct):
             choose(text or info.task or "", self.emit, cancel)
         self.begin_turn(cancel)
+        if self.mcp:
+            self.mcp.brief(is_native=self.model.protocol == "tools")
         if text:
             # Work that was never accepted still has to pass its check.
             if self.user or (info.exit_status in (Status.SUBMITTED, Status.ANSWERED) and not info.planned):
@@ -230,8 +251,22 @@ class Run:
         self._resumed, self._has_begun = False, True
         return task
 
+    def _open_mcp(self, given: Sequence["Server"], *, can_ask: bool) -> "McpTools | None":
+        """Return None if the run can have no MCP server. A batch task, which is a throwaway, has none."""
+        state, declaration = self.session.state, Path(self.session.header.workspace or "", ".mcp.json")
+        is_declared = "mcp" in (*state.sandbox.declared, *state.declared_given)
+        may_have_one = (
+            given or read_config().get("mcpServers") or is_declared or (can_ask and os.path.lexists(declaration))
+        )
+        if self.settings.mcp is False or state.scratch or not may_have_one:
+            return None
+        from astra.runtime.mcp import McpTools
+
+        return McpTools(self.session, given, self._listener)
+
     def _redact_secrets(self) -> Redactor:
-        self.session.redact = redactor = Redactor(self.settings.variables() | self.endpoint.secrets)
+        secrets = self.settings.variables() | self.endpoint.secrets | (self.mcp.secrets if self.mcp else {})
+        self.session.redact = redactor = Redactor(secrets)
         self._redact_replies = ReplyRedactor(redactor)
         return redactor
 

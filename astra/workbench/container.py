@@ -1,13 +1,16 @@
 """What a live session needs of its container. `DockerContainer` provides it, and the tests also have a fake."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from astra.cancel import Cancel
 from astra.messages import Result
 from astra.sandbox.exec.output import Show
 from astra.sandbox.facts import Facts
 from astra.workbench.history.timeline import ContainerDelta
+
+if TYPE_CHECKING:
+    from astra.sandbox.exec.piped_program import Pipe
 
 
 class SessionContainer(Protocol):
@@ -44,6 +47,9 @@ class SessionContainer(Protocol):
 
     def install(self, names: Sequence[str], timeout: float | None, cancel: Cancel, show: Show) -> Result:
         """End the background jobs, and install system packages as root, with public network."""
+
+    def spawn(self, command: Sequence[str], env: Mapping[str, str], folder: str) -> "Pipe":
+        """Start a program that is not a job, and lasts until an install or a restart. Raise MissingProgramError."""
 
     def query(self, command: str) -> str:
         """Return what a command that changes nothing prints, in the environment that the next action will have."""

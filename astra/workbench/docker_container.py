@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from astra.base.callbacks import discard
 from astra.cancel import Cancel
@@ -22,6 +23,9 @@ from astra.workbench.history import deltas
 from astra.workbench.history.timeline import ContainerDelta
 from astra.workbench.parts import Parts
 from astra.workbench.persistence import Persistence
+
+if TYPE_CHECKING:
+    from astra.sandbox.exec.piped_program import Pipe
 
 
 class DockerContainer:
@@ -83,6 +87,11 @@ class DockerContainer:
         if self.restarts == restarts:  # A restart has already started them.
             self._start_services(Cancel())
         return outcome.noting("Background jobs were ended for the install." if had_jobs else "")
+
+    def spawn(self, command: Sequence[str], env: Mapping[str, str], folder: str) -> "Pipe":
+        from astra.sandbox.exec.piped_program import PipedProgram
+
+        return PipedProgram(self.sandbox.running, command, env, folder)
 
     def query(self, command: str) -> str:
         runner = self.sandbox.running.runner

@@ -1,6 +1,6 @@
 """Running an action. The agent's, a check's and a setup's all go through here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -25,6 +25,11 @@ class Action:
     max_output: int = 0
     """How many characters of output to keep. 0 leaves that to the settings."""
     author: Author = "agent"
+    on_host: "OnHost | None" = None
+    """Answers the command in the place of the sandbox's shell."""
+
+
+OnHost = Callable[[SessionContainer, Action, Cancel], Result]
 
 
 class Executor(Generic[C]):
@@ -36,15 +41,18 @@ class Executor(Generic[C]):
 
     def run(self, action: Action, cancel: Cancel) -> Result:
         """An action that fails gives a result. SandboxError is raised only if the container cannot be restarted."""
-        restart_note = self._get_ready(cancel)
+        restart_note = self.get_ready(cancel)
         script = self._workspace.before_action(action.command, action.author, cancel)
         cancel.check()
-        outcome = self.container.execute(script, action.timeout, cancel, action.show, action.max_output)
+        if action.on_host:
+            outcome = action.on_host(self.container, action, cancel)
+        else:
+            outcome = self.container.execute(script, action.timeout, cancel, action.show, action.max_output)
         self._workspace.after_action()
         return outcome.noting(restart_note)
 
     def install(self, names: Sequence[str], timeout: float | None, cancel: Cancel, show: Show) -> Result:
-        restart_note = self._get_ready(cancel)
+        restart_note = self.get_ready(cancel)
         return self.container.install(names, timeout, cancel, show).noting(restart_note)
 
     def take_blocked_hosts_note(self) -> str:
@@ -61,7 +69,7 @@ class Executor(Generic[C]):
             self.container.mark_unrecorded()
             raise
 
-    def _get_ready(self, cancel: Cancel) -> str:
+    def get_ready(self, cancel: Cancel) -> str:
         """Make sure that the container and its network work. Return what to tell the model, if anything."""
         restart_note = self.container.revive()
         if self._workspace.needs_restart():

@@ -88,6 +88,13 @@ class LiveSession:
                 outcome = executor.install(names, self._parts.settings.long_timeout or None, cancel, action.show)
             return outcome.noting(executor.take_blocked_hosts_note())
 
+    def ready_container(self, cancel: Cancel) -> SessionContainer:
+        """Return the container, once it and its network work."""
+        executor = self.finish_recording()
+        if restart_note := executor.get_ready(cancel):
+            self._workspace.news.append(restart_note)
+        return executor.container
+
     @contextmanager
     def acting(self) -> Iterator[Executor[SessionContainer]]:
         """Whatever the block changes is recorded afterwards, as part of the session's current step."""

@@ -19,7 +19,7 @@ from astra.sandbox.exec.output import Show
 from astra.sandbox.facts import Facts
 from astra.settings import Settings
 from astra.workbench.container import SessionContainer
-from astra.workbench.executor import Action
+from astra.workbench.executor import Action, OnHost
 from astra.workbench.history.timeline import Author, Checkpoint, ContainerDelta
 from astra.workbench.live import LiveSession
 from astra.workbench.owner import OwnerThread, either
@@ -46,6 +46,10 @@ class Workbench:
         self._owner = OwnerThread(self._live, parts.emit)
         self._description = Description()
         self._closing = Cancel()
+        self.on_host: Callable[[str], OnHost | None] = lambda _: None
+        """Returns what answers a command on the host, if the sandbox's shell is not to run it."""
+        self.tool_notes = ""
+        """What the model is told of such commands."""
 
     @property
     def root(self) -> Path:
@@ -60,7 +64,7 @@ class Workbench:
     @property
     def notes(self) -> list[str]:
         """What the model is told that the sandbox has or lacks."""
-        return [*self.session.state.sandbox.setup_notes, *self._workspace.notes]
+        return [*self.session.state.sandbox.setup_notes, *self._workspace.notes, *filter(None, [self.tool_notes])]
 
     @property
     def may_install(self) -> bool:
@@ -108,7 +112,7 @@ class Workbench:
         may_install: bool | None = None,
     ) -> Result:
         """Run an action as part of the session's current step. `may_install` overrides the settings for this one."""
-        action = Action(command, timeout, show, max_output, author)
+        action = Action(command, timeout, show, max_output, author, None if author == "tool" else self.on_host(command))
         installs = self.may_install if may_install is None else may_install
 
         def execute() -> Result:
@@ -149,6 +153,16 @@ class Workbench:
     def ask(self, command: str, cancel: Cancel) -> str:
         """Return what a command that changes nothing prints. It is not an action, so no checkpoint follows."""
         return self._when_recorded(lambda container: container.query(command), cancel)
+
+    def with_container(self, work: Callable[[SessionContainer], T], cancel: Cancel) -> Future[T]:
+        """Queue `work` for the owner's thread, ahead of any later action. The container and its network are ready."""
+
+        def call() -> T:
+            with either(cancel, self._closing) as stop:
+                stop.check()
+                return work(self._live.ready_container(stop))
+
+        return self._owner.submit(call)
 
     def save_output(self, text: str, cancel: Cancel) -> str | None:
         """Save output where the model can read it, and return its path, or None if that failed."""

@@ -16,7 +16,6 @@ from astra.sandbox.exec.terminals import Launch, TerminalError, Terminals
 from astra.sandbox.exec.user_files import UserFiles
 
 _MAX_REQUEST = 1 << 20
-_MAX_IMAGES = 4
 
 
 class HelperCalls:
@@ -49,8 +48,10 @@ class HelperCalls:
         raise SandboxError("The helper's request is too long or malformed.")
 
     def _view(self, name: str, copy: str) -> str:
-        if len(self.images) >= _MAX_IMAGES:
-            raise images.ImageError(f"{name} is not shown, because an action can show only {_MAX_IMAGES} images.")
+        if len(self.images) >= images.MAX_IN_AN_ACTION:
+            raise images.ImageError(
+                f"{name} is not shown, because an action can show only {images.MAX_IN_AN_ACTION} images."
+            )
         image, width, height = images.load(name, self._files.read(copy, images.MAX_BYTES + 1))
         self.images.append(image)
         return f"Showing {image.name} ({image.media_type}, {width}x{height}).\n"

@@ -4,9 +4,10 @@ A native tool call becomes one of these commands, and a model without native too
 as an argument. A helper refuses a bad one with a message for the model and an exit status other than 0.
 """
 
+import json
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 NAMED_KEYS = {
     "enter": "\r",
@@ -74,6 +75,11 @@ def terminal_read(name: str, wait: float | None = None) -> str:
 def terminal_stop(name: str) -> str:
     """End all that runs on a terminal, and print its last output."""
     return _terminal(None, "stop", name)
+
+
+def mcp_call(tool: str, arguments: Mapping[str, object]) -> str:
+    """Call a tool of an MCP server. `mcp/command.py` reads this back."""
+    return shlex.join(["astra-mcp", tool, json.dumps(arguments, ensure_ascii=False)])
 
 
 def is_quiet_wait(command: str, output: str) -> bool:

@@ -11,6 +11,7 @@ import zlib
 from astra.base.text import size
 from astra.messages import Image
 
+MAX_IN_AN_ACTION = 4
 MAX_BYTES = 3_000_000
 """In base64 this is 4 MB, which is within what Anthropic, OpenAI and Groq accept."""
 MAX_SIDE, MAX_MEGAPIXELS = 8000, 32

@@ -88,7 +88,7 @@ class RunningContainer:
         name, home = (
             self.root_shell.call("prepare", *self.user.split(":"), *volumes).decode(errors="replace").splitlines()
         )
-        self.root_shell.call("put_helpers", *map(script, ("astra-edit", "astra-install", "call-host")))
+        self.root_shell.call("put_helpers", *map(script, ("astra-edit", "astra-install", "call-host", "astra-mcp")))
         runner.result()
         # This shell is opened before it is needed, because no exec can start during a process flood.
         self._opening_shells.start(self.process_control.shell.open)

@@ -68,7 +68,7 @@ class Service(Record):
 
 
 class Declared(Record):
-    """What the user agreed to take from a devcontainer.json or a Compose file."""
+    """What the user agreed to take from a devcontainer.json, a Compose file or a .mcp.json."""
 
     image: str | None = None
     build: str | None = None
@@ -76,6 +76,8 @@ class Declared(Record):
     variables: dict[str, str] = {}
     commands: list[str] = []
     services: list[Service] = []
+    mcp_servers: dict[str, dict[str, Any]] = {}
+    """Their entries, with no variable filled in."""
 
 
 class TimeZone(Record):
@@ -101,7 +103,7 @@ class SandboxState(Record):
     setup: SetupState | None = None
     setup_notes: list[str] = []
     declared: dict[str, Declared] = {}
-    """Its keys are `devcontainer` and `compose`."""
+    """Its keys are `devcontainer`, `compose` and `mcp`."""
     cached_setup: CachedSetupState | None = Field(default=None, alias="seed")
     commits: dict[str, str] = {}
     """For each repository, the agent's last commit that was brought back."""
@@ -156,7 +158,7 @@ class SessionState(Record):
     setup_given: bool = False
     """`--setup` was given anew for the coming start."""
     declared_given: list[str] = []
-    """Which of `--devcontainer` and `--compose` were given for the coming start."""
+    """Which of `--devcontainer`, `--compose` and `--mcp` were given for the coming start."""
     loaded_image: str | None = None
     """The image that a replay loaded from its bundle. It is removed with the last session that uses it."""
     landing: LandingState | None = None

@@ -1,4 +1,4 @@
-"""Deciding whether a session uses the project's container files, and applying what it has taken from them.
+"""Deciding whether a session uses the project's container files and MCP servers, and applying what it has taken.
 
 The session stores the values that the user agreed to, and a later start does not read the files again. So no consent
 passes to what the agent or a pull has changed since.
@@ -25,7 +25,7 @@ _COMPOSE_FILES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-
 
 
 def find_files(parts: Parts) -> dict[str, str]:
-    """Return the file to consider at this start for `devcontainer` and for `compose`, where there is one."""
+    """Return the file to consider at this start for `devcontainer`, `compose` and `mcp`, where there is one."""
     state, folder = parts.workspace.session.state, parts.workspace.folder
     is_new = not (state.sandbox.container or state.scratch) and isinstance(parts.workspace, HostWorkspace)
     if not (is_new or state.declared_given):
@@ -34,8 +34,9 @@ def find_files(parts: Parts) -> dict[str, str]:
     compose = next((name for name in _COMPOSE_FILES if os.path.lexists(folder / name)), None)
     if devcontainer and '"dockerComposeFile"' in Folder(folder).text(devcontainer):
         compose = devcontainer
+    mcp = ".mcp.json" if os.path.lexists(folder / ".mcp.json") else None
     found = {}
-    for kind, path in {"devcontainer": devcontainer, "compose": compose}.items():
+    for kind, path in {"devcontainer": devcontainer, "compose": compose, "mcp": mcp}.items():
         is_given = kind in state.declared_given
         if is_given and not path:
             raise UsageError(f"--{kind}: {folder} has no such file. Leave the flag out.")
@@ -75,14 +76,15 @@ def _take(parts: Parts, kind: str, path: str, cancel: Cancel) -> Declared | None
     from astra.workbench.declared import offers  # It is slow to import, and most runs have no use for it.
 
     is_given = kind in parts.workspace.session.state.declared_given
+    read_offer = {"devcontainer": offers.of_devcontainer, "compose": offers.of_compose, "mcp": offers.of_mcp}[kind]
     try:
-        offer = (offers.of_compose if kind == "compose" else offers.of_devcontainer)(parts, path, cancel)
+        offer = read_offer(parts, path, cancel)
     except UsageError as error:
         if is_given:
             raise
         parts.emit(Notice(f"{error} The run goes on without it.", "warning"))
         return None
-    what = f"the services of {path}" if kind == "compose" else path
+    what = {"compose": f"the services of {path}", "mcp": f"the MCP servers of {path}"}.get(kind, path)
     if not is_given:
         saved = WorkspaceData(parts.home.folder, parts.workspace.folder)
         digest, answer = saved.load(kind) or (None, False)

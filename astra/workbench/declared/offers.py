@@ -1,12 +1,15 @@
 """What a project's container files would give a session, and the words in which the user is told of it."""
 
+import hashlib
 import re
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from astra.base.text import listed
 from astra.cancel import Cancel
 from astra.errors import UsageError
+from astra.events import Notice
 from astra.project.containers import compose, devcontainer, dockerfile
 from astra.project.recipes import discovery
 from astra.project.recipes.recipe import Recipe
@@ -91,6 +94,24 @@ def of_compose(parts: Parts, path: str, cancel: Cancel) -> Offer:
         used += [f"Variables: {listed([*variables], 30)}."] if variables else []
     taken = Declared(services=found.services, variables=variables)
     return Offer(used, found.ignored, files.digest(), lambda: taken)
+
+
+def of_mcp(parts: Parts, path: str, cancel: Cancel) -> Offer:
+    from astra.mcp import config
+
+    table = config.entries_of_file(path, ProjectFiles(parts.workspace).text(path))
+    entries, used = {}, []
+    for server in config.parse(table, path, lambda text: parts.emit(Notice(text, "warning"))):
+        if isinstance(server, config.RemoteServer):
+            remedy = f"If you trust it, add it yourself: astra mcp add {server.name} URL"
+            parts.emit(Notice(f"The MCP server {server.name} of {path} is remote, and so is ignored. {remedy}"))
+        elif server.name not in entries:
+            entries[server.name] = config.entry_of(server)
+            used.append(f"Server {server.name}: {_shown(shlex.join(server.command))}")
+            used += [f"  with {_shown(f'{name}={value}')}" for name, value in server.env.items()]
+            used += [f"  in {_shown(server.cwd)}"] if "cwd" in entries[server.name] else []
+    used += ["Each runs in the sandbox, with its limits and network, and gets none of your variables."] if used else []
+    return Offer(used, [], hashlib.sha256(ascii(entries).encode()).hexdigest(), lambda: Declared(mcp_servers=entries))
 
 
 def _settable(variables: dict[str, str]) -> dict[str, str]:

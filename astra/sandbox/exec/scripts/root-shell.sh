@@ -48,11 +48,11 @@ put() {
     printf %s "$2" >"$1"
 }
 
-# put_helpers EDIT INSTALL CALL-HOST
+# put_helpers EDIT INSTALL CALL-HOST MCP
 # Writes the helpers, given the texts of their scripts.
 put_helpers() (
     cd "$astra_private/bin" && put astra-edit "$1" && put astra-install "$2" &&
-        put astra-terminal "$3" && put astra-view "$3" && chmod 755 ./*
+        put astra-terminal "$3" && put astra-view "$3" && put astra-mcp "$4" && chmod 755 ./*
 )
 
 # Prints the name of the operating system.
