@@ -1,6 +1,7 @@
 """The limits on a run's steps, time and cost, and on how often the model may repeat itself."""
 
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 from astra.agent.prompts import prompt
@@ -20,7 +21,10 @@ _LAST_SHARE, _LAST_STEPS = 0.1, 3
 class Limits:
     """What one request may spend, counted from when this is made. A limit of 0 is none."""
 
-    def __init__(self, settings: Settings, session: Session, *, is_chat: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, session: Session, *, is_chat: bool = False, spent: Callable[[], float] | None = None
+    ) -> None:
+        """`spent` gives the dollars that count against the cost limit, if other runs share that."""
         self._steps, self._wall, self._cost = settings.steps, settings.wall, settings.cost_limit
         self._info = info = session.info
         go_on = "Each message gets" if is_chat else f"`astra resume {session.id}` goes on with"
@@ -28,7 +32,7 @@ class Limits:
         if session.state.scratch:  # A batch's task cannot be resumed.
             self._go_on, self._cost_flag = "", "--max-task-cost"
         self._steps_before, self._cost_before, self._began = info.n_steps, info.cost.usd or 0, time.monotonic()
-        self._has_warned = False
+        self._has_warned, self._spent = False, spent
 
     def check(self) -> None:
         steps, cost, _ = self._used()
@@ -59,7 +63,7 @@ class Limits:
         return prompt("limit-near", limit=name, left=counted(max(1, int(left)), "more step"))
 
     def _used(self) -> tuple[int, float, float]:
-        cost = (self._info.cost.usd or 0) - self._cost_before
+        cost = self._spent() if self._spent else (self._info.cost.usd or 0) - self._cost_before
         return self._info.n_steps - self._steps_before, cost, time.monotonic() - self._began
 
     def _reached(self, status: Status, limit: str, flag: str) -> Stop:

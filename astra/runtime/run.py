@@ -125,12 +125,14 @@ class Run:
         route: Route | None = None,
         inbox: Callable[[], Iterable[Request]] = tuple,
         images: Sequence[Image] = (),
+        spent: Callable[[], float] | None = None,
     ) -> Status:
         """Work on a request, or carry on with the last one if `text` is None. The session is saved at every ending.
 
         With a `route`, Jev is not asked for one. `inbox` gives what the user has added, before each step.
+        `spent` gives the cost so far of all the runs that share this one's cost limit.
         """
-        limits = Limits(self.settings, self.session, is_chat=bool(self.user))
+        limits = Limits(self.settings, self.session, is_chat=bool(self.user), spent=spent)
         info, began, self._tracer, self.has_submitted = self.session.info, time.monotonic(), Tracer(), False
         try:
             with limits.clock(cancel):

@@ -28,7 +28,7 @@ def table_lines(attempts: Sequence[AttemptInfo]) -> list[str]:
 
 def legend(attempts: Sequence[AttemptInfo]) -> str:
     winner = "* won. The others" if any(each.won for each in attempts) else "The attempts"
-    return f"{winner} are kept as sessions, for `astra diff ID` and `astra apply ID`."
+    return f"{winner} stay as sessions: astra diff ID, astra apply ID"
 
 
 def styled_table(attempts: Sequence[AttemptInfo]) -> Text:

@@ -66,7 +66,7 @@ class Attempt:
         self._home = home = resources.enter_context(Home())
         self._engine = resources.enter_context(closing(Engine()))
         self.cancel = resources.enter_context(either(shared.cancel, Cancel()))
-        at_limit = f"Together, the attempts reached the cost limit (${shared.settings.cost_limit:g})."
+        at_limit = f"Reached the cost limit (${shared.settings.cost_limit:g}) that all the attempts share."
         self._meter = Meter(self._name, shared.ledger, self.cancel, f"{at_limit} Change it with --max-cost.")
         self.session = session = fork_for_attempt(home, source)
         resources.enter_context(home.sessions.claim(session.id))
@@ -88,7 +88,9 @@ class Attempt:
         try:
             with self._running:
                 self._running.callback(self._shared.ledger.release, self._name)
-                status = run.request(request.text or None, self.cancel, "build", images=request.images)
+                status = run.request(
+                    request.text or None, self.cancel, "build", images=request.images, spent=self._spent
+                )
             self.status, result.exit_code, result.reason = status, status.exit_code, run.reason
             self._measure()
         except Exception as error:
@@ -109,6 +111,9 @@ class Attempt:
     @property
     def _has_begun(self) -> bool:
         return len(self.session.messages) > self._inherited
+
+    def _spent(self) -> float:
+        return self._shared.ledger.totals().spent
 
     def _remove_if_unused(self) -> None:
         if not self._has_begun:

@@ -172,12 +172,12 @@ class Setup:
 
     @contextmanager
     def _suggesting_undo(self) -> Iterator[None]:
-        """If a setup fails after it has changed the workspace, add how to undo that to its error."""
+        """If a setup fails after it has changed the user's folder, add how to undo that to its error."""
         timeline = self._workspace.timeline
         try:
             yield
         except SetupError as error:
-            if not timeline.changes(timeline.checkpoints):
+            if not (timeline.syncs_out and timeline.changes(timeline.checkpoints)):
                 raise
             undo = f"`astra undo {timeline.session.id}` takes back what the setup did to the workspace."
             raise SetupError(f"{error}\n{undo}") from None

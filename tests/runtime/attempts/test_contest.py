@@ -1,6 +1,7 @@
 """The real loop, forks and workspaces, with scripted models and the fake container."""
 
 import threading
+from contextlib import nullcontext
 from itertools import count, repeat
 
 import pytest
@@ -10,6 +11,7 @@ from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop, UsageError
 from astra.events import AttemptEvent, Notice, RunFinished
 from astra.frontends.evals.scripted_model import act, say, whole
+from astra.runtime.attempts import contest as contest_module
 from astra.workbench.home import Home
 from tests.driver import KEY, SUBMIT
 from tests.fake_container import FakeContainer
@@ -120,13 +122,41 @@ def test_the_new_tests_of_all_attempts_outweigh_size(folder):
 
 
 def test_one_budget_holds_for_all(folder):
-    def endless():
-        return (say(act(f"echo {number} >answer"), cost=1) for number in count())
+    steps, told = count(), []
 
-    end = contest(folder, {name: endless() for name in "abcd"})
+    def reply(request):
+        told.append(request.json["messages"][-1]["content"])
+        return say(act(f"echo {next(steps)} >answer"), cost=1)
+
+    end = contest(folder, dict.fromkeys("abcd", repeat(reply)))
 
     assert (verdicts(end), end.exit_code, end.info.cost.usd) == (["CostExceeded"] * 4, 1, 10)
     assert sum(each.cost.usd or 0 for each in end.attempts) == 10
+    assert any("cost limit" in text for text in told)
+
+
+def test_at_the_time_limit_an_attempt_that_has_passed_still_wins(folder, monkeypatch):
+    alarms = []
+    monkeypatch.setattr(contest_module, "call_after", lambda _, ring: alarms.append(ring) or nullcontext())
+
+    def watch(event):
+        if isinstance(event, Notice) and event.text.startswith("Attempt 1: passed"):
+            alarms[0]()
+
+    end = contest(folder, {"a": [RIGHT], "b": [act("sleep 300")]}, wall=600, on_event=watch)
+
+    assert (verdicts(end), end.exit_code, files(folder)) == (["passed*", "TimeExceeded"], 0, {"answer": "right\n"})
+
+
+def test_a_winner_that_a_crash_kept_from_the_folder_comes_out_on_a_resume(folder, monkeypatch):
+    monkeypatch.setattr(contest_module.sessions, "hand_over", lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        contest(folder, {"a": [RIGHT], "b": []})
+    assert files(folder) == {}
+
+    end = contest(folder, {"a": []}, "Go on.", resume="last")
+
+    assert (end.info.sandbox.changed_files, files(folder)) == (1, {"answer": "right\n"})
 
 
 def test_after_an_interruption_not_even_a_passing_attempt_is_applied(folder):
