@@ -47,6 +47,8 @@ class Declaration:
     """The packages that it installs with apt."""
     pythons: list[str] = field(default_factory=list)
     """The CPython versions that it is run with, such as `3.12`, oldest first."""
+    is_nightly: bool = False
+    """Whether it runs only on nightly Rust."""
 
     def add_script(self, script: str) -> None:
         for words in simple_commands(script)[:MAX_ITEMS]:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from astra.project.declared.declaration import Declaration, rank
@@ -15,7 +16,10 @@ _GITLAB = ".gitlab-ci.yml"
 def read(folder: Folder) -> Iterator[Declaration]:
     """Yield the jobs that run tests in `folder`, or below it in a folder of tests or of build output."""
     root = Folder(folder.workspace)
-    for found in (job for jobs in (_github(root), _gitlab(root)) for job in jobs):
+    readers = (
+        _gitlab(root.table(path)) if path == _GITLAB else _github(path, root.table(path)) for path in files(root)
+    )
+    for found in chain.from_iterable(readers):
         relative = posixpath.relpath(f"/{found.folder}", f"/{folder.path}")
         if re.fullmatch(r"\.|tests?|_?build[\w-]*|src", relative):
             found.folder = "" if relative == "." else relative
@@ -23,28 +27,35 @@ def read(folder: Folder) -> Iterator[Declaration]:
             yield found
 
 
-def _github(root: Folder) -> Iterator[Declaration]:
-    workflows = root.child(".github/workflows")
-    files = [name for name in workflows.matching("*.yml", "*.yaml") if re.search("test|check", workflows.text(name))]
-    for file in sorted(files, key=lambda name: rank(re.sub(r"^(?:ci|main)\b|\.ya?ml$", "", name)))[:_MAX_FILES]:
-        workflow = workflows.table(file)
-        jobs = as_table(workflow.get("jobs"))
-        for name in sorted(jobs, key=rank)[:_MAX_JOBS]:
-            job = as_table(jobs[name])
-            if not re.match("windows|macos", _text(job.get("runs-on"))):
-                yield _github_job(Declaration(f"{workflows.inside(file)}: {name}"), workflow, job)
+def files(root: Folder) -> list[str]:
+    """Return the paths of the workflows that are read, with the likeliest to run the ordinary tests first."""
+    folder = root.child(".github/workflows")
+    names = [name for name in folder.matching("*.yml", "*.yaml") if re.search("test|check", folder.text(name))]
+    names.sort(key=lambda name: rank(re.sub(r"^(?:ci|main)\b|\.ya?ml$", "", name)))
+    return [*map(folder.inside, names[:_MAX_FILES]), *root.matching(_GITLAB)]
+
+
+def _github(path: str, workflow: dict[str, Any]) -> Iterator[Declaration]:
+    jobs = as_table(workflow.get("jobs"))
+    for name in sorted(jobs, key=rank)[:_MAX_JOBS]:
+        job = as_table(jobs[name])
+        if not re.match("windows|macos", _text(job.get("runs-on"))):
+            yield _github_job(Declaration(f"{path}: {name}"), workflow, job)
 
 
 def _github_job(found: Declaration, workflow: dict[str, Any], job: dict[str, Any]) -> Declaration:
     matrix = as_table(as_table(job.get("strategy")).get("matrix"))
     found.add_pythons(version for key in matrix if key.startswith("py") for version in _texts(matrix[key]))
+    found.is_nightly = any(_texts(values)[:1] == ["nightly"] == _texts(values)[-1:] for values in matrix.values())
     if "services" not in job:  # Otherwise the variables point the tests at servers that only CI has.
         found.add_variables(as_table(workflow.get("env")) | as_table(job.get("env")))
     defaults = as_table(as_table(job.get("defaults") or workflow.get("defaults")).get("run"))
     for step in map(as_table, _items(job.get("steps"))):
         found.add_pythons(_texts(as_table(step.get("with")).get("python-version")))
+        toolchain = _text(as_table(step.get("with")).get("toolchain"))
         if found.commands or re.search(r"(?i)(?:== *|With\(.{0,40})'(?:windows|macos)", _text(step.get("if"))):
             continue
+        found.is_nightly |= "nightly" in f"{_text(step.get('uses'))} {_text(step.get('run'))} {toolchain}"
         found.folder = ""
         found.change_folder(_text(step.get("working-directory") or defaults.get("working-directory")))
         found.add_script(re.sub(r"\$\{\{[^{}]*\}\}", "$unknown", _text(step.get("run"))))
@@ -53,14 +64,14 @@ def _github_job(found: Declaration, workflow: dict[str, Any], job: dict[str, Any
     return found
 
 
-def _gitlab(root: Folder) -> Iterator[Declaration]:
-    pipeline = root.table(_GITLAB) if _GITLAB in root.names else {}
+def _gitlab(pipeline: dict[str, Any]) -> Iterator[Declaration]:
     for name in sorted((name for name in pipeline if not name.startswith(".")), key=rank)[:_MAX_JOBS]:
         job = as_table(pipeline.get("default")) | _with_parents(pipeline, as_table(pipeline[name]))
         found = Declaration(f"{_GITLAB}: {name}")
         if "services" not in job and "services" not in pipeline:
             found.add_variables(as_table(pipeline.get("variables")) | as_table(job.get("variables")))
         found.add_pythons(re.findall(r"python:(3\.\d+)", _text(job.get("image", pipeline.get("image")))))
+        found.is_nightly = "nightly" in _text(job.get("image", pipeline.get("image")))
         scripts = (job.get("before_script", pipeline.get("before_script")), job.get("script"))
         found.add_script("\n".join(line for script in scripts for item in _items(script) for line in _texts(item)))
         yield found

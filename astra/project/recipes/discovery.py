@@ -17,10 +17,14 @@ from astra.project.recipes.request import SetupRequest
 _MAX_LOCK_FILE = 64 << 20
 
 
-def derive(workspace: Path) -> Recipe:
-    """Build the recipe for the project at the root, and for those up to two folders down."""
+def derive(workspace: Path, *, reads_tests: bool = True) -> Recipe:
+    """Build the recipe for the project at the root, and for those up to two folders down.
+
+    Without `reads_tests` it has only what the manifests declare, which is quicker to find.
+    """
     recipe, folders = Recipe(), _projects(workspace)
-    for part in (python, node, go, rust, system, needs):
+    python.add(recipe, folders, reads_tests=reads_tests)
+    for part in (node, go, rust, system, needs):
         part.add(recipe, folders)
     return recipe
 

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+from astra.project.declared import unreadable
 from astra.project.manifests import Folder
 from astra.project.recipes import pip, requirements, version_files
 from astra.project.recipes.metadata import Project, name_in
-from astra.project.recipes.recipe import Recipe, optional, step, tables, texts, with_members
+from astra.project.recipes.recipe import Problem, Recipe, optional, step, tables, texts, with_members
+from astra.project.recipes.undeclared import UndeclaredNeeds
 
 _PYPROJECT = "pyproject.toml"
 _MANIFESTS = (_PYPROJECT, "setup.py", "setup.cfg", "Pipfile", "Pipfile.lock", "tox.ini", "tox.toml", "noxfile.py")
@@ -18,7 +20,7 @@ _PROGRAMS_OF_BACKENDS = {
 }
 
 
-def add(recipe: Recipe, folders: list[Folder]) -> None:
+def add(recipe: Recipe, folders: list[Folder], *, reads_tests: bool) -> None:
     found = [folder for folder in folders if folder.first(*_MANIFESTS) or requirements.requirement_files(folder)]
     projects = [Project(folder) for folder in found]
     own_names = {project.name for project in projects} - {""}
@@ -28,6 +30,9 @@ def add(recipe: Recipe, folders: list[Folder]) -> None:
         if folder.path in covered:
             continue
         recipe.check_parses("python", folder, folder, _PYPROJECT)
+        for path in unreadable(folder, with_workflows=not project.declaration.commands):
+            text = f"{path} is malformed or too large, so what it declares for the tests is not followed"
+            recipe.problems.append(Problem(text, "python", folder.path, is_optional=True))
         if "uv.lock" in folder.names:
             members = _add_with_uv(recipe, project)
         elif "poetry.lock" in folder.names or project.table("tool poetry dependencies"):
@@ -36,6 +41,8 @@ def add(recipe: Recipe, folders: list[Folder]) -> None:
             members = pip.add_project(recipe, project, own_names)
         covered |= {member.folder.path for member in members if "uv.lock" in folder.names}
         local |= {member.folder.path: member for member in members if member.is_package}
+    for project in projects if reads_tests else ():
+        _add_undeclared(recipe, project, own_names)
     for package in local.values():
         _install_offline(recipe, package)
     names_python = any(project.required_pythons for project in projects) or any(map(_pins_python, folders))
@@ -44,6 +51,13 @@ def add(recipe: Recipe, folders: list[Folder]) -> None:
         make = step("Making the virtualenv", folders[0], "python", ["make_venv"])
         recipe.fetch.insert(earlier_steps, replace(make, folder=None))
         recipe.fetch.append(replace(step("Adding pytest", folders[0], "python", ["add_pytest"]), folder=None))
+
+
+def _add_undeclared(recipe: Recipe, project: Project, own_names: set[str]) -> None:
+    """These are guesses, so the setup goes on if they cannot be fetched."""
+    needs, declared = UndeclaredNeeds(project.folder), own_names | set(map(name_in, recipe.requirements))
+    recipe.fetch += pip.singly(project.folder, [name for name in needs.packages() if name not in declared])
+    recipe.libraries.update(needs.system_packages())
 
 
 def _pins_python(folder: Folder) -> bool:

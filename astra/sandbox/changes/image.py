@@ -19,6 +19,7 @@ from astra.sandbox.spec import Spec
 UNTRACKED_PATHS = (
     *("/dev", "/proc", "/sys", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/.dockerenv"),
     *("/sbin/docker-init", "/usr/sbin/docker-init", EXTRA_MOUNTS, WORKSPACE),
+    "/tmp/astra-build",  # A check builds there, and starts afresh in each new container.
 )
 """These paths are the engine's, the kernel's or astra's, and are never part of the container's own files."""
 

@@ -19,7 +19,7 @@ _DOCKERS_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin
 
 def missing_dependencies(parts: Parts) -> list[str]:
     """Return what the workspace's manifests declare and the image does not have."""
-    recipe = derive(parts.workspace.folder)
+    recipe = derive(parts.workspace.folder, reads_tests=False)
     if not (recipe.requirements or recipe.packages or recipe.declared_needs or recipe.tools - {"python3"}):
         return []
     image = images.ensure(parts.engine, parts.spec.image, parts.emit)

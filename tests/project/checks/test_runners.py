@@ -25,7 +25,17 @@ def tox(*commands, more=""):
     return {"tox.ini": f"[testenv]\n{more}\ncommands =\n" + "".join(f"  {line}\n" for line in commands)}
 
 
+def crate(*steps, features="a = []\nb = []"):
+    workflow = json.dumps({"jobs": {"test": {"steps": [{"run": step} for step in steps]}}})
+    return {"Cargo.toml": f"[features]\n{features}", ".github/workflows/ci.yml": workflow}
+
+
 PROJECTS = [
+    (crate("cargo test --release --features 'a gone' -F b -- -F c"), "cargo test --features=a,b"),
+    (crate("cargo test --all-features"), "cargo test --all-features"),
+    (crate("cargo test --all-features", features="unstable = []"), "cargo test"),
+    (crate("rustup default nightly", "cargo test --all-features"), "cargo test"),
+    (crate("sudo apt-get install libfoo-dev", "cargo test --all-features"), "cargo test"),
     (tox("pytest -n auto --cov tests -m 'not slow' {posargs}") | TEST, "pytest -m 'not slow'"),
     (tox("coverage run -m pytest {toxinidir}/tests gone ../up") | TEST, "pytest tests"),
     (tox("pytest -m serial tests", "pytest -m 'not serial' tests") | TEST, "pytest tests"),

@@ -258,3 +258,21 @@ def test_manifests_of_any_shape_give_a_recipe_that_stays_in_the_workspace(data, 
 )
 def test_c_build_files_name_what_they_need(recipe, files, libraries):
     assert sorted(recipe(files).libraries) == libraries.split()
+
+
+def test_what_the_tests_use_undeclared_is_fetched_if_it_is_well_known(recipe):
+    test = (
+        "import freezegun\nimport mock\nimport secret_name\nfrom hypothesis import given\ndef test(mocker): run('less')"
+    )
+    files = {"requirements.txt": "freezegun==1", "tests/mock.py": "", "tests/test_a.py": test}
+    found = recipe(files | {"pytest.ini": "[pytest]\naddopts = --cov=a"})
+
+    assert "fetch_singly '' '' hypothesis pytest-cov pytest-mock" in last_lines(found.fetch)
+    assert (found.requirements, found.libraries) == (["freezegun==1"], {"less"})
+
+
+@pytest.mark.parametrize("name", ["tox.ini", "noxfile.py", ".github/workflows/ci.yml", ".gitlab-ci.yml"])
+def test_a_malformed_declaration_is_a_warning(recipe, name):
+    assert recipe({"setup.py": "", name: "# Not a test yet.\n"}).problems == []
+    (problem,) = recipe({name: "test: [\n"}).problems
+    assert (problem.text.split()[0], problem.is_optional) == (name, True)

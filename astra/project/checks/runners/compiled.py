@@ -8,6 +8,7 @@ from itertools import islice
 from astra.project import manifests
 from astra.project.checks.check import Check
 from astra.project.checks.runners.base import files_named, new_check
+from astra.project.declared import workflows
 from astra.project.manifests import GRADLE_FILES, Folder
 
 _DOTNET_TEST_PROJECT = r"(?i)Microsoft\.NET\.Test\.Sdk|xunit|nunit|mstest|tunit|<IsTestProject>true"
@@ -21,9 +22,31 @@ def go(folder: Folder) -> Iterator[Check]:
 def cargo(folder: Folder) -> Iterator[Check]:
     if "Cargo.toml" in folder.names:
         label = "cargo test" if folder.value("Cargo.toml", "workspace") is None else "cargo test --workspace"
+        features, evidence = _features_in_ci(folder)
+        label = shlex.join([*label.split(), *features])
         # All failures are needed, to tell those that the agent caused from those that were there before.
         run = f"{label} --no-fail-fast"
-        yield new_check(folder, "cargo", label, "Cargo.toml", manifests.cargo_dependencies(folder), run)
+        yield new_check(folder, "cargo", label, evidence or "Cargo.toml", manifests.cargo_dependencies(folder), run)
+
+
+def _features_in_ci(folder: Folder) -> tuple[list[str], str]:
+    """Return the options with which CI's ordinary job turns on features, and that job's name.
+
+    Features that may need nightly Rust or CI's own system packages stay off, since they could fail a healthy build.
+    """
+    if not (known := folder.table("Cargo.toml", "features")):
+        return [], ""
+    jobs = (job for job in workflows.read(folder) if job.commands and job.commands[0][:2] == ["cargo", "test"])
+    job = next((job for job in jobs if not job.is_nightly), None)
+    if not job or job.system_packages:
+        return [], ""
+    line = " ".join(word.replace(" ", ",") for word in job.commands[0]).partition(" -- ")[0]
+    named = re.findall(r"[^\s,]+", " ".join(re.findall(r" (?:--features[= ]|-F ?)(\S+)", line)))
+    stable = [name for name in known if not re.search("nightly|unstable|rustc", name)]
+    if "--all-features" in line.split() and len(stable) == len(known):
+        return ["--all-features"], job.source
+    wanted = [name for name in named if name in stable and re.fullmatch(r"[\w+-]+", name)]
+    return ([f"--features={','.join(wanted)}"], job.source) if wanted else ([], "")
 
 
 def jvm(folder: Folder) -> Iterator[Check]:
