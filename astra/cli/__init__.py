@@ -18,6 +18,11 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Escape what the terminal cannot encode, instead of failing.
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(50_000, 50)  # Collect rarely: imports and large file listings make many objects and no garbage.
+    if sys.argv[1:2] == ["--complete"]:
+        from astra.cli.candidates import completions
+
+        sys.stdout.write(completions(sys.argv[2:]))
+        return
     from astra.cli.app import run
 
     # Switch threads sooner than the default 5 ms, so that a slow import does not delay a reply from Docker or the
