@@ -93,6 +93,7 @@ class Settings(BaseSettings):
     mcp: bool | None = None
     """For these three, True counts only as a flag, since a stored consent would pass to files that have changed."""
     allow_install: bool = False
+    own_skills: bool = True
     service: Annotated[list[Text], NoDecode, OneOrMany] = []
     env: Annotated[list[Annotated[str, AfterValidator(_variable)]], NoDecode, OneOrMany] = Field([], repr=False)
     expose: Annotated[list[Text], NoDecode, OneOrMany] = []

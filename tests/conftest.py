@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -16,6 +17,11 @@ pytest.register_assert_rewrite("tests.bundles.commands")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+_TOOL_HOMES = {
+    name: os.environ.get(name) or str(Path.home() / path)
+    for name, path in (("DOCKER_CONFIG", ".docker"), ("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv"))
+}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -38,6 +44,16 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("CLOUDSDK_CONFIG", str(home / "gcloud"))
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     return home
+
+
+@pytest.fixture(autouse=True)
+def user_home(request, tmp_path_factory, monkeypatch):
+    """Each test has a HOME without the developer's skills. A slow one keeps theirs, for its package mirrors."""
+    if not request.node.get_closest_marker("slow"):
+        for name, path in _TOOL_HOMES.items():
+            monkeypatch.setenv(name, path)
+        monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("user")))
+    return Path.home()
 
 
 @pytest.fixture(scope="session")

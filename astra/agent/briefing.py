@@ -21,7 +21,7 @@ def system_message(protocol: Literal["text", "tools"]) -> Message:
     return Message(role="system", content=prompt(f"system-{protocol}", helpers=helpers.GUIDE))
 
 
-def working_rules(workbench: Workbench, checks: Sequence[Check], *, is_chat: bool) -> str:
+def working_rules(workbench: Workbench, checks: Sequence[Check], *, is_chat: bool, is_question: bool = False) -> str:
     settings, facts = workbench.settings, workbench.facts
     resources = clamp(workbench.engine, workbench.resources)
     lines = [
@@ -41,7 +41,7 @@ def working_rules(workbench: Workbench, checks: Sequence[Check], *, is_chat: boo
         cpus=f"{resources.cpus:g}",
         facts="\n".join(f"- {line}" for line in lines if line),
     )
-    procedure = "plan" if settings.plan else "chat" if is_chat else "build"
+    procedure = "question" if is_question else "plan" if settings.plan else "chat" if is_chat else "build"
     return f"{sandbox}\n\n{prompt(f'procedure-{procedure}')}\n{_checks(workbench, checks)}".strip()
 
 

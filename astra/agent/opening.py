@@ -6,6 +6,7 @@ from astra.agent.prompts import prompt
 from astra.agent.task import Task
 from astra.errors import Status
 from astra.messages import Message, Request
+from astra.project.skill_places import has_places
 
 _LIMITS = (Status.LIMITS_EXCEEDED, Status.COST_EXCEEDED, Status.TIME_EXCEEDED)
 
@@ -18,14 +19,24 @@ def open_turn(task: Task, request: Request, system: Message, *, resumed: bool, d
     session = task.workbench.session
     state, seen = session.state.conversation, context(session.messages)
     is_new = len(seen) < 2
-    rules = briefing.working_rules(task.workbench, task.checks, is_chat=task.is_chat)
+    rules = briefing.working_rules(
+        task.workbench, task.checks, is_chat=task.is_chat and not task.is_question, is_question=task.is_question
+    )
+    invoked = ""
+    if has_places(task.workbench.source):
+        from astra.agent.skills import Skills
+
+        skills = Skills(task.workbench)
+        rules, invoked = f"{rules}\n\n{skills.listing()}".strip(), skills.invocation(request.text)
+        if is_new or resumed or state.rules != rules:
+            skills.warn()
     parts = [prompt("resumed")] if resumed and not is_new else []
     parts += [prompt("limits-renewed")] if seen and seen[-1].extra.exit_status in _LIMITS else []
     parts += [prompt("removed")] if state.removed else []
     parts += [prompt("undone")] if state.undone else []
     parts += [state.news, *task.workbench.take_news()]
     state.removed, state.undone, state.news = False, False, ""
-    parts += [prompt("answer" if direct else "task", request=request.text)] if request.text else []
+    parts += [prompt("answer" if direct else "task", request=request.text), invoked] if request.text else []
     if is_new or resumed:
         task.repo_context.restore(message.content for message in seen if message.role == "user")
     if direct and is_new:

@@ -68,7 +68,11 @@ class Task:
 
     @property
     def is_chat(self) -> bool:
-        return self.user is not None and not self._settings.plan
+        return self.is_question or (self.user is not None and not self._settings.plan)
+
+    @property
+    def is_question(self) -> bool:
+        return self._settings.plan and self.user is None and self._session.state.conversation.is_question
 
     def objection(self, action: Action, cancel: Cancel) -> str | None:
         reason = self.user.objection(action, self, cancel) if self.user else None
@@ -87,6 +91,8 @@ class Task:
         )
 
     def review(self, report: str, cancel: Cancel) -> str | None:
+        if self.is_question:
+            return None
         if self._settings.plan:
             return self._review_plan(report)
         checkpoints = self._checkpoints(cancel, everything=True)

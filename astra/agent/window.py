@@ -6,6 +6,7 @@ from astra.agent import digest
 from astra.agent.briefing import system_message
 from astra.agent.context import context
 from astra.agent.image_budget import within_budget
+from astra.agent.loaded_skills import loaded_skills
 from astra.messages import Extra, Message
 from astra.models.base import Model
 from astra.storage.sessions.session import Session
@@ -17,6 +18,8 @@ _IMAGE_TOKENS = 2000
 _FULL, _AFTER_COMPACTION, _FOR_STEPS, _UP_TO_REQUESTS = 0.8, 0.4, 0.1, 0.55
 """These are shares of the window: when to compact, how much to keep, how much the list of old steps may take, and how
 much the opening and the user's later requests may take together."""
+_FOR_SKILLS = 0.2
+"""This is the share of the window that loaded skills may keep."""
 _FITS_ANY_MODEL = 2500
 
 
@@ -73,9 +76,12 @@ class Window:
         size = max(1, int(size * before / max(self.tokens(), 1)))
         for_requests = int((size * _UP_TO_REQUESTS - _estimate(opening)) * _CHARACTERS_PER_TOKEN)
         requests = Message(role="user", content=digest.requests(stored[_OPENING:], for_requests))
-        keeps_from = _first_to_keep(stored, [*opening, requests], size)
+        for_skills = int(size * _FOR_SKILLS * _CHARACTERS_PER_TOKEN)
+        skills = Message(role="user", content=loaded_skills(stored[_OPENING:], for_skills))
+        keeps_from = _first_to_keep(stored, [*opening, requests, skills], size)
         dropped = stored[_OPENING:keeps_from]
-        text = digest.digest(dropped, self._essentials(), for_requests, int(size * _FOR_STEPS * _CHARACTERS_PER_TOKEN))
+        essentials = f"{self._essentials()}\n{loaded_skills(dropped, for_skills)}"
+        text = digest.digest(dropped, essentials, for_requests, int(size * _FOR_STEPS * _CHARACTERS_PER_TOKEN))
         attached = next((m.extra.images for m in reversed(dropped) if m.extra.request and m.extra.images), None)
         summary = Message(role="user", content=text, extra=Extra(keeps_from=keeps_from, images=attached))
         kept = [message for message in stored[keeps_from:] if message.extra.keeps_from is None]

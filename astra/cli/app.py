@@ -5,11 +5,13 @@ import re
 import typer
 
 from astra.cli import (
+    ask,
     auth,
     batch,
     bundles,
     chat,
     check,
+    completion,
     evals,
     history,
     land,
@@ -24,7 +26,7 @@ from astra.cli.debug import with_debug
 from astra.cli.options import DECLARED, LOOP, MODEL, SANDBOX
 from astra.errors import AstraError
 
-_GROUPS = (sandbox, chat, check, history, land, bundles, batch, models, maintenance)
+_GROUPS = (sandbox, chat, ask, check, history, land, bundles, batch, models, maintenance, completion)
 _SUBCOMMANDS = {"sessions": sessions.app, "auth": auth.app, "eval": evals.app, "mcp": mcp.app}
 
 app = typer.Typer(

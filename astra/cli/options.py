@@ -62,6 +62,12 @@ SANDBOX: _Table = {
     "service": (list[str], "--service", "CMD", "Start a background job at every start and resume. Repeatable."),
     "env": (list[str], "--env", "NAME[=VALUE]", "Pass a variable in. Repeatable."),
     "expose": (list[str], "--expose", "PATH", "Let this untracked credential in. Repeatable."),
+    "own_skills": (
+        bool,
+        "--own-skills/--no-own-skills",
+        "",
+        "Give it the skills in your home folder.  [default: on]",
+    ),
     "copy": (bool, "--copy", "", "Keep all changes in the session's copy, until `astra apply`."),
     "mount": (bool, "--mount", "", "Mount the folder itself, if you trust it or it is too large to copy."),
 }

@@ -22,7 +22,13 @@ _FILES = ("output", "patch", "summary", "junit")
 
 TaskText = Annotated[str | None, typer.Option("-t", "--task", metavar="TASK", help="What to do.")]
 TaskFile = Annotated[
-    str | None, typer.Option("-f", "--task-file", metavar="FILE", help="Read it from a file; - is standard input.")
+    str | None,
+    typer.Option(
+        "-f",
+        "--task-file",
+        metavar="FILE",
+        help="Read it from a file; with -t, send that along. - is standard input.",
+    ),
 ]
 Attach = Annotated[
     list[Path] | None, typer.Option("--attach", metavar="PATH", help="Show the model this image too. Repeatable.")
@@ -169,8 +175,16 @@ def fork(
 
 
 def read_task(text: str | None, file: str | None) -> str | None:
+    """With both a text and a file, the text is the task and the file is what it is about."""
     if file is not None and text is not None:
-        raise UsageError("Give the task with -t or with -f, not both.")
+        from astra.agent.task_input import with_input
+        from astra.cli.piped import read_input
+
+        task, material = checked_task(text), read_input(file)
+        if not material:
+            name = "Standard input" if file == "-" else file
+            raise UsageError(f"{name} is empty, so there is nothing to work on. Check its source, or leave out -f.")
+        return with_input(task, material)
     if file == "-" and sys.stdin is None:
         raise UsageError("Standard input is closed. Give the task with -t, or name a file with -f.")
     if file is not None:
@@ -181,8 +195,10 @@ def read_task(text: str | None, file: str | None) -> str | None:
             raise UsageError(f"Cannot read the task from {file}: {error.strerror}.") from error
         except UnicodeError as error:
             raise UsageError(f"The task in {file} is not UTF-8 text. Save it as UTF-8.") from error
-    if text is None:
-        return None
+    return None if text is None else checked_task(text)
+
+
+def checked_task(text: str) -> str:
     if "\0" in text:
         raise UsageError("The task holds NUL bytes, as UTF-16 text does. Save it as UTF-8.")
     if len(text) > _MAX_TASK:

@@ -10,12 +10,15 @@ import typer
 from astra.base.signals import interruptible, run_until_cancelled
 from astra.cli.common import ask, has_terminal, show
 from astra.cli.options import Flags
-from astra.events import Event
+from astra.cli.piped import has_unread_input
+from astra.events import Event, Notice, RunFinished, StepStarted
 from astra.frontends.console.jsonl import print_event
 from astra.models.endpoint import Endpoint, NoKeyError, NoModelError
 from astra.runtime.deliverables import Deliverables, Report
 from astra.runtime.launch import Launch, launching
 from astra.runtime.unattended import Unattended
+
+_UNREAD_INPUT = "Standard input has data that astra did not read, so the model lacks it. To send it along, add `-f -`."
 
 
 def deliverables(
@@ -46,7 +49,14 @@ class UnattendedCommand:
 
         progress = Progress(quiet=self.quiet or self.as_json)
 
+        has_warned = False
+
         def emit(event: Event) -> None:
+            nonlocal has_warned
+            # A producer may be slower than astra's start, so this looks again at each step and at the end.
+            if isinstance(event, StepStarted | RunFinished) and not has_warned and has_unread_input():
+                has_warned = True
+                emit(Notice(_UNREAD_INPUT, "warning"))
             with suppress(OSError):  # Keep working even if the output's reader has gone away.
                 progress(event)
                 if self.as_json:

@@ -30,8 +30,10 @@ from astra.models.base import Model, SideUsage
 from astra.models.endpoint import Endpoint
 from astra.models.routing.jev import Jev, Route, Switches
 from astra.project.map.context import RepoContext
+from astra.project.skill_places import invoked_name
 from astra.runtime.model import open_model
 from astra.runtime.redacted_events import ReplyRedactor
+from astra.runtime.skills import choose_own_skills
 from astra.sandbox.engine.client import Engine
 from astra.settings import Settings
 from astra.storage.sessions.session import Session
@@ -80,6 +82,7 @@ class Run:
         self.mcp = self._open_mcp(servers, can_ask=bool(confirm))
         redactor = self._redact_secrets()
         self.remember_settings()
+        choose_own_skills(session, settings)
         allows_host = user.allows_host if user else None
         self._context = assemble.RunContext(home, engine or Engine(), self.emit, redactor, allows_host, confirm)
         self.workbench = assemble.assemble(self._context, session, settings, repository)
@@ -219,6 +222,7 @@ class Run:
 
     def _begin(self, request: Request, route: Route | None, cancel: Cancel) -> Task:
         session, info, text = self.session, self.session.info, request.text
+        route = route or ("build" if invoked_name(text) else None)  # A skill's name tells Jev nothing of its work.
         route = "plan" if self.settings.plan else route or (self.jev.route(text, cancel) if text else None)
         plans, is_direct = route == "plan", bool(self.user) and route in ("conversation", "answer")
         if plans and not self.settings.plan:

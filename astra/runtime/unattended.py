@@ -15,6 +15,7 @@ from astra.models.routing.jev import Route
 from astra.runtime.attachments import attach
 from astra.runtime.deliverables import Deliverables
 from astra.runtime.launch import Launch
+from astra.runtime.skills import check_invocation
 
 
 class Unattended:
@@ -30,6 +31,9 @@ class Unattended:
         self._files = files or Deliverables()
         self._own_paths = self._files.prepare(launch)
         self._task = build_request(launch, task)
+        check_invocation(task or "", launch.workspace, launch.settings)
+        if "plan" in launch.flags:  # Otherwise a resumed question stays one.
+            self._session.state.conversation.is_question = bool(launch.flags.get("question"))
         if attached and not self._task:
             raise UsageError("An image goes with a request. Say with -t what astra should do with it.")
         self._images = attach(attached, launch.workspace)
@@ -99,6 +103,10 @@ def build_request(launch: Launch, task: str | None) -> str | None:
     """`--build` on a session that was planning asks for its latest plan to be carried out."""
     header = launch.session.header
     if launch.flags.get("plan") is not False or not (header.options.get("plan") or header.info.planned):
+        return task
+    if header.state.conversation.is_question:
+        if not task:
+            raise UsageError(f"Session {header.id} only answered a question. Say with -t what astra should build.")
         return task
     if not header.state.conversation.plan:
         raise UsageError(f"Session {header.id} has no plan yet. Resume it without --build to finish one.")

@@ -26,6 +26,7 @@ from astra.workbench.persistence import Persistence
 
 if TYPE_CHECKING:
     from astra.sandbox.exec.piped_program import Pipe
+    from astra.workbench.own_skills import OwnSkills
 
 
 class DockerContainer:
@@ -37,6 +38,7 @@ class DockerContainer:
         self.sandbox = Sandbox(parts.engine, spec, hooks=self, emit=parts.emit)
         self.services: Sequence[str] = () if for_setup else parts.settings.service
         self._declared_services = [] if for_setup else self._workspace.session.state.sandbox.services
+        self._own_skills = None if for_setup else _own_skills(parts)
         is_recorded = self._workspace.is_checkpointed and not for_setup
         self._persistence = Persistence(self._workspace.timeline, self.sandbox, parts.emit) if is_recorded else None
 
@@ -133,6 +135,8 @@ class DockerContainer:
             self._persistence.stop()
         else:
             self.sandbox.stop(commit=commit and self._parts.spec.tracked)
+        if self._own_skills:
+            self._own_skills.remove()
 
     # The sandbox calls the next three, which make up `StartHooks`.
 
@@ -141,7 +145,10 @@ class DockerContainer:
         return self._workspace.root
 
     def before_start(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
-        return self._workspace.prepare_mounts(cancel, is_restart=is_restart)
+        mounts = self._workspace.prepare_mounts(cancel, is_restart=is_restart)
+        if self._own_skills:
+            return [*mounts, self._own_skills.prepare_mount(carried=all(mount.is_volume for mount in mounts))]
+        return mounts
 
     def after_start(self, cancel: Cancel) -> None:
         running = self.sandbox.running
@@ -151,6 +158,8 @@ class DockerContainer:
         for path, data in self._network.files.items():
             running.root_shell.call("put", path, data.decode())
         self._workspace.attach(self.sandbox)
+        if self._own_skills:
+            self._own_skills.fill()
         self._start_services(cancel)
 
     def _start_services(self, cancel: Cancel) -> None:
@@ -162,3 +171,11 @@ class DockerContainer:
             job = f"(eval {shlex.quote(command)}) >>/tmp/astra-service-{number}.log 2>&1 &"
             running.runner.ensure_ready()
             running.execute(job, self._parts.settings.timeout or None, Cancel(), discard)
+
+
+def _own_skills(parts: Parts) -> "OwnSkills | None":
+    if not (names := parts.workspace.session.state.skills):
+        return None
+    from astra.workbench.own_skills import OwnSkills
+
+    return OwnSkills(names, parts.spec.identity.folder / "skills", parts.emit)

@@ -13,6 +13,7 @@ from astra.base.text import listed
 from astra.bundles.export import page
 from astra.bundles.export.environment import SessionEnvironment
 from astra.bundles.export.files import ShareableFiles
+from astra.bundles.export.own_skills import withhold_own_skills
 from astra.bundles.export.secrets import Secrets, api_keys
 from astra.bundles.export.steps import ExportedStep, dependency_changes, read_steps
 from astra.bundles.format import archive, fetched
@@ -69,6 +70,7 @@ class Export:
         for content in self._files.env_files():
             self._secrets.add_env_file(content)
         self._redact_actions()
+        withhold_own_skills(self._steps, emit)
 
     def bundle(self, path: Path, with_image: bool, cancel: Cancel) -> BundleSummary:
         output, home = OutputFile(path, self._workspace), self._home

@@ -1,7 +1,7 @@
 """The chat as a front end sees it: lines go in, events come out, and one thread does the work in between."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,6 +41,8 @@ class Chat:
         self._wake: Callable[[], object] | None = None
         self._worker: Future[None] | None = None
         self._inbox = Inbox(self.emit)
+        self.commands: Sequence[table.Command] = table.COMMANDS
+        """The commands to offer for completion. The worker adds the skills, at the start and after each line."""
         self.active = ActiveSession(self.emit, flags, folder, resume, choose_endpoint)
         user = InteractiveUser(self.emit, self.active)
         self._context = ChatContext(flags, self.active, user, self._inbox, self.emit, is_piped, has_terminal)
@@ -99,8 +101,11 @@ class Chat:
         with self._reporting_errors():
             self._context.show_session()
             self._context.warm_up()
+            self.commands = table.available(self._context)
         while line := self._inbox.wait_for_line():
             self._handle(line)
+            with self._reporting_errors():
+                self.commands = table.available(self._context)
 
     def _handle(self, line: str) -> None:
         with self._reporting_errors():

@@ -10,7 +10,7 @@ from astra.events import Emit, Requested
 from astra.frontends.chat.events import StatusChanged, Unsent
 
 MAX_LINE = 1 << 20
-_COMMAND = re.compile(r"(/[a-z]*)(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)
+_COMMAND = re.compile(r"(/[\w:-]*)(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)
 
 
 def is_command(line: str) -> bool:

@@ -13,7 +13,6 @@ from astra import events
 from astra.agent.approval.questions import Answer, Card, Menu, Secret
 from astra.base.text import visible
 from astra.errors import Status
-from astra.frontends.chat.commands import table
 from astra.frontends.chat.controller import Chat
 from astra.frontends.chat.events import Asked, Changed, Declined, Opened, Quit, Report, TerminalHandover, Unsent
 from astra.frontends.console.progress import Progress
@@ -36,7 +35,7 @@ class Repl:
 
     def run(self) -> int:
         if self._is_terminal:
-            _use_readline()
+            _use_readline(self._chat)
         self._chat.begin()
         with suppress(EOFError):
             while True:
@@ -183,13 +182,13 @@ class Repl:
         sys.stdout.flush()
 
 
-def _use_readline() -> None:
+def _use_readline(chat: Chat) -> None:
     """Turn on line editing, history and Tab completion of commands."""
     with suppress(ImportError):
         import readline
 
         def complete(text: str, state: int) -> str | None:
-            names = [command.name for command in table.COMMANDS if text and command.name.startswith(text)]
+            names = [command.name for command in chat.commands if text and command.name.startswith(text)]
             return names[state] if state < len(names) else None
 
         readline.set_completer_delims(" ")

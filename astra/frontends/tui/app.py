@@ -47,7 +47,7 @@ class Astra(App[int], inherit_bindings=False):
     def __init__(self, chat: Chat, stop: Cancel) -> None:
         super().__init__(Driver, ansi_color=True)
         self.theme = "ansi-dark"  # Despite its name, this theme uses the terminal's own colours.
-        self.chat, self.feed, self.palette = chat, Feed(), Palette()
+        self.chat, self.feed, self.palette = chat, Feed(), Palette(chat)
         self.transcript = Transcript(self.feed.blocks)
         self.activity, self.footer = Activity(chat, self.feed, self.transcript), Footer(chat)
         self.prompt = Prompt(self.palette, self._intercept_input, self._send)

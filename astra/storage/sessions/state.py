@@ -24,6 +24,8 @@ class ConversationState(Record):
 
     task: TaskState | None = None
     plan: dict[str, Any] | None = None
+    is_question: bool = False
+    """The session is one of `astra ask`, in which plan mode asks for an answer and not for a plan."""
     rules: str = ""
     """The description of the sandbox and the procedure, as the model last heard it."""
     unbriefed: bool = False
@@ -155,6 +157,8 @@ class SessionState(Record):
     """The names that were ever given to `--env`."""
     outputs: list[str] = []
     """The paths in the workspace to which astra writes its own output. They are never copied in or out."""
+    skills: list[str] = []
+    """The names of the user's own skills that the sandbox is given."""
     setup_given: bool = False
     """`--setup` was given anew for the coming start."""
     declared_given: list[str] = []

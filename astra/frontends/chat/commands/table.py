@@ -1,13 +1,16 @@
 """The table of slash commands, which the palette, /help and the REPL all read."""
 
 import difflib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from astra.errors import UsageError
-from astra.frontends.chat.commands import attempts, history, land, models, modes, reports, sessions, work
+from astra.events import Notice
+from astra.frontends.chat.commands import attempts, custom, history, land, models, modes, reports, sessions, work
 from astra.frontends.chat.context import ChatContext
 from astra.frontends.chat.events import Quit, Report
+from astra.runtime.skills import check_invocation
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,12 @@ class Command:
 
 
 def _help(chat: ChatContext) -> None:
+    offers, warnings = custom.offers(chat.active, _NAMES)
     chat.emit(Report("Commands", [(command.usage, command.summary) for command in COMMANDS]))
+    if offers:
+        chat.emit(Report("Skills and custom commands", [(offer.usage, offer.summary) for offer in offers]))
+    for warning in warnings:
+        chat.emit(Notice(warning, "warning"))
 
 
 def _exit(chat: ChatContext) -> None:
@@ -72,23 +80,35 @@ COMMANDS = (
     Command("/exit", "Save the session and leave", _exit, at_once=True),
     Command("/quit", "The same as /exit", _exit, at_once=True),
 )
+_NAMES = frozenset(command.name for command in COMMANDS)
 
 
-def find(line: str) -> Command | None:
+def available(chat: ChatContext) -> list[Command]:
+    """Return the built-in commands, followed by the skills and custom commands as their files now are."""
+    offers, _ = custom.offers(chat.active, _NAMES)
+    return [
+        *COMMANDS,
+        *(Command(usage, summary, partial(custom.invoke, usage.split()[0])) for usage, summary in offers),
+    ]
+
+
+def find(line: str, commands: Sequence[Command] = COMMANDS) -> Command | None:
     name = line.split(maxsplit=1)[0].lower()
-    return next((command for command in COMMANDS if command.name == name), None)
+    return next((command for command in commands if command.name == name), None)
 
 
-def matching(typed: str) -> list[Command]:
+def matching(typed: str, commands: Sequence[Command] = COMMANDS) -> list[Command]:
     """Return the commands that start with the typed text, followed by those that only contain it."""
-    found = [command for command in COMMANDS if typed[1:].lower() in command.name]
+    found = [command for command in commands if typed[1:].lower() in command.name]
     return sorted(found, key=lambda command: not command.name.startswith(typed.lower()))
 
 
 def run(chat: ChatContext, line: str) -> None:
     name, *argument = line.split(maxsplit=1)
-    if not (command := find(line)):
-        near = difflib.get_close_matches(name.lower(), [command.name for command in COMMANDS], n=1)
+    commands = COMMANDS if name.lower() in _NAMES else available(chat)
+    if not (command := find(line, commands)):
+        check_invocation(line, chat.active.launch.workspace, chat.active.settings)
+        near = difflib.get_close_matches(name.lower(), [command.name for command in commands], n=1)
         raise UsageError(f"There is no command {name}. " + (f"Did you mean {near[0]}?" if near else "See /help."))
     if (command.needs_argument and not argument) or (argument and not command.takes_argument):
         raise UsageError(f"Usage: {command.usage}")
