@@ -42,6 +42,23 @@ def _variable(value: str) -> str:
     return value
 
 
+def parse_ports(entry: str) -> tuple[int, int | None]:
+    """Return the sandbox's port of a `--publish` entry, and the host's if it names one."""
+    found = re.fullmatch(r"(?:(\d{1,5}):)?(\d{1,5})", entry, re.ASCII)
+    if not (found and all(0 < int(number) < 1 << 16 for number in found.groups() if number)):
+        raise ValueError("it should be PORT or HOST_PORT:PORT, each from 1 to 65535, such as 3000 or 8080:3000")
+    return int(found[2]), int(found[1]) if found[1] else None
+
+
+def _published(value: object) -> list[str]:
+    """Take ports as a list or as text, and as numbers too."""
+    text = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    entries = list(dict.fromkeys(text.replace(",", " ").split()))
+    if len({parse_ports(entry)[0] for entry in entries}) < len(entries):
+        raise ValueError("it should name each port of the sandbox only once")
+    return entries
+
+
 Size = Annotated[int, BeforeValidator(_bytes), AfterValidator(_at_least_16m)]
 Seconds = Annotated[float, Field(ge=0, le=_YEAR)]
 Text = Annotated[str, Field(min_length=1)]
@@ -87,6 +104,7 @@ class Settings(BaseSettings):
 
     allow_host: Annotated[list[str], NoDecode, CommaSeparated] = []
     network: Annotated[Literal["allowlist", "public"], Lower] = "allowlist"
+    publish: Annotated[list[str], NoDecode, BeforeValidator(_published)] = []
     setup: Text | None = None
     devcontainer: bool | None = None
     compose: bool | None = None

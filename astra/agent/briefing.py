@@ -27,6 +27,7 @@ def working_rules(workbench: Workbench, checks: Sequence[Check], *, is_chat: boo
     lines = [
         _timeouts(settings, checks),
         _network(settings, is_chat),
+        addresses(workbench, is_chat=is_chat),
         " ".join([_install(workbench, is_chat), *_services(settings), *workbench.notes]),
         _declared_services(workbench),
         *_workspace(workbench),
@@ -43,6 +44,14 @@ def working_rules(workbench: Workbench, checks: Sequence[Check], *, is_chat: boo
     )
     procedure = "question" if is_question else "plan" if settings.plan else "chat" if is_chat else "build"
     return f"{sandbox}\n\n{prompt(f'procedure-{procedure}')}\n{_checks(workbench, checks)}".strip()
+
+
+def addresses(workbench: Workbench, *, is_chat: bool) -> str:
+    """Word which of the sandbox's ports the user can open. A batch's task has no user."""
+    how = "after they type `/publish PORT`" if is_chat else "with `--publish PORT`"
+    if published := [f"port {port} at {url}" for port, url in workbench.network.published.items()]:
+        return f"The user can open {', '.join(published)}. Give them no other address: another port opens only {how}."
+    return "" if workbench.session.state.scratch else f"The user can open a server here only {how}: give no URL for it."
 
 
 def _timeouts(settings: Settings, checks: Sequence[Check]) -> str:

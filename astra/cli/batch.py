@@ -10,7 +10,9 @@ from astra.cli.common import print_notice, show
 from astra.cli.options import LOOP, MODEL, SANDBOX, Flags, with_flags
 
 _SETTINGS = {
-    name: row for name, row in (MODEL | LOOP | SANDBOX).items() if name not in ("auto", "plan", "copy", "mount")
+    name: row
+    for name, row in (MODEL | LOOP | SANDBOX).items()
+    if name not in ("auto", "plan", "copy", "mount", "publish")
 } | {
     "wall": (float, "-w --wall", "SECONDS", "The most time for one task."),
     "max_cost": (float, "--max-cost", "USD", "The most for all tasks together to spend."),

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _RECORD = {name: LOOP[name] for name in ("long_timeout", "max_output")} | SANDBOX
 _REPLAY = {name: LOOP[name] for name in ("timeout", "long_timeout")} | {
-    name: flag for name, flag in SANDBOX.items() if name not in ("service", "expose", "copy", "mount")
+    name: flag for name, flag in SANDBOX.items() if name not in ("service", "expose", "copy", "mount", "publish")
 }
 _REPLAY["timeout"] = (*LOOP["timeout"][:3], "For one action.  [default: as recorded, up to --long-timeout]")
 _REPLAY["image"] = (*SANDBOX["image"][:3], "Use this image instead of the recorded one.")

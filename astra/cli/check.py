@@ -17,7 +17,10 @@ _EXIT_CODES = {"failed": 4, "blocked": 4, "unchecked": 5, "passed": 0}
 _OUTCOMES = {"passed": "Passed", "failed": "Failed", "blocked": "Could not start"}
 
 
-@with_flags({name: LOOP[name] for name in ("verify", "long_timeout")}, SANDBOX)
+@with_flags(
+    {name: LOOP[name] for name in ("verify", "long_timeout")},
+    {name: row for name, row in SANDBOX.items() if name != "publish"},
+)
 def check(flags: Flags, cwd: Workspace = None, as_json: AsJson = False) -> None:
     """Set the project up and run its check, with no model. Your folder stays as it is."""
     from astra.base.signals import interruptible

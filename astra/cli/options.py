@@ -57,6 +57,7 @@ SANDBOX: _Table = {
     "runtime": (str, "--runtime", "NAME", "A container runtime, such as runsc or kata."),
     "allow_host": (list[str], "--allow-host", "HOST[:PORT]", "Let it reach this host. Repeatable."),
     "network": (str, "--network", "allowlist|public", "Which hosts it can reach.  [default: allowlist]"),
+    "publish": (list[str], "--publish", "[HOST_PORT:]PORT", "Put this port on the host's loopback. Repeatable."),
     "setup": (str, "--setup", "auto|none|CMD", "Fetch the project's dependencies first."),
     "allow_install": (bool, "--allow-install", "", "Let the agent ask for system packages."),
     "service": (list[str], "--service", "CMD", "Start a background job at every start and resume. Repeatable."),

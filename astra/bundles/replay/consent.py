@@ -15,6 +15,7 @@ Ask = Callable[[str], bool]
 NO_PERMISSIONS: dict[str, Any] = {
     "allow_host": [],
     "network": "allowlist",
+    "publish": [],
     "setup": "none",
     "allow_install": False,
     "env": [],

@@ -66,6 +66,7 @@ class Attempt:
 def sandbox_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
     """Return an evaluation's sandbox settings: the user's resource limits, but none of their grants of access."""
     no_grants = {"network": "allowlist", "setup": "none", "allow_host": [], "service": [], "env": [], "expose": []}
+    no_grants |= {"publish": []}
     off = dict.fromkeys(("allow_install", "copy", "mount", "plan", "no_verify", "mcp"), False)
     machine = Settings.load(None, flags).model_dump(include=_MACHINE_SETTINGS)
     return machine | no_grants | off | {"accept": "passed", "image": flags.get("image") or default_name()}
