@@ -153,6 +153,7 @@ def _row(server: "Server", source: str) -> dict[str, str]:
     if isinstance(server, RemoteServer):
         transport, target = str(server.transport), origin(server)
     else:
-        redact = Redactor({f"credential {number}": secret for number, secret in enumerate(secrets_of(server), 1)})
-        transport, target = "stdio", " ".join(redact(shlex.join(server.command)).split())
+        transport, target = "stdio", " ".join(shlex.join(server.command).split())
+        for secret in sorted(secrets_of(server), key=len, reverse=True):
+            target = Redactor({"credential": secret})(target)
     return {"name": server.name, "source": source, "transport": transport, "target": target}

@@ -65,8 +65,8 @@ class Call:
         server, tool = self._find(command.name)
         if self.changes_nothing and isinstance(server.config, RemoteServer) and not is_read_only(server, tool):
             refusal = (
-                f"Nothing ran: this request may change nothing, and {server.name} acts outside the sandbox. "
-                "The user can vouch for a tool with `astra mcp add --read-only`."
+                f"Nothing ran: {server.name} acts outside the sandbox, where a plan, a question or one of several "
+                "attempts may change nothing. The user can vouch for a tool with `astra mcp add --read-only`."
             )
             return Result("", -1, refusal)
         try:

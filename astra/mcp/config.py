@@ -49,7 +49,7 @@ def safe_name(name: str) -> str:
 def entries_of_file(path: str, text: str) -> object:
     """Return the table of servers in a file. Some editors call it `servers`, and some leave out the outer object."""
     try:
-        top = parse_jsonc(text.strip() or "{}")
+        top = parse_jsonc(text.rstrip() or "{}")
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid JSON: {error}. Correct it.") from None
     if not isinstance(top, dict):
@@ -62,7 +62,7 @@ def parse(table: object, path: str, warn: Callable[[str], object]) -> list[Serve
     """Return the servers of a table that are in order and not disabled. Each faulty one gets a warning."""
     if not isinstance(table or {}, dict):
         warn(f'{path} should hold {{"mcpServers": {{"NAME": {{"command": "PROGRAM"}}}}}}. Correct it.')
-    servers = []
+    servers: list[Server] = []
     for name, entry in table.items() if isinstance(table, dict) else ():
         try:
             if len(servers) == MAX_SERVERS:

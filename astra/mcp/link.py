@@ -29,6 +29,7 @@ class Link:
         self.ended: Future[str] = Future()
         """It resolves to the reason."""
         self._submit: Submit | None = None
+        self._call: Future[dict[str, Any]] = Future()
 
     def open(self, listing: Listing, submit: Submit) -> None:
         self._submit = submit
@@ -41,14 +42,15 @@ class Link:
             self.ended.set_result(reason)
         with suppress(InvalidStateError):
             self.started.set_result(None)
+        self._call.cancel()
 
     def call(self, name: str, arguments: dict[str, Any], cancel: Cancel, timeout: float | None) -> dict[str, Any]:
         """Raise TimeoutError if the time is up or `cancel` is requested, and ServerError if the server fails."""
         if self.ended.done() or not self._submit:
             raise ServerError(self.ended.result())
-        call = self._submit(name, arguments)
-        self.ended.add_done_callback(lambda _: call.cancel())
-        wait_until_done(call, cancel, timeout)
+        self._call = call = self._submit(name, arguments)
+        if not self.ended.done():
+            wait_until_done(call, cancel, timeout)
         if not call.cancel() and not (call.exception() and self.ended.done()):
             return call.result()
         raise ServerError(self.ended.result()) if self.ended.done() else TimeoutError

@@ -49,6 +49,10 @@ class LiveServer:
         self._pipe: Pipe | None = None
 
     @property
+    def was_started(self) -> bool:
+        return self._link is not None
+
+    @property
     def is_up(self) -> bool:
         """Whether it is running or starting."""
         return bool(self._link and not self._link.ended.done() and not (self._pipe and self._pipe.is_closed))
@@ -56,8 +60,8 @@ class LiveServer:
     def start(self, container: Container | None) -> None:
         """Begin to connect, and return. A remote server needs no container."""
         self.stop()
+        self.started = started = Future() if self._link else self.started
         self._link, self._pipe, self.failure = (link := Link()), None, ""
-        self.started = started = Future() if self.started.done() else self.started
         link.started.add_done_callback(lambda done: self._on_started(link, done.result(), started))
         if isinstance(config := self.config, RemoteServer):
             self._threads.start(_connect, link, config)

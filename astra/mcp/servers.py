@@ -50,7 +50,7 @@ class Servers:
         """Wait a short while for the servers that are starting. No start is waited for twice."""
         deadline = time.monotonic() + WAIT_SECONDS
         for server in self.by_name.values():
-            if not (server.started.done() or server.started in self._waited_for):
+            if server.was_started and not (server.started.done() or server.started in self._waited_for):
                 self._waited_for.add(server.started)
                 self._emit(Notice(f"Starting the MCP server {server.name}", "progress"))
                 if not wait_until_done(server.started, cancel, max(deadline - time.monotonic(), 0)):

@@ -36,7 +36,7 @@ class Tool:
     @property
     def summary(self) -> str:
         """One line with the name, the arguments and the start of the description. It can close no tag around it."""
-        schema = self.spec.schema if self.spec else {"properties": {"...": {}}, "required": ["..."]}
+        schema: dict[str, Any] = self.spec.schema if self.spec else {"properties": {"...": {}}, "required": ["..."]}
         arguments = ", ".join(
             name + "?" * (name not in schema["required"]) + (f": {field['type']}" if "type" in field else "")
             for name, field in schema["properties"].items()

@@ -13,7 +13,7 @@ from astra.mcp.config import RemoteServer, Server
 
 _PLACEHOLDER = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^{}]*))?\}")
 _WORKSPACE_NAMES = dict.fromkeys(["workspaceFolder", "workspaceRoot", "CLAUDE_PROJECT_DIR"], WORKSPACE)
-_TOKEN = re.compile(r"(?=.*\d)[\w+=.~-]{16,}")
+_RANDOM_PART = re.compile(r"[A-Za-z0-9]{16,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
 
@@ -59,9 +59,10 @@ def secrets_of(server: Server) -> set[str]:
     found = set()
     for name, value in _named_values(server):
         found |= set(_URL_PASSWORD.findall(value))
-        if (SECRET_NAME.search(name) and not value.startswith("/")) or _TOKEN.fullmatch(value):
+        is_random = not all(part.isalpha() for part in _RANDOM_PART.findall(value))
+        if (SECRET_NAME.search(name) or is_random) and not value.startswith("/"):
             found |= {value.strip(), *value.split()[-1:]}  # A server may quote a token without its `Bearer`.
-    return found
+    return {secret for secret in found if not _PLACEHOLDER.fullmatch(secret)}
 
 
 def _named_values(server: Server) -> Iterator[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from astra.base.redaction import Redactor
 from astra.base.threads import wait_for
 from astra.cancel import Cancel
+from astra.errors import SandboxError
 from astra.events import Emit, Notice
 from astra.mcp import command, sources
 from astra.mcp.calls import Call
@@ -34,6 +36,8 @@ class McpTools:
     def __init__(self, session: Session, given: Sequence[Server], emit: Emit) -> None:
         self._emit, self._folder = emit, Path(session.header.workspace or ".").absolute()
         self._users = sources.users_servers(given, self._folder, lambda text: emit(Notice(text, "warning")))
+        self.may_be_discarded = False
+        """The run is one of several attempts, so it must do nothing outside its sandbox."""
         self._offered: list[Tool] = []
         self._spawned: Future[None] | None = None
         self.secrets = {
@@ -61,7 +65,8 @@ class McpTools:
         """Settle which tools the next request offers, and say whether they have changed."""
         self._workbench.describe(cancel)  # By then the user has been asked about the repository's servers.
         if self._spawned and (self._users or self._declared()):
-            wait_for(self._spawned, cancel)
+            with suppress(SandboxError):  # The turn's own start, or its first action, deals with the sandbox.
+                wait_for(self._spawned, cancel)
             self.servers.wait(cancel)
         before, self._offered = self._offered, self.servers.offered()
         return self._offered != before
@@ -70,8 +75,8 @@ class McpTools:
         self._workbench.tool_notes = self.servers.briefing(self._offered, is_native=is_native)
 
     def restart(self, name: str, cancel: Cancel) -> None:
-        wait_for(self._workbench.with_container(self.servers.by_name[name].start, cancel), cancel)
-        self.servers.wait(cancel)
+        """Have a server started again, and return at once."""
+        self._spawned = self._workbench.with_container(self.servers.by_name[name].start, cancel)
 
     def _declared(self) -> dict[str, object]:
         declared = self._workbench.session.state.sandbox.declared.get("mcp")
@@ -87,7 +92,8 @@ class McpTools:
         return partial(self._answer, parsed) if parsed else None
 
     def _answer(self, parsed: command.Command, container: SessionContainer, action: Action, cancel: Cancel) -> Result:
-        result = Call(self.servers, container, cancel, action.timeout, action.author == "plan").run(parsed)
+        changes_nothing = action.author == "plan" or self.may_be_discarded
+        result = Call(self.servers, container, cancel, action.timeout, changes_nothing).run(parsed)
         limit = action.max_output or self._workbench.settings.max_output
         output = Output(limit, action.show, self._redactor, container.save_output)
         text = result.output if result.output[-1:] in ("", "\n") else f"{result.output}\n"

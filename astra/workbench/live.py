@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from typing import TypeVar
 
 from astra.base.callbacks import discard
 from astra.cancel import Cancel
@@ -17,6 +18,8 @@ from astra.workbench.executor import Action, Executor
 from astra.workbench.owner import State
 from astra.workbench.parts import Parts
 from astra.workbench.start import Description, prepare
+
+T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 
@@ -88,12 +91,13 @@ class LiveSession:
                 outcome = executor.install(names, self._parts.settings.long_timeout or None, cancel, action.show)
             return outcome.noting(executor.take_blocked_hosts_note())
 
-    def ready_container(self, cancel: Cancel) -> SessionContainer:
-        """Return the container, once it and its network work."""
-        executor = self.finish_recording()
-        if restart_note := executor.get_ready(cancel):
-            self._workspace.news.append(restart_note)
-        return executor.container
+    def with_container(self, work: Callable[[SessionContainer], T], cancel: Cancel) -> T:
+        """Call `work` once the container and its network are ready. What it changes counts as the agent's."""
+        with self.acting() as executor:
+            if restart_note := executor.get_ready(cancel):
+                self._workspace.news.append(restart_note)
+            self._workspace.before_action("", "plan" if self._workspace.plan_mode else "agent", cancel)
+            return work(executor.container)
 
     @contextmanager
     def acting(self) -> Iterator[Executor[SessionContainer]]:

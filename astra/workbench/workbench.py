@@ -160,7 +160,7 @@ class Workbench:
         def call() -> T:
             with either(cancel, self._closing) as stop:
                 stop.check()
-                return work(self._live.ready_container(stop))
+                return self._live.with_container(work, stop)
 
         return self._owner.submit(call)
 

@@ -14,7 +14,7 @@ from astra.events import ActionStarted
 from astra.frontends.evals.scripted_model import act, call
 from astra.mcp.config import StdioServer
 from tests.driver import SUBMIT
-from tests.mcp.runs import UNRULY, UNRULY_SERVER, run, running
+from tests.mcp.runs import SDK_SERVER, UNRULY, UNRULY_SERVER, run, running
 
 pytestmark = [pytest.mark.thorough, pytest.mark.usefixtures("fake_containers")]
 
@@ -147,3 +147,18 @@ print(*[name for name in sys.modules if "mcp" in name.split(".") and not name.st
 """
     finished = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (finished.returncode, finished.stdout) == (0, ""), finished.stderr
+
+
+def test_a_real_server_works_over_stdio_in_both_revisions(folder):
+    servers = [StdioServer(age, [sys.executable, "-I", SDK_SERVER, "stdio", age]) for age in ("new", "old")]
+    seen = run(folder, call(("mcp__new__add", {"a": 1}), ("mcp__old__add", {"a": 2})), servers=servers)
+    assert [server.revision for server in seen.run.mcp.servers.by_name.values()] == ["2026-07-28", "2025-11-25"]
+    assert "<output>\n2\n" in seen.results[0]
+    assert "<output>\n3\n" in seen.results[1]
+
+
+@pytest.mark.parametrize("plan", [False, True])
+def test_what_a_server_writes_is_the_agents_change_unless_it_is_planning(folder, plan):
+    server = StdioServer("u", ["sh", "-c", f"touch at-start; exec {sys.executable} -I {UNRULY_SERVER}"])
+    run(folder, call(("mcp__u__write", {"path": "in-call"})), servers=[server], plan=plan, steps=1 if plan else 2)
+    assert sorted(path.name for path in folder.iterdir()) == ([] if plan else ["at-start", "in-call"])

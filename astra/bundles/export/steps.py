@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from astra.agent import transcript
 from astra.agent.prompts import prompt
 from astra.bundles.format.manifest import LaterAction, RecordedAction, RecordedStep, Skipped
+from astra.mcp import command as mcp_command
 from astra.messages import Message, Result
 from astra.project.checks.check import Check, is_check
 from astra.settings import Settings
@@ -109,6 +110,8 @@ def _actions(
         result = Result("", -1) if answer.extra.declined else transcript.result_of(answer)
         is_complete = result.returncode != -1 or any(ending in result.exception for ending in _COMPLETE_ENDINGS)
         ending: Skipped = "" if is_complete else "interrupted"
+        if mcp_command.parse(command):  # A bundle holds no server, and a replay must not reach the user's own.
+            ending = "answered by an MCP server"
         yield _action(command, result, timeout), "declined" if answer.extra.declined else ending
 
 

@@ -16,7 +16,7 @@ ImageId = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
 Digest = Annotated[str, Field(pattern=r"^[a-z0-9][A-Za-z0-9._:/-]{0,254}@sha256:[0-9a-f]{64}$")]
 Commit = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")]
-Skipped = Literal["", "declined", "interrupted"]
+Skipped = Literal["", "declined", "interrupted", "answered by an MCP server"]
 Timestamp = Annotated[float, Field(ge=0, le=2**35)]
 
 

@@ -77,6 +77,8 @@ class Attempt:
         self._running = resources.enter_context(ExitStack())
         run = Run(home, session, shared.settings, endpoint, self._emit, confirm=confirm, engine=self._engine)
         self.run = self._running.enter_context(run)
+        if run.mcp:
+            run.mcp.may_be_discarded = True
 
     @property
     def timeline(self) -> Timeline:

@@ -118,4 +118,4 @@ class PipedProgram:
         self.close()
         if not (was_killed or running.needs_restart):
             with suppress(SandboxError):  # The next action restarts a sandbox that does not answer.
-                running.process_control.kill(partial(on_terminal, self._pid))
+                running.needs_restart |= not running.process_control.kill(partial(on_terminal, self._pid))
