@@ -32,6 +32,7 @@ from astra.models.routing.jev import Jev, Route, Switches
 from astra.project.map.context import RepoContext
 from astra.project.skill_places import invoked_name
 from astra.runtime.model import open_model
+from astra.runtime.ports import PortOffers
 from astra.runtime.redacted_events import ReplyRedactor
 from astra.runtime.skills import choose_own_skills
 from astra.sandbox.engine.client import Engine
@@ -86,6 +87,8 @@ class Run:
         allows_host = user.allows_host if user else None
         self._context = assemble.RunContext(home, engine or Engine(), self.emit, redactor, allows_host, confirm)
         self.workbench = assemble.assemble(self._context, session, settings, repository)
+        self.ports = PortOffers(self.workbench, self.emit)
+        self.workbench.network.on_listening = self.ports.update if user else None
         if self.mcp:
             self.mcp.attach(self.workbench, redactor)
 
@@ -116,6 +119,8 @@ class Run:
     def start(self, cancel: Cancel, *, retry: bool = False) -> Future[None]:
         """Start the sandbox in the background, once. With `retry`, a start that has failed is made again."""
         if not self._starting or (retry and self._starting.done() and self._starting.exception()):
+            if not self.session.state.scratch:  # A batch's tasks publish nothing, whatever the saved settings say.
+                self.workbench.publish(self.settings.publish)
             self._starting = self.workbench.start(cancel)
             if self.mcp:
                 self.mcp.start(cancel)

@@ -1,7 +1,7 @@
 """The only way into a live session. Any thread may use it, as each call is a request to the owner's thread."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -17,7 +17,7 @@ from astra.sandbox.disk import written_since
 from astra.sandbox.engine import images
 from astra.sandbox.exec.output import Show
 from astra.sandbox.facts import Facts
-from astra.settings import Settings
+from astra.settings import Settings, parse_ports
 from astra.workbench.container import SessionContainer
 from astra.workbench.executor import Action, OnHost
 from astra.workbench.history.timeline import Author, Checkpoint, ContainerDelta
@@ -131,6 +131,15 @@ class Workbench:
     def take_changed(self) -> list[str]:
         """Return the paths that are known to have changed since the last call. A folder's path ends with a slash."""
         return _drain(self._workspace.changed)
+
+    def publish(self, entries: Iterable[str]) -> None:
+        """Put these `--publish` ports on the host until `close`. Those that name a host port choose first."""
+        for port, named in sorted(map(parse_ports, entries), key=lambda ports: not ports[1]):
+            self.network.publisher.publish(port, named)
+
+    def tell(self, news: str) -> None:
+        """Add to what the model has yet to hear."""
+        self._workspace.news.append(news)
 
     def take_news(self) -> list[str]:
         """Return what the model has yet to hear about the workspace."""

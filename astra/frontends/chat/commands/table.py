@@ -7,7 +7,19 @@ from functools import partial
 
 from astra.errors import UsageError
 from astra.events import Notice
-from astra.frontends.chat.commands import attempts, custom, history, land, mcp, models, modes, reports, sessions, work
+from astra.frontends.chat.commands import (
+    attempts,
+    custom,
+    history,
+    land,
+    mcp,
+    models,
+    modes,
+    publish,
+    reports,
+    sessions,
+    work,
+)
 from astra.frontends.chat.context import ChatContext
 from astra.frontends.chat.events import Quit, Report
 from astra.runtime.skills import check_invocation
@@ -64,6 +76,7 @@ COMMANDS = (
     Command("/yolo", "Toggle running commands without asking", modes.yolo, at_once=True),
     Command("/rules [remove RULE]", "List the commands that are always allowed here", modes.rules, at_once=True),
     Command("/allow HOST", "Let the sandbox reach a host, for this session", work.allow, at_once=True),
+    Command("/publish [PORT]", "Open a sandbox's port here; or list, or `close PORT`", publish.publish, at_once=True),
     Command("/status", "Show the session, model, sandbox and network", reports.status, at_once=True),
     Command("/mcp [NAME]", "Show the MCP servers, or start one again", mcp.mcp, at_once=True),
     Command("/tokens", "Show the tokens used, and their cost", reports.tokens, at_once=True),
