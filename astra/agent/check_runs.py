@@ -14,7 +14,7 @@ from astra.errors import SandboxError
 from astra.events import Emit, Notice
 from astra.messages import CheckRun, Record, Result
 from astra.project.checks.check import Check
-from astra.project.checks.extent import Invocation, invocation
+from astra.project.checks.extent import Invocation, invocation, without_report_line
 from astra.project.checks.failures import MAX_OUTPUT, MAX_SUMMARY, CheckOutcome, outcome_of
 from astra.project.checks.reports.python import MAX_REPORT
 from astra.sandbox.exec.output import Show, clipped
@@ -34,7 +34,8 @@ _SURROUNDINGS = {
 }
 _INSTALL = (
     r"\bastra-install\b|\b(?:pip3?|uv|poetry|pdm|p?npm|yarn|bun|bundle|composer|cargo|go|mix|apt-get|apk)\b"
-    r"[^;&|\n]{0,40} (?:i|(?:un)?install|ci|sync|add|fetch|download|get|deps\.get)\b"
+    r"(?: +(?:-\S+(?: +[^-\s]\S*)?|mod)){0,5} +"
+    r"(?:i|(?:un)?install|ci|sync|add|fetch|download|get|update|require|deps\.get)\b"
 )
 
 
@@ -112,7 +113,7 @@ class CheckRuns:
 
     def _plain(self, output: str) -> str:
         """Taking out a colour can join the two halves of a secret, so the text is redacted again."""
-        return self.workbench.session.redact(without_colour(output))
+        return self.workbench.session.redact(without_report_line(without_colour(output)))
 
     def _record_for_replay(self, command: str, result: Result) -> None:
         """Store the run in the last message's `extra`, which the model is never sent."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,14 @@ from astra.base.threads import wait_for
 from astra.cancel import Cancel
 from astra.errors import SandboxError, UsageError
 from astra.events import CheckStarted, Emit
+from astra.messages import Result
 from astra.project.checks.check import Check
 from astra.project.checks.discovery import custom, discover
-from astra.project.checks.extent import invocation
+from astra.project.checks.extent import invocation, without_report_line
 from astra.project.checks.failures import MAX_OUTPUT, CheckOutcome, outcome_of
 from astra.runtime.launch import Launch, launching
 from astra.sandbox.engine.client import Engine
+from astra.sandbox.exec.output import Show
 from astra.workbench import assemble
 from astra.workbench.housekeeping import remove_session
 from astra.workbench.workbench import Workbench
@@ -55,7 +56,13 @@ def check_project(
 
 def _run(workbench: Workbench, check: Check, cancel: Cancel) -> CheckOutcome:
     command, timeout = invocation(workbench.root, check).command, workbench.settings.long_timeout or None
-    run = partial(workbench.execute, command, timeout, cancel, max_output=MAX_OUTPUT, author="tool")
+
+    def run(show: Show) -> Result:
+        result = workbench.execute(
+            command, timeout, cancel, lambda text: show(without_report_line(text)), MAX_OUTPUT, "tool"
+        )
+        return Result(without_report_line(result.output), result.returncode, result.exception)
+
     result = run_with_events(CheckStarted(check.label, check.evidence), run, workbench.emit)
     cancel.check()
     return outcome_of(check, result)

@@ -1,6 +1,7 @@
-"""Comparing a failed check with the same check on the files as they were at the start."""
+"""Comparing a check with the same check on the files as they were at the start."""
 
 from collections import Counter
+from collections.abc import Collection
 
 from astra.project.checks.failures import CheckOutcome
 
@@ -25,3 +26,20 @@ def has_only_old_failures(now: CheckOutcome, before: CheckOutcome | None, *, tes
         return False
     # Unless the agent took tests out, those that no longer pass must have been cut off.
     return tests_changed or report.n_passed >= before.report.n_passed
+
+
+def is_doubtful_pass(now: CheckOutcome, changed: Collection[str]) -> bool:
+    """Whether broken code may have passed, by ending the runner or by making the tests skip themselves."""
+    report = now.report
+    names = {part.partition(".")[0] for path in changed for part in path.split("/")}
+    lacks_own_module = any(module.partition(".")[0] in names for module in report.unimported)
+    return report.is_cut_short or lacks_own_module or bool(report.skipped and not report.n_passed)
+
+
+def ran_fewer_tests(now: CheckOutcome, before: CheckOutcome | None) -> bool:
+    """Whether a doubtful pass has lost tests that passed at the start. Some projects' checks always look like that."""
+    if before is None or before.state == "blocked":
+        return False
+    if now.report.is_cut_short:
+        return not before.report.is_cut_short and before.report.is_understood
+    return now.report.n_passed < before.report.n_passed

@@ -39,6 +39,18 @@ _WHOLE_FILES = {
     "ruby": (".rspec", "Rakefile"),
     "php": ("phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml"),
 }
+_NATIVE_TESTS = (
+    r"\b(?:add_test|\w+_tests(?:_properties)?|enable_testing|test)\s*\([^)]{0,2000}\)"
+    r"|(?m:^\w{0,40}TESTS *\+?=(?:.*\\\n){0,999}.*)"
+)
+_PASSAGES = {
+    "cmake": ("CMakeLists.txt", _NATIVE_TESTS),
+    "meson": ("meson.build", _NATIVE_TESTS),
+    "autotools": ("Makefile.am", _NATIVE_TESTS),
+    "elixir": ("mix.exs", r"\btest(?:_paths|_pattern|_\w+_filters)?: .*"),
+    "dotnet": ("*.sln*", r'(?i)[^"\n]{0,200}test[^"\n]{0,200}\.\w\wproj'),
+}
+"""For some runners, the files that say which tests there are, and the passages that do."""
 _GRADLE_DEPENDENCY = r"\s*(?:\w*(?:[iI]mplementation|Only|Processor)|api|version)\b"
 
 
@@ -71,7 +83,9 @@ def _defining_parts(folder: Folder, kind: str, label: str) -> dict[str, Any]:
     parts = {f"{name}: {'.'.join(keys)}": folder.value(name, *keys) for name, *keys in _SECTIONS.get(kind, ())}
     parts |= {name: folder.text(name) for name in _WHOLE_FILES.get(kind, ())}
     words = [word for command in simple_commands(label) for word in command[1:]]
-    if kind == "node":
+    if kind in _PASSAGES:
+        parts |= _passages(folder, *_PASSAGES[kind])
+    elif kind == "node":
         parts |= {name: folder.text(name) for name in folder.matching("jest.config.*", "vitest.config.*", ".mocharc*")}
         for name, script in (item for word in words for item in node_scripts(folder, word).items()):
             parts |= {f"package.json: scripts.{name}": script, **_scripts_run_by(folder, script)}
@@ -89,6 +103,13 @@ def _defining_parts(folder: Folder, kind: str, label: str) -> dict[str, Any]:
             lines = folder.text(name).split("\n")
             parts[name] = [line.split() for line in lines if line.strip() and not re.match(_GRADLE_DEPENDENCY, line)]
     return parts
+
+
+def _passages(folder: Folder, file_pattern: str, passage: str) -> dict[str, Any]:
+    names = folder.matching(file_pattern)
+    for place in folder.matching("test", "tests"):
+        names += [f"{place}/{name}" for name in folder.child(place).matching(file_pattern)]
+    return {f"{name}: tests": re.findall(passage, re.sub(r"(?m)^[ \t]*#.*", "", folder.text(name))) for name in names}
 
 
 def _scripts_run_by(folder: Folder, command: str) -> dict[str, Any]:

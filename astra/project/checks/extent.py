@@ -1,6 +1,7 @@
 """Whether a check goes on through all its tests after one has failed, and how to ask it to."""
 
 import re
+import secrets
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -10,11 +11,9 @@ from astra.project.checks.definition import PYTEST_SECTIONS
 from astra.project.command_hints import simple_commands
 from astra.project.manifests import Folder, make_rules, node_scripts, strings
 
-_REPORT = "/tmp/astra-check-report.xml"
+_REPORT_PREFIX = "/tmp/astra-check-report"
 _MAX_DEPTH = 4
-_PYTEST_OPTIONS = (
-    f"--maxfail=0 --continue-on-collection-errors --junitxml={_REPORT} -o junit_family=xunit1 -o junit_logging=no"
-)
+_PYTEST_OPTIONS = "--maxfail=0 --continue-on-collection-errors -o junit_family=xunit1 -o junit_logging=no"
 _LONE_RUNNER = r"(?:\w+=\S* )*(?:{})(?: (?!--(?: |$))[\w./=:,-]+)*"
 _OTHER_RUNNERS = r"(?:^|[ /])(?:ctest|meson test|bats)(?: |$)"
 _SHELL_NOISE = ("cd", "set", "export", "echo", "1", "2")
@@ -38,14 +37,20 @@ def invocation(workspace: Path, check: Check) -> Invocation:
     def is_only(runner: str) -> bool:
         return re.fullmatch(_LONE_RUNNER.format(runner), check.run) is not None
 
-    if check.kind == "pytest" or is_only(r"(?:python[\d.]* -m )?pytest"):
+    if check.kind == "pytest" or is_only(r"(?:[\w./-]*/)?(?:python[\d.]* -m )?pytest"):
         folder = Folder(workspace, check.folder)
         settings = " ".join([check.run, *strings([folder.value(*section) for section in PYTEST_SECTIONS])])
         if "no:junitxml" not in settings and " -- " not in check.run:
-            return Invocation(f"rm -f {_REPORT}; {check.command} {_PYTEST_OPTIONS}", _REPORT)
+            report = f"{_REPORT_PREFIX}-{secrets.token_hex(4)}.xml"
+            return Invocation(f"{check.command} {_PYTEST_OPTIONS} --junitxml={report}", report)
     elif is_only("cargo test") and "--no-fail-fast" not in check.run:
         return Invocation(f"{check.command} --no-fail-fast")
     return Invocation(check.command)
+
+
+def without_report_line(output: str) -> str:
+    """Drop the line in which pytest names the report that astra asked for."""
+    return re.sub(rf"(?m)^-* ?generated xml file: {_REPORT_PREFIX}.*\n?", "", output)
 
 
 def runs_every_test(workspace: Path, check: Check) -> bool:
@@ -57,6 +62,7 @@ def runs_every_test(workspace: Path, check: Check) -> bool:
     folder = Folder(workspace, check.folder)
     steps = list(_steps(folder, check.label, _MAX_DEPTH)) or [""]
     settings = [folder.text(name) for name in folder.matching(".mocharc*", "jest.config.*", "vitest.config.*")]
+    settings += [folder.text(".rspec"), re.sub(r"(?m)^\s*#.*", "", folder.child("spec").text("spec_helper.rb"))]
     settings += [str(folder.value("package.json", key)) for key in ("mocha", "jest")]
     scripts = [folder.text(word) for word in steps[-1].split()[:3] if re.fullmatch(r"[\w/]+\.py", word)]
     commands = [check.run] if check.kind == "gradle" else steps

@@ -7,7 +7,7 @@ from typing import Literal
 from astra.base.text import without_colour
 from astra.messages import Result
 from astra.project.checks.blockers import blocker
-from astra.project.checks.check import Check
+from astra.project.checks.check import Check, kinds_in
 from astra.project.checks.reports.reading import read_report
 from astra.project.checks.reports.report import Report
 
@@ -23,6 +23,7 @@ _NOISE = (
     r"|\[INFO\].*|\[ERROR\]|(?:Compiling|Download(?:ing|ed)) .*|test .* \.\.\. ok|ok\s.*|\?\s.*|\u2714 .*|PASS .*"
     r"|[.sxXFE]+ *(?:\[ *\d+%\])?|[-=^~]*|(?:# Subtest|duration_ms): .*|\d+: (?:core|std|__rustc)::.*"
 )
+_GIVE_TOTALS = {"pytest", "unittest", "django", "ruby"}
 _SIGN_OF_FAILURE = r"(?i)\b(?:fail|error|panic|not ok|traceback)|\u2716|\u25cf"
 
 
@@ -55,6 +56,8 @@ def read_outcome(check: Check, returncode: int, output: str, xml: str = "") -> C
     report = read_report(lines, xml, is_cut=is_cut)
     report.is_complete &= 0 <= returncode < _FIRST_SIGNAL_CODE
     if returncode == 0:
+        # These say nothing as they begin, but always give totals.
+        report.is_cut_short |= not (report.is_understood or is_cut) and bool(_GIVE_TOTALS & kinds_in(check.label))
         return CheckOutcome("passed", report)
     if reason := blocker(check.needs, "\n".join(lines)):
         return CheckOutcome("blocked", summary=reason)

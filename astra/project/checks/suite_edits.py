@@ -16,6 +16,9 @@ _DEFINITION = r"""(?mx) ^[ \t]*(?:async\ )?def\ (test\w*)
     | (?:@\w*Test\b|\[(?:Test|Fact|Theory|TestMethod)\])[^{]{0,300}?\b(?:void|fun|Task)\ (\w+)
     | \bfunction\ (test\w*)
     | ^[ \t]*TEST(?:_[FP])?\(\w+,\ *(\w+)
+    | ^[ \t]*(?:TEST_CASE|SCENARIO)\(\s*"([^"\n]{1,200})
+    | ^[ \t]*(?:START_TEST|BOOST_AUTO_TEST_CASE)\ *\((\w+)
+    | ^(?:static\s+)?(?:void|int)\s+(test_\w+)\ *\([^);]{0,200}\)\s*\{
     | (?:(?<![\w.])(?:test|it)|test['"]\))(?:\.\w+)?[(\ ]\s*['"`]([^'"`\n]{1,200})
     """
 _HIDING = (
@@ -25,12 +28,11 @@ _HIDING = (
     r"|//go:build|\bTestMain|#\[ignore|#\[should_panic|#!?\[cfg\((?!test\))|@(?:Ignore|Disabled)|\[Ignore|\bassume[TF]"
     r"|#if 0|DISABLED|WILL_FAIL|XFAIL|GTEST_SKIP|\bshould_fail|\bexit (?:0|77)\b|\|\| *(?:true|:|echo)"
 )
-_BUILD_FILE = r"CMakeLists\.txt|.*\.cmake|meson\.build|Makefile\.am"
-_DECLARATION = (
-    r"\b(?:add_test|\w+_tests(?:_properties)?|enable_testing|add_subdirectory|option|test|subdir|if|return)"
-    r"\s*\([^)]{0,2000}\)"
-    r"|(?m:^\w{0,40}(?:TESTS|SUBDIRS|check_PROGRAMS) *\+?=(?:.*\\\n){0,999}.*)"
+_BUILD_FILE = (
+    r"CMakeLists\.txt|.*\.cmake|meson\.build|meson\.options|meson_options\.txt"
+    r"|.*\.am|Makefile\.in|(?:local|Makemodule)\.mk|configure\.(?:ac|in)"
 )
+_RUST_TEST_MODULE = r"(?m)^#\[cfg\(test\)\]\s*(?:#\[.*\s*){0,5}(?:pub(?:\(\w+\))? )?mod \w+"
 _RUNNER_FILE = r"\.rspec|phpunit\.xml.*|.*\.runsettings|junit-platform\.properties|nextest\.toml|CTestCustom\.cmake.*"
 _LEAST_LIKENESS, _MAX_COMPARED, _MAX_WORDS = 0.6, 50, 400
 
@@ -73,13 +75,16 @@ def read_edits(edits: Sequence[Edit], defining: Collection[str], added: Collecti
         if _is_configuration(edit, defining):
             found.configuration += [] if _only_registers(edit, added) else [path]
         elif re.fullmatch(_BUILD_FILE, name):
-            declared = Edit(path, *("\n".join(re.findall(_DECLARATION, _uncommented(text))) for text in (old, new)))
-            tests += [declared] if declared.old != declared.new and not _only_registers(declared, added) else []
+            # Any statement may drop a test, through a list, a loop or a condition.
+            code = Edit(path, _uncommented(old), _uncommented(new))
+            tests += [] if _only_registers(code, added) else [code]
         elif is_test(path):
             tests.append(edit)
-        elif name.endswith(".rs") and (old_tests := _rust_tests(old)) != (new_tests := _rust_tests(new)):
-            tests.append(Edit(path, old_tests or None, new_tests))
-            found.spliced[path] = (new.removesuffix(new_tests) if edit.new else old.removesuffix(old_tests)) + old_tests
+        elif name.endswith(".rs"):
+            (old_code, old_tests), (new_code, new_tests) = _split_rust(old), _split_rust(new)
+            if old_tests != new_tests:
+                tests.append(Edit(path, old_tests or None, new_tests))
+                found.spliced[path] = (new_code if edit.new else old_code) + old_tests
     found.tests = [edit.path for edit in tests]
     found.successors = _successors(tests)
     # A new test may be skipped, but a new conftest.py or TestMain reaches the old ones.
@@ -102,7 +107,8 @@ def _is_configuration(edit: Edit, defining: Collection[str]) -> bool:
 
 def _only_registers(edit: Edit, added: Collection[str]) -> bool:
     """Whether a build file only gained the names of new files, without which the agent's work would not build."""
-    is_build_file = role(edit.path) == "build" or re.search(r"(?:Cargo\.toml|pom\.xml|go\.work|\.am)$", edit.path)
+    listing = rf"Cargo\.toml|pom\.xml|go\.work|{_BUILD_FILE}"
+    is_build_file = role(edit.path) == "build" or re.fullmatch(listing, posixpath.basename(edit.path))
     old, new = edit.old or "", edit.new or ""
     if not is_build_file or _hiding_words(new) - _hiding_words(old) or Counter(_words(old)) - Counter(_words(new)):
         return False
@@ -177,7 +183,8 @@ def _words(text: str) -> list[str]:
     return re.findall(r"\w+", text)
 
 
-def _rust_tests(source: str) -> str:
-    """Return the end of a Rust file from its module of tests on, which by custom comes last."""
-    start = re.search(r"(?m)^#\[cfg\(test\)\]\s*(?:#\[.*\s*){0,5}(?:pub )?mod ", source)
-    return source[start.start() :] if start else ""
+def _split_rust(source: str) -> tuple[str, str]:
+    """Return a Rust file's code and its modules of tests. By custom, one that is written in place comes last."""
+    declaration, inline = rf"{_RUST_TEST_MODULE};\n?", re.search(rf"{_RUST_TEST_MODULE}\s*\{{", source)
+    code, tests = (source[: inline.start()], source[inline.start() :]) if inline else (source, "")
+    return re.sub(declaration, "", code), "".join(re.findall(declaration, code)) + tests

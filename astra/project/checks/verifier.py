@@ -7,19 +7,23 @@ from typing import Protocol
 
 from astra.info import Verification
 from astra.project.checks.check import Check, applicable
-from astra.project.checks.comparison import has_only_old_failures, old_failures
+from astra.project.checks.comparison import has_only_old_failures, is_doubtful_pass, old_failures, ran_fewer_tests
 from astra.project.checks.definition import edits
 from astra.project.checks.extent import runs_every_test
 from astra.project.checks.failures import CheckOutcome
 from astra.project.checks.focus import focused
 from astra.project.checks.suite_edits import Edit, SuiteEdits, may_concern_tests, read_edits
-from astra.project.checks.weakening import hidden_failures
+from astra.project.checks.weakening import hidden_failures, missing_since
 from astra.project.inventory import walk
 from astra.project.roles import is_code, is_test
 from astra.storage.trees.changes import Change
 
 _GRAVITY = ("unchecked", "passed", "no_new_failures", "weakened")
 _TEST_HELPERS = ("conftest.py", "__init__.py")
+_DID_NOT_RUN = (
+    "It exited with 0, but did not run all the tests that it ran at the start. "
+    "The changed code may end the process, or fail to import so that tests skip themselves."
+)
 
 
 class Work(Protocol):
@@ -86,9 +90,15 @@ class Verifier:
             if not (are_old and runs_every_test(self.root, check)):
                 return verdict
             verdict.state = "no_new_failures"
+        elif _is_false_pass(work, check, now, suite):
+            return Verification(state="failed", check=check.label, detail=_DID_NOT_RUN, failures=[], predating=None)
         if suite.may_hide:
             restored = work.run_with_old_tests(check, suite)
-            if (hidden := hidden_failures(now, restored, suite)) is not None:
+            hidden = hidden_failures(now, restored, suite)
+            # Old tests that no longer build show nothing, so those of the start are counted instead.
+            if hidden is None and restored and restored.state != "passed" and not restored.report.tests:
+                hidden = missing_since(work.run_at_start(check), now)
+            if hidden is not None:
                 verdict.state, verdict.weakened = "weakened", hidden
                 verdict.detail = restored.summary if restored else None
         return verdict
@@ -119,6 +129,14 @@ class Verifier:
     def _definition_edits(self, check: Check, paths: Sequence[str]) -> list[str]:
         """Leave out what the user edited or the check generated."""
         return [part for part in edits(self.root, check) if part.partition(": ")[0] in paths]
+
+
+def _is_false_pass(work: Work, check: Check, now: CheckOutcome, suite: SuiteEdits) -> bool:
+    """Tests that the agent skipped by editing them are left to the run of the old tests."""
+    if suite.may_hide and not now.report.is_cut_short:
+        return False
+    changed = [change.path for change in work.changes]
+    return is_doubtful_pass(now, changed) and ran_fewer_tests(now, work.run_at_start(check))
 
 
 def _failure(check: Check, now: CheckOutcome, before: CheckOutcome | None) -> Verification:

@@ -24,7 +24,23 @@ def hidden_failures(now: CheckOutcome, restored: CheckOutcome | None, edits: Sui
     suspects = [name for name in dict.fromkeys(then.failing) if name not in still_failing]
     if hidden := [name for name in suspects if _is_hidden(name, now.report, then, edits)]:
         return hidden
+    if restored and then.names_programs and _is_hidden_in_a_program(restored, edits):
+        return suspects or None
     return [] if not (then.is_complete and then.failing) and _has_lost_tests(now.report, then, edits) else None
+
+
+def missing_since(start: CheckOutcome | None, now: CheckOutcome) -> list[str] | None:
+    """Return the tests that are gone if fewer run than at the start, or else None. A runner may not name them."""
+    if not (start and _has_fewer_tests(now.report, start.report)):
+        return None
+    return [name for name in start.report.passing if name not in now.report.passing]
+
+
+def _is_hidden_in_a_program(restored: CheckOutcome, edits: SuiteEdits) -> bool:
+    """A program passes again once the failing test in it is switched off, or is taken out."""
+    output = [*restored.summary.splitlines(), *restored.report.symptoms]
+    gone = [test for test, successor in edits.successors.items() if successor is None]
+    return edits.has_hiding_words or any(naming(test, output) for test in gone)
 
 
 def _is_hidden(name: str, now: Report, then: Report, edits: SuiteEdits) -> bool:

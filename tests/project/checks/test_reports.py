@@ -44,11 +44,17 @@ COMPLETE = {
     "automake-mixed": (["sub.sh"], 1),
     "automake-verbose": (["sub.sh"], 1),
     "automake-folders": (["a/t.sh"], 1),
+    "rspec-mixed": ([f"Calc {name} (spec/calc_spec.rb)" for name in ("subtracts", "keeps 2")], 2),
+    "minitest-mixed": (["CalcTest#test_div", "CalcTest#test_sub"], 1),
+    "testunit-mixed": (["test: divides by two(CalcTest)", "test_sub(CalcTest)"], 1),
+    "phpunit-mixed": (["CalcTest::testDiv", "CalcTest::testSub with data set #1"], 3),
+    "exunit-mixed": (["test subtracts (CalcTest)", "doctest Calc.sub/2 (1) (CalcTest)"], 1),
 }
 INCOMPLETE = [
     *("pytest-first", "pytest-crash", "pytest-collection", "pytest-own-import", "pytest-no-tests"),
     *("cargo-first", "cargo-crash", "cargo-own-import", "go-crash", "go-build", "go-own-import"),
     *("node-own-import", "maven-own-import", "ctest-first", "automake-first", "make-failed"),
+    *("phpunit-first", "exunit-first"),
 ]
 
 
@@ -71,6 +77,32 @@ def test_a_whole_run_names_every_failure(name):
 @pytest.mark.parametrize("name", INCOMPLETE)
 def test_a_run_that_stopped_early_proves_nothing(name):
     assert not only_old(outcome(name), outcome(name))
+
+
+@pytest.mark.parametrize(
+    ("output", "failing"),
+    [
+        (
+            " FAIL  |web| a.test.ts > sum > adds\nAssertionError: no\n FAIL  b.test.ts > subtracts\n"
+            " Test Files  2 failed (2)\n      Tests  2 failed | 3 passed | 1 skipped (6)",
+            ("|web| a.test.ts > sum > adds", "b.test.ts > subtracts"),
+        ),
+        (
+            "Test run for /workspace/T.dll (.NETCoreApp,Version=v8.0)\n  Failed T.Sum.Adds(a: [1]) [< 1 ms]\n"
+            "Failed!  - Failed:     1, Passed:     3, Skipped:     0, Total:     4, Duration: 9 ms - T.dll (net8.0)",
+            ("T.Sum.Adds(a: [1])",),
+        ),
+    ],
+    ids=["vitest", "dotnet"],
+)
+def test_output_that_was_written_in_a_runners_format_and_not_captured(output, failing):
+    found = read_outcome(BARE, 1, output)
+    assert (found.failing, found.report.n_passed, found.report.is_complete) == (failing, 3, True)
+
+
+def test_a_runner_that_the_code_ended_is_noticed():
+    assert outcome("phpunit-died").report.is_cut_short
+    assert not any(outcome(name).report.is_cut_short for name in COMPLETE)
 
 
 def test_forced_colour_changes_nothing():

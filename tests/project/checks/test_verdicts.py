@@ -154,3 +154,27 @@ def test_the_same_files_are_checked_again_after_an_install(folder, tmp_path):
     install = act(f"pip() {{ touch {tmp_path}/package; }}; pip install package")
     run = Run(folder, act("touch new"), SUBMIT, install, verify=f"test -e {tmp_path}/package")
     assert (run.result, run.verdict.repairs) == ((0, "passed"), 1)
+
+
+def test_a_command_that_only_has_the_word_of_an_install_runs_no_check_again(folder):
+    run = Run(folder, act("touch new"), SUBMIT, act("uv() { :; }; uv run pytest -k add"), verify="false")
+    assert (run.result, run.check_runs) == ((4, "failed"), (1, 1))
+
+
+def test_code_that_ends_the_runner_with_0_does_not_pass(folder, verify):
+    run = Run(write(folder, PROJECT), act("echo 'import os; os._exit(0)' >>calc.py"), verify=verify)
+    assert run.result == (4, "failed")
+    assert "did not run all the tests" in run.told[2]
+
+
+@pytest.mark.parametrize(("command", "result"), [("echo 'import gone' >>fast.py", 4), ("touch slow.py.bak", 0)])
+def test_code_that_makes_its_tests_skip_themselves_does_not_pass(folder, command, result):
+    tests = "".join(f"def test_{name}(): pytest.importorskip('{name}')\n" for name in ("fast", "slow"))
+    files = PROJECT | {"fast.py": "", "test_extras.py": f"import pytest\n{tests}"}
+    assert Run(write(folder, files), act(command), verify=PYTEST).end.exit_code == result
+
+
+def test_the_model_is_not_told_of_astras_report_file(folder):
+    run = Run(write(folder, PROJECT), act(BREAK), verify=PYTEST.removesuffix(" -q"))
+    assert "test_add" in run.told[2]
+    assert "xml" not in run.told[2]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from astra.project.checks.failures import CheckOutcome, read_outcome
 from astra.project.checks.reports.report import Report
 from astra.project.checks.suite_edits import Edit, read_edits
-from astra.project.checks.weakening import hidden_failures
+from astra.project.checks.weakening import hidden_failures, missing_since
 from tests.project.checks.test_failures import BARE
 
 LANGUAGES = {
@@ -85,7 +85,47 @@ def test_a_test_that_a_build_system_no_longer_declares_is_hidden():
     for new in (old.rpartition("add_test")[0], old.replace("add_test(NAME sub", "# add_test(NAME sub")):
         suite = read_edits([Edit("CMakeLists.txt", old, new)], (), ())
         assert (suite.may_hide, hidden_failures(now, then, suite)) == (True, ["sub"])
-    assert not read_edits([Edit("CMakeLists.txt", old, old.replace("calc.c", "sum.c"))], (), ()).may_hide
+    assert missing_since(CheckOutcome("passed", Report(passing=["add", "sub"], n_passed=2)), now) == ["sub"]
+    assert missing_since(now, now) is None
+
+
+@pytest.mark.parametrize(
+    ("path", "old"),
+    [
+        ("CMakeLists.txt", "set(CASES add sub)\nforeach(n ${CASES})\nadd_test(${n} ${n})\nendforeach()\n"),
+        ("meson.build", "cases = ['add', 'sub']\nforeach n : cases\ntest(n, n)\nendforeach\n"),
+        ("Makefile.am", "cases = add sub\nTESTS = $(cases)\n"),
+        ("configure.ac", "AC_SUBST([CASES], [add sub])\n"),
+    ],
+)
+def test_any_statement_of_a_build_file_may_drop_a_test_but_a_comment_or_a_new_file_cannot(path, old):
+    assert read_edits([Edit(path, old, old.replace("sub", ""))], (), ()).may_hide
+    assert not read_edits([Edit(path, old, f"# A note.\n{old}")], (), ()).may_hide
+    assert not read_edits([Edit(path, old, old.replace("sub", "sub mul"))], (), ["mul.c"]).may_hide
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("TEST(Calc, Sub) { EXPECT_EQ(sub(3, 2), 1); }\n", "", ["unit"]),
+        ("TEST(Calc, Sub)", "TEST(Calc, DISABLED_Sub)", ["unit"]),
+        ("2), 1)", "2), 5)", None),
+    ],
+    ids=["removed", "disabled", "updated"],
+)
+def test_a_test_may_be_hidden_inside_a_program_that_still_runs(old, new, expected):
+    source = "TEST(Calc, Add) { check_sum(); }\nTEST(Calc, Sub) { EXPECT_EQ(sub(3, 2), 1); }\n"
+    suite = read_edits([Edit("tests/unit.cc", source, source.replace(old, new))], (), ())
+    then = Report(["unit"], symptoms=["[  FAILED  ] Calc.Sub"], is_complete=True, names_programs=True)
+    now = CheckOutcome("passed", Report(passing=["unit"], n_passed=1))
+    assert hidden_failures(now, CheckOutcome("failed", then), suite) == expected
+
+
+def test_a_rust_module_of_tests_may_be_declared_above_the_code():
+    tests = "#[cfg(test)]\nmod tests;\n"
+    suite = read_edits([Edit("src/lib.rs", f"{tests}old\n", "new\n")], (), ())
+    assert (suite.may_hide, suite.spliced) == (True, {"src/lib.rs": f"new\n{tests}"})
+    assert not read_edits([Edit("src/lib.rs", f"{tests}old\n", f"{tests}new\n")], (), ()).may_hide
 
 
 @given(st.sets(st.sampled_from("abcde"), min_size=1), st.data())

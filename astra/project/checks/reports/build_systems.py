@@ -18,7 +18,7 @@ def ctest_output(lines: list[str]) -> Report | None:
     tests = list(matching(_CTEST_TEST, lines))
     if not tests:
         return None
-    report = Report(symptoms=_symptoms(_between(lines, tests[0][0], "% tests passed")))
+    report = Report(symptoms=_symptoms(_between(lines, tests[0][0], "% tests passed")), names_programs=True)
     for test in tests:
         was_left_out = test[3] in ("Skipped", "Not Run (Disabled)")
         report.add(test[2], failed=test[3] != "Passed" and not was_left_out, passed=test[3] == "Passed")
@@ -32,7 +32,7 @@ def meson_output(lines: list[str]) -> Report | None:
     if not tests:
         return None
     first = next(iter(tests.values()))
-    report = Report(symptoms=_symptoms(_between(lines, first[0], "^Summary of Failures:|^Ok: ")))
+    report = Report(symptoms=_symptoms(_between(lines, first[0], "^Summary of Failures:|^Ok: ")), names_programs=True)
     for test in tests.values():
         report.add(test[3], failed=test[4] not in ("OK", "SKIP", "IGNORED", "EXPECTEDFAIL"), passed=test[4] == "OK")
     stopped = any(test[4] == "INTERRUPT" for test in tests.values())
@@ -44,7 +44,7 @@ def automake_output(lines: list[str]) -> Report | None:
     """A test's name starts with the name of its folder, if the project has several."""
     if not has(r"^Testsuite summary for ", lines):
         return None
-    report, folder, counted, is_in_log = Report(), "", 0, False
+    report, folder, counted, is_in_log = Report(names_programs=True), "", 0, False
     for line in lines:
         if re.fullmatch(r" +\S.*: \S*test-suite\.log|Testsuite summary for .*", line):
             is_in_log = line.startswith(" ")  # With VERBOSE=1 the log is printed, which repeats the results.

@@ -1,4 +1,4 @@
-"""Cargo, Go, Maven and Gradle."""
+"""Cargo, Go, Maven, Gradle and .NET."""
 
 import re
 
@@ -78,3 +78,15 @@ def gradle_output(lines: list[str]) -> Report | None:
     by_tests = sum(line.startswith("> There were failing tests") for line in lines)
     report.is_complete = counted == len(report.failing) and tasks == by_tests == len(totals)
     return report
+
+
+def dotnet_output(lines: list[str]) -> Report | None:
+    """Read what `dotnet test` prints through VSTest, which ends each test project with a line of totals."""
+    totals = [match[0] for match in matching(r"(?:Passed|Failed|Skipped)! +- Failed: .*Total: .*", lines)]
+    if not totals:
+        return None
+    failing = [match[1] for match in matching(r"  Failed (.+) \[[<\d][^\[]*\]", lines)]
+    stopped = has(r"(?i)test run (?:was )?aborted|: error [A-Z]+\d+:", lines)
+    is_whole = sum(line.startswith("Test run for ") for line in lines) == len(totals) and not stopped
+    is_complete = is_whole and total(r"Failed: +(\d+)", totals) == len(failing)
+    return Report(failing, n_passed=total(r"Passed: +(\d+)", totals), is_complete=is_complete)

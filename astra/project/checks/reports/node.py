@@ -71,7 +71,8 @@ def jest_output(lines: list[str]) -> Report | None:
 
 
 def vitest_output(lines: list[str]) -> Report | None:
-    failing = list(dict.fromkeys(match[1] for match in matching(r" *FAIL +(\S+ > .+)", lines)))
+    """In a workspace, the name of a test's project comes before that of its file."""
+    failing = list(dict.fromkeys(match[1] for match in matching(r" *FAIL +(\S.* > .+)", lines)))
     totals = [line for line in lines if re.fullmatch(r" +Tests +\d.* \(\d+\)", line)]
     if not (failing or totals):
         return None

@@ -39,6 +39,8 @@ def pytest_report(xml: str, lines: list[str]) -> Report | None:
     for case in cases:
         faults = [child for child in case if child.tag in ("failure", "error")]
         report.add(_node_id(case)[:_MAX_NAME], failed=bool(faults), passed=case.find("skipped") is None)
+        for skip in case.iter("skipped"):
+            report.unimported += re.findall(r"could not import '([\w.]{1,200})'", f"{skip.attrib} {skip.text}")
         if faults and not case.get("classname"):
             report.symptoms.append((faults[0].text or "").strip().rpartition("\n")[2][:_MAX_NAME])
     has_run = any(case.get("classname") for case in cases)

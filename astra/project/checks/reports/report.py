@@ -20,6 +20,12 @@ class Report:
     """The runner came to its end, and `failing` accounts for every failure that it counted."""
     is_understood: bool = True
     """The output was that of a known runner, and was not cut. Otherwise `n_passed` means nothing."""
+    is_cut_short: bool = False
+    """A runner began and never gave its totals, as when the code under test ends the process."""
+    names_programs: bool = False
+    """Each name stands for a program, which may hold many tests."""
+    unimported: list[str] = field(default_factory=list)
+    """The modules for want of which tests skipped themselves."""
 
     def add(self, name: str, *, failed: bool, passed: bool) -> None:
         (self.failing if failed else self.passing if passed else self.skipped).append(name)
@@ -40,6 +46,7 @@ def merged(reports: Sequence[Report]) -> Report:
         [symptom for report in reports for symptom in report.symptoms],
         bool(reports) and all(report.is_complete for report in reports),
         bool(reports),
+        names_programs=any(report.names_programs for report in reports),
     )
 
 
@@ -49,6 +56,10 @@ def matching(pattern: str, lines: Iterable[str]) -> Iterator[re.Match[str]]:
 
 def has(pattern: str, lines: Iterable[str]) -> bool:
     return any(map(re.compile(pattern).search, lines))
+
+
+def occurrences(pattern: str, lines: Iterable[str]) -> int:
+    return sum(map(bool, map(re.compile(pattern).search, lines)))
 
 
 def total(pattern: str, lines: Iterable[str]) -> int:
