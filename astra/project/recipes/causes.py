@@ -50,13 +50,17 @@ _CAUSES = {
         is_passing=True,
     ),
     r"ProxyError|NewConnectionError|[Cc]ould not resolve|ENOTFOUND|EAI_AGAIN|ECONN|ETIMEDOUT|[Tt]imed out"
-    r"|Bad Gateway|Service Unavailable|tunnel failed|error sending request": Cause(
+    r"|Bad Gateway|Service Unavailable|tunnel failed|error sending request"
+    r"|Could not (?:fetch specs|reach host)|NU1301": Cause(
         "A registry could not be reached. Check the network and your mirror, or do without by --setup none.",
         is_passing=True,
     ),
     r"requires a different Python|is not supported by the project|No interpreter found|EBADENGINE|Unsupported engine"
     r'|engine "node" is incompatible|requires rustc|requires go >=|is not stabilized in this version': Cause(
         f"A package needs another version of the language. {_OTHER_VERSION}"
+    ),
+    r"Your Ruby version is|requires ruby version|your php version|it supports only Elixir|compatible \.NET SDK": Cause(
+        "The project needs another version of its language. Name an image that has it with --image."
     ),
     r"No candidates were found for|Cannot solve the request": Cause(f"conda-forge lacks it. {_OTHER_VERSION}"),
     r"in sync|OUTDATED_LOCKFILE|lockfile needs to be updated|changed significantly since": Cause(

@@ -10,7 +10,7 @@ from astra.errors import UsageError
 from astra.project import roles
 from astra.project.checks.discovery import subprojects
 from astra.project.manifests import MAKEFILES, Folder
-from astra.project.recipes import go, needs, node, python, rust, system
+from astra.project.recipes import dotnet, elixir, go, java, needs, node, php, python, ruby, rust, system
 from astra.project.recipes.recipe import Recipe, locate
 from astra.project.recipes.request import SetupRequest
 
@@ -24,7 +24,7 @@ def derive(workspace: Path, *, reads_tests: bool = True) -> Recipe:
     """
     recipe, folders = Recipe(), _projects(workspace)
     python.add(recipe, folders, reads_tests=reads_tests)
-    for part in (node, go, rust, system, needs):
+    for part in (node, go, rust, ruby, php, elixir, java, dotnet, system, needs):
         part.add(recipe, folders)
     return recipe
 

@@ -30,7 +30,9 @@ _PACKAGES = {
     "automake": {"": "automake"},
     "libtoolize": {"": "libtool"},
     "bundle": {"apt-get": "ruby ruby-dev bundler rake", "apk": "ruby ruby-dev ruby-bundler", "": "ruby"},
-    "composer": {"apt-get": "composer php-cli php-curl php-mbstring php-xml", "": "composer"},
+    "composer": {"apt-get": "composer php-cli php-curl php-mbstring php-xml unzip", "": "composer"},
+    "phpunit": {"": "phpunit"},
+    "dotnet": {"apk": "dotnet8-sdk", "pacman": "dotnet-sdk", "": "dotnet-sdk-8.0"},
     "mix": {"apt-get": "elixir erlang-dev", "": "elixir"},
 }
 """For each program, the packages that bring it, by package manager. The empty name stands for any other manager."""

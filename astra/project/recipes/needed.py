@@ -10,6 +10,11 @@ _LANGUAGES = {
     **dict.fromkeys(("node", "npm"), "node"),
     "go": "go",
     **dict.fromkeys(("cargo", "cc"), "rust"),
+    **dict.fromkeys(("ruby", "bundle"), "ruby"),
+    **dict.fromkeys(("php", "composer", "phpunit"), "php"),
+    **dict.fromkeys(("elixir", "mix"), "elixir"),
+    **dict.fromkeys(("maven", "gradle", "javac", "mvn"), "java"),
+    "dotnet": "dotnet",
 }
 """Maps the kinds of checks, and the programs that they run, to their languages."""
 

@@ -16,7 +16,7 @@ _MAX_MEMBERS = 2000
 _MAX_GLOBS = 100
 _DEEPEST_GLOB = 4
 _LONGEST_PATH = 1000
-_HAVE_SCRIPTS = ("python", "node", "toolchain")
+_HAVE_SCRIPTS = ("python", "node", "ruby", "java", "toolchain")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Recipe:
     env: dict[str, str] = field(default_factory=dict)
     """The variables for the steps, and for every action afterwards."""
     folders: set[str] = field(default_factory=set)
-    """The `node_modules` folders that the fetch fills."""
+    """The folders that the fetch fills, such as `node_modules`."""
     requirements: list[str] = field(default_factory=list)
     """The Python requirements, which an image may already satisfy."""
     packages: list[str] = field(default_factory=list)

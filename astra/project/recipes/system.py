@@ -12,10 +12,6 @@ _PROGRAMS_BY_FILE = {
     "meson.build": "meson ninja pkg-config c++",
     "configure.ac": _AUTOTOOLS,
     "configure.in": _AUTOTOOLS,
-    "Gemfile": "bundle",
-    "*.gemspec": "bundle",
-    "composer.json": "composer",
-    "mix.exs": "mix",
     "pom.xml": "javac mvn",
     "build.gradle*": "javac",
     "settings.gradle*": "javac",
@@ -106,8 +102,6 @@ def add(recipe: Recipe, folders: list[Folder]) -> None:
             libraries.append("texinfo")
         libraries += [_FOR_C.get(name, "") for name in _c_dependencies(folder)]
     recipe.libraries.update(" ".join(libraries).split())
-    if "bundle" in recipe.tools:
-        recipe.env["GEM_HOME"] = "/var/tmp/astra-gems"  # Only root can write to the default folder.
 
 
 def _c_dependencies(folder: Folder) -> list[str]:

@@ -26,6 +26,7 @@ TOOLCHAINS = {
     "rust": Toolchain("Rust", "cargo", 2),
     "go": Toolchain("Go", "go", 2),
     "java": Toolchain("Java", "javac", 1, tuple((n,) for n in (21, 17, 25, 11, 8, *range(40, 6, -1)))),
+    "dotnet": Toolchain(".NET", "dotnet", 1),
 }
 
 

@@ -22,6 +22,7 @@ _BEFORE_THE_NUMBER = {
     "python": "(?:c?python[-@]?)?",
     "node": "v?",
     "rust": "",
+    "dotnet": "",
     "go": "(?:go|v)?",
     "java": r"(?:[a-z][a-z\d-]*?-)?(?:1\.(?=[5-8]\b))?",
 }

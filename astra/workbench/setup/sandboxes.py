@@ -18,7 +18,7 @@ from astra.workbench.parts import Parts
 from astra.workbench.workspace.bare import BareWorkspace
 
 _FOR_PACKAGE_MANAGERS = (
-    r"(?i)(?:PIP|UV|POETRY|NPM_CONFIG|YARN|CARGO)_\w+|PATH"
+    r"(?i)(?:PIP|UV|POETRY|NPM_CONFIG|YARN|CARGO|BUNDLE|COMPOSER|HEX|NUGET)_\w+|PATH"
     r"|GO(?:(?:NO)?(?:PROXY|SUMDB)|PRIVATE|INSECURE|FLAGS|TOOLCHAIN)"
 )
 

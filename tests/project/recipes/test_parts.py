@@ -25,7 +25,7 @@ NODE = {"dependencies": {"a": "1"}}
         ({"requirements.txt": "psycopg2-binary\npsycopg[binary]"}, ""),
         ({"pyproject.toml": "build-system.requires = ['scikit-build-core']"}, "cmake ninja-build"),
         ({"shop.gemspec": ""}, "ruby ruby-dev bundler rake"),
-        ({"web/composer.json": "{}"}, "composer php-cli php-curl php-mbstring php-xml"),
+        ({"web/composer.json": "{}"}, "composer php-cli php-curl php-mbstring php-xml unzip"),
         ({"mix.exs": ""}, "elixir erlang-dev"),
     ],
 )

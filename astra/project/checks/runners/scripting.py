@@ -38,12 +38,13 @@ def php(folder: Folder) -> Iterator[Check]:
     settings = folder.first("phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml")
     needs = {"php", *folder.table("composer.json", "require"), *folder.table("composer.json", "require-dev")}
     runner = "pest" if "pestphp/pest" in needs else "phpunit"
-    program = f"vendor/bin/{runner}" if "composer.json" in folder.names and re.search(runner, str(needs)) else runner
+    is_required = "composer.json" in folder.names and re.search(runner, str(needs))
+    program = f"vendor/bin/{runner}" if is_required else runner
     if settings:
         yield new_check(folder, "php", program, settings, needs)
     elif folder.value("composer.json", "scripts", "test"):
         yield new_check(folder, "php", "composer test", "composer.json: scripts.test", needs)
-    elif program != runner and "tests" in folder.names and find_file(folder.child("tests"), r".*Test\.php"):
+    elif is_required and "tests" in folder.names and find_file(folder.child("tests"), r".*Test\.php"):
         yield new_check(folder, "php", f"{program} tests", f"composer.json: depends on {runner}", needs)
 
 

@@ -8,6 +8,7 @@ getconf GNU_LIBC_VERSION >/dev/null 2>&1 && echo "tool glibc"
 echo "version node $(node --version 2>/dev/null)"
 echo "version rust $(rustc --version 2>/dev/null)"
 echo "version go $(go version 2>/dev/null)"
+echo "version dotnet $(dotnet --list-sdks 2>/dev/null | tail -n 1)"
 echo "version java $(javac -version 2>&1 | sed -n 's/^javac \(1\.\)\{0,1\}//p')"
 python3 -c '
 import importlib.metadata, importlib.util, platform

@@ -59,6 +59,11 @@ make_toolchain() {
         expose "$prefix"/bin/java* "$prefix"/bin/jar* "$prefix/bin/keytool"
         javac -version
         ;;
+    dotnet)
+        create "dotnet-sdk$3" dotnet-runtime dotnet-aspnetcore
+        expose "$prefix/lib/dotnet/dotnet"
+        dotnet --version
+        ;;
     esac
     rm -rf "$prefix/share/doc" "$prefix/share/man"
     chmod -R a+rX,go-w "$folder"
