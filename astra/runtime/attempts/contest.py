@@ -51,7 +51,9 @@ class Contest:
                 resources.enter_context(
                     call_after(settings.wall, lambda: timed.request(Stop(Status.TIME_EXCEEDED, limit)))
                 )
-            on_copy = settings.model_copy(update={"on_copy": True})
+            if settings.publish:
+                launch.emit(Notice("The attempts publish no port. The session does again when it goes on."))
+            on_copy = settings.model_copy(update={"on_copy": True, "publish": []})
             self._set_up(Shared(request, on_copy, Ledger(settings.cost_limit), timed, self._listen), resources)
             self._run_attempts(cancel)
             best = self._choose(timed)

@@ -9,7 +9,7 @@ import pytest
 from astra import api
 from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop, UsageError
-from astra.events import AttemptEvent, Notice, RunFinished
+from astra.events import AttemptEvent, Notice, PortPublished, RunFinished
 from astra.frontends.evals.scripted_model import act, say, whole
 from astra.runtime.attempts import contest as contest_module
 from astra.workbench.home import Home
@@ -189,6 +189,16 @@ def test_a_sandbox_that_cannot_start_ends_only_its_own_attempt(folder, monkeypat
     end = contest(folder, {"a": [RIGHT], "b": repeat(RIGHT)})
 
     assert (verdicts(end), end.attempts[1].session, sessions()) == (["passed*", "SandboxError"], "", [end.session])
+
+
+def test_only_the_session_that_goes_on_publishes_its_ports(folder):
+    events = []
+
+    contest(folder, {"a": [RIGHT], "b": []}, publish=["8000"], on_event=events.append)
+    assert not any(isinstance(getattr(event, "event", event), PortPublished) for event in events)
+
+    with Home() as home:
+        assert home.sessions.load("last").header.options["publish"] == ["8000"]
 
 
 def test_without_a_check_the_user_chooses(folder):
