@@ -88,6 +88,8 @@ class Settings(BaseSettings):
     max_output: Annotated[int, Field(ge=100, le=10_000_000)] = 16_000
 
     accept_edits: bool = False
+    bell: bool = True
+    """This one has no flag, and no session keeps it, as it is a matter of the user's taste."""
     yolo: bool = False
     plan: bool = False
     verify: Text | None = None
@@ -159,7 +161,7 @@ class Settings(BaseSettings):
 
         The value may be a secret, and the name alone would pass in the host's variable of that name.
         """
-        return self.model_dump() | {"env": [entry for entry in self.env if "=" not in entry]}
+        return self.model_dump(exclude={"bell"}) | {"env": [entry for entry in self.env if "=" not in entry]}
 
     def variables(self) -> dict[str, str]:
         """What `--env` passes into the sandbox."""

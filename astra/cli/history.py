@@ -30,11 +30,12 @@ def diff(
     from astra.frontends.console.diff import print_changes
     from astra.workbench.history.ignored import patch_of
     from astra.workbench.history.outputs import OutputFile
+    from astra.workbench.history.undos import latest
     from astra.workbench.home import Home
 
     with Home() as home:
         timeline = home.recorded(session, print_notice)
-        checkpoints = timeline.until(timeline.session.info.n_steps if step is None else step)
+        checkpoints = latest(timeline) if step is None else timeline.until(step)
         changes = timeline.changes(saved for saved in checkpoints if step in (None, saved.step))
         if patch:
             OutputFile(patch, Path(timeline.session.header.workspace or "")).write(patch_of(timeline, changes))

@@ -1,16 +1,21 @@
 """Going back to a step: in the session itself, or in a new one."""
 
 from collections.abc import Callable, Mapping
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
+from astra.agent.plan import Plan
+from astra.agent.requests import PastRequest, tasks
 from astra.agent.transcript import length_after
 from astra.base.callbacks import discard
 from astra.errors import UsageError
 from astra.events import Notice
 from astra.settings import Settings
+from astra.storage.sessions.session import Session
 from astra.workbench.history import deltas
-from astra.workbench.history.fork import base_of_fork, duplicate, sides_at, truncate_to_step
+from astra.workbench.history.fork import Point, base_of_fork, duplicate, sides_at, truncate
+from astra.workbench.history.undos import latest
 from astra.workbench.home import Home
 from astra.workbench.workspace import migration, operations
 from astra.workbench.workspace.host import HostWorkspace
@@ -20,8 +25,8 @@ def fork_session(home: Home, name: str, step: int | None, flags: Mapping[str, An
     """Fork a session at a step, and return the new id. Its copy and its container are made when it is first used."""
     source = home.recorded(name, discard)
     parent = source.session
+    kept, stored = latest(source) if step is None else source.until(step), parent.header.options
     step = parent.info.n_steps if step is None else step
-    kept, stored = source.until(step), parent.header.options
     if migration.awaits_adoption(source):
         raise UsageError(
             f"Session {parent.id} is from version 0.1, and is still running or has lost its workspace. "
@@ -40,15 +45,42 @@ def fork_session(home: Home, name: str, step: int | None, flags: Mapping[str, An
     header.options |= {"on_copy": True, "mount": False}
     header.state.detached = True
     twin.pin((), sides := sides.replace(base=base))
-    truncate_to_step(twin, step, length_after(parent.messages, step), sides)
+    _forget_later_plan(twin.session, length := length_after(parent.messages, step))
+    truncate(twin, Point(step, length, kept), sides)
     return header.id
 
 
 def plan_rewind(
-    home: Home, workspace: HostWorkspace, step: int, kept_as: Callable[[str], object]
+    home: Home, workspace: HostWorkspace, to: int | PastRequest, kept_as: Callable[[str], object]
 ) -> operations.Operation:
-    if deltas.needed(workspace.timeline.until(step)) is None:
+    """Plan to go back to just after a step, or to just before a request."""
+    timeline, session = workspace.timeline, workspace.session
+
+    def find() -> Point:
+        if isinstance(to, int):
+            kept = timeline.until(to)
+            return Point(to, length_after(session.messages, to), kept)
+        step = to.steps.start - 1
+        # The system message came with the first request.
+        return Point(step, to.position if to.position > 1 else 0, timeline.until(step, to.position))
+
+    def once_kept(backup: str) -> None:
+        kept_as(backup)
+        length = find().length
+        _forget_later_plan(session, length)
+        session.info.task = next((task.text for task in tasks(session.messages[:length])[-1:]), None)
+        session.header.title = session.header.title if length else None
+
+    if deltas.needed(find().checkpoints) is None:
         workspace.emit(
             Notice("The container's files at that step could not be recorded. It will have older ones.", "warning")
         )
-    return operations.rewind(workspace, home.sessions, step, length_after(workspace.session.messages, step), kept_as)
+    return operations.rewind(workspace, home.sessions, find, once_kept)
+
+
+def _forget_later_plan(session: Session, length: int) -> None:
+    """Drop the plan that /build would carry out, if the model wrote it after the first `length` messages."""
+    conversation = session.state.conversation
+    later = dropwhile(lambda message: message.role != "assistant", session.messages[length:])
+    if conversation.plan and str(Plan.model_validate(conversation.plan)) in (each.extra.submission for each in later):
+        conversation.plan = None

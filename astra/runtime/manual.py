@@ -1,4 +1,4 @@
-"""A session with no model: the caller gives the commands."""
+"""Commands that no model gave: a whole session of them, or the user's own in a chat."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,12 +8,13 @@ from functools import partial
 
 from astra.agent import briefing, transcript
 from astra.agent.acting import run_with_events
+from astra.agent.prompts import prompt
 from astra.agent.tools.base import Action
 from astra.base.redaction import Redactor
 from astra.base.threads import wait_for
 from astra.cancel import Cancel
 from astra.errors import Status
-from astra.events import ActionStarted, StepStarted
+from astra.events import BY_USER, ActionStarted, StepStarted
 from astra.messages import Extra, Message, Result
 from astra.runtime.launch import Launch
 from astra.sandbox.engine.client import Engine
@@ -21,6 +22,9 @@ from astra.sandbox.exec.output import clipped
 from astra.workbench import assemble
 from astra.workbench.housekeeping import put_away
 from astra.workbench.workbench import Workbench
+
+_MAX_UNHEARD = 10
+"""The model hears of this many of the user's latest commands."""
 
 
 class ManualSession:
@@ -83,3 +87,28 @@ def manual_session(
             session.info.exit_status = cancel.reason.status if cancel.reason else Status.RECORDED
             session.info.elapsed_seconds = round(session.info.elapsed_seconds + time.monotonic() - began, 3)
             put_away(launch.home, workbench)
+
+
+@contextmanager
+def users_turn(workbench: Workbench, cancel: Cancel) -> Iterator[None]:
+    """Record what changes in the block as the user's own work. Plan mode ends here, as it would throw that away."""
+    workbench.begin_turn(workbench.settings.model_copy(update={"plan": False}))
+    workbench.preview(lambda workspace: setattr(workspace.timeline, "is_users_turn", True), cancel)
+    try:
+        yield
+    finally:
+        try:
+            workbench.checkpoints(Cancel())
+        finally:
+            workbench.timeline.is_users_turn = False
+
+
+def run_for_user(workbench: Workbench, command: str, cancel: Cancel) -> Result:
+    """Run a command of the user's, with no time limit. The model hears of it with the next request."""
+    run = partial(workbench.execute, command, None, cancel, may_install=True)
+    result = run_with_events(ActionStarted(command, BY_USER), run, workbench.emit)
+    session, seen = workbench.session, transcript.observation(Action(command), result).content
+    news = session.redact(prompt("user-ran", command=command, observation=seen))
+    session.state.conversation.ran = [*session.state.conversation.ran, news][-_MAX_UNHEARD:]
+    session.save()
+    return result

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from astra.cancel import Cancel
 from astra.events import Notice
 from astra.runtime.launch import Launch
+from astra.runtime.manual import users_turn
 from astra.sandbox.engine.client import Engine
 from astra.workbench import assemble
 from astra.workbench.scratch import scratch_workbench
@@ -17,6 +18,7 @@ def open_shell(launch: Launch, step: int | None) -> int:
         if step is None:
             workbench = stack.enter_context(closing(assemble.assemble(context, session, launch.settings)))
             workbench.start(Cancel()).result()
+            stack.enter_context(users_turn(workbench, Cancel()))
             launch.emit(Notice(f"This is the sandbox of {session.id}. What you change becomes part of its last step."))
         else:
             timeline = home.settled(session, launch.emit)

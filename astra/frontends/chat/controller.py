@@ -11,11 +11,11 @@ from typing import Any
 from astra.agent.approval.modes import Mode
 from astra.base.threads import background
 from astra.errors import AstraError, UsageError
-from astra.events import Event, Notice, Requested
+from astra.events import Event, Requested
 from astra.frontends.chat.active_session import ActiveSession
 from astra.frontends.chat.commands import modes, table
 from astra.frontends.chat.context import ChatContext
-from astra.frontends.chat.events import Report
+from astra.frontends.chat.events import CANCELLED, Report
 from astra.frontends.chat.inbox import MAX_LINE, Inbox, is_command
 from astra.frontends.chat.user import InteractiveUser
 from astra.models.endpoint import Endpoint
@@ -123,7 +123,7 @@ class Chat:
         try:
             yield
         except AstraError as error:
-            self.emit(Notice("Cancelled.") if error is self._inbox.cancel.reason else Report(str(error), tone="bad"))
+            self.emit(CANCELLED if error is self._inbox.cancel.reason else Report(str(error), tone="bad"))
         except Exception as error:
             _log.debug("A line failed.", exc_info=True)
             self._context.exit_code = 3

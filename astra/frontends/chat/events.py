@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from astra.agent.approval.questions import Question
-from astra.events import Event
+from astra.events import Event, Notice
+
+CANCELLED = Notice("Cancelled.")
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,14 @@ class Declined(Event):
 
 @dataclass(frozen=True)
 class Unsent(Event):
-    """The user cancelled while these lines were queued. They were not sent, and go back to the prompt."""
+    """Lines that go back to the prompt: the user cancelled while they were queued, or rewound to before them."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Copied(Event):
+    """Asks the front end to put this text on the terminal's clipboard."""
 
     text: str
 

@@ -14,8 +14,11 @@ _COMMAND = re.compile(r"(/[\w:-]*)(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)
 
 
 def is_command(line: str) -> bool:
-    """Say whether a line is a slash command. One that starts with a path, such as /usr/bin/env, is a message."""
-    return bool(_COMMAND.fullmatch(line))
+    """Say whether a line is a slash command, or a shell command after a `!`.
+
+    One that starts with a path, such as /usr/bin/env, or with an image in Markdown is a message.
+    """
+    return bool(_COMMAND.fullmatch(line)) or (line.startswith("!") and not re.match(r"!\[\S", line))
 
 
 class Inbox:

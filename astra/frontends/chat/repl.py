@@ -1,6 +1,8 @@
 """The plain front end, which reads and prints whole lines and never redraws the screen."""
 
+import base64
 import getpass
+import os
 import select
 import sys
 import termios
@@ -13,8 +15,9 @@ from astra import events
 from astra.agent.approval.questions import Answer, Card, Menu, Secret
 from astra.base.text import visible
 from astra.errors import Status
+from astra.frontends.chat.attention import RESTORE_TITLE, SAVE_TITLE, Attention
 from astra.frontends.chat.controller import Chat
-from astra.frontends.chat.events import Asked, Changed, Declined, Opened, Quit, Report, TerminalHandover, Unsent
+from astra.frontends.chat.events import Asked, Changed, Copied, Declined, Opened, Quit, Report, TerminalHandover, Unsent
 from astra.frontends.console.progress import Progress
 
 _MAX_REPLAYED_EVENTS, _DIFF_LINES = 40, 60
@@ -32,8 +35,17 @@ class Repl:
         self._is_terminal = sys.stdin.isatty()
         self._progress = Progress(stderr=False, plain=True)  # A spinner would wipe out what is being typed.
         self._pushed_back: deque[str] = deque()
+        self._attention = Attention(chat.active, self._control)
 
     def run(self) -> int:
+        self._control(SAVE_TITLE)
+        try:
+            return self._serve()
+        finally:
+            with suppress(OSError):  # The terminal's window may have been closed.
+                self._control(RESTORE_TITLE)
+
+    def _serve(self) -> int:
         if self._is_terminal:
             _use_readline(self._chat)
         self._chat.begin()
@@ -53,9 +65,13 @@ class Repl:
         """Show events until the chat has no work left, and queue what is typed meanwhile."""
         while self._chat.busy or not self._chat.events.empty():
             with suppress(Empty):
-                self._show(self._chat.events.get(timeout=0.05))
+                self._attention.take(event := self._chat.events.get(timeout=0.05))
+                self._attention.update(is_busy=True, question=event if isinstance(event, Asked) else None)
+                self._show(event)
+            self._progress.follow_output()
             if self._is_terminal and self._chat.busy and select.select([sys.stdin], [], [], 0)[0]:
                 self._chat.submit(sys.stdin.readline())
+        self._attention.update(is_busy=False)
 
     def _show(self, event: events.Event) -> None:
         match event:
@@ -68,6 +84,8 @@ class Repl:
                     event.answer(None)
             case TerminalHandover():
                 event.run(sys.stdout.write)
+            case Copied(text):
+                self._control(f"\x1b]52;c;{base64.b64encode(text.encode()).decode()}\a")
             case Opened():
                 self._replay(event)
             case events.Requested(text):
@@ -97,7 +115,7 @@ class Repl:
                 for file in files:
                     self._write(f"{file.path} +{file.added} -{file.removed} {file.remark}".rstrip(), "± ")
                     shown = file.lines[:_DIFF_LINES] if by_action else file.lines
-                    for line in shown if shown == file.lines else [*shown, "… more in /changes"]:
+                    for line in shown if shown == file.lines else [*shown, "… more in /diff"]:
                         self._write(line, "  ")
             case Declined(command):
                 self._write(command.split("\n")[0], "Declined: ")
@@ -176,6 +194,12 @@ class Repl:
         if not (line := sys.stdin.buffer.readline()):
             raise EOFError
         return line.decode("utf-8-sig", "replace").rstrip("\r\n")
+
+    def _control(self, sequence: str) -> None:
+        """Write a control sequence, if a terminal is there to obey it. A dumb one knows only the bell."""
+        if self._is_terminal and sys.stdout.isatty() and (sequence == "\a" or os.environ.get("TERM") != "dumb"):
+            sys.stdout.write(sequence)
+            sys.stdout.flush()
 
     def _write(self, text: str, margin: str = "") -> None:
         sys.stdout.write("".join(f"{margin}{line}\n" for line in visible(text).split("\n")))

@@ -2,13 +2,17 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from astra.agent.plan import is_plan
+from astra.agent.requests import as_typed
 from astra.base.text import counted, listed
 from astra.errors import Status
-from astra.events import Event, Notice, Replied
-from astra.frontends.chat.events import Declined, Report
+from astra.events import Event, Notice, Replied, Requested
+from astra.frontends.chat.events import CANCELLED, Declined, Report
 from astra.messages import Message, Usage
 
 if TYPE_CHECKING:
@@ -36,7 +40,7 @@ class Turn:
         if run.has_submitted and info.submission:
             yield Replied(info.submission, Usage())
         if run.status == Status.INTERRUPTED:
-            yield Notice("Cancelled.")
+            yield CANCELLED
         elif run.status == Status.VERIFICATION_FAILED and verdict and verdict.state == "blocked":
             yield Report(f"Not checked. {verdict.detail}", rows, "bad")
         elif run.status.exit_code:
@@ -62,5 +66,15 @@ def history_events(messages: list[Message]) -> Iterator[Event]:
 
     if len(messages) > _MAX_REPLAYED:
         yield Notice("Earlier messages are left out. `astra sessions show` has them all.")
-    for message in messages[-_MAX_REPLAYED:]:
-        yield from [Declined(message.extra.command or "")] if message.extra.declined else as_events([message])
+    shown, prose = messages[-_MAX_REPLAYED:], ""
+    for message, following in zip_longest(shown, shown[1:]):
+        for event in [Declined(message.extra.command or "")] if message.extra.declined else as_events([message]):
+            if isinstance(event, Replied):
+                is_submitted = following and following.extra.submission not in (None, "", event.prose)
+                prose = "" if is_submitted and is_plan(event.prose) else event.prose
+                yield replace(event, prose=prose)
+            else:
+                yield Requested(as_typed(event.text)) if isinstance(event, Requested) else event
+        # A plan is stored as the model's JSON, and a report may be a command's output. Both are shown as text.
+        if (submission := message.extra.submission) and submission != prose:
+            yield Replied(submission, Usage())

@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
+from astra.agent.requests import tasks, undone_tasks
 from astra.base.redaction import Redactor, remembered
 from astra.base.text import visible
 from astra.base.untrusted import paths
@@ -25,7 +26,7 @@ class PullRequest:
     def __init__(self, workspace: HostWorkspace) -> None:
         session, self._redact = workspace.session, _redactor(workspace)
         self._info, self._has_landed = session.info, bool(session.state.landing)
-        requests = [message.extra.request for message in session.messages] + [session.info.task]
+        requests, self._submission = _standing_work(workspace)
         self._tasks = list(dict.fromkeys(self._plain(text) for text in requests if text and text.strip()))
         self.task_title = _title(self._tasks[0] if self._tasks else "")
 
@@ -53,7 +54,7 @@ class PullRequest:
         return "\n\n".join([title, *(f"## {name}\n\n{text}" for name, text in sections.items() if text)]) + "\n"
 
     def _report(self) -> str:
-        return "" if self._info.planned else _cut(self._plain(self._info.submission or ""))
+        return "" if self._info.planned else _cut(self._plain(self._submission))
 
     def _check(self) -> Iterator[str]:
         if (status := self._info.exit_status) and status != "Submitted":
@@ -71,6 +72,16 @@ class PullRequest:
 
     def _plain(self, text: str) -> str:
         return visible(self._redact(text).replace("\r\n", "\n")).strip()
+
+
+def _standing_work(workspace: HostWorkspace) -> tuple[list[str | None], str]:
+    """Return the user's requests and the agent's last report, leaving out the tasks that were undone."""
+    session = workspace.session
+    if not (undone := undone_tasks(session.messages, workspace.timeline.checkpoints)):
+        requests = [message.extra.request for message in session.messages]
+        return [*requests, session.info.task], session.info.submission or ""
+    standing = [task for task in tasks(session.messages) if task not in undone]
+    return [task.text for task in standing], standing[-1].report if standing else ""
 
 
 def _redactor(workspace: HostWorkspace) -> Redactor:

@@ -18,8 +18,9 @@ from astra.base.threads import WarningScope
 from astra.cancel import Cancel
 from astra.errors import Stop
 from astra.events import Event, Notice
+from astra.frontends.chat.attention import Attention
 from astra.frontends.chat.controller import Chat
-from astra.frontends.chat.events import Asked, Opened, Quit, StatusChanged, TerminalHandover, Unsent
+from astra.frontends.chat.events import Asked, Copied, Opened, Quit, StatusChanged, TerminalHandover, Unsent
 from astra.frontends.chat.suggestions import earlier_requests, workspace_files
 from astra.frontends.tui.bars import Activity, Footer
 from astra.frontends.tui.dialogs import Dialog, dialog_for
@@ -52,7 +53,9 @@ class Astra(App[int], inherit_bindings=False):
         self.activity, self.footer = Activity(chat, self.feed, self.transcript), Footer(chat)
         self.prompt = Prompt(self.palette, self._intercept_input, self._send)
         self.dialog: Dialog | None = None
+        self._entry = Horizontal(Static(POINTER), self.prompt, id="entry")
         self._stop = stop
+        self._attention = Attention(chat.active, lambda text: self._driver and self._driver.write(text))
         self._scope = WarningScope("Loading the prompt's suggestions", lambda text: chat.emit(Notice(text, "warning")))
         self._questions: list[Asked] = []
         self._is_notified = self._has_listed_files = False
@@ -60,17 +63,20 @@ class Astra(App[int], inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         yield from (self.transcript, self.activity, Vertical(id="dialogs"), self.palette)
-        yield Horizontal(Static(POINTER), self.prompt, id="entry")
-        yield self.footer
+        yield from (self._entry, self.footer)
 
     def on_mount(self) -> None:
         self.prompt.focus()
-        self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
+        self.app_resume_signal.subscribe(self, self._resume)
         self.set_interval(_TICK_SECONDS, self._tick)
         self.call_after_refresh(self.chat.begin, self._notify_of_events)
 
     def on_unmount(self) -> None:
         self._scope.close()
+
+    def _resume(self, _: object) -> None:
+        self.refresh(layout=True)
+        self._attention.show_title()
 
     def _handle_exception(self, error: Exception) -> None:
         """Log an error in the app. Textual prints it and exits, so the command line's own handler never sees it."""
@@ -100,11 +106,13 @@ class Astra(App[int], inherit_bindings=False):
             self.feed.finish()
             self._has_listed_files = False
         self._show_question()
+        self._attention.update(is_busy=bool(self.feed.began), question=self.dialog)
         self.transcript.redraw()
         self._tick()
 
     def _handle_chat_event(self, event: Event) -> None:
         self.feed.take(event)
+        self._attention.take(event)
         match event:
             case Asked():
                 self._questions.append(event)
@@ -115,6 +123,8 @@ class Astra(App[int], inherit_bindings=False):
                 self.feed.activity = ""
             case Unsent(text):
                 self.prompt.put(f"\n{text}" if self.prompt.text else text)
+            case Copied(text):
+                self.copy_to_clipboard(text)
             case TerminalHandover():
                 self._hand_over_terminal(event)
             case Quit():
@@ -129,6 +139,7 @@ class Astra(App[int], inherit_bindings=False):
         self.activity.hint = "Press ctrl+c again to leave." if time.monotonic() < self._confirm_exit_until else ""
         placeholder = "Type to add to the task" if self.feed.began else "Ask a question, or describe a change"
         self.prompt.placeholder = "" if self.dialog else placeholder
+        self._entry.set_class(self.prompt.text.startswith("!"), "shell")
         for bar in filter(None, (self.activity, self.footer, self.dialog)):
             bar.redraw()
 

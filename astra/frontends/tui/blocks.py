@@ -46,7 +46,7 @@ class WelcomeBlock(Block):
         place, home = Path(self.workspace), Path.home()
         name = f"~/{place.relative_to(home)}" if place.is_relative_to(home) else self.workspace
         yield row(Text.assemble(("✦ astra  ", "bold magenta"), one_line(name)), width, one_line(self.session, "dim"))
-        hints = keys(("/", "commands"), ("@", "files"), ("ctrl+j", "new line"), ("ctrl+o", "timeline"))
+        hints = keys(("/", "commands"), ("@", "files"), ("!", "run"), ("ctrl+j", "new line"), ("ctrl+o", "timeline"))
         yield from paint(hints, width, "  ")
 
 

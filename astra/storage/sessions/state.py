@@ -31,7 +31,9 @@ class ConversationState(Record):
     unbriefed: bool = False
     """The model has not had the repository described yet."""
     undone: bool = False
-    """The model has yet to hear of an undo."""
+    """The model has yet to hear of an undo that an earlier version made. Later ones are read from the checkpoints."""
+    ran: list[str] = []
+    """What the model has yet to hear of the commands that the user ran in the sandbox."""
     removed: bool = False
     """The model has yet to hear that its container was removed. A start sets this before the loop begins."""
     news: str = ""

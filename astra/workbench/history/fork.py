@@ -1,5 +1,7 @@
 """Making a new session from another one's state after some step."""
 
+from typing import NamedTuple
+
 from astra.info import Info
 from astra.sandbox.spec import SessionIdentity
 from astra.storage.sessions.store import SessionStore
@@ -28,19 +30,34 @@ def duplicate(sessions: SessionStore, timeline: Timeline, identity: SessionIdent
     return copy
 
 
-def truncate_to_step(timeline: Timeline, step: int, length: int, sides: Sides) -> None:
-    """Forget everything after `step`, and the messages past the first `length`. No file is touched."""
-    session, kept = timeline.session, timeline.until(step)
+class Point(NamedTuple):
+    """A moment in a session: its last step, how many messages it had, and its checkpoints."""
+
+    step: int
+    length: int
+    checkpoints: list[Checkpoint]
+
+
+def truncate(timeline: Timeline, point: Point, sides: Sides) -> None:
+    """Forget everything after `point`. No file is touched."""
+    session, (step, length, kept) = timeline.session, point
     spent, state = session.info, session.state
     # The dropped steps still count towards the cost and the usage.
     fields = spent.model_dump(include={"mode", "task", "model", "n_calls", "elapsed_seconds", "tokens", "cost"})
     session.header.info = Info.model_validate(fields | {"n_steps": step})
     if (task := state.conversation.task) and task.after_step > step:
         task.after_step = 0  # That step was part of an earlier task, whose work may never have been checked.
-    state.conversation.rules, state.conversation.undone = "", False
+    state.conversation.rules, state.conversation.undone, state.conversation.ran = "", False, []
     state.sandbox.container, state.sandbox.stashes, state.sandbox.branches = "void", [], []
     session.truncate(length)
-    timeline.replace(kept, sides)
+    timeline.replace([_within(checkpoint, length) for checkpoint in kept], sides)
+
+
+def _within(checkpoint: Checkpoint, length: int) -> Checkpoint:
+    """Move an undo that came after the first `length` messages to their end, so that the model hears of it once."""
+    if (undo := checkpoint.undo) and undo.messages > length:
+        return checkpoint.model_copy(update={"undo": undo.model_copy(update={"messages": length})})
+    return checkpoint
 
 
 def sides_at(timeline: Timeline, checkpoints: list[Checkpoint]) -> Sides:

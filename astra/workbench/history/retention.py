@@ -12,7 +12,7 @@ def thin(timeline: Timeline) -> None:
     for checkpoint in timeline.checkpoints[len(start) :]:
         before = checkpoint.before
         # Where the user changed something in between, the gap is what keeps their work apart from the agent's.
-        if joined and joined[-1].after == before and joined[-1].kind == checkpoint.kind == "step":
+        if joined and joined[-1].after == before and joined[-1].is_agents and checkpoint.is_agents:
             before = joined.pop().before
         joined.append(checkpoint.model_copy(update={"before": before, "delta": None}))
     if steps := [checkpoint for checkpoint in joined if checkpoint.kind == "step"]:

@@ -1,6 +1,6 @@
 """A session's checkpoints, and the trees that say where its workspace stands now."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from pydantic import Field
@@ -37,6 +37,18 @@ class ContainerDelta(Record):
     """The delta could not be taken, so later states cannot be rebuilt until there is a whole one."""
 
 
+class Undo(Record):
+    """What an undo was asked to take back."""
+
+    scope: Literal["request", "all", "session", "rewind", "redo"]
+    """`request` and `all` are a chat's, and spare the user's own commands. `session` is `astra undo`."""
+    since: int = 0
+    """The first step that it takes back."""
+    messages: int = 0
+    """How many messages the session had. The model hears of it with the next request."""
+    clashes: list[str] = []
+
+
 class Checkpoint(Record):
     """The project's files before and after a step, as trees.
 
@@ -55,6 +67,13 @@ class Checkpoint(Record):
     delta: ContainerDelta | None = Field(default=None, alias="patch")
     base: str | None = None
     """For an undo, the tree that the user's folder had. Where it differs from `before`, a change was held back."""
+    undo: Undo | None = None
+    by_user: bool = False
+    """The changes are those of the user's own commands in the sandbox."""
+
+    @property
+    def is_agents(self) -> bool:
+        return self.kind == "step" and not self.by_user
 
 
 class Sides(Record):
@@ -103,6 +122,8 @@ class Timeline:
         self.sides = Sides.model_validate(stored[0]) if stored else Sides()
         self.has_sides = bool(stored)
         """This is False before the session's first sync, and for a session of version 0.1 that is not migrated yet."""
+        self.is_users_turn = False
+        """The user is running commands of their own, so new checkpoints are marked as theirs."""
         self._agents: set[str] | None = None
 
     @property
@@ -123,6 +144,11 @@ class Timeline:
         Background checkpoints in a row are merged into one, since a job may write all day.
         """
         kept, last = len(self.checkpoints), self.checkpoints[-1] if self.checkpoints else None
+        if checkpoint and last:
+            # After an undo in a running sandbox, a job's changes must not be filed under an earlier step than it.
+            checkpoint = checkpoint.model_copy(
+                update={"step": max(checkpoint.step, last.step), "by_user": self.is_users_turn}
+            )
         if checkpoint and last and (before := self._merged_before(last, checkpoint)):
             kept, checkpoint = kept - 1, checkpoint.model_copy(update={"before": before})
         with self.session.together():
@@ -152,10 +178,11 @@ class Timeline:
         if not self.session.entries(JOURNAL):
             self.trees.keep_only(self.session.id, referenced_ids(self.checkpoints) | self.sides.ids | set(in_use))
 
-    def until(self, step: int | None) -> list[Checkpoint]:
+    def until(self, step: int | None, message: int | None = None) -> list[Checkpoint]:
         """Return the checkpoints up to just after `step`, or all for None.
 
-        Raises UsageError if that state is not stored.
+        With the position of a `message`, they go on up to that, and so take in any undo that came before it. Raises
+        UsageError if that state is not stored.
         """
         session, last = self.session.id, self.session.info.n_steps
         if not self.checkpoints:
@@ -167,7 +194,12 @@ class Timeline:
         if 0 < step < self.session.state.thinned_until:
             raise UsageError(f"The middle checkpoints of {session} were dropped to save disk. Use step 0 or {last}.")
         kept = [checkpoint for checkpoint in self.checkpoints if checkpoint.step <= step] or self.checkpoints[:1]
-        return kept[: next((at for at in trailing_undos(kept) if kept[at].step == step), None)]
+        undos = {at: kept[at].undo for at in trailing_undos(kept) if kept[at].step == step}
+        if message is not None:
+            return kept[: next((at for at, undo in undos.items() if undo and undo.messages > message), None)]
+        # The session that a rewind has kept ends with that rewind, and its last step stands for all before it.
+        rewinds = [at for at, undo in undos.items() if undo and undo.scope == "rewind"]
+        return kept[: next(iter(rewinds or undos), None)]
 
     def changes(self, checkpoints: Iterable[Checkpoint]) -> list[Change]:
         """Return the net effect of the agent's changes in these checkpoints."""
@@ -179,7 +211,10 @@ class Timeline:
         Only background checkpoints of one step can be, and only if the user has not touched the jobs' files between
         them.
         """
-        if not (last.background and new.background and last.step == new.step) or last.delta:
+        if (
+            not (last.background and new.background and (last.step, last.by_user) == (new.step, new.by_user))
+            or last.delta
+        ):
             return None
         users = changes.between(self.trees, last.after, new.before)
         jobs = {
@@ -192,7 +227,7 @@ class Timeline:
         return with_changes(self.trees, self.session.id, last.before, users)
 
 
-def trailing_undos(checkpoints: list[Checkpoint]) -> list[int]:
+def trailing_undos(checkpoints: Sequence[Checkpoint]) -> list[int]:
     """Return the positions of the undos since an action last changed a file.
 
     A checkpoint counts as an action's only if its step is later than the last undo's.

@@ -18,6 +18,7 @@ from astra.storage.trees.merge import Clash
 from astra.storage.trees.objects import Entry
 from astra.storage.trees.rules import git_folder
 from astra.workbench.guard.index import folders_above
+from astra.workbench.history.undos import in_force
 from astra.workbench.landing import commits
 from astra.workbench.landing.blobs import Blobs
 from astra.workbench.landing.filtered import FilteredFiles
@@ -100,7 +101,10 @@ class Builder:
             return built
 
         # Of an LFS file only the last version is at hand, and of one that the host runs only that was approved.
-        only_last = self._blobs.lfs_paths | self._auto_run
+        # Nor does the branch get a version that the user has undone.
+        undos = (undo.checkpoint for undo in in_force(self._checkpoints))
+        undone = {self._prefix + c.path for undo in undos for c in between(self._store, undo.before, undo.after)}
+        only_last = self._blobs.lfs_paths | self._auto_run | undone
 
         def version(path: str, blob: Blob | None) -> Blob | None:
             if path in own and blob != own[path] and path not in only_last:

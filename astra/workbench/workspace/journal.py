@@ -71,6 +71,7 @@ class Journal:
 
     def _finish(self, transition: Transition, *, was_cut_off: bool = False) -> dict[str, str]:
         old, new, checkpoint = self._timeline.sides, transition.sides, transition.checkpoint
+        is_empty_undo = bool(checkpoint and checkpoint.undo and checkpoint.before == checkpoint.after)
         outward = between(self._store, transition.found, transition.wanted)
         failures = write(self._store, self._user_folder.root, outward, transition.draft) if outward else {}
         if was_cut_off:
@@ -95,7 +96,7 @@ class Journal:
                 checkpoint = checkpoint.model_copy(
                     update={"after": self._reverted_at(checkpoint.after, checkpoint.before, failures)}
                 )
-        if checkpoint and checkpoint.before == checkpoint.after:
+        if checkpoint and checkpoint.before == checkpoint.after and not is_empty_undo:
             checkpoint = None
         with self._session.together():
             self._session.write(JOURNAL, 0)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Set
 from dataclasses import dataclass
 
+from astra.base.callbacks import discard
 from astra.cancel import Cancel
 from astra.storage.sessions.store import SessionStore
 from astra.storage.trees.changes import between, reverse
@@ -10,8 +11,9 @@ from astra.storage.trees.copies import with_changes
 from astra.storage.trees.plan import PlannedChange, merge_changes
 from astra.storage.trees.rules import git_folder, is_within
 from astra.storage.trees.writer import JUST_CHANGED
-from astra.workbench.history.fork import duplicate, truncate_to_step
-from astra.workbench.history.timeline import trailing_undos
+from astra.workbench.history.fork import Point, duplicate, truncate
+from astra.workbench.history.timeline import Checkpoint, Undo
+from astra.workbench.history.undos import in_force, is_just_undone
 from astra.workbench.workspace.host import HostWorkspace
 from astra.workbench.workspace.journal import Transition
 from astra.workbench.workspace.revert import held_before, plan_revert
@@ -45,41 +47,53 @@ def undo(workspace: HostWorkspace) -> Operation:
     finished = catch_up(workspace)
     if finished and finished.checkpoint and finished.checkpoint.kind == "undo":
         return Operation(f"Finished the undo of {session.id} that was cut off", [], list, is_done=True)
-    undos = trailing_undos(timeline.checkpoints)
-    is_redo = len(undos) % 2 == 1
-    changes = reverse(timeline.changes([timeline.checkpoints[undos[-1]]] if is_redo else timeline.checkpoints))
-    held = held_before(timeline, timeline.checkpoints[undos[-1]]) if is_redo else []
-    transition, steps = plan_revert(workspace, changes, {change.path for change in held})
+    if is_just_undone(timeline.checkpoints):
+        return redo(workspace, f"Take back the last undo of {session.id}")
+    return take_back(workspace, f"Take back the changes of {session.id}", timeline.checkpoints, Undo(scope="session"))
+
+
+def take_back(workspace: HostWorkspace, title: str, checkpoints: list[Checkpoint], undo: Undo) -> Operation:
+    """Plan to reverse what these checkpoints changed. The caller has called `catch_up`."""
+    timeline, chosen = workspace.timeline, set(map(id, checkpoints))
+    others = (each for each in timeline.checkpoints if each.kind == "step" and id(each) not in chosen)
+    remaining = {change.path for change in timeline.changes(others)}
+    transition, steps = plan_revert(workspace, reverse(timeline.changes(checkpoints)), remaining, undo)
+    title += _where(workspace)
+    if (landing := workspace.session.state.landing) and not landing.unfinished:
+        title += f" (the branch {landing.branch} keeps its commits)"
+    return Operation(title, steps, lambda: _carry_out(workspace, transition, steps))
+
+
+def redo(workspace: HostWorkspace, title: str) -> Operation:
+    """Plan to take back the last undo that is in force. The caller has called `catch_up`."""
+    timeline, store, owner = workspace.timeline, workspace.timeline.trees, workspace.session.id
+    last = in_force(timeline.checkpoints)[-1].checkpoint
+    held, held_now = held_before(timeline, last), between(store, timeline.sides.base, timeline.sides.work)
+    remaining = {change.path for change in (*held, *held_now)}
+    transition, steps = plan_revert(workspace, reverse(timeline.changes([last])), remaining, Undo(scope="redo"))
     if held and workspace.syncs_out:
-        store, sides = timeline.trees, transition.sides
+        sides = transition.sides
         waiting = {change.path for change in between(store, sides.base, sides.work)}
         applied = [change for change in held if change.path in waiting]
-        transition.sides = sides.replace(base=merge_changes(store, session.id, sides.base, applied)[0])
-        transition.wanted = merge_changes(store, session.id, transition.wanted, applied)[0]
-
-    def note_for_model() -> None:
-        session.state.conversation.undone = not is_redo
-
-    where = "" if workspace.syncs_out else f" in its copy (`astra apply {session.id}` then brings that over)"
-    if (landing := session.state.landing) and not (landing.unfinished or is_redo):
-        where += f" (the branch {landing.branch} keeps its commits)"
-    title = f"Take back {'the last undo' if is_redo else 'the changes'} of {session.id}{where}"
-    return Operation(title, steps, lambda: _carry_out(workspace, transition, steps, note_for_model))
+        transition.sides = sides.replace(base=merge_changes(store, owner, sides.base, applied)[0])
+        transition.wanted = merge_changes(store, owner, transition.wanted, applied)[0]
+    return Operation(title + _where(workspace), steps, lambda: _carry_out(workspace, transition, steps))
 
 
 def rewind(
-    workspace: HostWorkspace, sessions: SessionStore, step: int, length: int, kept_as: Callable[[str], object]
+    workspace: HostWorkspace, sessions: SessionStore, find: Callable[[], Point], kept_as: Callable[[str], object]
 ) -> Operation:
-    """Plan to go back to just after `step`, when there were `length` messages. The user's own edits stay.
+    """Plan to go back to the point that `find` gives. The user's own edits stay.
 
     The present state is first saved as a new session, and `kept_as` is called with that session's id.
     """
     timeline, store, session = workspace.timeline, workspace.timeline.trees, workspace.session
-    timeline.until(step)  # This refuses a wrong step before anything is recorded.
+    find()  # This refuses a wrong step before anything is recorded.
     catch_up(workspace)
-    kept = timeline.until(step)
+    step, _, kept = point = find()
     later = reverse(timeline.changes(timeline.checkpoints[len(kept) :]))
-    transition, steps = plan_revert(workspace, later, {change.path for change in timeline.changes(kept)})
+    remaining = {change.path for change in timeline.changes(kept)}
+    transition, steps = plan_revert(workspace, later, remaining, Undo(scope="rewind", since=step + 1))
     # The dependencies and the private git directories go back to that step too.
     edits = between(store, kept[-1].after, transition.sides.work)
     sandbox = with_changes(
@@ -94,9 +108,7 @@ def rewind(
         backup.advance(transition.sides, transition.checkpoint)
         kept_as(backup.session.id)
         rewinding = transition.model_copy(update={"sides": sides, "checkpoint": None})
-        failed = _carry_out(
-            workspace, rewinding, steps, lambda: truncate_to_step(timeline, step, length, timeline.sides)
-        )
+        failed = _carry_out(workspace, rewinding, steps, lambda: truncate(timeline, point, timeline.sides))
         sessions.write_file(session)
         return failed
 
@@ -112,8 +124,12 @@ def catch_up(workspace: HostWorkspace) -> Transition | None:
     return finished
 
 
+def _where(workspace: HostWorkspace) -> str:
+    return "" if workspace.syncs_out else f" in its copy (`astra apply {workspace.session.id}` then brings that over)"
+
+
 def _carry_out(
-    workspace: HostWorkspace, transition: Transition, steps: list[PlannedChange], also: Callable[[], object]
+    workspace: HostWorkspace, transition: Transition, steps: list[PlannedChange], also: Callable[[], object] = discard
 ) -> list[PlannedChange]:
     """Write an undo or a rewind, and return the failed steps.
 

@@ -8,14 +8,14 @@ from astra.storage.trees.objects import Entry
 from astra.storage.trees.plan import PlannedChange, merge_changes, planned_changes
 from astra.storage.trees.rules import git_folder, parents_and_self
 from astra.workbench.guard.auto_run import with_dependants
-from astra.workbench.history.timeline import Checkpoint, Timeline
+from astra.workbench.history.timeline import Checkpoint, Timeline, Undo
 from astra.workbench.workspace.host import HostWorkspace
 from astra.workbench.workspace.journal import Transition
 from astra.workbench.workspace.new_repositories import plan_repository_undo
 
 
 def plan_revert(
-    workspace: HostWorkspace, changes: list[Change], remaining: Set[str]
+    workspace: HostWorkspace, changes: list[Change], remaining: Set[str], undo: Undo
 ) -> tuple[Transition, list[PlannedChange]]:
     """Plan to make `changes`, which reverse some of the agent's, in the session and in the user's folder.
 
@@ -56,7 +56,10 @@ def plan_revert(
         )
         before, after = with_subtrees(store, owner, before, found), with_subtrees(store, owner, after, wanted)
     step = workspace.session.info.n_steps
-    transition.checkpoint = Checkpoint(step=step, before=before, after=after, kind="undo", base=old.base)
+    undo = undo.model_copy(update={"messages": len(workspace.session.messages), "clashes": sorted(clashes)})
+    # An undo that changes nothing is stored only where /undo or /redo must get past it. Any other can be tried again.
+    if before != after or undo.scope in ("request", "rewind") or (undo.scope == "redo" and not clashes):
+        transition.checkpoint = Checkpoint(step=step, before=before, after=after, kind="undo", base=old.base, undo=undo)
     steps = planned_changes(between(store, before, after), changes, clashes)
     return transition, [each._replace(is_held=each.path in unwritten) for each in steps]
 

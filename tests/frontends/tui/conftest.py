@@ -1,6 +1,7 @@
 import pytest
 
 from astra.frontends.tui.dialogs import CardDialog
+from tests.driver import Astra
 
 
 @pytest.fixture(autouse=True)
@@ -13,3 +14,9 @@ def no_pause(monkeypatch):
 def astra(astra, image):
     """On BusyBox, a conversation's relay runs on the default image, so that must be built first."""
     return astra
+
+
+@pytest.fixture
+def user(home, folder, fake_containers):
+    """Like `astra`, but a chat that is opened for it gets the fake container."""
+    return Astra(None, home, folder, "fake")

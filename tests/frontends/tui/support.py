@@ -85,10 +85,10 @@ class Screen:
 
 
 @asynccontextmanager
-async def opened(astra, *script, size=(80, 24), has_terminal=False, **flags):
+async def opened(astra, *script, size=(80, 24), has_terminal=False, resume=None, **flags):
     with ScriptedServer(script) as server:
         given = {"model": "scripted", "base_url": server.url, "api_key": KEY, "image": astra.image} | flags
-        chat = Chat(given, astra.workspace, None, Launch.endpoint, has_terminal=has_terminal)
+        chat = Chat(given, astra.workspace, resume, Launch.endpoint, has_terminal=has_terminal)
         try:
             async with Astra(chat, Cancel()).run_test(size=size) as pilot:
                 screen = Screen(pilot, server)

@@ -17,6 +17,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from astra.cancel import Cancel
 from astra.errors import UsageError
 from astra.storage.trees.watcher import Watcher
+from astra.workbench.history.fork import Point
 from astra.workbench.history.timeline import Timeline
 from astra.workbench.home import Home
 from astra.workbench.workspace import applying, operations
@@ -207,7 +208,9 @@ class Machine(RuleBasedStateMachine):
         self.kept_aside |= diff[1]
 
         def plan(workspace):
-            return operations.rewind(workspace, self.home.sessions, step, 0, twins.append)
+            return operations.rewind(
+                workspace, self.home.sessions, lambda: Point(step, 0, workspace.timeline.until(step)), twins.append
+            )
 
         self.take_back(plan, hazard, target=self.net_at_step[step])
         if self.load().session.info.n_steps == step:

@@ -1,54 +1,48 @@
-"""/undo, /rewind, /fork and /shell."""
+"""/rewind and /fork, and what the other commands on a session's history share with them."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from astra.agent import transcript
 from astra.agent.approval.questions import Card, Menu
+from astra.agent.requests import PastRequest, as_typed, requests
 from astra.base.text import counted
-from astra.base.threads import wait_for, wait_until_done
+from astra.base.threads import wait_until_done
 from astra.errors import UsageError
 from astra.events import Notice
 from astra.frontends.chat.commands.sessions import switch_to
 from astra.frontends.chat.context import ChatContext
-from astra.frontends.chat.events import Report, TerminalHandover
+from astra.frontends.chat.events import Report, Unsent
+from astra.messages import Message
 
 if TYPE_CHECKING:
+    from astra.storage.trees.plan import PlannedChange
     from astra.workbench.workspace.host import HostWorkspace
     from astra.workbench.workspace.operations import Operation
 
-    Planner = Callable[[HostWorkspace], Operation]
-
 T = TypeVar("T")
-
-
-def undo(chat: ChatContext) -> None:
-    from astra.workbench.workspace import operations
-
-    require_steps(chat)
-    if not (operation := on_workspace(chat, operations.undo)).steps:
-        chat.emit(Notice("There is nothing to undo."))
-    elif _confirm(chat, operation):
-        chat.emit(_perform(chat, operations.undo, "/undo again takes it back."))
 
 
 def rewind(chat: ChatContext, step: str = "") -> None:
     from astra.runtime.forking import plan_rewind
 
+    def plan(workspace: "HostWorkspace") -> "Operation":
+        assert target is not None
+        return plan_rewind(chat.active.launch.home, workspace, target, kept.append)
+
     require_steps(chat)
-    if (number := _parse_step(step) if step else _pick_step(chat)) is None:
+    if (target := _parse_step(step) if step else _pick_target(chat)) is None:
         return
     kept: list[str] = []
-    last, plan = (
-        chat.active.session.info.n_steps,
-        partial(plan_rewind, chat.active.launch.home, step=number, kept_as=kept.append),
-    )
-    if _confirm(chat, on_workspace(chat, plan)):
-        report = _perform(chat, plan, "")
+    last = chat.active.session.info.n_steps
+    place = f"step {target}" if isinstance(target, int) else f'just before "{target.label}"'
+    if confirm(chat, f"Rewind to {place}?", on_workspace(chat, plan)):
+        unchanged = with_sandbox_stopped(chat, lambda workspace: carry_out(plan(workspace)))
         chat.show_session()
-        chat.emit(report)
+        chat.emit(outcome(f"Rewound to {place}", unchanged))
         chat.emit(Notice(f"All as it was is kept: `astra rewind {kept[0]} --step {last}` brings it back."))
+        if isinstance(target, PastRequest):
+            chat.emit(Unsent(as_typed(target.text)))
 
 
 def fork(chat: ChatContext, step: str = "") -> None:
@@ -62,28 +56,13 @@ def fork(chat: ChatContext, step: str = "") -> None:
     chat.emit(Notice(f"This fork of {parent} works on a copy. `astra apply {forked}` brings its changes over."))
 
 
-def shell(chat: ChatContext) -> None:
-    if not chat.has_terminal:
-        raise UsageError("/shell needs a terminal.")
-    with chat.task() as run:
-        try:
-            run.begin_turn(chat.cancel)
-            greeting = "This is the sandbox. `exit` takes you back to astra."
-            # Only the shell runs on the main thread. Its changes are recorded here, safe from signals.
-            # interrupt that.
-            with run.workbench.terminal(chat.cancel) as attach:
-                chat.emit(handover := TerminalHandover(greeting, attach))
-                try:
-                    code = wait_for(handover.future, chat.cancel)
-                finally:
-                    handover.future.cancel()
-        finally:
-            run.abandon_turn()
-    chat.emit(Notice(f"The shell exited with {code}. What you changed there counts as part of the last step."))
+def require_steps(chat: ChatContext) -> None:
+    if not chat.active.session.messages:
+        raise UsageError("Nothing has happened in this session yet.")
 
 
 def on_workspace(chat: ChatContext, plan: "Callable[[HostWorkspace], T]") -> T:
-    """Call `plan` with the session's workspace. A running sandbox keeps its jobs, as the user may yet decline."""
+    """Call `plan` with the session's workspace. A running sandbox keeps its jobs."""
     active = chat.active
     if (
         active.run
@@ -98,42 +77,60 @@ def on_workspace(chat: ChatContext, plan: "Callable[[HostWorkspace], T]") -> T:
         return plan(workspace)
 
 
-def _confirm(chat: ChatContext, operation: "Operation") -> bool:
-    from astra.frontends.console.diff import plan_lines
-
-    paths = "\n".join(line.strip() for line in plan_lines(operation.steps)) or "No file changes."
-    if not (is_confirmed := chat.user.ask(Card(f"{operation.title}?", paths), chat.cancel).yes):
-        chat.emit(Notice("Nothing was changed."))
-    return is_confirmed
-
-
-def _perform(chat: ChatContext, plan: "Planner", remark: str) -> Report:
-    """Do the undo or the rewind. The sandbox is stopped first, or a background job could write the changes again."""
-    from astra.frontends.console.diff import plan_lines
-
+def with_sandbox_stopped(chat: ChatContext, work: "Callable[[HostWorkspace], T]") -> T:
+    """Stop the sandbox, call `work` with the session's workspace, and start the sandbox again."""
     chat.emit(Notice("Stopping the sandbox", "progress"))
     chat.active.stop()
     try:
         with chat.active.launch.home.at_rest(chat.active.session, chat.emit) as workspace:
-            operation = plan(workspace)
-            unchanged = [*operation.clashes, *operation.carry_out()]
+            return work(workspace)
     finally:
         if not chat.cancel.reason:
             chat.warm_up()
-    if unchanged:
-        rows = [("", line.strip()) for line in plan_lines(unchanged)]
-        return Report(f"Done, except for {counted(len(unchanged), 'path')}.", rows, "bad")
-    return Report(f"Done. {remark}".strip(), tone="good")
 
 
-def _pick_step(chat: ChatContext) -> int | None:
-    rows = [("0", "The start")]
-    for number, (reply, _) in enumerate(transcript.steps(chat.active.session.messages), 1):
-        parsed = transcript.parsed(reply)
-        commands = [f"$ {_first_line(action.command)}" for action in parsed.actions if action.command]
-        rows.append((str(number), "  ".join(commands)[:200] or _first_line(parsed.prose)))
-    position = chat.user.choose(Menu("Rewind to just after which step?", rows[::-1]), chat.cancel)
-    return None if position is None else len(rows) - 1 - position
+def confirm(chat: ChatContext, question: str, operation: "Operation") -> bool:
+    from astra.frontends.console.diff import plan_lines
+
+    paths = "\n".join(line.strip() for line in plan_lines(operation.steps)) or "No file changes."
+    if not (is_confirmed := chat.user.ask(Card(question, paths), chat.cancel).yes):
+        chat.emit(Notice("Nothing was changed."))
+    return is_confirmed
+
+
+def carry_out(operation: "Operation") -> "list[PlannedChange]":
+    """Make the changes, and return those that clashed or could not be written."""
+    return [*operation.clashes, *operation.carry_out()]
+
+
+def outcome(done: str, unchanged: "list[PlannedChange]", remark: str = "") -> Report:
+    from astra.frontends.console.diff import plan_lines
+
+    if not unchanged:
+        return Report(f"{done}. {remark}".strip(), tone="good")
+    rows = [("", line.strip()) for line in plan_lines(unchanged)]
+    return Report(f"{done}, except for {counted(len(unchanged), 'path')}. {remark}".strip(), rows, "bad")
+
+
+def _pick_target(chat: ChatContext) -> int | PastRequest | None:
+    """List the user's messages, each with its steps under it. The latest message is chosen at first."""
+    messages = chat.active.session.messages
+    replies = [reply for reply, _ in transcript.steps(messages)]
+    choices: list[tuple[int | PastRequest, tuple[str, str]]] = []
+    latest = 0
+    for request in requests(messages):
+        latest = len(choices)
+        choices.append((request, (request.label, "")))
+        choices += [(step, (f"  step {step}", _summary(replies[step - 1]))) for step in request.steps]
+    menu = Menu("Rewind to just before a message, or just after a step", [row for _, row in choices], latest)
+    position = chat.user.choose(menu, chat.cancel)
+    return None if position is None else choices[position][0]
+
+
+def _summary(reply: Message) -> str:
+    parsed = transcript.parsed(reply)
+    commands = [f"$ {_first_line(action.command)}" for action in parsed.actions if action.command]
+    return "  ".join(commands)[:200] or _first_line(parsed.prose) or "no action"
 
 
 def _first_line(text: str) -> str:
@@ -142,10 +139,5 @@ def _first_line(text: str) -> str:
 
 def _parse_step(text: str) -> int:
     if not (text.isdecimal() and len(text) < 10):
-        raise UsageError("Give the number of a step. 0 is the start.")
+        raise UsageError("Give the number of a step, or none to choose from a list. 0 is the start.")
     return int(text)
-
-
-def require_steps(chat: ChatContext) -> None:
-    if not chat.active.session.messages:
-        raise UsageError("Nothing has happened in this session yet.")

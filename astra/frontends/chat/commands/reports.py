@@ -1,14 +1,17 @@
-"""/status, /tokens, /changes and /trace."""
+"""/status, /tokens, /diff, /copy and /trace."""
 
+from astra.agent.requests import tasks
 from astra.agent.trace import traces
-from astra.base.text import counted, listed, size
+from astra.base.text import counted, listed, size, visible
 from astra.errors import UsageError
-from astra.events import Notice
+from astra.events import Notice, Replied
 from astra.frontends.chat.changes import file_changes
 from astra.frontends.chat.context import ChatContext
-from astra.frontends.chat.events import Changed, Report
+from astra.frontends.chat.events import Changed, Copied, Report
 from astra.frontends.chat.status import ChatStatus
+from astra.frontends.chat.turn import history_events
 from astra.workbench.history.timeline import Timeline
+from astra.workbench.history.undos import standing
 
 
 def status(chat: ChatContext) -> None:
@@ -45,10 +48,31 @@ def tokens(chat: ChatContext) -> None:
     chat.emit(Report(f"Tokens in {counted(info.n_calls, 'call')}", rows))
 
 
-def changes(chat: ChatContext) -> None:
+def diff(chat: ChatContext, scope: str = "") -> None:
+    if scope.lower() not in ("", "last"):
+        raise UsageError("Usage: /diff for the whole session, or /diff last for the last request that changed a file.")
     timeline = Timeline(chat.active.session, chat.active.launch.home.trees)
-    files = file_changes(timeline, timeline.checkpoints)
-    chat.emit(Changed(files) if files else Notice("The agent has changed nothing."))
+    checkpoints = timeline.checkpoints
+    if scope:
+        work = standing(checkpoints)
+        by_task = (
+            [each for each in work if each.step in task.steps] for task in tasks(timeline.session.messages)[::-1]
+        )
+        checkpoints = next(filter(timeline.changes, by_task), [])
+    files = file_changes(timeline, checkpoints)
+    chat.emit(Changed(files) if files else Notice("The agent has changed nothing that still stands."))
+
+
+def copy(chat: ChatContext) -> None:
+    if not chat.has_terminal:
+        raise UsageError("/copy needs a terminal.")
+    events = history_events(chat.active.session.messages)
+    if not (answers := [event.prose for event in events if isinstance(event, Replied) and event.prose.strip()]):
+        raise UsageError("There is no answer to copy yet.")
+    # A control character could end a bracketed paste, and run the rest in the user's shell.
+    text = visible(answers[-1].replace("\r\n", "\n").strip())
+    chat.emit(Copied(text))
+    chat.emit(Notice(f"Sent the last answer to the terminal's clipboard: {counted(len(text.splitlines()), 'line')}."))
 
 
 def trace(chat: ChatContext, task: str = "") -> None:

@@ -1,10 +1,11 @@
-"""/new, /resume, /history, /clear and /compact."""
+"""/new, /resume, /history, /clear, /compact and /init."""
 
 from dataclasses import replace
 from typing import Any
 
 from astra.agent.approval.questions import Menu
 from astra.agent.context import clear_mark, context
+from astra.agent.prompts import prompt
 from astra.base.text import counted
 from astra.errors import UsageError
 from astra.events import Notice
@@ -68,6 +69,7 @@ def history(chat: ChatContext) -> None:
 
 def clear(chat: ChatContext) -> None:
     session = chat.active.session
+    session.state.conversation.ran = []
     if len(context(session.messages)) > 1:
         session.info.tokens.last_context = 0
         session.state.conversation.plan = None
@@ -88,6 +90,10 @@ def compact(chat: ChatContext) -> None:
         return chat.emit(Notice("The context is too short to compact."))
     session.info.tokens.last_context = after = window.tokens()
     return chat.emit(Report(f"Compacted from about {before:,} to {counted(after, 'token')}.", tone="good"))
+
+
+def init(chat: ChatContext) -> None:
+    chat.request(prompt("init"), "build")
 
 
 def _sessions(chat: ChatContext) -> list[dict[str, Any]]:

@@ -18,6 +18,8 @@ from astra.frontends.chat.commands import (
     publish,
     reports,
     sessions,
+    shell,
+    undo,
     work,
 )
 from astra.frontends.chat.context import ChatContext
@@ -49,7 +51,8 @@ class Command:
 
 def _help(chat: ChatContext) -> None:
     offers, warnings = custom.offers(chat.active, _NAMES)
-    chat.emit(Report("Commands", [(command.usage, command.summary) for command in COMMANDS]))
+    rows = [(command.usage, command.summary) for command in COMMANDS]
+    chat.emit(Report("Commands", [*rows, ("!COMMAND", "Run it in the sandbox yourself; the model hears of it")]))
     if offers:
         chat.emit(Report("Skills and custom commands", [(offer.usage, offer.summary) for offer in offers]))
     for warning in warnings:
@@ -80,17 +83,21 @@ COMMANDS = (
     Command("/status", "Show the session, model, sandbox and network", reports.status, at_once=True),
     Command("/mcp [NAME]", "Show the MCP servers, or start one again", mcp.mcp, at_once=True),
     Command("/tokens", "Show the tokens used, and their cost", reports.tokens, at_once=True),
-    Command("/changes", "Show all that the agent has changed", reports.changes),
+    Command("/diff [last]", "Show all that the agent has changed, or the last request's part", reports.diff),
+    Command("/changes", "The same as /diff", reports.diff),
+    Command("/copy", "Copy the last answer to the clipboard", reports.copy, at_once=True),
+    Command("/init", "Have the agent write or improve AGENTS.md", sessions.init),
     Command("/trace [TASK]", "Show the timings of the last task, or of an earlier one", reports.trace, at_once=True),
     Command("/models [NAME]", "Choose the model", models.choose),
     Command("/auto", "Toggle letting Jev choose a model for each request", models.auto),
     Command("/jev", "Set Jev's key and its four switches", models.jev),
     Command("/logout", "Remove the stored key of the model's service", models.logout),
     Command("/land [BRANCH]", "Commit the session's changes on a branch, and switch to it", land.land),
-    Command("/undo", "Take back the session's changes, and keep yours", history.undo),
-    Command("/rewind [STEP]", "Put conversation, files and sandbox back to a step", history.rewind),
+    Command("/undo [all]", "Take back the last request's changes, or all of them; yours stay", undo.undo),
+    Command("/redo", "Bring back what the last /undo took", undo.redo),
+    Command("/rewind [STEP]", "Put conversation, files and sandbox back to a message or a step", history.rewind),
     Command("/fork [STEP]", "Go on in a new session, on a copy of the files", history.fork),
-    Command("/shell", "Open a terminal in the sandbox", history.shell),
+    Command("/shell", "Open a terminal in the sandbox", shell.shell),
     Command("/exit", "Save the session and leave", _exit, at_once=True),
     Command("/quit", "The same as /exit", _exit, at_once=True),
 )
@@ -118,6 +125,9 @@ def matching(typed: str, commands: Sequence[Command] = COMMANDS) -> list[Command
 
 
 def run(chat: ChatContext, line: str) -> None:
+    if line.startswith("!"):
+        shell.run_command(chat, line[1:].strip())
+        return
     name, *argument = line.split(maxsplit=1)
     commands = COMMANDS if name.lower() in _NAMES else available(chat)
     if not (command := find(line, commands)):
