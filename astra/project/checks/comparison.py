@@ -1,5 +1,6 @@
 """Comparing a check with the same check on the files as they were at the start."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 
@@ -19,13 +20,18 @@ def has_only_old_failures(now: CheckOutcome, before: CheckOutcome | None, *, tes
     report = now.report
     if not (before and report.is_complete and report.failing and old_failures(now, before) == list(now.failing)):
         return False
-    if Counter(report.symptoms) - Counter(before.report.symptoms):
+    if _symptoms(now) - _symptoms(before):
         return False
     # Of two tests with one name, one may have been mended and the other broken.
     if not set(report.failing).isdisjoint(report.passing):
         return False
     # Unless the agent took tests out, those that no longer pass must have been cut off.
     return tests_changed or report.n_passed >= before.report.n_passed
+
+
+def _symptoms(outcome: CheckOutcome) -> Counter[str]:
+    """Count the symptoms without the addresses of objects, which differ in every run."""
+    return Counter(re.sub(r" at 0x[0-9a-f]+", "", symptom) for symptom in outcome.report.symptoms)
 
 
 def is_doubtful_pass(now: CheckOutcome, changed: Collection[str]) -> bool:
