@@ -23,7 +23,6 @@ _NOISE = (
     r"|\[INFO\].*|\[ERROR\]|(?:Compiling|Download(?:ing|ed)) .*|test .* \.\.\. ok|ok\s.*|\?\s.*|\u2714 .*|PASS .*"
     r"|[.sxXFE]+ *(?:\[ *\d+%\])?|[-=^~]*|(?:# Subtest|duration_ms): .*|\d+: (?:core|std|__rustc)::.*"
 )
-_GIVE_TOTALS = {"pytest", "unittest", "django", "ruby"}
 _SIGN_OF_FAILURE = r"(?i)\b(?:fail|error|panic|not ok|traceback)|\u2716|\u25cf"
 
 
@@ -56,12 +55,17 @@ def read_outcome(check: Check, returncode: int, output: str, xml: str = "") -> C
     report = read_report(lines, xml, is_cut=is_cut)
     report.is_complete &= 0 <= returncode < _FIRST_SIGNAL_CODE
     if returncode == 0:
-        # These say nothing as they begin, but always give totals.
-        report.is_cut_short |= not (report.is_understood or is_cut) and bool(_GIVE_TOTALS & kinds_in(check.label))
+        report.is_cut_short |= not (report.is_understood or is_cut) and _gives_totals(check)
         return CheckOutcome("passed", report)
     if reason := blocker(check.needs, "\n".join(lines)):
         return CheckOutcome("blocked", summary=reason)
     return CheckOutcome("failed", report, _summarise(tuple(dict.fromkeys(report.failing)), lines))
+
+
+def _gives_totals(check: Check) -> bool:
+    """Whether the check's runner ends with totals. Code that exits as it is loaded leaves no line of the runner's."""
+    is_mocha = check.kind == "node" and "mocha" in check.needs
+    return is_mocha or not kinds_in(check.label).isdisjoint({"pytest", "unittest", "django", "ruby", "php", "elixir"})
 
 
 def _summarise(failing: tuple[str, ...], lines: list[str]) -> str:

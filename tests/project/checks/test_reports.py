@@ -102,6 +102,8 @@ def test_output_that_was_written_in_a_runners_format_and_not_captured(output, fa
 
 def test_a_runner_that_the_code_ended_is_noticed():
     assert outcome("phpunit-died").report.is_cut_short
+    assert read_outcome(Check("php", "phpunit", "phpunit", ""), 0, "").report.is_cut_short
+    assert not read_outcome(Check("make", "make test", "make test", ""), 0, "").report.is_cut_short
     assert not any(outcome(name).report.is_cut_short for name in COMPLETE)
 
 
