@@ -58,6 +58,13 @@ class CachedSetupState(Record):
     name: str = Field(alias="owner")
 
 
+class ServiceFile(Record):
+    path: str
+    """Where it goes in the service's container."""
+    base64: str
+    is_executable: bool = False
+
+
 class Service(Record):
     """A container that runs beside the sandbox. Where a field is None, the image's own setting holds."""
 
@@ -69,6 +76,14 @@ class Service(Record):
     healthcheck: list[str] | None = None
     must_finish: bool = False
     """It is ready only once it has ended with success."""
+    aliases: list[str] = []
+    ports: dict[int, int] = {}
+    """For each port that it publishes, the one on which it listens."""
+    files: list[ServiceFile] = []
+
+    @property
+    def host_names(self) -> list[str]:
+        return [self.name, *self.aliases]
 
 
 class Declared(Record):
