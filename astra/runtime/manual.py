@@ -76,6 +76,7 @@ def manual_session(
         context = assemble.RunContext(launch.home, engine, launch.emit, redactor, allows_host)
         workbench = assemble.assemble(context, session, settings)
         try:
+            workbench.publish(settings.publish)
             wait_for(workbench.start(cancel), cancel)
             workbench.describe(cancel)
             if not session.messages:

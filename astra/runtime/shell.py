@@ -26,5 +26,6 @@ def open_shell(launch: Launch, step: int | None) -> int:
                 scratch_workbench(context, timeline, timeline.until(step), launch.settings, Cancel())
             )
             launch.emit(Notice(f"This is a copy of {session.id} after step {step}. It is thrown away when you exit."))
+        workbench.publish(launch.settings.publish)
         with workbench.terminal(Cancel()) as attach:
             return attach()
