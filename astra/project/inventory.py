@@ -21,10 +21,13 @@ Stamp = tuple[int, int, str]
 """A file's size, its modification time in nanoseconds, and its role."""
 
 
-def survey(workspace: Path, hidden: tuple[str, ...], only: Sequence[str] = ()) -> dict[str, Stamp]:
+def survey(
+    workspace: Path, hidden: tuple[str, ...], only: Sequence[str] = (), also: tuple[str, ...] = ()
+) -> dict[str, Stamp]:
     """Stamp the files that git tracks or does not ignore, or just those of them that are in `only`.
 
-    `hidden` has the folders to leave out, each ending in a slash.
+    `hidden` has the folders to leave out, each ending in a slash. Binary files are left out unless their names end
+    as one of `also` does.
     """
     listed = _list_with_git(workspace, only)
     if listed is None:
@@ -34,7 +37,7 @@ def survey(workspace: Path, hidden: tuple[str, ...], only: Sequence[str] = ()) -
         if not path.startswith(hidden):
             folders[path.rpartition("/")[0], tracked].append(path)
     wanted = (names for (folder, tracked), names in folders.items() if not roles.is_skipped_folder(folder, tracked))
-    return dict(islice((item for names in wanted for item in _stamp_siblings(workspace, names)), MAX_FILES))
+    return dict(islice((item for names in wanted for item in _stamp_siblings(workspace, names, also)), MAX_FILES))
 
 
 def stamps(workspace: Path, listed: Iterable[str]) -> dict[str, Stamp]:
@@ -102,7 +105,7 @@ def _prefix_in_checkout(checkout: Checkout, workspace: Path) -> str:
     return "".join(f"{part}/" for part in workspace.relative_to(checkout.top).parts)
 
 
-def _stamp_siblings(workspace: Path, siblings: list[str]) -> Iterator[tuple[str, Stamp]]:
+def _stamp_siblings(workspace: Path, siblings: list[str], also: tuple[str, ...] = ()) -> Iterator[tuple[str, Stamp]]:
     """Stamp the regular files among `siblings`, which must all be in the same folder."""
     with suppress(OSError), paths.open_folder(workspace, siblings[0].rpartition("/")[0]) as folder:
         for path in siblings:
@@ -111,5 +114,5 @@ def _stamp_siblings(workspace: Path, siblings: list[str]) -> Iterator[tuple[str,
                 status = os.stat(name, dir_fd=folder, follow_symlinks=False)
             except OSError:
                 continue
-            if stat.S_ISREG(status.st_mode) and not roles.is_skipped_name(name):
+            if stat.S_ISREG(status.st_mode) and (name.lower().endswith(also) or not roles.is_skipped_name(name)):
                 yield path, (status.st_size, status.st_mtime_ns, roles.role(path))

@@ -5,6 +5,7 @@ from itertools import islice
 from astra.frontends.chat.active_session import ActiveSession
 
 _MAX_SESSIONS = 100
+_IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
 def earlier_requests(active: ActiveSession) -> list[str]:
@@ -15,7 +16,8 @@ def earlier_requests(active: ActiveSession) -> list[str]:
 
 
 def workspace_files(active: ActiveSession) -> list[str]:
-    """Return the files that git tracks or does not ignore, with the shortest paths first."""
+    """Return the text files and images that git tracks or does not ignore, with the shortest paths first."""
     from astra.project.inventory import survey
 
-    return sorted(survey(active.run.workbench.source if active.run else active.launch.workspace, ()), key=len)
+    folder = active.run.workbench.source if active.run else active.launch.workspace
+    return sorted(survey(folder, (), also=_IMAGES), key=len)

@@ -16,7 +16,7 @@ def flags(astra, server):
 
 def test_a_pipe_drives_it_line_by_line(astra):
     script = [act("ls"), act("echo '\x1b[2K' > a"), *(act(f"touch {name}") for name in "bcd"), "Done."]
-    lines = ["\ufeffMake \\", "files", "y", "n not b", "", "/tokens", "/undo", "y", "/undo", "yes"]
+    lines = ["\ufeffMake \\", "files", "y", "n not b", "", "/tokens", "/undo", "y", "/redo", "yes"]
     with ScriptedServer(script) as server:
         finished = astra(astra.workspace, *flags(astra, server), stdin="\r\n".join(lines).encode())
     assert finished.code == 0

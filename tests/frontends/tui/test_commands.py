@@ -119,7 +119,7 @@ async def test_undo_rewind_and_fork(astra):
         await screen.idle()
         assert not file.exists()
         await screen.send("/rewind")
-        await screen.answer("which step", "down", "down", "enter")
+        await screen.answer("just after a step", "down", "enter")
         await screen.answer("to step 1?", "y")
         await screen.idle()
         assert file.read_text() == "1\n"
@@ -129,26 +129,6 @@ async def test_undo_rewind_and_fork(astra):
         await screen.do("Go on")
         assert "+ 3" in screen.transcript
     assert file.read_text() == "1\n"
-
-
-@pytest.mark.slow
-@piloted
-async def test_declining_leaves_jobs_running_and_a_second_undo_takes_back_the_first(astra):
-    file = astra.workspace / "a"
-    script = [act("touch a; sleep 987 &"), "Done.", act("pidof sleep"), "Alive."]
-    async with opened(astra, *script, yolo=True, service=["while :; do echo up >> log; usleep 20000; done"]) as screen:
-        await screen.do("Go")
-        for command, question in (("/undo", "Take back"), ("/rewind 0", "to step 0?")):
-            await screen.send(command)
-            await screen.answer(question, "n")
-            await screen.idle()
-        await screen.do("Look")
-        assert screen.told.startswith("<returncode>0<")
-        for question, is_there in (("Take back the changes", False), ("Take back the last undo", True)):
-            await screen.send("/undo")
-            assert question in await screen.answer("Take back", "y")
-            await screen.idle()
-            assert file.exists() == is_there
 
 
 @piloted

@@ -24,7 +24,7 @@ def undo(chat: ChatContext, scope: str = "") -> None:
     if scope.lower() not in ("", "all"):
         raise UsageError("Usage: /undo for the last request, or /undo all for the whole session.")
     plan = undoing.undo_all if scope else undoing.undo_request
-    _offer(chat, plan, "There is nothing to undo.", "Took back", "/redo brings it back.")
+    _offer(chat, plan, "There is nothing to undo. /redo takes back an undo.", "Took back", "/redo brings it back.")
 
 
 def redo(chat: ChatContext) -> None:
