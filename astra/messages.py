@@ -65,6 +65,7 @@ class Extra(Record):
     cut_off: bool | None = None
     failure: Literal["refusal", "malformed_call"] | None = None
     protocol: Literal["text", "tools"] | None = None
+    has_examples: bool | None = None
     # On a request or an observation.
     images: list[Image] | None = None
     # On an observation.

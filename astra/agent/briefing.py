@@ -43,7 +43,8 @@ def working_rules(workbench: Workbench, checks: Sequence[Check], *, is_chat: boo
         facts="\n".join(f"- {line}" for line in lines if line),
     )
     procedure = "question" if is_question else "plan" if settings.plan else "chat" if is_chat else "build"
-    return f"{sandbox}\n\n{prompt(f'procedure-{procedure}')}\n{_checks(workbench, checks)}".strip()
+    questions = f"\n{prompt('plan-with-user' if is_chat else 'plan-alone')}" if procedure == "plan" else ""
+    return f"{sandbox}\n\n{prompt(f'procedure-{procedure}')}{questions}\n{_checks(workbench, checks)}".strip()
 
 
 def addresses(workbench: Workbench, *, is_chat: bool) -> str:

@@ -10,6 +10,7 @@ from astra.agent import faults, transcript
 from astra.agent.acting import run_with_events
 from astra.agent.limits import MAX_REPEATS, NUDGE_AT_REPEAT, Limits, Streak
 from astra.agent.parse.actions import Fault, Parsed, parse, submission
+from astra.agent.parse.examples import shows_only_examples
 from astra.agent.prompts import prompt
 from astra.agent.tools.base import Action
 from astra.agent.window import Window
@@ -27,7 +28,13 @@ class LoopTask(Protocol):
 
     @property
     def is_chat(self) -> bool:
-        """Whether a reply with no action is an answer to the user."""
+        """Whether a user reads the replies, who may be shown a command as an example."""
+
+    def ending(self, prose: str) -> Status | None:
+        """Return how a reply with no action ends the turn, or None if it must pass for a report."""
+
+    def news(self, cancel: Cancel) -> str:
+        """Return what the model should hear before its next step."""
 
     def objection(self, action: Action, cancel: Cancel) -> str | None:
         """Return None if the action may run, and otherwise the user's reason, which may be empty."""
@@ -62,6 +69,7 @@ class Agent:
             self.cancel.check()
             self.limits.check()
             self._add_to_last_message(self.limits.take_warning())
+            self._add_to_last_message(self.task.news(self.cancel))
             for request in self.inbox():
                 self._tell(prompt("interjection", text=request.text), request.as_extra())
             began = time.monotonic()
@@ -85,8 +93,9 @@ class Agent:
             reply = self._complete()
         self.session.info.count_step(reply)
         # The reply is saved before its actions run. After a crash, the first one with no result is what was cut off.
-        self.session.append(transcript.from_reply(reply, self.model.protocol))
-        step = parse(reply, self.model.protocol)
+        has_examples = self.task.is_chat and self.model.protocol == "text" and shows_only_examples(reply.text)
+        self.session.append(transcript.from_reply(reply, self.model.protocol, has_examples=has_examples))
+        step = parse(reply, self.model.protocol, has_examples=has_examples)
         self.emit(Replied(step.prose, reply.usage))
         return step
 
@@ -101,8 +110,8 @@ class Agent:
         return self._complete()
 
     def _handle(self, step: Parsed) -> Status | None:
-        if self.task.is_chat and not step.actions and step.fault in (None, "none", "language"):
-            return self._finish(step.prose, Status.ANSWERED)
+        if not step.actions and step.fault in (None, "none", "language") and (status := self.task.ending(step.prose)):
+            return self._finish(step.prose, status)
         if fault := faults.of(step, self.session.messages):
             self._reject(step.actions, faults.correction(fault, self.model.protocol))
             self._count_fault(fault)

@@ -1,6 +1,6 @@
 """What is said to the model before the loop starts: on a new session, a resumed one, or a further request."""
 
-from astra.agent import briefing, transcript
+from astra.agent import transcript
 from astra.agent.context import context
 from astra.agent.prompts import prompt
 from astra.agent.task import Task
@@ -19,9 +19,7 @@ def open_turn(task: Task, request: Request, system: Message, *, resumed: bool, d
     session = task.workbench.session
     state, seen = session.state.conversation, context(session.messages)
     is_new = len(seen) < 2
-    rules = briefing.working_rules(
-        task.workbench, task.checks, is_chat=task.is_chat and not task.is_question, is_question=task.is_question
-    )
+    rules = task.rules
     invoked = ""
     if has_places(task.workbench.source):
         from astra.agent.skills import Skills

@@ -37,6 +37,10 @@ class Plan(BaseModel):
         return "\n".join(lines)
 
 
+def is_meant_as_plan(text: str) -> bool:
+    return bool(re.search(r'"(?:goal|steps)"\s*:', text))
+
+
 def is_plan(text: str) -> bool:
     with suppress(BadPlanError):
         return bool(read_plan(text))

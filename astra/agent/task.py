@@ -5,9 +5,12 @@ from dataclasses import asdict, dataclass
 from typing import Protocol
 
 from astra.agent.acting import run_with_events
+from astra.agent.briefing import working_rules
 from astra.agent.check_runs import CheckRuns, Scratch
 from astra.agent.context import context
-from astra.agent.plan import BadPlanError, Plan, read_plan
+from astra.agent.parse.pauses import has_question
+from astra.agent.plan import BadPlanError, Plan, is_meant_as_plan, read_plan
+from astra.agent.prompts import prompt
 from astra.agent.review import MAX_REPAIRS, Reviewer
 from astra.agent.tools.base import Action
 from astra.base.text import listed
@@ -26,9 +29,16 @@ from astra.storage.sessions.state import TaskState
 from astra.workbench.history.timeline import Author, Checkpoint
 from astra.workbench.workbench import Workbench
 
+CHECK_TOOL = "check"
+"""The `tool` of the action with which astra asks to run the check itself."""
+
 
 class User(Protocol):
     """The person in an interactive session. Each method may block until they answer."""
+
+    @property
+    def wants_plan(self) -> bool:
+        """Whether the user has plan mode on at this moment."""
 
     def objection(self, action: Action, task: "Task", cancel: Cancel) -> str | None:
         """Return None if the action may run, and otherwise the user's reason, which may be empty."""
@@ -49,11 +59,14 @@ class Task:
     whole_check: bool = False
     """Run the whole check at once, without first trying the tests that are nearest to the changes."""
     _bad_plans: int = 0
+    _questions: int = 0
     _approved: str | None = None
     """The command that the user has just let through. It may install packages whatever the settings say."""
 
     def __post_init__(self) -> None:
         self._session, self._settings = self.workbench.session, self.workbench.settings
+        self._has_planned_for_user = bool(self.user and self.user.wants_plan and self._settings.plan)
+        self._mode_news = ""
         conversation = self._session.state.conversation
         self._state = conversation.task = conversation.task or TaskState(after_step=self._session.info.n_steps)
         root, verify = self.workbench.root, self._settings.verify
@@ -68,11 +81,25 @@ class Task:
 
     @property
     def is_chat(self) -> bool:
-        return self.is_question or (self.user is not None and not self._settings.plan)
+        return self.is_question or self.user is not None
 
     @property
     def is_question(self) -> bool:
         return self._settings.plan and self.user is None and self._session.state.conversation.is_question
+
+    @property
+    def rules(self) -> str:
+        return working_rules(self.workbench, self.checks, is_chat=self.user is not None, is_question=self.is_question)
+
+    def ending(self, prose: str) -> Status | None:
+        if self.is_question or not self._settings.plan:
+            return Status.ANSWERED if self.is_chat else None
+        return Status.SUBMITTED if is_meant_as_plan(prose) else Status.ANSWERED if has_question(prose) else None
+
+    def news(self, cancel: Cancel) -> str:
+        self._follow_mode(cancel)
+        news, self._mode_news = self._mode_news, ""
+        return news
 
     def objection(self, action: Action, cancel: Cancel) -> str | None:
         reason = self.user.objection(action, self, cancel) if self.user else None
@@ -82,6 +109,7 @@ class Task:
     def execute(self, action: Action, cancel: Cancel, show: Show, author: Author = "agent") -> Result:
         command, may_install = action.command, True if action.command == self._approved else None
         timeout = self._settings.action_timeout(action.timeout, is_check=is_check(command, self.checks))
+        self._follow_mode(cancel)
         self._runs.notice(command)
         return self.workbench.execute(command, timeout or None, cancel, show, author=author, may_install=may_install)
 
@@ -101,7 +129,7 @@ class Task:
 
     def show_check(self, check: Check, cancel: Cancel, run: Callable[[Show], Result]) -> Result | None:
         """Ask for approval of a check, and run it with its output shown. Return None if the user declines."""
-        if self.objection(Action(check.plain_command), cancel) is not None:
+        if self.objection(Action(check.plain_command, CHECK_TOOL), cancel) is not None:
             return None
         return run_with_events(CheckStarted(check.label, check.evidence), run, self.emit)
 
@@ -119,6 +147,17 @@ class Task:
         self.repo_context.restore([context(self._session.messages)[1].content])
         return "\n".join(lines)
 
+    def _follow_mode(self, cancel: Cancel) -> None:
+        """Start or stop planning, if the user has turned plan mode on or off during the task."""
+        if not self.user or (plans := self.user.wants_plan) == self._has_planned_for_user:
+            return
+        self.workbench.checkpoints(cancel)  # What was done so far falls under the mode that it was done in.
+        state, old_rules = self._session.state.conversation, self.rules
+        self._has_planned_for_user, self._settings = plans, self._settings.model_copy(update={"plan": plans})
+        self.workbench.begin_turn(self._settings)
+        state.rules = state.rules.replace(old_rules, self.rules)
+        self._mode_news = prompt("plan-on" if plans else "plan-off", rules=self.rules)
+
     def _changed(self) -> list[str]:
         """Take the paths that have changed since the last call, and bring the repository map up to date."""
         changed = self.workbench.take_changed()
@@ -130,6 +169,13 @@ class Task:
         return [checkpoint for checkpoint in saved if checkpoint.step > self._state.after_step]
 
     def _review_plan(self, report: str) -> str | None:
+        info, is_question = self._session.info, has_question(report) and not is_meant_as_plan(report)
+        if is_question and self.is_chat:
+            info.verification = Verification(state="unchanged")
+            return None
+        if is_question and self._questions < MAX_REPAIRS:
+            self._questions += 1
+            return prompt("plan-alone")
         try:
             plan = read_plan(report)
         except BadPlanError as error:
@@ -138,6 +184,5 @@ class Task:
                 raise Stop(Status.REPEATED_FORMAT_ERROR, f"The model gave no valid plan. {error}") from None
             return str(error)
         self._session.state.conversation.plan = plan.model_dump()
-        info = self._session.info
         info.submission, info.verification, info.planned = str(plan), Verification(state="unchanged"), True
         return None

@@ -12,7 +12,7 @@ from astra.messages import Extra, Message, Reply, Result, Usage
 _OUTPUT = re.compile(r"<output>\n(.*)</output>", re.DOTALL)
 
 
-def from_reply(reply: Reply, protocol: Literal["text", "tools"]) -> Message:
+def from_reply(reply: Reply, protocol: Literal["text", "tools"], *, has_examples: bool = False) -> Message:
     extra = Extra(
         usage=reply.usage,
         model=reply.model,
@@ -21,6 +21,7 @@ def from_reply(reply: Reply, protocol: Literal["text", "tools"]) -> Message:
         provider_state=reply.provider_state,
         cut_off=reply.cut_off or None,
         failure=reply.failure,
+        has_examples=has_examples or None,
     )
     return Message(role="assistant", content=reply.text, extra=extra)
 
@@ -35,7 +36,7 @@ def parsed(message: Message) -> Parsed:
     extra = message.extra
     calls = tuple(extra.tool_calls or ())
     reply = Reply(message.content, "", Usage(), bool(extra.cut_off), calls, failure=extra.failure)
-    return parse(reply, extra.protocol or "text")
+    return parse(reply, extra.protocol or "text", has_examples=bool(extra.has_examples))
 
 
 def observation(action: Action, result: Result, *additions: str) -> Message:

@@ -43,3 +43,13 @@ def test_a_run_that_reaches_its_step_limit_keeps_its_work_and_ends_its_jobs(fold
     assert (end.info.exit_status, len(told)) == (Status.LIMITS_EXCEEDED, 1)
     assert [path.name for path in folder.iterdir()] == ["made"]
     assert not fake_containers[0].has_jobs()
+
+
+@pytest.mark.parametrize("protocol", ["text", "tools"])
+def test_an_unattended_plan_is_not_left_at_a_question(folder, protocol):
+    plan = '{"goal": "Add b", "steps": [{"action": "Write it"}]}'
+
+    end, told = run_task(folder, "Which name?", "Is b right? Say so.", plan, plan=True, protocol=protocol)
+
+    assert all("No one can answer" in message for message in told)
+    assert (end.exit_code, end.info.planned) == (0, True)

@@ -2,7 +2,7 @@
 # Usage: check-programs PROGRAM...
 # Prints "standard" if each name means the system's own program, and nothing is set up to make it run another.
 cd /workspace || exit
-[ -z "${BASH_ENV:-}${LD_PRELOAD:-}${RIPGREP_CONFIG_PATH:-}${GIT_EXTERNAL_DIFF:-}${GIT_DIR:-}" ] || exit
+[ -z "${BASH_ENV:-}${LD_PRELOAD:-}${RIPGREP_CONFIG_PATH:-}${GIT_EXTERNAL_DIFF:-}${GIT_DIR:-}${CDPATH:-}" ] || exit
 case :$PATH: in *:[!/]*) exit ;; esac # A relative folder would mean something else after a `cd`.
 
 is_the_systems() {

@@ -1,134 +1,113 @@
-"""Which commands only read. This is a security boundary: whatever it does not fully understand, it refuses."""
+"""Which simple commands only read. This is a security boundary: whatever it does not fully understand, it refuses."""
 
 import re
-import shlex
 from collections.abc import Sequence
 
-_MAX_LENGTH = 4000
-# No expansion but a glob, so a word means the same here as in any shell. In double quotes, `$` may only come last.
-_PIECE = r"""[\w./:,=+@%^~*?-]|'[^']*+'|"(?:[^"$`\\]|\\[^"$`\\\n])*+\$?"|\\[()]"""
-_TOKEN = re.compile(rf"(?P<joint>&&|\|\||[|;\n])|(?P<word>(?:{_PIECE})++|(?<= )!(?= ))|[ \t]++", re.ASCII)
-_QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
+from astra.agent.approval.read_options import FOR_EACH_FILE, HARMLESS, NO_OPERANDS, OPTIONS
+from astra.agent.approval.shell import Word
+
+STARTED_BY_HELPERS = {"cat", "head", "mkdir", "mkfifo", "printf", "rm"}
+_VERSION = re.compile(r"(python[\d.]*|node|git|gcc|make|ruby|php) --version|node -v|python[\d.]* -V", re.ASCII)
+
+# A bracket could hide a slash, which ends the expression in some versions of sed and not in others.
+_REGEX = r"(?:[^/\\\[\n]|\\[^\n]|\[\^?+(?:[^/\\\[\]\n]|\[:[a-z]++:\])++\])*+"
+_ADDRESS = rf"(?:\d++|\$|/{_REGEX}/)"
+_SED_COMMAND = rf"(?:{_ADDRESS}(?:,\+?{_ADDRESS})?)?(?:[pdq=]|s/{_REGEX}/(?:[^/\\\n]|\\[^\n])*+/[gp]*+)"
+_SED_SCRIPT = re.compile(rf"{_SED_COMMAND}(?:; ?{_SED_COMMAND})*+;?", re.ASCII)
+
+_AWK_VALUE = r"""(?:NR|FNR|NF|FILENAME|\$(?:\d++|NF)|\d++|"[\w :.,=-]*+")"""
+_AWK_TEST = rf"(?:{_AWK_VALUE} *+(?:[<>]=?|[=!]=) *+{_AWK_VALUE}|/{_REGEX}/)"
+_AWK_PRINT = rf"\{{ *+print(?:[ ,]*+{_AWK_VALUE})*+ *+\}}"
+_AWK_PROGRAM = re.compile(rf"(?:{_AWK_TEST}(?: *+(?:&&|\|\||,) *+{_AWK_TEST})*+)? *+(?:{_AWK_PRINT})?", re.ASCII)
+
+_PRINTF_FORMAT = re.compile(r"(?!-\w)(?:[^%]|%%|%-?\d{0,3}s)*+")  # Both -v and %n would set a variable.
+_XARGS = re.compile(r"xargs(?: -[0r]+| -n ?\d+| -I ?\{\})* (?P<program>\w+)(?: .*)?", re.DOTALL)
+_CURL_OPTION = r"-[sSifIv]+|(?:-m|--max-time) \d+|-o /dev/null|-w (?:[\w:=]|\\n|%\{\w+\})+"
+_OWN_SERVER = r"(?:http://)?(?:localhost|127\.0\.0\.1):\d+(?:/[\w./?&=%+,-]*)?"
+_CURL = re.compile(rf"curl(?: (?:{_CURL_OPTION}))* {_OWN_SERVER}(?: (?:{_CURL_OPTION}))*", re.ASCII)
 
 
-def _options(letters: str, numbered: str = "", names: str = "") -> str:
-    """Build the pattern of a program's allowed options.
-
-    `letters` may be run together, and may end with one of `numbered` and its number. `names` are whole options.
-    """
-    number = rf"|-[{letters}]*[{numbered}]\d*" if numbered else ""
-    return "|".join([f"--|-[{letters}]+{number}", *names.split()])
-
-
-_SEARCH = "--(ignore-case|line-number|count|fixed-strings|word-regexp|invert-match|files-with-matches) --color=never"
-_REVISIONS = _options(
-    "pswuMRiE",
-    "nUSGL",
-    r"-\d+ --(no-color|oneline|graph|all|decorate|reverse|follow|first-parent|merges|no-merges|cached|staged) "
-    "--(stat|shortstat|numstat|summary|name-only|name-status|no-patch|check|word-diff) "
-    # A format may hold only these placeholders: %G would have gpg check a signature.
-    "--(author|grep|since|until|max-count|date|diff-filter|unified|format|pretty)=([^%]|%[BHabcdhns])*",
-)
-_OPTIONS = {
-    "astra-terminal read": "--wait",
-    "astra-terminal stop": "--wait",
-    "astra-view": "",
-    "cat": _options("AbEnsTv"),
-    "cd": "",
-    "cut": _options("s", "bcf", r"-d.? -[bcf][\d,-]+"),
-    "diff": _options("Nbiqruw", "U"),
-    "du": _options("achks", "d", r"--max-depth=\d+"),
-    "echo": _options("ne"),
-    "find": r"-\d+[kMG]?|-(i?name|i?path|i?regex|type|m(ax|in)depth|size|empty|newer|mtime|mmin|prune|print|not|or?|a)",
-    "grep": _options("EFHILPRabcefhilnoqrsvwx", "ABCm", f"{_SEARCH} --(include|exclude|exclude-dir)=.*"),
-    "head": _options("qv", "cn", r"-\d+"),
-    "ls": _options("1AFRSadhilprst", names="--color=never"),
-    "nl": "-b[at]?",
-    "pwd": "",
-    "rg": _options(
-        "FHINPSUcegilnostuvwx", "ABCm", f"{_SEARCH} --(files|hidden|no-heading|no-ignore) --(glob|type|max-count)(=.*)?"
-    ),
-    "sed": "-n",
-    "sort": _options("Vbfhnru", names=r"-k[\d,.nr]* -t.?"),
-    "stat": _options("Lc"),
-    "tail": _options("qv", "cn", r"-\d+ -n\+\d+"),
-    "tr": _options("cds"),
-    "uniq": _options("cdiu"),
-    "wc": _options("Lclmw"),
-    "git blame": _options("esw", names=r"-L[\d,+]*"),
-    "git branch": _options("arv", names="--(show-current|all|list)"),
-    "git diff": _REVISIONS,
-    "git grep": _options("EFIPcehilnvw", "ABC", _SEARCH),
-    "git log": _REVISIONS,
-    "git ls-files": _options("cdmos", names="--(others|exclude-standard)"),
-    "git rev-parse": "--(short|abbrev-ref|show-toplevel)",
-    "git show": _REVISIONS,
-    "git status": _options("bs", names="--(short|branch|porcelain)"),
-}
-"""Each word that starts with a dash must match, wherever it stands. So it does not matter which take a value."""
-_HARMLESS = {"cat", "echo", "grep", "head", "ls", "nl", "tail", "wc"}
-"""No option makes these write or run anything, so a glob may turn up a file whose name looks like one."""
-_NO_OPERANDS = {"uniq", "git branch"}
-"""An operand of these would name an output file or a new branch. After `--`, every word is an operand."""
-_ADDRESS = r"(\d+|\$|/[\w ^$.*:=()<>-]+/)"
-_PRINT_LINES = rf"{_ADDRESS}(,\+?{_ADDRESS})?p"
-
-
-def programs_of(command: str) -> set[str] | None:
-    """Return the programs that a read-only command starts, or None if it might do anything but read."""
-    commands = _split(command)
-    if not commands or not all(map(_only_reads, commands)):
+def programs_of(words: Sequence[Word]) -> set[str] | None:
+    """Return the programs that a simple command starts, or None if it might do anything but read."""
+    program, *rest = words
+    name, line = program.written, " ".join(word.text for word in words)
+    if name in HARMLESS:
+        return {name}
+    if name == "printf":
+        return {name} if rest and rest[0].is_literal and _PRINTF_FORMAT.fullmatch(rest[0].text) else None
+    if any(map(_may_become_an_option, rest)):
         return None
-    programs = {words[0] for words in commands}
-    # Only the workspace's own repository is vetted, and any other folder could pass for one.
-    if "git" in programs and any(words[0] == "cd" and words[1:] != ["/workspace"] for words in commands):
+    if name == "xargs":
+        found = _XARGS.fullmatch(" ".join(word.written for word in words))
+        return {name, found["program"]} if found and found["program"] in FOR_EACH_FILE else None
+    if name == "find":
+        return _programs_of_find([word.text for word in rest])
+    if name == "curl":
+        is_plain = all(word.is_literal and " " not in word.text for word in rest)
+        return {name} if is_plain and _CURL.fullmatch(line) else None
+    if not (_VERSION.fullmatch(" ".join(word.written for word in words)) or _only_reads(words)):
         return None
+    return {name, *STARTED_BY_HELPERS} if name.startswith("astra-") else {name}
+
+
+def _only_reads(words: Sequence[Word]) -> bool:
+    name, taken = _name([word.written for word in words])
+    rest = words[taken:]
+    operands = [word for word in rest if not word.text.startswith("-")]
+    options = [word.text for word in rest if word.text.startswith("-")]
+    if name == "awk":
+        is_known = all(re.fullmatch("-F.", option) for option in options)
+        return is_known and bool(operands) and _is_script(operands[0], _AWK_PROGRAM)
+    if name not in OPTIONS or not all(re.fullmatch(OPTIONS[name], option) for option in options):
+        return False
+    if name == "sed":
+        return _only_prints(rest)
+    if name in ("[", "test"):
+        return all(word.is_literal for word in rest)
+    return not (name in NO_OPERANDS and (operands or "--" in options))
+
+
+def _name(written: Sequence[str]) -> tuple[str, int]:
+    """Return a program's name, with its verb if it has one, and the number of words up to its arguments."""
+    match written:
+        case ["astra-terminal", "--wait", seconds, verb, *_] if re.fullmatch(r"[\d.]+", seconds):
+            return f"astra-terminal {verb}", 4
+        case ["git", "--no-pager", *rest]:
+            name, taken = _name(["git", *rest[:4]])
+            return name, taken + 1
+        case ["git", "-C", "/workspace" | ".", verb, *_]:
+            return f"git {verb}", 4
+        case ["git", "stash", "list", *_]:
+            return "git stash list", 3
+        case ["git" | "astra-terminal" | "command" as program, verb, *_]:
+            return f"{program} {verb}", 2
+    return written[0], 1
+
+
+def _only_prints(arguments: Sequence[Word]) -> bool:
+    """The scripts of sed follow each `-e`. Without one, the first operand is the script."""
+    flags = [at for at, word in enumerate(arguments) if word.text.startswith("-") and "e" in word.text]
+    if any(arguments[at].text not in ("-e", "-ne") or at + 1 == len(arguments) for at in flags):
+        return False
+    scripts = [arguments[at + 1] for at in flags] + [word for word in arguments if not word.text.startswith("-")][:1]
+    return bool(scripts) and all(_is_script(script, _SED_SCRIPT) for script in scripts)
+
+
+def _programs_of_find(arguments: Sequence[str]) -> set[str] | None:
+    programs, words = {"find"}, iter(arguments)
+    for word in words:
+        if word == "-exec":
+            programs.add(started := next(words, ""))
+            if started not in FOR_EACH_FILE or not any(later in (";", "+") for later in words):
+                return None
+        elif word.startswith("-") and not re.fullmatch(OPTIONS["find"], word):
+            return None
     return programs
 
 
-def _split(command: str) -> list[list[str]] | None:
-    """Split a command line into simple commands, whose words keep their quotes. Return None for any other syntax."""
-    if len(command) > _MAX_LENGTH or not command.replace("\n", "").replace("\t", "").isprintable():
-        return None
-    commands: list[list[str]] = [[]]
-    text, at = command.strip(" \t\n"), 0
-    while at < len(text):
-        if not (token := _TOKEN.match(text, at)):
-            return None
-        if token["joint"]:
-            commands.append([])
-        elif token["word"]:
-            commands[-1].append(token["word"])
-        at = token.end()
-    return commands if all(commands) else None
+def _is_script(word: Word, pattern: re.Pattern[str]) -> bool:
+    return word.is_literal and bool(pattern.fullmatch(word.text))
 
 
-def _only_reads(written: Sequence[str]) -> bool:
-    program, *rest = written
-    match written:
-        case ["astra-terminal", "--wait", seconds, verb, *rest] if re.fullmatch(r"[\d.]+", seconds):
-            program = f"{program} {verb}"
-        case ["git", "--no-pager", verb, *rest] | ["git" | "astra-terminal", verb, *rest]:
-            program = f"{program} {verb}"
-    if program not in _OPTIONS or (program not in _HARMLESS and any(map(_may_become_an_option, rest))):
-        return False
-    words = [shlex.split(word)[0] for word in rest]
-    operands = [word for word in words if not word.startswith("-")]
-    if not all(re.fullmatch(_OPTIONS[program], word) for word in words if word.startswith("-")):
-        return False
-    if program == "sed":
-        return bool(operands) and words[:2] == ["-n", operands[0]] and _only_prints(rest[1], operands[0])
-    return not (program in _NO_OPERANDS and (operands or "--" in words))
-
-
-def _may_become_an_option(written: str) -> bool:
-    """A glob is safe only behind a plain first character, which every name that it finds then has too."""
-    return _is_glob(written) and not re.match(r"[\w./]", written)
-
-
-def _is_glob(written: str) -> bool:
-    return bool(re.search("[*?]", _QUOTED.sub("", written)))
-
-
-def _only_prints(written: str, script: str) -> bool:
-    return not _is_glob(written) and bool(re.fullmatch(rf"{_PRINT_LINES}(; ?{_PRINT_LINES})*", script, re.ASCII))
+def _may_become_an_option(word: Word) -> bool:
+    return word.has_variable or (word.is_pattern and not re.match(r"[\w./]", word.written))

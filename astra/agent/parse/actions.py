@@ -38,13 +38,16 @@ class Parsed:
     """What is wrong with the reply as a whole. None of its actions is run."""
 
 
-def parse(reply: Reply, protocol: Literal["text", "tools"] = "text") -> Parsed:
+def parse(reply: Reply, protocol: Literal["text", "tools"] = "text", *, has_examples: bool = False) -> Parsed:
+    """With `has_examples`, the reply's blocks are part of its prose."""
     parts = outside_reasoning(reply.text)
     prose, calls = _prose(parts), tuple(map(action_of, reply.tool_calls))
     if reply.failure or reply.cut_off or calls:
         return Parsed(prose, calls, reply.failure or ("cut_off" if reply.cut_off else None))
     if not prose:
         return Parsed(prose, fault="empty")
+    if has_examples:
+        return Parsed(prose)
     fenced = _from_blocks(parts)
     # With native tools, a block is an example in a report. But a model that saw the sentinel earlier may still use it.
     if fenced.actions and (protocol == "text" or fenced.actions[0].command.startswith(f"echo {SENTINEL}")):

@@ -6,8 +6,8 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Approval = Literal["command", "edit", "read"]
-"""When a user who approves actions is asked: as the command's text warrants, once for each file, or never."""
+Approval = Literal["command", "read"]
+"""When a user who approves actions is asked: as the command's text warrants, or never."""
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,6 @@ class Action:
     id: str | None = None
     """The id of the tool call. A fenced block has none."""
     approval: Approval = "command"
-    path: str | None = None
-    """The file that an edit changes."""
     timeout: float | None = None
     """The seconds that the model asked for."""
     error: str = ""

@@ -17,8 +17,7 @@ class Edit(Tool):
     replace_all: bool = Field(False, description="Replace every occurrence.")
 
     def action(self) -> Action:
-        command = helpers.edit(self.path, self.old, self.new, replace_all=self.replace_all)
-        return Action(command, approval="edit", path=self.path)
+        return Action(helpers.edit(self.path, self.old, self.new, replace_all=self.replace_all))
 
 
 class ViewImage(Tool):

@@ -28,6 +28,10 @@ class InteractiveUser:
         self._approvals: Approvals | None = None
         self._waiting_edit: Asked | None = None
 
+    @property
+    def wants_plan(self) -> bool:
+        return self._active.settings.plan
+
     def ask(self, card: Card, cancel: Cancel) -> Answer:
         return self._ask_front_end(card, cancel) or Answer(False)
 
@@ -54,7 +58,7 @@ class InteractiveUser:
         """Return None if the action may run, or else the user's reason for declining, which may be empty."""
         from astra.agent.approval.policy import Approvals
 
-        self._approvals = self._approvals or Approvals(self.ask, lambda: self._active.settings.yolo)
+        self._approvals = self._approvals or Approvals(self.ask, self._mode, self._active.launch.workspace)
         if (reason := self._approvals.objection(action, task, cancel)) is not None:
             self._emit(Declined(action.command, reason))
         return reason
@@ -64,7 +68,7 @@ class InteractiveUser:
 
         Any other card stays, because Shift+Tab passes through yolo on its way to plan mode.
         """
-        if (asked := self._waiting_edit) and Mode.for_approval(self._active.settings) is not Mode.ASK:
+        if (asked := self._waiting_edit) and self._mode() is not Mode.ASK:
             asked.answer(Answer(True))
 
     def end_task(self) -> None:
@@ -87,6 +91,9 @@ class InteractiveUser:
             except AstraError as error:
                 self._emit(Notice(f"{rule} is allowed, but was not saved. {error}", "warning"))
         return answer.yes
+
+    def _mode(self) -> Mode:
+        return Mode.for_approval(self._active.settings)
 
     def _ask_front_end(self, question: Question, cancel: Cancel) -> Any:
         """Wait for the front end's answer. Return None if the question is cancelled first."""

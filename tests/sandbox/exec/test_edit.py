@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from astra.agent.approval.heredocs import EDITING_PROGRAMS, edited_file
+from astra.agent.approval.steps import EDITING_PROGRAMS, steps_of
 from astra.sandbox.exec import helpers
 from astra.sandbox.exec.scripts import script
 
@@ -153,5 +153,5 @@ def test_a_megabyte(run):
 
 
 def test_approval_knows_the_commands():
-    assert edited_file(helpers.edit("a.py", "x\n", "y\n", replace_all=True)) == "a.py"
-    assert edited_file(overwrite("new/a.py", "x\n")) == "new/a.py"
+    assert steps_of(helpers.edit("a.py", "x\n", "y\n", replace_all=True))[0].write.path == "a.py"
+    assert steps_of(overwrite("new/a.py", "x\n"))[0].write.path == "new/a.py"

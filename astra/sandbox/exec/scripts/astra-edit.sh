@@ -1,6 +1,6 @@
 #!/bin/sh
 # astra-edit [--all | --overwrite] FILE: makes the edits on standard input, all or none, and prints the diff.
-# agent/approval/heredocs.py lists the programs that this script starts.
+# agent/approval/steps.py lists the programs that this script starts.
 usage="usage: astra-edit [--all | --overwrite] FILE <<'EOF'
 <<<<<<< SEARCH
 the exact old text, or nothing to create the file
