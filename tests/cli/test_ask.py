@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -101,16 +102,18 @@ def test_bad_input_is_refused(tmp_path, data, message):
 @pytest.fixture
 def meaning(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("My Project", "shop", ".claude/commands"):
+    for name in ("My Project", "shop", "src", "documentation", ".claude/commands"):
         (tmp_path / name).mkdir(parents=True)
     (tmp_path / ".claude/commands/review.md").write_text("Review.")
     return lambda *words: folder_and_message(words, None, ["resume", "sessions", "sessions list"])
 
 
-@pytest.mark.parametrize("text", ["review this", "src/app.py crashes", "resume the upload", "/review", "/review a b"])
+@pytest.mark.parametrize(
+    "text", ["fix documentation", "src/app.py crashes", "resume the upload", "/review", "/review a b"]
+)
 def test_a_message(meaning, text):
     assert meaning(text) == (None, text)
-    assert [*map(str, meaning("My Project" if text[0] != "/" else ".", text))][1] == text
+    assert meaning(".", text) == (Path(), text)
 
 
 @pytest.mark.parametrize(
@@ -120,6 +123,7 @@ def test_a_message(meaning, text):
         (["My Projcet"], "`My Project`"),
         (["resmue", "last"], "`astra resume`"),
         (["sessions list"], "`astra sessions list`"),
+        (["projetcs/my app"], "--help"),
         (["./no such"], "--help"),
         (["/mnt/no such"], "--help"),
         (["fix", "it"], "in quotes"),

@@ -8,7 +8,7 @@ from astra.base.text import listed
 from astra.bundles.export.steps import ExportedStep
 from astra.events import Emit, Notice
 
-_NAMES_THE_SKILLS = re.compile(rf"(?<![\w~}}]){re.escape(EXTRA_MOUNTS)}(?![\w-]|/git\b)")
+_NAMES_THE_SKILLS = re.compile(rf"(?<![\w~}}]){re.escape(EXTRA_MOUNTS)}(?![\w-]|/git\b)|\.astra/skills")
 _WITHHELD = "[Left out, as it may show one of the user's own skills.]\n"
 
 

@@ -12,8 +12,8 @@ from astra.project.skills import document
 from astra.project.skills.document import BadDocumentError
 from astra.project.skills.sources import Repository, Source, UserHome, names_in, read
 
-MAX_FILES = 500
-"""At most this many files and folders are tried in the workspace, and as many again in the user's home."""
+MAX_FILES, MAX_BYTES = 1000, 32 << 20
+"""At most this many files and folders are tried in the workspace, and this much is read, and so in the home."""
 _MAX_DESCRIPTION, _MAX_PROBLEMS, _MAX_DEPTH = 1024, 10, 3
 
 
@@ -76,7 +76,7 @@ def find_skills(workspace: Path | None, *, own: bool = True, secrets: Container[
 class _Search:
     def __init__(self, source: Source) -> None:
         self._source, self._is_own = source, isinstance(source, UserHome)
-        self._library, self._tried = Library(), 0
+        self._library, self._tried, self._bytes_read = Library(), 0, 0
 
     def run(self, places: tuple[str, ...]) -> Library:
         for place in places:
@@ -86,18 +86,22 @@ class _Search:
                     self._add_skill(inner)
             else:
                 self._add_commands(folder, ())
-        if self._tried > MAX_FILES:
+        if self._is_over_budget:
             whose = "Your home" if self._is_own else "The repository"
             self._library.problems.insert(
-                0, f"{whose} has over {MAX_FILES} skills and commands. The rest are left out."
+                0, f"{whose} has over {MAX_FILES:,} skills and commands, or 32 MB of them. The rest are left out."
             )
         return self._library
+
+    @property
+    def _is_over_budget(self) -> bool:
+        return self._tried > MAX_FILES or self._bytes_read > MAX_BYTES
 
     def _entries(self, folder: Path) -> Iterator[Path]:
         with self._reporting(folder):
             for name in names_in(self._source, folder):
                 self._tried += 1
-                if self._tried > MAX_FILES:
+                if self._is_over_budget:
                     return
                 yield folder / name
 
@@ -116,6 +120,7 @@ class _Search:
     def _add(self, file: Path, name: str, *, is_skill: bool) -> None:
         with self._reporting(file):
             real, data = read(self._source, file)
+            self._bytes_read += len(data)
             parsed = document.parse(data)
             fields, description = parsed.fields, parsed.fields.get("description", "")
             if is_skill and not description:

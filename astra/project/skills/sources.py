@@ -24,6 +24,9 @@ class Source(Protocol):
     def may_read(self, path: Path, real: Path) -> bool:
         """Say whether the file at `path` may be read, given that it is really at `real`."""
 
+    def split(self, real: Path) -> tuple[Path, str]:
+        """Split a path into a folder that is trusted and the rest, in which no link is followed."""
+
 
 class Repository:
     """Links are followed only to Markdown files in the workspace that the sandbox can read too."""
@@ -39,6 +42,9 @@ class Repository:
 
     def may_read(self, path: Path, real: Path) -> bool:
         return real.suffix.lower() == ".md" and self.may_enter(real)
+
+    def split(self, real: Path) -> tuple[Path, str]:
+        return self.root, str(real.relative_to(self.root))
 
 
 class UserHome:
@@ -56,6 +62,9 @@ class UserHome:
     def may_read(self, path: Path, real: Path) -> bool:
         return real.name.lower() == path.name.lower() and self.may_enter(real.parent)
 
+    def split(self, real: Path) -> tuple[Path, str]:
+        return real.parent, real.name
+
 
 def real_path(path: Path) -> Path:
     """Resolve links, without failing on a loop or on a very long chain."""
@@ -70,7 +79,7 @@ def names_in(source: Source, folder: Path) -> list[str]:
         if os.path.islink(folder):
             raise BadDocumentError("it is a link to a place from which astra takes no skills.")
         return []
-    with suppress(OSError), os.scandir(real) as entries:
+    with suppress(OSError), paths.open_folder(*source.split(real)) as opened, os.scandir(opened) as entries:
         return sorted(entry.name for entry in islice(entries, MAX_ENTRIES) if not entry.name.startswith("."))
     return []
 
@@ -79,7 +88,6 @@ def read(source: Source, path: Path) -> tuple[Path, bytes]:
     """Return where a file really is, and its content. A link that is swapped in after the check is not followed."""
     if not source.may_read(path, real := real_path(path)):
         raise BadDocumentError("it holds a credential, or is a link that astra does not follow.")
-    root = source.root if isinstance(source, Repository) else real.parent
-    if (data := paths.read(root, str(real.relative_to(root)), MAX_BYTES + 1)) is None:
+    if (data := paths.read(*source.split(real), MAX_BYTES + 1)) is None:
         raise BadDocumentError("it is not a regular file that you may read.")
     return real, data
