@@ -105,7 +105,7 @@ def main() -> int:
             scenes = {
                 f"in a session of {MESSAGES:,} messages": long_session(folder),
                 "while `yes` floods": during(folder, act("yes flood$((1+1))"), "flood2"),
-                "while output scrolls": during(folder, act(_SCROLLING), "line300"),
+                "while output scrolls": during(folder, act(_SCROLLING), "line300", "--max-output", "10000000"),
                 "while Markdown streams": during(folder, Response(endless_reply()), "parser"),
             }
         finally:

@@ -25,13 +25,13 @@ def chat(astra, lines, script, *flags):
     return finished
 
 
-def test_a_second_undo_takes_back_the_first_beside_a_service(astra):
+def test_a_redo_takes_back_an_undo_beside_a_service(astra):
     service = "trap 'echo down >> log; exit' TERM; while :; do echo up >> log; usleep 20000; done"
     script = [act("echo 1 > a"), "Done.", "Hello."]
 
-    done = chat(astra, ["Go", "/undo", "y", "/undo", "y"], script, "--service", service)
+    done = chat(astra, ["Go", "/undo", "y", "/redo", "y"], script, "--service", service)
 
-    assert re.findall(r"Take back the (changes|last undo)", done.out) == ["changes", "last undo"], done.out
+    assert re.findall(r'(Took|Brought) back "Go"', done.out) == ["Took", "Brought"], done.out
     assert (astra.workspace / "a").read_text() == "1\n"
 
 
