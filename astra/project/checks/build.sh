@@ -27,10 +27,8 @@ no_tests() {
     return 1
 }
 
-# build_cmake TEST_FOLDER TARGET OPTION...
+# build_cmake OPTION...
 build_cmake() {
-    place=$1 target=$2
-    shift 2
     open_build
     # CMake 4 refuses a project that asks for a version before 3.5, unless it is told to go on.
     export CMAKE_POLICY_VERSION_MINIMUM=3.5
@@ -39,8 +37,14 @@ build_cmake() {
     if [ -d /usr/src/googletest ]; then
         for name in GOOGLETEST GTEST; do set -- "-DFETCHCONTENT_SOURCE_DIR_$name=/usr/src/googletest" "$@"; done
     fi
-    quietly cmake -S . -B "$build" "$@" &&
-        quietly cmake --build "$build" --parallel "$jobs" &&
+    quietly cmake -S . -B "$build" "$@" && quietly cmake --build "$build" --parallel "$jobs" && cd "$build" || return
+}
+
+# build_for_ctest TEST_FOLDER TARGET OPTION...
+build_for_ctest() {
+    place=$1 target=$2
+    shift 2
+    build_cmake "$@" &&
         { [ -z "$target" ] || quietly cmake --build "$build" --parallel "$jobs" --target "$target"; } &&
         cd "$build/$place" &&
         { ctest -N | grep -q 'Total Tests: [1-9]' || no_tests; }

@@ -8,6 +8,8 @@ from pathlib import Path
 from astra.project import roles
 from astra.project.command_hints import runner_of, simple_commands
 
+PYTEST = "python3 -m pytest"
+"""A bare `pytest` cannot import from the folder that it runs in."""
 _WEB_SUFFIXES = ("js", "jsx", "ts", "tsx", "json", "css", "html", ".vue", ".svelte", "lock", "lock.yaml")
 _SUFFIXES = {
     "node": _WEB_SUFFIXES,
@@ -58,8 +60,7 @@ class Check:
 
     @property
     def label_for_model(self) -> str:
-        """The label, spelled so that it works as the check does. A bare `pytest` cannot import from its own folder."""
-        return self.label.replace("pytest", "python3 -m pytest", 1) if self.kind == "pytest" else self.label
+        return self.label
 
     @property
     def command(self) -> str:

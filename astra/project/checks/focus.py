@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from astra.project.checks.check import Check
+from astra.project.checks.check import PYTEST, Check
 from astra.project.checks.definition import PYTEST_SECTIONS
 from astra.project.command_hints import simple_commands
 from astra.project.manifests import Folder, as_table, strings
@@ -51,7 +51,7 @@ def pytest_reaches(workspace: Path, check: Check, path: str) -> bool:
 
 def _named_places(check: Check) -> list[str]:
     """Return the files and folders that a pytest check ends with."""
-    found = re.fullmatch(r"pytest((?: -\S+)*?)((?: \w[\w./-]*| \.)*)", check.label) if check.kind == "pytest" else None
+    found = re.fullmatch(rf"{PYTEST}((?: -\S+)*?)((?: \w[\w./-]*| \.)*)", check.label)
     return found[2].split() if found and not re.search(r" -\w$| --pyargs", found[1]) else []
 
 
@@ -72,7 +72,7 @@ def _pytest_arguments(folder: Folder, check: Check, tests: list[str]) -> list[st
     settings = _pytest_settings(folder)
     if re.search("ignore|norecursedirs|python_files", " ".join([*settings, *strings(settings.get("addopts"))])):
         return []
-    if check.label != " ".join(["pytest", *_named_places(check)]):
+    if check.label != " ".join([PYTEST, *_named_places(check)]):
         return []
     if "collect_ignore" in folder.text("conftest.py") + folder.text("tests/conftest.py"):
         return []

@@ -123,7 +123,11 @@ def test_the_nearest_tests_save_the_whole_check_only_with_a_new_failure(astra, i
     astra.commit(PYTHON | {"tests/test_other.py": "def test_other():\n    pass\n"})
     replies = [act("sed -i 's/a - b/a * b/' calc.py"), SUBMIT, act("git checkout calc.py; echo >>calc.py")]
     run = astra.run(*replies, image=image)
-    assert (run.code, run.err.count("\nCheck: pytest ./tests/test_calc.py"), run.err.count("\nCheck: ")) == (5, 2, 3)
+    assert (run.code, run.err.count("\nCheck: python3 -m pytest ./tests/test_calc.py"), run.err.count("\nCheck: ")) == (
+        5,
+        2,
+        3,
+    )
 
 
 def test_the_baseline_has_neither_the_agents_build_nor_its_sandbox(astra, image):

@@ -16,6 +16,10 @@ _COMPILERS = {"cc", "c++", "gcc", "g++", "make", "ninja", "pkg-config"}
 _ADDS_TESTS = r"(?i)\b(?:add_test|\w+_(?:discover|add)_tests|ParseAndAddCatchTests)\s*\("
 _ENABLES_TESTS = r"(?i)enable_testing\s*\(|include\s*\(\s*CTest\s*\)"
 _LEAVES_OUT_TESTS = r"(?i)add_(?:executable\s*\(\s*|subdirectory\s*\(\s*(?=\W?test))[^\s()]+\s+EXCLUDE_FROM_ALL"
+_GATHERS_TESTS = r"(?i:add_custom_target)\s*\(\s*((?:build|all|unit)?[-_]?tests|check)[\s)]"
+_RUNS_TESTS = (
+    r"(?i:add_custom_target)\s*\(\s*(check|(?:run[-_]?)?(?:unit[-_]?)?tests?)\s[^()]{0,300}?COMMAND\s+\S*(?i:test)"
+)
 _TEST_WORD = r"(?:unit|self)?test(?:s|ing|suite)?"
 _NEUTRAL_WORDS = {"build", "enable", "with", "unit", "opt", "option", "compile", "do", "lib"}
 _SPECIAL_WORDS = (
@@ -43,19 +47,25 @@ def _cmake(folder: Folder) -> Iterator[Check]:
     places = ("." if path.endswith(".cmake") else path.rpartition("/")[0] or "." for path in enabling)
     place = min((path for path in places if re.fullmatch(r"\.|(?:src/)?(?:unit.?)?tests?|src", path)), default=None)
     everything = "\n".join(files.values())
-    if not (place and re.search(r"(?i)\bproject\s*\(", files["CMakeLists.txt"]) and re.search(_ADDS_TESTS, everything)):
+    has_ctest, own_runner = place and re.search(_ADDS_TESTS, everything), re.search(_RUNS_TESTS, everything)
+    if not (re.search(r"(?i)\bproject\s*\(", files["CMakeLists.txt"]) and (has_ctest or own_runner)):
         return
     own = "\n".join(text for path, text in files.items() if re.fullmatch(r"(?i)(?:(?:cmake|src)/)?[^/]+", path))
     options = [f"-D{name}=ON" for name in _cmake_switches(own)]
-    # Some projects leave their tests out of the default build, and gather them under a target.
-    gathering = re.search(r"(?i:add_custom_target)\s*\(\s*((?:build|all|unit)?[-_]?tests|check)[\s)]", everything)
-    target = gathering[1] if gathering and re.search(_LEAVES_OUT_TESTS, everything) else ""
     steps = [["cmake", "-B", "/tmp/build", *options], ["cmake", "--build", "/tmp/build"]]
-    steps += [[*steps[1], "--target", target]] if target else []
-    steps += [["ctest", "--test-dir", f"/tmp/build/{place}".removesuffix("/.")]]
-    label, run = " && ".join(map(shlex.join, steps)), "ctest --output-on-failure --no-tests=error"
-    check = new_check(folder, "cmake", label, "CMakeLists.txt: tests for CTest", _COMPILERS, run)
-    yield replace(check, build=["build_cmake", place, target, *options])
+    if place and has_ctest:
+        # Some projects leave their tests out of the default build, and gather them under a target.
+        gathering = re.search(_GATHERS_TESTS, everything)
+        target = gathering[1] if gathering and re.search(_LEAVES_OUT_TESTS, everything) else ""
+        steps += [[*steps[1], "--target", target]] if target else []
+        steps += [["ctest", "--test-dir", f"/tmp/build/{place}".removesuffix("/.")]]
+        evidence, run = "tests for CTest", "ctest --output-on-failure --no-tests=error"
+        build = ["build_for_ctest", place, target, *options]
+    elif own_runner:
+        steps += [[*steps[1], "--target", own_runner[1]]]
+        evidence, run, build = own_runner[1], f"cmake --build . --target {own_runner[1]}", ["build_cmake", *options]
+    label = " && ".join(map(shlex.join, steps))
+    yield replace(new_check(folder, "cmake", label, f"CMakeLists.txt: {evidence}", _COMPILERS, run), build=build)
 
 
 def _cmake_switches(code: str) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import islice
 
 from astra.project import manifests
-from astra.project.checks.check import Check
+from astra.project.checks.check import PYTEST, Check
 from astra.project.checks.definition import PYTEST_SECTIONS
 from astra.project.checks.runners.base import files_named, find_file, new_check
 from astra.project.checks.runners.pytest_arguments import shared_arguments
@@ -22,7 +22,7 @@ MANIFESTS = (*PACKAGE_MANIFESTS, "Pipfile", "requirements.txt")
 _TEST_FILE = r"test_.*\.py|.*_test\.py"
 _NOT_THE_SUITE = ("example", "examples", "samples", "doc", "docs", "bench", "benchmark", "benchmarks", "third_party")
 # python3 is the virtualenv's, if one is first on PATH. Where it lacks pytest, a `pytest` on PATH is next best.
-_PYTEST = "$(python3 -c 'import _pytest' 2>/dev/null && echo python3 -m) pytest -q --tb=short -rfE"
+_PYTEST_AS_RUN = "$(python3 -c 'import _pytest' 2>/dev/null && echo python3 -m) pytest -q --tb=short -rfE"
 _COMPILING_BACKENDS = r"meson-python|scikit.build|maturin|setuptools.rust|py-build-cmake"
 _EXTENSION = r"ext.modules|cythonize|rust_extensions|cffi_modules|[Cc]ython|pybind11|nanobind"
 # These ask for plugins or services that CI has and the sandbox lacks, or turn a dependency's warning into a failure.
@@ -125,9 +125,8 @@ def _as_declared(folder: Folder, declaration: Declaration, *, prefers_pytest: bo
 
 def _check(folder: Folder, kind: str, arguments: Sequence[str], declaration: Declaration) -> Check:
     """Make a check that runs pytest, or else Python, with these arguments."""
-    program = "pytest" if kind == "pytest" else "python3"
-    label = shlex.join([program, *arguments])
-    run = label.replace("pytest", _PYTEST, 1) if kind == "pytest" else label
+    label = shlex.join([*(PYTEST if kind == "pytest" else "python3").split(), *arguments])
+    run = label.replace(PYTEST, _PYTEST_AS_RUN, 1) if kind == "pytest" else label
     run += " --noinput" if kind == "django" and "test" in arguments else ""
     named = [*declaration.dependencies, *_build_requirements(folder)]
     needs = manifests.python_dependencies(folder) | {"python3", *(["django"] if kind == "django" else [])}
