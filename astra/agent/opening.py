@@ -3,6 +3,7 @@
 from astra.agent import transcript
 from astra.agent.context import context
 from astra.agent.prompts import prompt
+from astra.agent.requests import news_of_undos
 from astra.agent.task import Task
 from astra.errors import Status
 from astra.messages import Message, Request
@@ -31,9 +32,10 @@ def open_turn(task: Task, request: Request, system: Message, *, resumed: bool, d
     parts = [prompt("resumed")] if resumed and not is_new else []
     parts += [prompt("limits-renewed")] if seen and seen[-1].extra.exit_status in _LIMITS else []
     parts += [prompt("removed")] if state.removed else []
-    parts += [prompt("undone")] if state.undone else []
+    parts += [prompt("undone", requests="every request")] if state.undone else []
+    parts += [*state.ran, news_of_undos(task.workbench.timeline)]
     parts += [state.news, *task.workbench.take_news()]
-    state.removed, state.undone, state.news = False, False, ""
+    state.removed, state.undone, state.news, state.ran = False, False, "", []
     parts += [prompt("answer" if direct else "task", request=request.text), invoked] if request.text else []
     if is_new or resumed:
         task.repo_context.restore(message.content for message in seen if message.role == "user")

@@ -11,6 +11,7 @@ from astra.agent.context import context
 from astra.agent.parse.pauses import has_question
 from astra.agent.plan import BadPlanError, Plan, is_meant_as_plan, read_plan
 from astra.agent.prompts import prompt
+from astra.agent.requests import undone_note, undone_tasks
 from astra.agent.review import MAX_REPAIRS, Reviewer
 from astra.agent.tools.base import Action
 from astra.base.text import listed
@@ -138,6 +139,8 @@ class Task:
         state, verdict = self._session.state.conversation, self._session.info.verification
         paths = [change.path for change in self.workbench.timeline.changes(self._checkpoints(Cancel()))]
         lines = [f"Files that you have changed: {listed(paths, 60) or 'none'}"]
+        if undone := undone_tasks(self._session.messages, self.workbench.timeline.checkpoints):
+            lines.append(undone_note(undone))
         if state.rules not in context(self._session.messages)[1].content:
             lines.append(state.rules)
         if state.plan:
