@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from astra.agent.plan import is_plan
+from astra.agent.requests import PastRequest, undone_tasks
+from astra.base.text import listed
 from astra.base.threads import background, wait_for
 from astra.cancel import Cancel
 from astra.errors import AstraError
@@ -21,6 +23,7 @@ from astra.messages import Request
 from astra.models import keys
 from astra.models.endpoint import Endpoint, NoKeyError
 from astra.runtime.attachments import mentioned
+from astra.workbench.history.timeline import Timeline
 
 if TYPE_CHECKING:
     from astra.runtime.run import Run
@@ -54,6 +57,14 @@ class ChatContext:
     def show_session(self) -> None:
         session = self.active.session
         self.emit(Opened(session.id, str(self.active.launch.workspace), list(history_events(session.messages))))
+        if undone := [f'"{task.label}"' for task in self.undone_tasks()]:
+            self.emit(Notice(f"You have undone {listed(undone)}. /redo takes back the last undo."))
+
+    def undone_tasks(self) -> list[PastRequest]:
+        session = self.active.session
+        if not session.messages:
+            return []
+        return undone_tasks(session.messages, Timeline(session, self.active.launch.home.trees).checkpoints)
 
     def warm_up(self) -> None:
         """Start the sandbox while the user is typing."""

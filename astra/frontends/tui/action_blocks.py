@@ -13,6 +13,7 @@ from astra.frontends.chat.events import FileChange
 from astra.frontends.tui.blocks import MAX_TEXT, Block
 from astra.frontends.tui.paint import code, command, one_line, paint, plain, row
 from astra.sandbox.exec.frames import LastFrames
+from astra.sandbox.exec.live_output import NOT_SHOWN
 
 _OUTPUT_MARGIN = Text("  │ ", "dim")
 
@@ -42,10 +43,12 @@ class ActionBlock(Block):
     output: str = ""
     """The last `MAX_TEXT` characters of the output. `newlines` counts the lines of all of it."""
     newlines: int = 0
+    has_gaps: bool = False
     files: Sequence[FileChange] = ()
 
     def add(self, text: str) -> None:
         self.output, self.newlines = (self.output + text[-MAX_TEXT:])[-MAX_TEXT:], self.newlines + text.count("\n")
+        self.has_gaps |= text.endswith(f"{NOT_SHOWN}\n")
         self.invalidate()
 
     @property
@@ -74,7 +77,8 @@ class ActionBlock(Block):
     def draw(self, width: int, expanded: bool) -> Iterator[Strip]:
         headline = Text.assemble(self.mark, " ", self.headline())
         yield row(headline, width, self.outcome)
-        if expanded and ("\n" in self.command.strip() or headline.cell_len + self.outcome.cell_len + 2 > width):
+        is_cut = "\n" in self.command.strip() or headline.cell_len + self.outcome.cell_len + 2 > width
+        if is_cut and (expanded or self.is_by_user):
             yield from paint(command(self.command[:MAX_TEXT]), width, "    ")
         # A successful astra-edit prints the same diff that is drawn below, so its output is left out.
         if expanded or not (self.files and self.returncode == 0 and self.command.startswith("astra-edit ")):
@@ -100,7 +104,8 @@ class ActionBlock(Block):
         count = total if total == max_lines + 1 else max_lines  # Saying that one line is hidden would take a line.
         lines = self.output.removesuffix("\n").rsplit("\n", count)[-count:] if self.output else []
         if lines and (hidden := total - len(lines)):
-            yield row(Text.assemble(_OUTPUT_MARGIN, (f"… {counted(hidden, 'earlier line')}", "dim italic")), width)
+            earlier = f"… {'over ' if self.has_gaps else ''}{counted(hidden, 'earlier line')}"
+            yield row(Text.assemble(_OUTPUT_MARGIN, (earlier, "dim italic")), width)
         for line in lines:
             text = plain(_last_frame(line)[:1000].expandtabs(), "" if self.is_by_user else "dim")
             yield from (

@@ -8,6 +8,7 @@ from astra.base.text import size
 from astra.base.threads import Deferred
 
 WHOLE_BYTES = 2 << 20
+NOT_SHOWN = "of output not shown ...]"
 _BATCH_BYTES, _BATCH_SECONDS = 16 << 10, 0.2
 
 
@@ -51,7 +52,7 @@ class LiveOutput:
             first_whole_line = batch.find(b"\n", 0, -1) + 1
             batch = batch[first_whole_line:]
             self._decoder.reset()
-            self._show(f"\n[... {size(skipped + first_whole_line)} of output not shown ...]\n")
+            self._show(f"\n[... {size(skipped + first_whole_line)} {NOT_SHOWN}\n")
         self._show_decoded(batch)
 
     def _show_decoded(self, data: bytes, *, final: bool = False) -> None:

@@ -130,9 +130,10 @@ async def test_an_undo_holds_across_a_resume_a_rewind_and_a_fork(user):
     assert user("diff", session, "--stat").out.split()[2:4] == ["a", "1"]
     script = [act("touch c"), "Done.", "Yes.", act("ls"), "Done.", "Yes."]
     async with opened(user, *script, resume=session, yolo=True) as screen:
+        assert 'You have undone "Second"' in screen.transcript
         await screen.do("Third\nin two lines")
         menu = await rewind_to(screen, "")
-        assert menu.index("Second") < menu.index("step 3  $ touch b") < menu.index("❯ Third in two lines")  # noqa: RUF001
+        assert menu.index("Second (undone)") < menu.index("step 3  $ touch b") < menu.index("❯ Third in two lines")  # noqa: RUF001
         assert (screen.app.prompt.text, [*files(user)]) == ("Third\nin two lines", ["a"])
         assert "touch c" not in screen.transcript
         await screen.press("enter")

@@ -117,10 +117,10 @@ def _pick_target(chat: ChatContext) -> int | PastRequest | None:
     messages = chat.active.session.messages
     replies = [reply for reply, _ in transcript.steps(messages)]
     choices: list[tuple[int | PastRequest, tuple[str, str]]] = []
-    latest = 0
+    latest, undone = 0, [task.position for task in chat.undone_tasks()]
     for request in requests(messages):
         latest = len(choices)
-        choices.append((request, (request.label, "")))
+        choices.append((request, (request.label + " (undone)" * (request.position in undone), "")))
         choices += [(step, (f"  step {step}", _summary(replies[step - 1]))) for step in request.steps]
     menu = Menu("Rewind to just before a message, or just after a step", [row for _, row in choices], latest)
     position = chat.user.choose(menu, chat.cancel)
