@@ -15,7 +15,7 @@ for file; do
     head -c "$limit" "/workspace/$file" >"./$file" || exit
     cmp -s "/workspace/$file" "./$file" || { echo "$file is too large." && exit; }
 done
-(eval "$edits") 2>&1 >/dev/null || exit
+(eval "$edits" >/dev/null) 2>&1 || exit
 
 for file; do
     if [ -e "/workspace/$file" ]; then
