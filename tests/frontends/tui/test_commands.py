@@ -94,16 +94,16 @@ async def test_plan_build_and_verify(astra):
         await screen.send("Think")
         assert "· plan ·" in await screen.answer("touch early", "y")
         await screen.until("/build carries it out")
-        await screen.send("/verify test -e a")
-        await screen.answer("│   test -e a", "y")
+        await screen.send("/verify test a -ef a")
+        await screen.answer("│   test a -ef a", "y")
         await screen.until("The check failed. It is this session's check")
         await screen.send("/build")
         await screen.answer("touch a", "y")
         await screen.answer("the project's check", "y")
-        await screen.until("passed: test -e a")
+        await screen.until("passed: test a -ef a")
         asked = screen.server.requests[2].json["messages"][-1]["content"]
         assert "Goal: Make a" in asked
-        assert "The user has just run `test -e a`" in asked
+        assert "The user has just run `test a -ef a`" in asked
         assert (screen.chat.active.run.workbench, workbench.restarts) == (workbench, 0)
     assert [path.name for path in astra.workspace.iterdir()] == ["a"]
 
