@@ -28,9 +28,17 @@ _MAX_SEARCHED = 20_000
 
 def attach(paths: Sequence[Path], workspace: Path) -> list[Image]:
     """Read the images at these paths. Raises UsageError for one that cannot be sent."""
-    if len(paths) > MAX_IMAGES:
-        raise UsageError(f"A request takes at most {MAX_IMAGES} images. Put the others in the workspace.")
+    _check_count(len(paths))
     return _if_they_fit([_load(path, workspace) for path in paths])
+
+
+def pasted(files: Sequence[tuple[str, bytes]]) -> list[Image]:
+    """Check images that came as a name and a content. Raises UsageError for one that cannot be sent."""
+    _check_count(len(files))
+    try:
+        return _if_they_fit([images.load(name, data)[0] for name, data in files])
+    except images.ImageError as error:
+        raise UsageError(str(error)) from error
 
 
 def mentioned(line: str, workspace: Path, emit: Emit) -> list[Image]:
@@ -47,6 +55,11 @@ def mentioned(line: str, workspace: Path, emit: Emit) -> list[Image]:
         except UsageError as error:
             emit(Notice(f"Not attached: {error}", "warning"))
     return attached
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_IMAGES:
+        raise UsageError(f"A request takes at most {MAX_IMAGES} images. Put the others in the workspace.")
 
 
 def _if_they_fit(attached: list[Image]) -> list[Image]:

@@ -1,6 +1,6 @@
 """The session that a chat is currently in, with its settings, its model endpoint and its run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,6 +16,7 @@ from astra.storage.sessions.session import Session
 
 if TYPE_CHECKING:
     from astra.agent.task import User
+    from astra.mcp.config import Server
     from astra.runtime.run import Run
 
 
@@ -29,6 +30,7 @@ class ActiveSession:
         folder: Path | None,
         resume: str | None,
         choose_endpoint: Callable[[Launch], Endpoint],
+        servers: Sequence["Server"] = (),
     ) -> None:
         self.run: Run | None = None
         self.starting: Future[None] | None = None
@@ -36,7 +38,7 @@ class ActiveSession:
         """Cancels the work that outlives a single task, such as the sandbox's start, when the sandbox is stopped."""
         self.window: int | None = None
         """The model's context window in tokens. It is None until measured, and 0 if unknown."""
-        self._emit = emit
+        self._emit, self._servers = emit, servers
         self._claim, self._running = ExitStack(), ExitStack()
         self.open(flags, folder, resume, choose_endpoint)
 
@@ -71,7 +73,9 @@ class ActiveSession:
 
         if not self.run:
             self.stopping = Cancel()
-            run = Run(self.launch.home, self.session, self.settings, self.endpoint, emit, user, confirm)
+            run = Run(
+                self.launch.home, self.session, self.settings, self.endpoint, emit, user, confirm, servers=self._servers
+            )
             self.run = self._running.enter_context(run)
         self.run.settings = self.settings
         self.starting = self.run.start(self.stopping, retry=True)

@@ -68,7 +68,7 @@ def file_changes(timeline: Timeline, checkpoints: Sequence[Checkpoint]) -> list[
         lines = hunks[0].replace("\r\n", "\n").split("\n")[:-1] if hunks else []
         added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
         remark = "new" if not change.before else "deleted" if not change.after else "" if lines else "binary or mode"
-        files.append(FileChange(change.path, added, removed, lines[:_MAX_LINES], remark))
+        files.append(FileChange(change.path, added, removed, lines[:_MAX_LINES], remark, change))
     if more := len(changes) - len(files):
         files.append(FileChange(f"and {more:,} more", 0, 0, (), f"astra diff {timeline.session.id}"))
     return files

@@ -1,6 +1,6 @@
 """What a chat's messages and slash commands work with."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -19,7 +19,7 @@ from astra.frontends.chat.events import Opened, Report, StatusChanged
 from astra.frontends.chat.inbox import Inbox
 from astra.frontends.chat.turn import Turn, history_events
 from astra.frontends.chat.user import InteractiveUser
-from astra.messages import Request
+from astra.messages import Image, Request
 from astra.models import keys
 from astra.models.endpoint import Endpoint, NoKeyError
 from astra.runtime.attachments import mentioned
@@ -42,6 +42,8 @@ class ChatContext:
     """A pipe is not asked about set-up, since a stray line would be saved as the answer for the workspace."""
     has_terminal: bool
     """Whether both input and output are a terminal, as /shell needs."""
+    attached: Callable[[], Sequence[Image]] | None = None
+    """Gives a message's images, for a front end whose messages quote files. No path in those may be opened."""
     exit_code: int = 0
     """The code that the last task would have exited with, had it run unattended."""
     _presenter: ChangePresenter | None = field(default=None, init=False)
@@ -96,7 +98,7 @@ class ChatContext:
             self._ensure_key()
             with self.task() as run:
                 turn = Turn(run)
-                images = () if route else self._with_images(text).images
+                images = () if route else self.with_images(text).images
                 self.exit_code = run.request(text, self.cancel, route, self._take_messages, images).exit_code
         except AstraError as error:
             self.exit_code = error.exit_code
@@ -117,10 +119,11 @@ class ChatContext:
         return endpoint
 
     def _take_messages(self) -> list[Request]:
-        return [*map(self._with_images, self.inbox.take_messages())]
+        return [*map(self.with_images, self.inbox.take_messages())]
 
-    def _with_images(self, line: str) -> Request:
-        return Request(line, mentioned(line, self.active.launch.workspace, self.emit))
+    def with_images(self, line: str) -> Request:
+        images = self.attached() if self.attached else mentioned(line, self.active.launch.workspace, self.emit)
+        return Request(line, images)
 
     def _ensure_key(self) -> None:
         if (endpoint := self.active.endpoint).lacks_key:

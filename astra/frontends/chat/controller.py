@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from astra.agent.approval.modes import Mode
 from astra.base.threads import background
@@ -15,11 +15,15 @@ from astra.events import Event, Requested
 from astra.frontends.chat.active_session import ActiveSession
 from astra.frontends.chat.commands import modes, table
 from astra.frontends.chat.context import ChatContext
-from astra.frontends.chat.events import CANCELLED, Report
+from astra.frontends.chat.events import CANCELLED, Failure
 from astra.frontends.chat.inbox import MAX_LINE, Inbox, is_command
 from astra.frontends.chat.user import InteractiveUser
+from astra.messages import Image
 from astra.models.endpoint import Endpoint
 from astra.runtime.launch import Launch
+
+if TYPE_CHECKING:
+    from astra.mcp.config import Server
 
 _log = logging.getLogger(__name__)
 
@@ -36,16 +40,19 @@ class Chat:
         *,
         is_piped: bool = False,
         has_terminal: bool = False,
+        servers: Sequence["Server"] = (),
+        attached: Callable[[], Sequence[Image]] | None = None,
     ) -> None:
+        """An editor brings MCP `servers` of its own, and `attached` gives the images that came with its message."""
         self.events: SimpleQueue[Event] = SimpleQueue()
         self._wake: Callable[[], object] | None = None
         self._worker: Future[None] | None = None
         self._inbox = Inbox(self.emit)
         self.commands: Sequence[table.Command] = table.COMMANDS
         """The commands to offer for completion. The worker adds the skills, at the start and after each line."""
-        self.active = ActiveSession(self.emit, flags, folder, resume, choose_endpoint)
+        self.active = ActiveSession(self.emit, flags, folder, resume, choose_endpoint, servers)
         user = InteractiveUser(self.emit, self.active)
-        self._context = ChatContext(flags, self.active, user, self._inbox, self.emit, is_piped, has_terminal)
+        self._context = ChatContext(flags, self.active, user, self._inbox, self.emit, is_piped, has_terminal, attached)
 
     @property
     def busy(self) -> bool:
@@ -123,8 +130,8 @@ class Chat:
         try:
             yield
         except AstraError as error:
-            self.emit(CANCELLED if error is self._inbox.cancel.reason else Report(str(error), tone="bad"))
+            self.emit(CANCELLED if error is self._inbox.cancel.reason else Failure(str(error)))
         except Exception as error:
             _log.debug("A line failed.", exc_info=True)
             self._context.exit_code = 3
-            self.emit(Report(f"astra has a bug: {error!r}. The session is saved up to its last step.", tone="bad"))
+            self.emit(Failure(f"astra has a bug: {error!r}. The session is saved up to its last step."))

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from astra.agent.approval.questions import Question
 from astra.events import Event, Notice
+from astra.storage.trees.changes import Change
 
 CANCELLED = Notice("Cancelled.")
 
@@ -31,6 +32,13 @@ class Report(Event):
 
 
 @dataclass(frozen=True)
+class Failure(Report):
+    """A line could not be carried out: it was refused, or the model's service, the engine or astra itself failed."""
+
+    tone: Literal["plain", "good", "bad"] = "bad"
+
+
+@dataclass(frozen=True)
 class FileChange:
     path: str
     added: int
@@ -38,6 +46,8 @@ class FileChange:
     lines: Sequence[str]
     """The lines of a unified diff. A long diff is cut, so there may be fewer than the counts say, or none."""
     remark: str = ""
+    stored: Change | None = None
+    """Both versions in the checkpoint store, for a front end that draws its own diff."""
 
 
 @dataclass(frozen=True)

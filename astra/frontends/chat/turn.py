@@ -12,13 +12,14 @@ from astra.agent.requests import as_typed
 from astra.base.text import counted, listed
 from astra.errors import Status
 from astra.events import Event, Notice, Replied, Requested
-from astra.frontends.chat.events import CANCELLED, Declined, Report
+from astra.frontends.chat.events import CANCELLED, Declined, Failure, Report
 from astra.messages import Message, Usage
 
 if TYPE_CHECKING:
     from astra.runtime.run import Run
 
 _MAX_REPLAYED = 3000
+_FAILURES = (Status.MODEL_ERROR, Status.SANDBOX_ERROR, Status.STORAGE_ERROR)
 
 
 class Turn:
@@ -44,7 +45,8 @@ class Turn:
         elif run.status == Status.VERIFICATION_FAILED and verdict and verdict.state == "blocked":
             yield Report(f"Not checked. {verdict.detail}", rows, "bad")
         elif run.status.exit_code:
-            yield Report(run.reason, [*rows, ("Next", "The session is intact. Send a message to go on.")], "bad")
+            kind = Failure if run.status in _FAILURES else Report
+            yield kind(run.reason, [*rows, ("Next", "The session is intact. Send a message to go on.")], "bad")
         elif info.planned:
             yield Report("The plan is ready. /build carries it out.", tone="good")
         elif rows or run.status == Status.SUBMITTED:

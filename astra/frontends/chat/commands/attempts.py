@@ -13,7 +13,6 @@ from astra.frontends.chat.context import ChatContext
 from astra.frontends.chat.events import Changed, Report
 from astra.messages import Request, Usage
 from astra.models.endpoint import Endpoint
-from astra.runtime.attachments import mentioned
 from astra.storage.sessions.state import SandboxState
 from astra.workbench.history.timeline import Timeline
 
@@ -30,7 +29,7 @@ def attempts(chat: ChatContext, argument: str) -> None:
     endpoints = entrants.endpoints(active.launch, active.endpoint, models, count)
     if not (active.settings.yolo or chat.user.ask(_card(chat, endpoints), chat.cancel).yes):
         return chat.emit(Notice("Nothing was run."))
-    request, before = Request(text, mentioned(text, active.launch.workspace, chat.emit)), active.session.info.n_steps
+    request, before = chat.with_images(text), active.session.info.n_steps
     try:
         end = _run_contest(chat, endpoints, request, is_auto=active.settings.auto and not models)
     except AstraError as error:
