@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from astra.agent.prompts import prompt
+from astra.agent.transcript import parsed
 from astra.base.text import listed
 from astra.messages import Message
 from astra.workbench.history.timeline import Checkpoint, Timeline
@@ -21,6 +22,8 @@ class PastRequest:
     """The steps up to the next message of the user's, or in `tasks`, up to the next task."""
     has_joined: bool = False
     """It was sent during a task, and became part of that."""
+    has_acted: bool = False
+    """Without an action, whatever changed during its steps is the work of an earlier request's background job."""
     report: str = ""
 
     @property
@@ -46,6 +49,8 @@ def requests(messages: Sequence[Message]) -> list[PastRequest]:
         next_step += message.role == "assistant"
         if found:
             found[-1].steps = range(found[-1].steps.start, next_step)
+            if message.role == "assistant" and not found[-1].has_acted:
+                found[-1].has_acted = bool(parsed(message).actions)
             found[-1].report = message.extra.submission or found[-1].report
     return found
 
@@ -56,6 +61,7 @@ def tasks(messages: Sequence[Message]) -> list[PastRequest]:
     for request in requests(messages):
         if request.has_joined:
             found[-1].steps, found[-1].report = range(found[-1].steps.start, request.steps.stop), request.report
+            found[-1].has_acted |= request.has_acted
         else:
             found.append(request)
     return found
@@ -67,7 +73,7 @@ def undone_tasks(messages: Sequence[Message], checkpoints: Sequence[Checkpoint])
         return []
     changing = {each.step for each in checkpoints if each.is_agents and each.before != each.after}
     undone = {step for step in changing if any(undo.covers(step) for undo in undos)}
-    return [task for task in tasks(messages) if not undone.isdisjoint(task.steps)]
+    return [task for task in tasks(messages) if task.has_acted and not undone.isdisjoint(task.steps)]
 
 
 def news_of_undos(timeline: Timeline) -> str:

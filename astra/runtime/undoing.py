@@ -13,11 +13,11 @@ def undo_request(workspace: HostWorkspace) -> Operation | None:
     """Plan to take back the last request whose changes still stand, and what background jobs have written since."""
     operations.catch_up(workspace)
     session, checkpoints = workspace.session, workspace.timeline.checkpoints
-    undos, work, every = in_force(checkpoints), standing(checkpoints), tasks(session.messages)
+    undos, work = in_force(checkpoints), standing(checkpoints)
     changing = {checkpoint.step for checkpoint in work if checkpoint.before != checkpoint.after}
-    for task in reversed(every):
+    for task in reversed(tasks(session.messages)):
         since = task.steps.start
-        if changing.isdisjoint(task.steps) or any(undo.covers(since) for undo in undos):
+        if not task.has_acted or changing.isdisjoint(task.steps) or any(undo.covers(since) for undo in undos):
             continue
         if 1 < since <= session.state.thinned_until:
             raise UsageError("The checkpoints between the earlier requests were dropped to save disk. Use /undo all.")

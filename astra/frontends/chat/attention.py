@@ -1,12 +1,13 @@
 """Tells a user who is looking elsewhere how the chat stands, with the terminal's title and its bell."""
 
+import math
 import time
 from collections.abc import Callable
 
 from astra.base.text import visible
 from astra.events import CheckStarted, Event, Requested, StepStarted
 from astra.frontends.chat.active_session import ActiveSession
-from astra.frontends.chat.events import CANCELLED
+from astra.frontends.chat.events import CANCELLED, TerminalHandover
 from astra.frontends.chat.inbox import is_command
 
 SAVE_TITLE = "\x1b[22;2t"
@@ -32,6 +33,8 @@ class Attention:
             self._is_in_task = True
         elif event == CANCELLED:
             self._is_in_task, self._attended_at = False, time.monotonic()
+        elif isinstance(event, TerminalHandover):
+            self._attended_at = math.inf
 
     def update(self, *, is_busy: bool, question: object = None) -> None:
         """Ring for a new question or at the end of a task. A command's own question comes at once, and is silent."""

@@ -13,14 +13,14 @@ from astra.base.text import visible, without_colour
 from astra.frontends.console.summary import summarise, totals
 
 _HEAD_LINES, _TAIL_LINES, _COMMAND_LINES, _LINE_LENGTH = 20, 10, 40, 500
-_FOLLOW_SECONDS = 1
+_FOLLOW_SECONDS, _THOUGHT_LENGTH = 1, 160
 
 
 class Progress:
     """Prints a run's events. Untrusted lines get a margin, so none can pass for astra's own or for a CI command."""
 
     def __init__(self, *, quiet: bool = False, stderr: bool = True, plain: bool = False) -> None:
-        """With `plain`, even a terminal gets no colour and no spinner."""
+        """With `plain`, even a terminal gets no colour and no spinner, and thinking is shown by its first line."""
         self.console = Console(
             stderr=stderr,
             force_terminal=False if plain else None,
@@ -33,6 +33,9 @@ class Progress:
         self._lock = threading.RLock()
         self._spinner: Status | None = None
         self._streamed = self._partial_line = ""
+        self._shows_thinking = plain
+        self._thought: str | None = ""
+        """The start of the reply's thinking, or None once that has been printed."""
         self._room: int | None = _HEAD_LINES
         """How many more lines of the action's output are printed at once. None is all."""
         self._tail: deque[str] = deque(maxlen=_TAIL_LINES)
@@ -47,6 +50,7 @@ class Progress:
                     self.stop_spinner()
                     self.console.print(summarise(event))
                 case _ if not self._quiet:
+                    self._show_thinking(event)
                     self._show_run(event)
                     self._show_action(event)
 
@@ -61,6 +65,18 @@ class Progress:
         if spinner := self._spinner:
             self._spinner = None
             spinner.stop()
+
+    def _show_thinking(self, event: events.Event) -> None:
+        if not (self._shows_thinking and isinstance(event, events.ReplyText | events.Replied)):
+            return
+        if self._thought is not None:
+            piece = event.text if isinstance(event, events.ReplyText) and event.reasoning else "\n"
+            self._thought = (self._thought + piece).lstrip()
+            if "\n" in self._thought or len(self._thought) > _THOUGHT_LENGTH:
+                self._print("∴ ", self._thought.partition("\n")[0][:_THOUGHT_LENGTH].strip("*\r") + " …", "dim")
+                self._thought = None
+        if isinstance(event, events.Replied):
+            self._thought = ""
 
     def _show_run(self, event: events.Event) -> None:
         match event:

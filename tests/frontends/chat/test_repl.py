@@ -6,6 +6,7 @@ import pytest
 
 from astra.frontends.evals.scripted_model import ScriptedServer, act
 from tests.frontends.chat.terminal import Terminal
+from tests.models.support import delta, stream
 
 pytestmark = pytest.mark.usefixtures("image")  # The network relay runs on the default image.
 
@@ -124,3 +125,27 @@ def test_a_bug_sets_the_exit_code_of_a_pipe(astra):
     with ScriptedServer([]) as server:
         finished = astra(*flags(astra, server), stdin=b"Go\n")
     assert (finished.code, "astra has a bug" in finished.out) == (3, True)
+
+
+def test_thinking_slow_output_the_bell_and_the_clipboard_in_plain(astra):
+    thinks = stream(
+        delta(reasoning="**Counting**\n\nMore."), delta("stop", content=act("seq 5000; sleep 300")), "[DONE]"
+    )
+    with (
+        ScriptedServer([thinks, "Hello."]) as server,
+        Terminal(["--plain", "-y", *flags(astra, server)], astra.workspace) as terminal,
+    ):
+        terminal.expect("\n> ")
+        terminal.type("Count\r")
+        terminal.expect("│ 5000")
+        assert (terminal.shows("∴ Counting …"), terminal.shows("More.")) == (True, False)
+        terminal.forget()
+        terminal.type("\x03")
+        terminal.expect("\n> ")
+        terminal.type("Hi\r")
+        terminal.expect(re.compile("✓ Done · astra · workspace\a\a".encode()))
+        terminal.type("/copy\r")
+        terminal.expect(re.compile(rb"\x1b]52;c;SGVsbG8u\a"))
+        terminal.type("/exit\r")
+        assert terminal.wait() == 0
+    assert re.findall(rb"\x1b\[(2[23]);2t", terminal.raw) == [b"22", b"23"]

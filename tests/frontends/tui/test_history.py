@@ -77,18 +77,22 @@ async def test_undo_goes_back_request_by_request_and_redo_returns(user):
 
 @piloted
 async def test_a_job_outlives_an_undo_and_cannot_keep_it_from_going_on(user, fake_containers):
-    job = "while :; do cat a b >seen.new 2>/dev/null; cmp -s seen.new seen || cp seen.new seen; sleep 0.02; done"
+    job = "while :; do cat a b c >seen.new 2>/dev/null; cmp -s seen.new seen || cp seen.new seen; sleep 0.02; done"
     script = [act("echo 1 >a"), "Done.", act(f"echo 2 >b; ({job.replace('seen.new', '../seen.new')}) &"), "Done."]
-    async with opened(user, *script, yolo=True) as screen:
+    async with opened(user, *script, "Yes.", yolo=True) as screen:
         await screen.do("First")
         await screen.do("Second")
         await screen.until(lambda: files(user).get("seen") == "1\n2\n")
+        await screen.do("Any question")
+        await screen.do("!true")
+        user.write({"c": "3\n"})
+        await screen.until(lambda: files(user).get("seen") == "1\n2\n3\n")
         for command in ("/undo", "/undo all", "/rewind 0"):
             await screen.send(command)
             await screen.answer("delete  b", "n")
             await screen.idle()
         await agree(screen, "/undo", '"Second"')
-        await screen.until(lambda: files(user).get("seen") == "1\n")
+        await screen.until(lambda: files(user).get("seen") == "1\n3\n")
         await agree(screen, "/undo", '"First"')
         assert ("a" in files(user), len(fake_containers), fake_containers[0].has_jobs()) == (False, 1, True)
 
@@ -188,7 +192,21 @@ async def test_a_plan_is_shown_again_on_a_resume_and_goes_with_a_rewind(user):
         assert "no plan yet" in await screen.do("/build")
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [{"mount": True}, {"on_copy": True}, {"user": "1234:1234"}], ids=str)
+@piloted
+async def test_an_undo_reaches_the_running_container_in_each_kind_of_workspace(astra, flags):
+    script = [act("echo 1 >a"), "Done.", act("echo 2 >a; mkdir d; touch d/b; sleep 987 &"), "Done."]
+    async with opened(astra, *script, yolo=True, **flags) as screen:
+        await screen.do("First")
+        await screen.do("Second")
+        for command, seen in (("/undo", "1\na\n"), ("/redo", "2\na\nd\n")):
+            await agree(screen, command, '"Second"')
+            await screen.do("!pidof sleep >/dev/null && cat a && ls")
+            assert screen.app.feed.steps[-1].output == seen
+            assert files(astra) == ({} if "on_copy" in flags else {"a": seen[:2]})
+
+
 @piloted
 async def test_an_undo_in_a_running_container_is_not_landed(astra, image):
     astra.commit({"README": "Hello\n"})

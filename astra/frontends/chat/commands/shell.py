@@ -34,6 +34,7 @@ def run_command(chat: ChatContext, command: str) -> None:
         raise UsageError("Put a command after the !, as in !git status. It runs in the sandbox.")
     with _users_turn(chat) as run:
         run_for_user(run.workbench, command, chat.cancel)
+    chat.cancel.check()
 
 
 @contextmanager
