@@ -24,7 +24,7 @@ class Driver(LinuxDriver):
         self._file = io.TextIOWrapper(io.BufferedWriter(_ErrorIgnoringFile(2, "w", closefd=False)), "utf-8", "replace")
 
     def start_application_mode(self) -> None:
-        super().start_application_mode()
+        super().start_application_mode()  # type: ignore[no-untyped-call]
         self.write(SAVE_TITLE)
 
     def stop_application_mode(self) -> None:
