@@ -13,7 +13,7 @@ from astra.errors import UsageError
 def acp(flags: Flags) -> None:
     """Serve an editor, such as Zed, over the Agent Client Protocol. The options hold for each of its sessions."""
     if not (sys.stdin and _is_pipe(sys.stdin.fileno()) and _is_pipe(sys.stdout.fileno())):
-        raise UsageError("`astra acp` talks to an editor through pipes. Add it to your editor's agents, or run `astra`.")
+        raise UsageError("`astra acp` talks to an editor through pipes. Add it to the editor's agents, or run `astra`.")
     import asyncio
 
     from astra.frontends.acp.serve import serve

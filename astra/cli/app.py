@@ -5,6 +5,7 @@ import re
 import typer
 
 from astra.cli import (
+    acp,
     ask,
     auth,
     batch,
@@ -26,7 +27,7 @@ from astra.cli.debug import with_debug
 from astra.cli.options import DECLARED, LOOP, MODEL, SANDBOX
 from astra.errors import AstraError
 
-_GROUPS = (sandbox, chat, ask, check, history, land, bundles, batch, models, maintenance, completion)
+_GROUPS = (sandbox, chat, acp, ask, check, history, land, bundles, batch, models, maintenance, completion)
 _SUBCOMMANDS = {"sessions": sessions.app, "auth": auth.app, "eval": evals.app, "mcp": mcp.app}
 
 app = typer.Typer(

@@ -1,4 +1,4 @@
-"""The requests that an editor can make. astra calls none of the editor's `fs/*` and `terminal/*`: they act on the host."""
+"""The requests that an editor can make. astra never calls its `fs/*` or `terminal/*`, which act on the host."""
 
 import asyncio
 import os

@@ -6,8 +6,9 @@ import string
 from astra.agent.parse.blocks import SHELL_TAGS
 from astra.base.text import visible
 
-_FENCE = re.compile(r"(?P<fence>`{3,}(?=[^`]*$)|~{3,})[ \t]*(?P<tag>\S*)")
-_IMAGE = re.compile(r"(!(?=\[)|<(?=[A-Za-z]))")
+_FENCE = re.compile(r"(?P<fence>`{3,}(?=[^`]*$)|~{3,})[ \t]*(?P<tag>[^ \t]*)")
+_FETCHING_TAGS = "img|image|svg|video|audio|source|picture|iframe|object|embed|link|style"
+_ACTIVE = re.compile(rf"(?im)(!(?=\[)|<(?={_FETCHING_TAGS})|^[ \t]*<)")
 _IN_A_WORD = string.ascii_letters + string.digits + string.punctuation
 
 
@@ -19,11 +20,11 @@ def code(text: str, language: str = "") -> str:
 
 
 def inert(text: str) -> str:
-    """Break each image and HTML tag with a space of no width.
+    """Break each image, and each block of HTML, with a space of no width.
 
     An editor would fetch an image from any address, with whatever the model has put into that.
     """
-    return _IMAGE.sub("\\1\u200b", visible(text.replace("\r\n", "\n")))
+    return _ACTIVE.sub("\\1\u200b", visible(text.replace("\r\n", "\n")))
 
 
 class Prose:
@@ -40,15 +41,14 @@ class Prose:
 
     def end(self) -> str:
         """Return what closes an open block, which would otherwise take in the next message."""
-        ending = self.add("\n")
-        return ending + (f"{self._fence}\n\n" if self._fence else "\n")
+        return self.add("\n") + self.add(f"{self._fence}\n\n" if self._fence else "\n")
 
     def _add_to_line(self, piece: str) -> str:
         shown = visible(piece) if self._fence and self._is_plain else inert(piece)
         self._line += piece
         if piece.endswith("\n"):
             line, self._line = self._line, ""
-            if found := _FENCE.match(line.strip()):
+            if found := _FENCE.match(line.strip(" \t\n")):
                 self._is_plain &= line.startswith(found["fence"])
                 if not self._fence:
                     self._fence = found["fence"]
@@ -89,7 +89,7 @@ class ReplyStream:
                 continue
             if line.end() == len(self._held):
                 return line.start()
-            if fence := _FENCE.match(line[1]):
+            if fence := _FENCE.match(line[1].rstrip()):
                 self._is_in_block = not self._is_in_block
                 self._has_stopped = self._is_in_block and fence["tag"].lower() in (*SHELL_TAGS, "json")
             else:

@@ -13,7 +13,7 @@ from astra.frontends.acp.agent import EditorAgent
 
 async def serve(flags: Mapping[str, Any], stop: Cancel) -> None:
     reader, writer = await stdio_streams()
-    # The streams have descriptors of their own. From here on, neither astra nor a program that it starts can touch them.
+    # The streams have descriptors of their own. No stray output, and no child process, can reach them now.
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)

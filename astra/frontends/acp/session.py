@@ -58,6 +58,7 @@ class EditorSession:
         self._woken = asyncio.Event()
         self._turn: _Turn | None = None
         self._relay: asyncio.Task[None] | None = None
+        self._closing: asyncio.Task[None] | None = None
 
     async def begin(self) -> None:
         """Reach the engine, and let the sandbox start in the background. Raise if that cannot be done."""
@@ -113,8 +114,9 @@ class EditorSession:
     async def close(self) -> None:
         """Stop the sandbox and save the session."""
         self.cancel()
+        self._closing = self._closing or asyncio.create_task(asyncio.to_thread(self.chat.close))
         try:
-            await asyncio.to_thread(self.chat.close)
+            await asyncio.shield(self._closing)
         finally:
             self._questions.close()
             if self._relay:

@@ -4,6 +4,7 @@ import os
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from acp import schema
 
@@ -46,25 +47,24 @@ class Call:
         return [schema.ToolCallLocation(path=path) for path in dict.fromkeys(self.files)]
 
     def started(self) -> schema.ToolCallStart:
-        start = schema.ToolCallStart(tool_call_id=self.id, title=self.title)
-        return start.model_copy(update={name: value for name, value in self.updated() if name in _SHARED_FIELDS})
+        return schema.ToolCallStart(**self._fields())
 
     def updated(self) -> schema.ToolCallProgress:
+        return schema.ToolCallProgress(**self._fields())
+
+    def _fields(self) -> dict[str, Any]:
         """An update replaces the content, so each has all of it."""
         is_evident = self.command.strip() in ("", self.title) or (self.kind == "edit" and self.has_diff)
         content = [] if is_evident else [text(code(self.command, "sh"))]
         content += [text(code(without_colour(self.output)))] if self.output.strip() else []
-        return schema.ToolCallProgress(
-            tool_call_id=self.id,
-            title=self.title,
-            kind=self.kind,
-            status=self.status,
-            locations=self.locations,
-            content=[*content, *self.results],
-        )
-
-
-_SHARED_FIELDS = ("kind", "status", "locations", "content")
+        return {
+            "tool_call_id": self.id,
+            "title": self.title,
+            "kind": self.kind,
+            "status": self.status,
+            "locations": self.locations,
+            "content": [*content, *self.results],
+        }
 
 
 class ToolCalls:
@@ -137,7 +137,9 @@ class ToolCalls:
             return Call(title(f"Edit {listed(edited, 3)}"), "edit", command, self._places(edited))
         named = self._places([word for step in steps for word in step.words[1:]][:20])
         files, programs = [*filter(os.path.isfile, named)], {step.words[0] for step in steps if step.words}
-        return Call(title(command), "search" if programs & _SEARCHERS else "read" if files else "execute", command, files)
+        return Call(
+            title(command), "search" if programs & _SEARCHERS else "read" if files else "execute", command, files
+        )
 
     def _places(self, paths: Sequence[str]) -> list[str]:
         return [place for path in paths if (place := self._paths.for_editor(path))]
@@ -158,7 +160,7 @@ class ToolCalls:
         if not (change and file.lines and all(entry.is_file for entry in (change.before, change.after) if entry)):
             return None
         edit = as_edit(self._active.launch.home.trees, change)
-        return self.diff(file.path, edit.before and redact(edit.before), redact(edit.after or ""))
+        return self.diff(file.path, edit.old and redact(edit.old), redact(edit.new or ""))
 
 
 def text(markdown: str) -> Content:

@@ -59,6 +59,7 @@ class Transcript:
         """Close the reply and the calls that a turn has left unfinished."""
         yield from self._end_reply()
         yield from self._calls.end()
+        self._prose = Prose()
 
     def _think(self, length: int) -> Iterator[Update]:
         ready, self._thought = self._thought[:length], self._thought[length:]
@@ -79,7 +80,7 @@ class Transcript:
         """An editor joins the chunks that follow each other, so each message ends its own paragraph."""
         if self._has_prose:
             yield _message(self._prose.end())
-        self._prose, self._has_prose = Prose(), False
+        self._has_prose = False
 
     def _tell(self, markdown: str) -> Iterator[Update]:
         yield from self._end_prose()
