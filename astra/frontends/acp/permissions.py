@@ -22,7 +22,6 @@ class Choice(NamedTuple):
 class Permission:
     call: Call
     """The call of the action that is asked about, or one that stands for the question itself."""
-    title: str
     content: list[Content]
     choices: dict[str, Choice]
 
@@ -31,7 +30,7 @@ class Permission:
         call = self.call
         return schema.ToolCallUpdate(
             tool_call_id=call.id,
-            title=self.title,
+            title=call.title,
             kind=call.kind,
             status="pending",
             locations=call.locations,
@@ -66,7 +65,8 @@ def _for_card(card: Card, calls: ToolCalls) -> Permission:
         "no": Choice("No", "reject_once", Answer(False)),
     }
     call = calls.propose(card.body) if card.is_command else Call(title(card.title), results=content)
-    return Permission(call, title(card.title), content, {name: each for name, each in offers.items() if each.label})
+    question = [] if call.title == card.title else [text(inert(card.title))]
+    return Permission(call, [*question, *content], {name: each for name, each in offers.items() if each.label})
 
 
 def _for_menu(menu: Menu) -> Permission:
@@ -76,4 +76,4 @@ def _for_menu(menu: Menu) -> Permission:
     if others := rows[_MAX_ROWS:]:
         content = [text("For one of these, give its name after the command:\n" + code("\n".join(others)))]
     call = Call(title(menu.title), results=content)
-    return Permission(call, call.title, content, choices | {"no": Choice("None of these", "reject_once", None)})
+    return Permission(call, content, choices | {"no": Choice("None of these", "reject_once", None)})

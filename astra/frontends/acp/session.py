@@ -1,6 +1,7 @@
 """One of an editor's sessions: a chat, whose events are relayed to the editor."""
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -25,6 +26,7 @@ from astra.mcp.config import Server
 from astra.messages import Image, Request
 from astra.runtime.launch import Launch
 
+_log = logging.getLogger(__name__)
 _OUTPUT_PAUSE_SECONDS = 0.1
 _STOP_REASONS: dict[str | None, schema.StopReason] = {
     Status.LIMITS_EXCEEDED: "max_turn_requests",
@@ -172,10 +174,11 @@ class EditorSession:
                 case Failure() if self._turn:
                     self._turn.failure = event
                 case StatusChanged() | events.StepStarted() | events.StepFinished():
-                    await self._send(self._controls.changes())
+                    await self._send([*self._transcript.take(event), *self._controls.changes()])
                 case _:
                     await self._send(self._transcript.take(event))
-        except (AstraError, ValueError) as error:  # One event that cannot be shown must not leave a turn hanging.
+        except Exception as error:  # One event that cannot be shown must not leave a turn hanging.
+            _log.debug("An event was not shown.", exc_info=True)
             if isinstance(event, Asked):
                 event.answer(None)
             cause = error if isinstance(error, AstraError) else type(error).__name__

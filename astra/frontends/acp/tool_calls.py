@@ -15,7 +15,7 @@ from astra.base.text import counted, listed, without_colour
 from astra.frontends.acp.markdown import code, inert
 from astra.frontends.acp.paths import Paths
 from astra.frontends.chat.active_session import ActiveSession
-from astra.frontends.chat.events import Changed, Declined, FileChange
+from astra.frontends.chat.events import Changed, Declined, FileChange, StatusChanged
 
 Content = (
     schema.ContentToolCallContent
@@ -74,6 +74,7 @@ class ToolCalls:
         self._active, self._paths = active, paths
         self._proposed: Call | None = None
         self._latest: Call | None = None
+        self._progress: Call | None = None
         self._has_new_output = False
 
     def propose(self, command: str) -> Call:
@@ -82,6 +83,7 @@ class ToolCalls:
         return self._proposed
 
     def take(self, event: events.Event) -> Iterator[CallUpdate]:
+        yield from self._take_progress(event)
         match event, self._latest:
             case events.ActionStarted(command), _:
                 yield self._begin(self._describe(command), "in_progress")
@@ -109,6 +111,7 @@ class ToolCalls:
 
     def end(self) -> Iterator[CallUpdate]:
         """Fail the calls that a cancellation or an error has left open."""
+        yield from self._take_progress(StatusChanged())
         for call in (self._proposed, self._latest):
             if call and call.status in ("pending", "in_progress"):
                 call.status = "failed"
@@ -119,6 +122,19 @@ class ToolCalls:
         """Return None for a file that the editor must not open."""
         place = self._paths.for_editor(path)
         return schema.FileEditToolCallContent(path=place, old_text=old, new_text=new) if place else None
+
+    def _take_progress(self, event: events.Event) -> Iterator[CallUpdate]:
+        """Show astra's own slow work, such as building an image, as a call that lasts until the next event."""
+        match event, self._progress:
+            case events.Notice(words, "progress"), None:
+                self._progress = Call(title(words), status="in_progress")
+                yield self._progress.started()
+            case events.Notice(words, "progress"), Call() as call:
+                call.title = title(words)
+                yield call.updated()
+            case _, Call() as call:
+                call.status, self._progress = "completed", None
+                yield call.updated()
 
     def _begin(self, call: Call, status: schema.ToolCallStatus) -> CallUpdate:
         proposed, self._proposed, self._latest, call.status = self._proposed, None, call, status

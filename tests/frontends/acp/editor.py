@@ -72,7 +72,8 @@ async def editing(*flags, **env):
             editor.methods.append(event.message.get("method"))
 
     variables = os.environ | {"ASTRA_GATEWAY_API_KEY": KEY} | env
-    options = {"env": variables, "transport_kwargs": {"shutdown_timeout": 120}, "observers": [observe]}
+    pipes = {"shutdown_timeout": 120, "stderr": asyncio.subprocess.PIPE}
+    options = {"env": variables, "transport_kwargs": pipes, "observers": [observe]}
     async with spawn_agent_process(editor, *Astra.COMMAND, "acp", *flags, **options) as (editor.agent, editor.process):
         offered = schema.ClientCapabilities(
             fs=schema.FileSystemCapabilities(read_text_file=True, write_text_file=True), terminal=True

@@ -63,7 +63,8 @@ def test_a_whole_task_with_an_approval_a_diff_a_mode_a_cancel_and_a_resume(astra
             assert diffs(edit) == diffs(editor.calls[edit.tool_call_id]) == [(f"{folder}/app.txt", "old\n", "new\n")]
             done = editor.calls[edit.tool_call_id]
             assert (done.kind, done.status, done.locations[0].path) == ("edit", "completed", f"{folder}/app.txt")
-            assert (texts(command), choices["always"]) == (["```sh\ntouch refused\n```"], "allow_always")
+            assert texts(command) == ["Run this command?", "```sh\ntouch refused\n```"]
+            assert (command.title, choices["always"]) == ("touch refused", "allow_always")
             assert editor.calls[command.tool_call_id].status == "failed"
             assert (f"{folder}/made.txt", None, "made\n") in diffs(editor.call("ln -s"))
             assert "a host file" not in str(editor.updates)
