@@ -29,7 +29,7 @@ class Paths:
         """Return the sandbox's name for a path of the editor's, or None if it lies outside the workspace."""
         given = Path(os.path.normpath(path))
         root = next((root for root in (self.editor, self.real) if given.is_relative_to(root)), None)
-        return root and str(WORKSPACE / given.relative_to(root))
+        return str(WORKSPACE / given.relative_to(root)) if root else None
 
     def for_editor(self, path: str) -> str | None:
         """Return the editor's name for a path of the sandbox's, or None if opening it could leave the workspace."""
