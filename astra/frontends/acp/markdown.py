@@ -65,12 +65,12 @@ class ReplyStream:
         self._held = ""
         self._is_in_block = self._has_stopped = False
 
-    def add(self, text: str) -> str:
+    def add(self, text: str, *, is_all_prose: bool) -> str:
         """Return the part of the reply that has become safe to show."""
         if self._has_stopped:
             return ""
         self._held += text if self._held or self._sent else text.lstrip()
-        end = self._safe_length()
+        end = whole_words(self._held) if is_all_prose else self._safe_length()
         ready = self._held[:end].rstrip()
         self._held = self._held[len(ready) :]
         self._sent += [ready] if ready else []

@@ -54,7 +54,7 @@ class EditorSession:
         self.id, self._editor = resume or self.chat.active.session.id, editor
         self._paths = Paths(cwd, self.chat.active.launch.workspace)
         self._calls = ToolCalls(self.chat.active, self._paths)
-        self._transcript, self._controls = Transcript(self._calls, self._paths), Controls(self.chat)
+        self._transcript, self._controls = Transcript(self._calls, self._paths, self._is_all_prose), Controls(self.chat)
         self._questions = Questions(editor, self.id, self._calls, self.cancel)
         self._backlog: deque[events.Event] = deque()
         self._woken = asyncio.Event()
@@ -106,7 +106,8 @@ class EditorSession:
         if request.text.lower() == "/build" and not self.chat.exit_code:
             self._controls.mark_plan_built()
             await self._send(self._controls.changes())
-        return _STOP_REASONS.get(session.info.exit_status if session.messages[stored:] else None, "end_turn")
+        status = session.messages[-1].extra.exit_status if len(session.messages) > stored else None
+        return _STOP_REASONS.get(status, "end_turn")
 
     def cancel(self) -> None:
         if self._turn:
@@ -128,6 +129,11 @@ class EditorSession:
 
     def _images(self) -> Sequence[Image]:
         return turn.request.images if (turn := self._turn) else ()
+
+    def _is_all_prose(self) -> bool:
+        """Say whether the reply that is streaming can hold neither an action nor a plan."""
+        run = self.chat.active.run
+        return bool(run and run.model.protocol == "tools" and not run.workbench.settings.plan)
 
     def _submit(self, line: str) -> None:
         for asked in self._questions.take_dismissed():

@@ -54,9 +54,9 @@ class Call:
 
     def _fields(self) -> dict[str, Any]:
         """An update replaces the content, so each has all of it."""
-        is_evident = self.command.strip() in ("", self.title) or (self.kind == "edit" and self.has_diff)
-        content = [] if is_evident else [text(code(self.command, "sh"))]
-        content += [text(code(without_colour(self.output)))] if self.output.strip() else []
+        diff_says_all = self.kind == "edit" and self.has_diff and self.status == "completed"
+        content = [] if diff_says_all or self.command.strip() in ("", self.title) else [text(code(self.command, "sh"))]
+        content += [text(code(without_colour(self.output)))] if self.output.strip() and not diff_says_all else []
         return {
             "tool_call_id": self.id,
             "title": self.title,
@@ -74,6 +74,7 @@ class ToolCalls:
         self._active, self._paths = active, paths
         self._proposed: Call | None = None
         self._latest: Call | None = None
+        """The last action that ran. Its diff may come after the next one has been declined."""
         self._progress: Call | None = None
         self._has_new_output = False
 
@@ -86,9 +87,11 @@ class ToolCalls:
         yield from self._take_progress(event)
         match event, self._latest:
             case events.ActionStarted(command), _:
-                yield self._begin(self._describe(command), "in_progress")
+                self._latest = self._describe(command)
+                yield self._begin(self._latest, "in_progress")
             case events.CheckStarted(command), _:
-                yield self._begin(Call(title(f"Check: {command}"), "execute"), "in_progress")
+                self._latest = Call(title(f"Check: {command}"), "execute")
+                yield self._begin(self._latest, "in_progress")
             case Declined(command), _:
                 (declined := self._describe(command)).results.append(text("Declined."))
                 yield self._begin(declined, "failed")
@@ -137,7 +140,7 @@ class ToolCalls:
                 yield call.updated()
 
     def _begin(self, call: Call, status: schema.ToolCallStatus) -> CallUpdate:
-        proposed, self._proposed, self._latest, call.status = self._proposed, None, call, status
+        proposed, self._proposed, call.status = self._proposed, None, status
         if not proposed:
             return call.started()
         call.id = proposed.id

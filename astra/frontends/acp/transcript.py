@@ -1,6 +1,6 @@
 """Turns a chat's events into the updates of an editor's transcript."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from acp import schema
 
@@ -15,8 +15,8 @@ Update = CallUpdate | schema.UserMessageChunk | schema.AgentMessageChunk | schem
 
 
 class Transcript:
-    def __init__(self, calls: ToolCalls, paths: Paths) -> None:
-        self._calls, self._paths = calls, paths
+    def __init__(self, calls: ToolCalls, paths: Paths, is_all_prose: Callable[[], bool] = bool) -> None:
+        self._calls, self._paths, self._is_all_prose = calls, paths, is_all_prose
         self._reply, self._prose, self._has_prose = ReplyStream(), Prose(), False
         self._thought = ""
         """The last word of the model's thinking, which may be unfinished."""
@@ -28,7 +28,7 @@ class Transcript:
                 yield from self._think(whole_words(self._thought))
             case events.ReplyText(text):
                 yield from self._think(len(self._thought))
-                yield from self._write(self._reply.add(text))
+                yield from self._write(self._reply.add(text, is_all_prose=self._is_all_prose()))
             case events.Replied(prose):
                 yield from self._think(len(self._thought))
                 yield from self._write(self._reply.rest_of(prose))

@@ -137,10 +137,12 @@ def test_two_sessions_with_a_server_consent_context_a_plan_and_a_kill(astra, ima
         "Served.",
         json.dumps(PLAN),
         whole({"error": {"message": "Bad key."}}, 401),
+        call("echo 1"),
+        call("echo 2"),
     ]
 
     async def drive(server):
-        async with editing(*flags(server, image), "--protocol", "tools", "--no-verify") as editor:
+        async with editing(*flags(server, image), "--protocol", "tools", "--no-verify", "--steps", "2") as editor:
             one = (await editor.agent.new_session(cwd=str(astra.workspace), mcp_servers=[ours])).session_id
             await editor.until(lambda: editor.all("available_commands_update"))
             names = {command.name for command in editor.all("available_commands_update")[0].available_commands}
@@ -176,6 +178,9 @@ def test_two_sessions_with_a_server_consent_context_a_plan_and_a_kill(astra, ima
                 await editor.say(two, "/build")
             with pytest.raises(RequestError, match="astra shell"):
                 await editor.say(two, "/shell")
+
+            assert await editor.say(one, "Go on and on.") == "max_turn_requests"
+            assert await editor.say(one, "/clear") == "end_turn"
 
             assert len(astra.containers()) == 2
             await editor.agent.close_session(session_id=two)

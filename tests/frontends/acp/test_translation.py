@@ -48,6 +48,11 @@ def test_a_reply_is_shown_once_however_it_is_cut(reply, expected, size):
     assert shown(reply, size=size) == f"{expected}\n\n"
 
 
+def test_with_native_tools_a_block_of_shell_streams_as_prose():
+    updates = Transcript(None, PATHS, lambda: True).take(ReplyText("Run:\n```bash\nls\n```\nThen wa"))
+    assert [update.content.text for update in updates] == ["Run:\n```bash\nls\n```\nThen"]
+
+
 _PIECES = ["```", "```c", "````", "~~~", "\n", "\n", "\n", "  ", "- ", "> ", "<div>", "<!--", "-->", "\xa0", "![a](b)"]
 _TEXTS = st.lists(st.sampled_from(_PIECES), max_size=14).map("".join)
 
