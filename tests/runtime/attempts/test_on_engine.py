@@ -62,7 +62,7 @@ def test_a_chat_goes_on_from_the_winner(astra):
     assert "Noted." in told["a"]
     assert "cp /tmp/note answer" in told["chat"]
     assert r"won\nright" in told["chat"]
-    assert not any(astra.workspace.iterdir())
+    assert [path.name for path in astra.workspace.iterdir()] == ["early"]
 
 
 @pytest.mark.slow
