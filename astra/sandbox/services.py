@@ -1,23 +1,30 @@
 """The containers of a project's services, which share the sandbox's loopback and have no other network."""
 
-import io
-import tarfile
+import base64
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.events import Emit, Notice
+from astra.sandbox import port_forwarder
+from astra.sandbox.engine import images
 from astra.sandbox.engine.client import Engine, asking
 from astra.sandbox.engine.container import Container
 from astra.sandbox.exec.running_container import RunningContainer
 from astra.sandbox.network.relay import PORT, listening_ports
+from astra.sandbox.service_files import put_files, restore_volumes, save_volumes
 from astra.sandbox.spec import SessionIdentity, Spec
-from astra.storage.sessions.state import Service
+from astra.storage.sessions.state import Service, ServiceFile
 
 _SAME_AS_SANDBOX = ("Runtime", "Memory", "MemorySwap", "NanoCpus", "PidsLimit", "ShmSize", "Ulimits", "SecurityOpt")
 _READY_SECONDS, _PORT_SECONDS, _CHECK_SECONDS, _STOP_SECONDS = 180, 30, 30, 5
+_REMEDY = (
+    "A service has no env_file and no network, and cannot listen on the same port as another. "
+    "Mend it, give it a profile, or use --no-compose."
+)
 _ADD_HOSTS = 'for line; do grep -qxF "$line" /etc/hosts || echo "$line" >>/etc/hosts; done'
 
 
@@ -44,12 +51,12 @@ class Services:
         """Start each service in turn, and wait until it is ready. One that `stop` has ended still has its data."""
         if not (services and (sandbox := running.container.inspect())):
             return
-        hosts = [f"127.0.0.1 {service.name}" for service in services]
+        hosts = [f"127.0.0.1 {name}" for service in services for name in service.host_names]
         running.root_shell.call("sh", "-c", _ADD_HOSTS, "sh", *hosts)
         if not self._lifeline:
             self._lifeline = Container.create(self._engine, self._spec, sandbox["Image"], [], role="service")
             self._lifeline.start()
-        for service in services:
+        for service in (*services, *self._forwarder(services, running, sandbox["Image"])):
             self._emit(Notice(f"Starting the service {service.name}", "progress"))
             with asking(f"start the service {service.name}"):
                 if service.name not in self._containers:
@@ -68,6 +75,13 @@ class Services:
         if self._lifeline:  # This also ends any process that has outlived its service.
             self._lifeline.stop()
             self._lifeline.start()
+
+    def save(self, services: Sequence[Service]) -> None:
+        """Stop a setup's services, and keep their data for the sessions that start from that setup."""
+        self.stop()
+        for service in services:
+            if container := self._containers.get(service.name):
+                save_volumes(container, service, self._spec.identity.folder)
 
     def kill(self) -> None:
         if lifeline := self._lifeline:
@@ -88,6 +102,18 @@ class Services:
         in_volumes = sum(max(volume["UsageData"]["Size"], 0) for volume in volumes if volume["Name"] in names)
         return int(in_volumes + sum(container.written() for container in containers))
 
+    def _forwarder(self, services: Sequence[Service], running: RunningContainer, image: str) -> list[Service]:
+        """Return one more service, if a port is published under another number. It needs an image with Python."""
+        pairs = [f"{outer}:{inner}" for each in services for outer, inner in each.ports.items() if outer != inner]
+        if not pairs:
+            return []
+        if not (python := running.root_shell.call("eval", "command -v python3 || :").decode(errors="replace").strip()):
+            image, python = images.ensure(self._engine, None, self._emit)["Id"], "python3"
+        program = [python, "-I", "-S", "-c", Path(port_forwarder.__file__).read_text()]
+        is_ready = ["CMD-SHELL", f"test -e {port_forwarder.READY}"]
+        name = "that forwards published ports"
+        return [Service(name=name, image=image, entrypoint=program, command=pairs, healthcheck=is_ready)]
+
     def _create(self, service: Service, sandbox: dict[str, Any], lifeline: Container, hosts: list[str]) -> Container:
         config = {
             "Image": service.image,
@@ -106,8 +132,10 @@ class Services:
             },
         }
         container = Container(self._engine, self._engine.api.create_container_from_config(config)["Id"])
-        if not sandbox.get("HostsPath"):  # Otherwise the engine gives it the sandbox's file.
-            container.unpack(_hosts_file(["127.0.0.1 localhost", *hosts]), "/etc")
+        if setup := self._spec.cached_setup:
+            restore_volumes(container, service, setup.folder)
+        # The engine gives it the sandbox's hosts file, if that has one.
+        put_files(container, service.files if sandbox.get("HostsPath") else [*service.files, _hosts_file(hosts)])
         return container
 
     def _wait_until_ready(self, service: Service, running: RunningContainer, before: set[int], cancel: Cancel) -> None:
@@ -115,7 +143,7 @@ class Services:
         container, began = self._containers[service.name], time.monotonic()
         image = (self._engine.image(service.image) or {}).get("Config") or {}
         test = service.healthcheck or (image.get("Healthcheck") or {}).get("Test") or ["NONE"]
-        has_port = any(port.endswith("/tcp") for port in image.get("ExposedPorts") or ())
+        has_port = service.ports or any(port.endswith("/tcp") for port in image.get("ExposedPorts") or ())
         problem = f"was not ready after {_READY_SECONDS} s"
         while (waited := time.monotonic() - began) < _READY_SECONDS:
             cancel.check()
@@ -129,8 +157,7 @@ class Services:
                 return
             time.sleep(min(0.1 + waited / 20, 1))
         log = self._engine.api.logs(container.id, tail=15).decode(errors="replace").splitlines()
-        remedy = "It has no volumes, no env_file and no network. Mend it, give it a profile, or use --no-compose."
-        lines = [f"The service {service.name} {problem}.", *(f"│ {line[:300]}" for line in log), remedy]
+        lines = [f"The service {service.name} {problem}.", *(f"│ {line[:300]}" for line in log), _REMEDY]
         raise SandboxError("\n".join(lines))
 
     def _passes(self, container: Container, test: list[str], cancel: Cancel) -> bool:
@@ -155,10 +182,6 @@ def _listening(running: RunningContainer) -> set[int]:
     return listening_ports(sockets) - {PORT}
 
 
-def _hosts_file(lines: list[str]) -> io.BytesIO:
-    data, buffer, member = "".join(f"{line}\n" for line in lines).encode(), io.BytesIO(), tarfile.TarInfo("hosts")
-    member.size = len(data)
-    with tarfile.open(fileobj=buffer, mode="w") as tar:
-        tar.addfile(member, io.BytesIO(data))
-    buffer.seek(0)
-    return buffer
+def _hosts_file(lines: list[str]) -> ServiceFile:
+    text = "".join(f"{line}\n" for line in ("127.0.0.1 localhost", *lines))
+    return ServiceFile(path="/etc/hosts", base64=base64.b64encode(text.encode()).decode())

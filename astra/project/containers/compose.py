@@ -1,7 +1,6 @@
 """The services of a Compose file. The file is never handed to Compose, and no variable of the host's is read."""
 
 import posixpath
-import re
 import shlex
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
@@ -10,11 +9,12 @@ from typing import Any
 import yaml
 
 from astra.errors import UsageError
-from astra.project.containers import values
+from astra.project.containers import reach, values
 from astra.storage.sessions.state import Service
 
 _MAX_SERVICES = 10
-_USED = {"image", "environment", "entrypoint", "command", "healthcheck", "depends_on"}
+_USED = {"image", "environment", "entrypoint", "command", "healthcheck", "depends_on", "ports", "volumes"}
+_FOR_HOST_NAMES = {"container_name", "hostname", "networks", "links"}
 _USUAL_APP_NAMES = ("app", "web", "api", "backend", "server")
 
 Definitions = dict[str, dict[str, object]]
@@ -26,6 +26,8 @@ class Compose:
     """Each comes after those that it depends on."""
     variables: dict[str, str] = field(default_factory=dict)
     """The environment of the service that runs the project itself."""
+    copies: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each service, the paths at which it mounts a part of the workspace, each with that part's path."""
     ignored: list[str] = field(default_factory=list)
 
 
@@ -47,6 +49,8 @@ def definitions(read: values.Read, paths: list[str]) -> tuple[Definitions, list[
                 earlier, later = services.get(name, {}), values.table(found, name)
                 environment = entries(earlier.get("environment")) | entries(later.get("environment"))
                 services[name] = earlier | later | {"environment": environment}
+                for key in earlier.keys() & later.keys() & {"ports", "volumes"}:
+                    services[name][key] = values.items(earlier[key], key) + values.items(later[key], key)
         except (yaml.YAMLError, ValueError, RecursionError) as error:
             problem = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())[:300]
             raise UsageError(f"{path} cannot be used: {problem}.") from None
@@ -59,7 +63,7 @@ def parse(read: values.Read, paths: list[str], app: str = "") -> Compose:
     found, ignored = definitions(read, paths)
     compose = Compose(ignored=ignored)
     try:
-        _add_services(compose, found, posixpath.dirname(paths[0]), app)
+        _Reader(compose, found, posixpath.dirname(paths[0])).add_all(app)
     except CycleError as error:
         raise UsageError(f"{paths[0]} cannot be used: {' and '.join(error.args[1][1:])} wait in a circle.") from None
     except ValueError as error:
@@ -68,56 +72,82 @@ def parse(read: values.Read, paths: list[str], app: str = "") -> Compose:
     return compose
 
 
-def _add_services(compose: Compose, found: Definitions, folder: str, app: str) -> None:
-    def fill(value: object, what: str) -> str:
-        return values.expand(values.text(value, what), {}, lambda name: compose.ignored.append(f"the host's ${name}"))
+@dataclass
+class _Reader:
+    """Fills `compose` from the definitions of a file that lies in `folder`."""
 
-    def words(value: object, what: str) -> list[str] | None:
-        if isinstance(value, str):
-            return shlex.split(fill(value, what))
-        return None if value is None else [fill(word, what) for word in values.texts(value, what)]
+    compose: Compose
+    found: Definitions
+    folder: str
 
-    def environment(name: str) -> dict[str, str]:
-        given = entries(found[name].get("environment"))
-        filled = {key: fill("$" + key if value is None else value, f"{name}'s {key}") for key, value in given.items()}
-        # A variable that only passes on the host's is left unset.
-        return {key: value for key, value in filled.items() if value or given[key] == ""}
+    def add_all(self, app: str) -> None:
+        found = self.found
+        built = [each["image"] for each in found.values() if "build" in each and isinstance(each.get("image"), str)]
+        own = [name for name, each in found.items() if name == app or _is_own(each, self.folder, built)]
+        others = {name: each for name, each in found.items() if name not in own}
+        wanted = [name for name, each in others.items() if "image" in each and not each.get("profiles")]
+        if len(wanted) > _MAX_SERVICES:
+            raise ValueError(f"it has more than {_MAX_SERVICES} services. Give a profile to those the tests can spare")
+        self.compose.ignored += [f"the service {name}" for name in found if name not in wanted]
+        needs = {name: _dependencies(found[name].get("depends_on"), name) for name in wanted}
+        for name in filter(wanted.__contains__, TopologicalSorter(needs).static_order()):
+            conditions = [need.get(name) for need in needs.values()]
+            self._add(name, must_finish="service_completed_successfully" in conditions)
+        if app := next((name for name in (app, *_USUAL_APP_NAMES, *own) if name in own), ""):
+            variables = self._environment(app)
+            self.compose.variables = {key: value for key, value in variables.items() if values.is_variable_name(key)}
 
-    built = [each["image"] for each in found.values() if "build" in each and isinstance(each.get("image"), str)]
-    own = [name for name, each in found.items() if name == app or each.get("image") in built or _is_own(each, folder)]
-    wanted = [name for name, each in found.items() if name not in own and "image" in each and not each.get("profiles")]
-    if len(wanted) > _MAX_SERVICES:
-        raise ValueError(f"it has more than {_MAX_SERVICES} services. Give a profile to those that the tests can spare")
-    compose.ignored += [f"the service {name}" for name in found if name not in wanted]
-    needs = {name: _dependencies(found[name].get("depends_on"), name) for name in wanted}
-    for name in filter(wanted.__contains__, TopologicalSorter(needs).static_order()):
-        if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,62}", name, re.ASCII):
+    def _add(self, name: str, *, must_finish: bool) -> None:
+        if not reach.is_host_name(name):
             raise ValueError(f"{name[:80]!r} is not a valid name for a service")
-        each, what = found[name], f"{name}'s healthcheck"
-        check = values.table(each.get("healthcheck"), what)
-        test = ["NONE"] if check.get("disable") in ("true", "True") else check.get("test")
+        given, compose = self.found[name], self.compose
         service = Service(
             name=name,
-            image=values.image(fill(each["image"], f"{name}'s image")),
-            environment=environment(name),
-            entrypoint=words(each.get("entrypoint"), f"{name}'s entrypoint"),
-            command=words(each.get("command"), f"{name}'s command"),
-            healthcheck=words(["CMD-SHELL", test] if isinstance(test, str) else test, what),
-            must_finish=any(need.get(name) == "service_completed_successfully" for need in needs.values()),
+            image=values.image(self._fill(given["image"], f"{name}'s image")),
+            environment=self._environment(name),
+            entrypoint=self._words(given.get("entrypoint"), f"{name}'s entrypoint"),
+            command=self._words(given.get("command"), f"{name}'s command"),
+            healthcheck=self._healthcheck(given.get("healthcheck"), f"{name}'s healthcheck"),
+            must_finish=must_finish,
+            aliases=reach.aliases(name, self.found, self._fill),
+            ports=reach.ports(given, f"{name}'s ports", self._fill),
         )
         compose.services.append(service)
-        compose.ignored += [f"{name}'s {key}" for key in each if key not in _USED]
-    if app := next((name for name in (app, *_USUAL_APP_NAMES, *own) if name in own), ""):
-        compose.variables = {key: value for key, value in environment(app).items() if values.is_variable_name(key)}
+        compose.ignored += [f"{name}'s {key}" for key in given if key not in _USED | _FOR_HOST_NAMES]
+        for source, target in reach.volumes(given, f"{name}'s volumes"):
+            if path := reach.copied_path(self.folder, source, target):
+                compose.copies.setdefault(name, {})[target] = path
+            else:
+                compose.ignored.append(f"{name}'s volume {source or target}")
+
+    def _environment(self, name: str) -> dict[str, str]:
+        """A variable that only passes on the host's is left unset."""
+        filled = {}
+        for key, value in entries(self.found[name].get("environment")).items():
+            if (text := self._fill(f"${key}" if value is None else value, f"{name}'s {key}")) or value == "":
+                filled[key] = text
+        return filled
+
+    def _healthcheck(self, value: object, what: str) -> list[str] | None:
+        check = values.table(value, what)
+        test = ["NONE"] if check.get("disable") in ("true", "True") else check.get("test")
+        return self._words(["CMD-SHELL", test] if isinstance(test, str) else test, what)
+
+    def _words(self, value: object, what: str) -> list[str] | None:
+        if isinstance(value, str):
+            return shlex.split(self._fill(value, what))
+        return None if value is None else [self._fill(word, what) for word in values.texts(value, what)]
+
+    def _fill(self, value: object, what: str) -> str:
+        ignored = self.compose.ignored
+        return values.expand(values.text(value, what), {}, lambda name: ignored.append(f"the host's ${name}"))
 
 
-def _is_own(service: dict[str, object], folder: str) -> bool:
+def _is_own(service: dict[str, object], folder: str, built: list[object]) -> bool:
     """Say whether a service runs the project itself: it is built here, or it mounts the whole workspace."""
-    volumes, top = service.get("volumes"), posixpath.relpath("/", f"/{folder}")
-    mounts = volumes[:50] if isinstance(volumes, list) else []
-    sources = [each.get("source") if isinstance(each, dict) else each for each in mounts]
-    folders = {posixpath.normpath(each.partition(":")[0]) for each in sources if isinstance(each, str) and each}
-    return "build" in service or bool(folders & {top, "../..", "$PWD", "${PWD}"})
+    folders = {posixpath.normpath(source) for source, _ in reach.volumes(service, "volumes") if source}
+    is_built = "build" in service or service.get("image") in built
+    return is_built or bool(folders & {posixpath.relpath("/", f"/{folder}"), "../.."})
 
 
 def entries(environment: object) -> dict[str, object]:

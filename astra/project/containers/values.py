@@ -31,10 +31,15 @@ def text(value: object, what: str) -> str:
     return value
 
 
-def texts(value: object, what: str) -> list[str]:
-    if not isinstance(value, list) or len(value) > _MAX_ITEMS:
+def items(value: object, what: str) -> list[object]:
+    """A value that is absent gives an empty list."""
+    if value is not None and (not isinstance(value, list) or len(value) > _MAX_ITEMS):
         raise ValueError(f"{what} should be a list of at most {_MAX_ITEMS} items")
-    return [text(item, f"each item of {what}") for item in value]
+    return value or []
+
+
+def texts(value: object, what: str) -> list[str]:
+    return [text(item, f"each item of {what}") for item in items(value, what)]
 
 
 def table(value: object, what: str) -> dict[str, object]:

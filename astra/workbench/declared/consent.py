@@ -102,7 +102,9 @@ def _take(parts: Parts, kind: str, path: str, cancel: Cancel) -> Declared | None
 def _with_services(parts: Parts, declared: Declared, cancel: Cancel) -> Parts:
     for service in declared.services:
         ensure_image(parts, service.image, "--no-compose", cancel)
-    direct = ",".join([parts.network.env["no_proxy"], *(service.name for service in declared.services)])
+    direct = ",".join(
+        [parts.network.env["no_proxy"], *(name for each in declared.services for name in each.host_names)]
+    )
     return _with_variables(parts, declared.variables | dict.fromkeys(["no_proxy", "NO_PROXY"], direct))
 
 

@@ -1,5 +1,7 @@
-"""Reading a project's container files, and the files that its Dockerfile copies, from the user's folder."""
+"""Reading a project's container files, and the files that they copy, from the user's folder."""
 
+import base64
+import glob
 import hashlib
 import posixpath
 from collections.abc import Iterator, Sequence
@@ -8,10 +10,12 @@ from fnmatch import fnmatchcase
 from astra.base.untrusted import paths
 from astra.errors import UsageError
 from astra.project.containers import values
+from astra.storage.sessions.state import ServiceFile
 from astra.storage.trees.rules import is_within, parents_and_self
 from astra.workbench.workspace.interface import Workspace
 
 _MAX_CONTEXT_BYTES, _MAX_CONTEXT_FILES = 128 << 20, 20_000
+_MAX_SERVICE_BYTES, _MAX_SERVICE_FILES = 2 << 20, 500
 
 
 class ProjectFiles:
@@ -23,6 +27,10 @@ class ProjectFiles:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._trees, self._tree = workspace, workspace.timeline.trees, workspace.timeline.sides.work
         self._read: dict[str, bytes] = {}
+        self._for_services: list[ServiceFile] = []
+
+    def has(self, path: str) -> bool:
+        return self._bytes(path, values.MAX_FILE + 1) is not None
 
     def text(self, path: str) -> str:
         if (data := self._bytes(path, values.MAX_FILE + 1)) is None:
@@ -37,6 +45,19 @@ class ProjectFiles:
                 found[name], room = (data, is_executable), room - len(data)
             if room < 0 or len(found) > _MAX_CONTEXT_FILES:
                 raise UsageError("The Dockerfile copies more than 128 MB or 20,000 files. Build it, and use --image.")
+        return found
+
+    def for_service(self, source: str, target: str) -> list[ServiceFile]:
+        """Return a copy of a file or a folder, or none of it if all the services' files would be too much to store."""
+        found, room = [], _MAX_SERVICE_BYTES - sum(len(file.base64) * 3 // 4 for file in self._for_services)
+        for path, is_executable in self._matches("", [glob.escape(source)]):
+            if path.isprintable() and (data := self._bytes(path, _MAX_SERVICE_BYTES + 1)) is not None:
+                place, text = target + path.removeprefix(source), base64.b64encode(data).decode()
+                found.append(ServiceFile(path=place, base64=text, is_executable=is_executable))
+                room -= len(data)
+            if room < 0 or len(found) + len(self._for_services) > _MAX_SERVICE_FILES:
+                return []
+        self._for_services += found
         return found
 
     def digest(self) -> str:

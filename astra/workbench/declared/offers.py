@@ -22,6 +22,10 @@ from astra.workbench.parts import Parts
 
 _SET_BY_ASTRA = r"(?i)\w*_proxy|HOME|USER|LOGNAME"
 _MAX_SHOWN = 300
+_WITH_COMMANDS = (
+    "Any Compose services that you use run meanwhile, and share that network. "
+    "As after any --setup, the agent may then install system packages."
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ def of_devcontainer(parts: Parts, path: str, cancel: Cancel) -> Offer:
     if names := _settable(dict(found.variables)):
         used.append(f"Variables: {listed([*names], 30)}.")
     used += [f"Command, with public network and the workspace: {_shown(command)}" for command in found.commands]
-    used += ["As after any --setup, the agent may then install system packages."] if found.commands else []
+    used += [_WITH_COMMANDS] if found.commands else []
     scripts = discovery.fingerprint(parts.workspace.folder, SetupRequest(command="\n".join(found.commands)), Recipe())
 
     def take() -> Declared:
@@ -86,9 +90,22 @@ def of_compose(parts: Parts, path: str, cancel: Cancel) -> Offer:
     if path.endswith(".json"):
         named = devcontainer.parse(files.text, path)
         paths, app = named.compose_files, named.service
+    else:
+        overrides = (f"{path.partition('.')[0]}.override.{suffix}" for suffix in ("yaml", "yml"))
+        paths += [name for name in overrides if files.has(name)][:1]
     found = compose.parse(files.text, paths, app) if paths else compose.Compose()
     variables = {name: value for name, value in _settable(found.variables).items() if name != "PATH"}
-    used = [f"Service {service.name}: {service.image}" for service in found.services]
+    used = []
+    for service in found.services:
+        copied = []
+        for target, source in found.copies.get(service.name, {}).items():
+            if given := files.for_service(source, target):
+                service.files += given
+                copied.append(_shown(source))
+            else:
+                found.ignored.append(f"{service.name}'s volume {source}, which is missing, hidden or too large")
+        copies = f", with a copy of {listed(copied, 30)}" if copied else ""
+        used.append(f"Service {service.name}: {service.image}{copies}")
     if used:
         used.append("Each image is pulled if the engine lacks it. A service has the sandbox's limits and network.")
         used += [f"Variables: {listed([*variables], 30)}."] if variables else []

@@ -23,6 +23,7 @@ from astra.storage.trees.copies import with_subtrees
 from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.tar import record_tar
 from astra.workbench.container import SessionContainer
+from astra.workbench.declared.seeding import seeding
 from astra.workbench.docker_container import DockerContainer
 from astra.workbench.executor import Executor
 from astra.workbench.history.timeline import Sides
@@ -157,7 +158,8 @@ class SetupBuilder:
     def _run_command(self, executor: Executor[DockerContainer]) -> None:
         if command := self.request.command:
             title = self._parts.spec.redactor(" ".join(command.split()))[:200]
-            self._steps.online(executor, RecipeStep(f"Running `{title}`", f"{_PRELUDE}\n{command}"))
+            with seeding(executor.container.sandbox, self._timeline.session.state.sandbox, self._cancel):
+                self._steps.online(executor, RecipeStep(f"Running `{title}`", f"{_PRELUDE}\n{command}"))
 
     def _fingerprint_now(self, folder: Path) -> str:
         return discovery.fingerprint(folder, self.request, self._derive_recipe())

@@ -16,6 +16,7 @@ from astra.sandbox.spec import SessionIdentity, Spec
 from astra.storage.sessions.state import CachedSetupState, SetupState
 from astra.storage.trees.objects import EMPTY
 from astra.workbench.container import SessionContainer
+from astra.workbench.declared.seeding import services_in_setup
 from astra.workbench.executor import Executor
 from astra.workbench.parts import Parts
 from astra.workbench.setup.builder import SetupBuilder
@@ -90,7 +91,8 @@ class Setup:
             self._emit(Notice("--setup auto found nothing to fetch."))
             self._record(builder, {}, [])
             return Prepared(spec)
-        key = self._cache.key(self._workspace.folder, spec.user, builder.image["Id"], spec.image, builder.request)
+        inputs = (spec.user, builder.image["Id"], spec.image, builder.request, *services_in_setup(self._state))
+        key = self._cache.key(self._workspace.folder, *inputs)
         with self._cache.lock(key, self._emit, self._cancel):
             if found := self._find(key, builder):
                 entry = found

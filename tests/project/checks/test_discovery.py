@@ -162,6 +162,8 @@ def test_focus(tmp_path, files, tests, ending):
 
 
 NODE = {"package.json": package("npm run unit", scripts={"unit": "node run.js"}), "run.js": "a"}
+CMAKE = {"CMakeLists.txt": "project(a)\nenable_testing()\nadd_test(a a)\nadd_test(b b)\n"}
+MESON = {"meson.build": "project('a')\ntest('a', a)\ntest('b', b)\n"}
 MAKE = {"Makefile": "RUN = ./t\ntest: unit\nunit:\n\t$(RUN)\ndocs:\n\tx\n"}
 
 
@@ -178,6 +180,9 @@ MAKE = {"Makefile": "RUN = ./t\ntest: unit\nunit:\n\t$(RUN)\ndocs:\n\tx\n"}
         (DJANGO, "manage.py", "import django", "", ["manage.py"]),
         ({".rspec": "-w", "spec/a_spec.rb": ""}, ".rspec", "-w", "--dry-run", [".rspec"]),
         ({"phpunit.xml": "<a/>"}, "phpunit.xml", "<a/>", "<exclude/>", ["phpunit.xml"]),
+        (CMAKE, "CMakeLists.txt", "project(a)", "project(b)", []),
+        (CMAKE, "CMakeLists.txt", "add_test(b b)", "", ["CMakeLists.txt: tests"]),
+        (MESON, "meson.build", "test('b', b)", "", ["meson.build: tests"]),
         (MAKE, "Makefile", "\tx", "\ty", []),
         (MAKE, "Makefile", "./t", "true", ["Makefile: RUN"]),
         ({"Cargo.toml": "[lib]\n"}, "Cargo.toml", "\n", "\ntest = false\n[dependencies]\na = '1'", ["Cargo.toml: lib"]),

@@ -14,6 +14,7 @@ KEYS = st.sampled_from(
     [
         *("services", "db", "image", "build", "dockerfile", "context", "args", "environment", "command", "healthcheck"),
         *("test", "depends_on", "volumes", "<<", "containerEnv", "postCreateCommand", "dockerComposeFile", "service"),
+        *("ports", "published", "target", "source", "networks", "aliases", "links", "container_name"),
     ]
 )
 SCALARS = st.none() | st.booleans() | st.integers() | st.text(max_size=8) | KEYS
@@ -116,6 +117,32 @@ services:
     assert (db.command, db.healthcheck, db.must_finish) == (["run", "a b"], ["CMD-SHELL", "ready"], True)
     assert (db.environment, cache.environment) == ({"A": "1", "B": "2"}, {"PIN": "0123", "FLAG": "no"})
     assert found.variables == {"URL": "db"}
+
+
+def test_a_service_has_its_published_ports_and_all_its_names():
+    (db,) = services(
+        """
+services:
+  web: {build: ., links: ["db:database"]}
+  db:
+    image: x
+    container_name: shop-db
+    hostname: "bad name"
+    networks: {back: {aliases: [pg]}, front: }
+    ports: [80, "${PORT:-5433}:5432", "[::1]:7000-7001:8000-8001/tcp", "53:54/udp", "99999:1", "127.0.0.1::9"]
+""",
+        override="services: {db: {ports: [{published: 6380, target: 6379}]}}",
+    ).services
+    assert db.host_names == ["db", "shop-db", "pg", "database"]
+    assert db.ports == {5433: 5432, 7000: 8000, 7001: 8001, 6380: 6379}
+
+
+def test_only_volumes_of_the_projects_own_files_are_copied():
+    refused = ["/etc:/a", "~/.ssh:/a", "../up:/a", "${HOME}/x:/a", "named:/a", "./pg:/var/lib/postgresql", "./d:/data"]
+    taken = ["./init.sql:/init/1.sql:ro", "${PWD}/conf:/etc/db/", {"type": "bind", "source": "./a", "target": "/b"}]
+    found = services(json.dumps({"services": {"db": {"image": "x", "volumes": refused + taken}}}))
+    assert found.copies == {"db": {"/init/1.sql": "init.sql", "/etc/db": "conf", "/b": "a"}}
+    assert len(found.ignored) == len(refused)
 
 
 def test_an_images_name_cannot_be_taken_for_an_id():

@@ -1,9 +1,11 @@
+import json
 import time
 
 import pytest
 
 from astra.api import open_sandbox
 from astra.frontends.evals.scripted_model import act
+from tests import images
 
 SERVICES = """
 services:
@@ -43,7 +45,7 @@ def test_services_are_ready_and_hardened_and_a_resume_keeps_what_was_agreed_to(p
     assert "default unset localhost," in first.seen(1)
     assert ",db,second" in first.seen(1)
     assert f"running: db ({project.image}), second" in first.all_seen
-    assert "db's privileged, db's network_mode, db's volumes" in first.err
+    assert "db's privileged, db's network_mode, db's volume ./data" in first.err
     assert not project.containers(stopped=True)
 
     project.env["ASTRA_COMPOSE"] = "true"
@@ -57,6 +59,31 @@ def test_the_check_has_the_services_also_when_it_is_tried_on_the_first_files(pro
     assert run.code == 4
     assert project.trajectory()["info"]["verification"]["predating"] == []
     assert not project.containers(stopped=True)
+
+
+@pytest.mark.slow
+def test_create_commands_fill_a_service_that_has_its_files_its_names_and_its_published_port(astra, engine, image):
+    with images.once():
+        postgres = images.postgres(engine, image)
+    db = {"image": postgres, "container_name": "shop-db", "environment": ["POSTGRES_PASSWORD=word"]}
+    db |= {"volumes": ["./sql:/sql"], "healthcheck": {"test": 'test "$$(ls -A /sql)" = first.sql'}}
+    psql = "psql -At postgresql://postgres:word@shop-db:5433 -c"
+    create = f"{psql} 'create table notes as select 41 + 1'"
+    files = {
+        "compose.yaml": json.dumps({"services": {"db": db}}),
+        "compose.override.yaml": "services: {db: {ports: ['5433:5432']}}",
+        ".devcontainer.json": json.dumps({"postCreateCommand": create}),
+    }
+    astra.write(files | {"sql/first.sql": "", "sql/.env": "KEY=secret"})
+    flags, use = ["--compose", "--devcontainer", "--no-verify"], act(f"{psql} 'table notes' -c 'drop table notes'")
+
+    first, cached = (astra.run(use, flags=flags, image=postgres) for _ in range(2))
+
+    assert "with a copy of sql" in first.err
+    assert "42\nDROP TABLE" in first.seen(1)
+    assert "42\nDROP TABLE" in cached.seen(1)
+    assert "Running `" not in cached.err
+    assert not astra.containers(stopped=True)
 
 
 def test_without_the_flag_the_file_is_only_mentioned(project):
