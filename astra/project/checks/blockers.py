@@ -13,6 +13,7 @@ _MISSING_PROGRAM = (
 )
 _MISSING_MODULE = r"(?m)No module named '?([\w.]+)'?$"
 _MISSING_PACKAGE = (
+    r"Could not find (?:gem '([\w.-]+)|([\w.-]+?)-\d.* in locally installed gems)|bundler: command not found: (\S+)",
     r"""Cannot find (?:module|package) '([^']+)'|Failed to (?:resolve import|load url) "?([^\s"]+)""",
     r"(?:failed to get|no matching package named|failed to download) `([\w-]+)",
     r"Could not resolve [\w.-]+:([\w.-]+):|The POM for [\w.-]+:([\w.-]+):\S+ is missing",

@@ -18,6 +18,7 @@ MANIFESTS = {
     "cargo": {"Cargo.toml": "[dependencies]\nitoa = '1'\n"},
     "go": {"go.mod": "module example.org/calc\nrequire (\n\texample.org/left v1.0.0\n)\n"},
     "make": {"Makefile": "test:\n\tcd . && bats tests\n"},
+    "ruby": {"Gemfile": "gem 'greet'", "spec/a_spec.rb": ""},
     "maven": {"pom.xml": "<artifactId>junit</artifactId>"},
     "gradle": {"build.gradle": "testImplementation 'junit:junit:4.13.2'"},
 }
@@ -61,6 +62,8 @@ NOT_INSTALLED = {
     "make-shell-tool-missing": "bats",
     "maven-dependency-missing": "junit",
     "gradle-dependency-missing": "junit",
+    "ruby-dependency-missing": "greet",
+    "ruby-locked-missing": "greet",
 }
 BARE = Check("custom", "x", "x", "--verify")
 

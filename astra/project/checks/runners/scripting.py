@@ -15,7 +15,8 @@ def ruby(folder: Folder) -> Iterator[Check]:
         return
     bundle = "bundle exec " if "Gemfile" in folder.names else ""
     gems = re.findall(r"""(?:gem|dependency)[ (]+["']([\w.-]+)""", "\n".join(map(folder.text, manifests)))
-    rakefile, needs = folder.text("Rakefile"), {"ruby", *gems}
+    locked = re.findall(r"(?m)^    ([\w.-]+) \(", folder.text("Gemfile.lock"))
+    rakefile, needs = folder.text("Rakefile"), {"ruby", *gems, *locked}
     spec, test = (
         name in folder.names and find_file(folder.child(name), pattern)
         for name, pattern in (("spec", r".*_spec\.rb"), ("test", r"(?:test|spec)_.*\.rb|.*_(?:test|spec)\.rb"))
