@@ -23,7 +23,6 @@ from astra.storage.trees.copies import with_subtrees
 from astra.storage.trees.objects import EMPTY
 from astra.storage.trees.tar import record_tar
 from astra.workbench.container import SessionContainer
-from astra.workbench.declared.seeding import seeding
 from astra.workbench.docker_container import DockerContainer
 from astra.workbench.executor import Executor
 from astra.workbench.history.timeline import Sides
@@ -32,6 +31,7 @@ from astra.workbench.setup.cache import Cache, CachedSetup
 from astra.workbench.setup.fetching import Fetch
 from astra.workbench.setup.missing import installed_tools_of, search_path_of
 from astra.workbench.setup.sandboxes import environment, manifests_sandbox, workspace_sandbox
+from astra.workbench.setup.seeding import seeding
 from astra.workbench.setup.steps import SetupError, Steps
 from astra.workbench.setup.toolchains import ToolchainPicker
 from astra.workbench.workspace.private import by_products, dependency_folders

@@ -16,13 +16,13 @@ from astra.sandbox.spec import SessionIdentity, Spec
 from astra.storage.sessions.state import CachedSetupState, SetupState
 from astra.storage.trees.objects import EMPTY
 from astra.workbench.container import SessionContainer
-from astra.workbench.declared.seeding import services_in_setup
 from astra.workbench.executor import Executor
 from astra.workbench.parts import Parts
 from astra.workbench.setup.builder import SetupBuilder
 from astra.workbench.setup.cache import Cache, CachedSetup
 from astra.workbench.setup.missing import missing_dependencies
 from astra.workbench.setup.sandboxes import environment
+from astra.workbench.setup.seeding import services_in_setup
 from astra.workbench.setup.steps import SetupError
 from astra.workbench.workspace.data import WorkspaceData
 
