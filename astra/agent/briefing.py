@@ -103,7 +103,7 @@ def _declared_services(workbench: Workbench) -> str:
         return ""
     return (
         f"These services of the Compose file are running: {', '.join(named)}. Reach each as localhost or by its name, "
-        "on the port that it listens on itself. They lose their data when the sandbox restarts."
+        "on its own port or the published one. Their data is reset when the sandbox restarts."
     )
 
 
