@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from astra.cli.common import AsJson, ask, has_terminal, show
-from astra.cli.options import LOOP, SANDBOX, Flags, with_flags
+from astra.cli.options import DECLARED, LOOP, SANDBOX, Flags, with_flags
 from astra.cli.sandbox import Workspace
 from astra.frontends.console.ci_commands import escape_ci_commands_in_output
 
@@ -20,6 +20,7 @@ _OUTCOMES = {"passed": "Passed", "failed": "Failed", "blocked": "Could not start
 @with_flags(
     {name: LOOP[name] for name in ("verify", "long_timeout")},
     {name: row for name, row in SANDBOX.items() if name != "publish"},
+    DECLARED,
 )
 def check(flags: Flags, cwd: Workspace = None, as_json: AsJson = False) -> None:
     """Set the project up and run its check, with no model. Your folder stays as it is."""

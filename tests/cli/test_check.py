@@ -31,3 +31,9 @@ def test_mount_is_refused(astra):
     refused = astra("check", "--mount")
     assert refused.code == 2
     assert "Leave out --mount" in refused.err
+
+
+def test_check_uses_the_projects_container_files_when_told_to(astra):
+    write(astra.workspace, {".devcontainer.json": '{"containerEnv": {"WORD": "one"}}'})
+    run = astra("check", "--image", astra.image, "--devcontainer", "--no-compose", "--verify", '[ "$WORD" = one ]')
+    assert run.code == 0, run.err
