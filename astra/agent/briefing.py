@@ -69,7 +69,7 @@ def _timeouts(settings: Settings, checks: Sequence[Check]) -> str:
 def _checks(workbench: Workbench, checks: Sequence[Check]) -> str:
     settings, has_zone = workbench.settings, bool(workbench.session.state.time_zone)
     named = [
-        f"`{check.label_for_model[:_MAX_LABEL]}`" + (f" in {check.folder[:_MAX_LABEL]}" if check.folder else "")
+        f"`{check.label[:_MAX_LABEL]}`" + (f" in {check.folder[:_MAX_LABEL]}" if check.folder else "")
         for check in checks[:_MAX_CHECKS]
     ]
     named += [f"{len(checks) - _MAX_CHECKS} more"] if len(checks) > _MAX_CHECKS else []

@@ -9,6 +9,7 @@ import pytest
 
 from astra.project.checks.check import shell_functions
 from astra.project.checks.discovery import discover
+from astra.project.checks.failures import read_outcome
 from tests.project.map.projects import write
 
 PYTHON = {
@@ -50,3 +51,16 @@ def test_a_build_leaves_generated_files_as_they_were(tmp_path):
     assert {name: (project / name).read_text() for name in shipped} == shipped
     assert (project / "a.so").read_text() == "1.2\n"
     assert not (project / "b.egg-info").exists()
+
+
+def test_automake_is_known_to_go_on_even_where_make_does_not_say_so(tmp_path):
+    summary = "echo 'FAIL: a'; echo 'Testsuite summary for calc'; echo '# FAIL: 1'; false"
+    makefile = f"all:\ncheck:\n\t@$(MAKE) check-recursive\ncheck-recursive:\n\t@{summary}\n"
+    project = write(tmp_path / "calc", AUTOTOOLS | {"Makefile.in": makefile})
+    (check,) = discover(project)
+    command = check.command.replace("/tmp/astra-build", str(tmp_path / "build"))
+
+    done = subprocess.run(["/bin/sh", "-c", f"exec 2>&1\n{command}"], cwd=project, capture_output=True, text=True)
+
+    report = read_outcome(check, done.returncode, done.stdout).report
+    assert (report.failing, report.is_complete) == (["a"], True)

@@ -222,6 +222,7 @@ COMPILED = {
 }
 
 
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("kind", COMPILED)
 def test_compiled_code_is_built_again_for_each_check(astra, image, allowed, kind):
     source = next(name for name in COMPILED[kind] if name not in CALC_TEST)

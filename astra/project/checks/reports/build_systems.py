@@ -60,7 +60,7 @@ def automake_output(lines: list[str]) -> Report | None:
     errors = [match[1] for match in matching(_MAKE_ERROR, lines)]
     only_tests = all(re.search(r"(?:test-suite\.log|\bcheck(?:-TESTS|-am|-recursive)?)\] Error", e) for e in errors)
     # Without -k, make leaves out the folders after the first that fails.
-    went_on = not has("check-recursive", errors) or has("Target .check. not remade because of errors", lines)
+    went_on = not has("check-recursive", errors) or has("^make -k |Target .check. not remade because of errors", lines)
     report.is_complete = only_tests and went_on and counted == len(report.failing)
     return report
 

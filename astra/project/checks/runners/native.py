@@ -131,6 +131,7 @@ def _autotools(folder: Folder) -> Iterator[Check]:
         target = rule[1] if rule and not evidence else "check"
         label = f"{'' if 'configure' in folder.names else 'autoreconf -fi && '}./configure && make {target}"
         needs = {"autoreconf", "aclocal", "automake", "libtoolize", "autopoint", "bison", "flex", "makeinfo"}
-        run = f"make -k VERBOSE=1 {target}"  # With VERBOSE, Automake prints the log of each test that fails.
+        make = f"make -k VERBOSE=1 {target}"  # With VERBOSE, Automake prints the log of each test that fails.
+        run = f"echo {make} && {make}"  # make's own output does not always show that it went on after a failure.
         check = new_check(folder, "autotools", label, f"{evidence or template}: tests", _COMPILERS | needs, run)
         yield replace(check, build=["build_autotools"])
