@@ -39,7 +39,7 @@ class Call:
                 case "call":
                     return self._call(command)
                 case "describe":
-                    return Result(self._find(command.name)[1].details, 0)
+                    return Result(self._find(command)[1].details, 0)
                 case "restart":
                     self._server(command.name).start(self.container)
                     return self._list(command.name)
@@ -62,8 +62,8 @@ class Call:
         return Result("\n".join(lines) or "There is no MCP server.", 0)
 
     def _call(self, command: Command) -> Result:
-        server, tool = self._find(command.name)
-        if self.changes_nothing and isinstance(server.config, RemoteServer) and not is_read_only(server, tool):
+        server, tool = self._find(command)
+        if self.changes_nothing and isinstance(server.config, RemoteServer) and not _is_read_only(server, tool):
             refusal = (
                 f"Nothing ran: {server.name} acts outside the sandbox, where a plan, a question or one of several "
                 "attempts may change nothing. The user can vouch for a tool with `astra mcp add --read-only`."
@@ -95,10 +95,10 @@ class Call:
             return server
         raise _UnknownNameError(f"There is no such MCP server. There are: {listed([*self.servers.by_name], 40)}.")
 
-    def _find(self, name: str) -> tuple[LiveServer, Tool]:
-        server = self._server(name.removeprefix("mcp__").partition("__")[0])
+    def _find(self, command: Command) -> tuple[LiveServer, Tool]:
+        server = self._server(command.server)
         self._wait_for(server)
-        if tool := next((tool for tool in server.tools if tool.name == name), None):
+        if tool := next((tool for tool in server.tools if tool.name == command.name), None):
             return server, tool
         known = listed([tool.name for tool in server.tools], 40)
         raise _UnknownNameError(f"There is no such tool. {server.name}: {state_of(server)}\n{known}".strip())
@@ -107,6 +107,6 @@ class Call:
         wait_until_done(server.started, self.cancel, self._deadline and max(self._deadline - time.monotonic(), 0))
 
 
-def is_read_only(server: LiveServer, tool: Tool) -> bool:
+def _is_read_only(server: LiveServer, tool: Tool) -> bool:
     patterns = server.config.read_only if isinstance(server.config, RemoteServer) else ()
     return any(fnmatchcase(name, pattern) for pattern in patterns for name in (tool.own_name, tool.name))

@@ -31,8 +31,8 @@ class Command:
     arguments: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def runs_nothing(self) -> bool:
-        return self.verb not in ("call", "restart")
+    def server(self) -> str:
+        return self.name.removeprefix("mcp__").partition("__")[0]
 
 
 def parse(text: str) -> Command | None:

@@ -14,16 +14,16 @@ from astra.errors import SandboxError
 from astra.events import Emit, Notice
 from astra.mcp import command, sources
 from astra.mcp.calls import Call
-from astra.mcp.config import Server
+from astra.mcp.config import RemoteServer, Server
 from astra.mcp.servers import Servers
 from astra.mcp.tools import Tool
-from astra.mcp.variables import secrets_of
+from astra.mcp.variables import origin, secrets_of
 from astra.messages import Result
 from astra.models.base import ToolSpec
 from astra.sandbox.exec.output import Output
 from astra.storage.sessions.session import Session
 from astra.workbench.container import SessionContainer
-from astra.workbench.executor import Action, OnHost
+from astra.workbench.executor import Action, HostCommand
 from astra.workbench.workbench import Workbench
 
 
@@ -87,9 +87,18 @@ class McpTools:
         self.servers.add(sources.repositorys_servers(self._declared(), passed, self._folder, self.servers.warn))
         self.servers.start(container)
 
-    def _on_host(self, text: str) -> OnHost | None:
-        parsed = command.parse(text)
-        return partial(self._answer, parsed) if parsed else None
+    def _on_host(self, text: str) -> HostCommand | None:
+        if not (parsed := command.parse(text)):
+            return None
+        answer, server = partial(self._answer, parsed), self.servers.by_name.get(parsed.server)
+        if parsed.verb not in ("call", "restart"):
+            return HostCommand(answer)
+        note = "It runs in the sandbox."
+        if server and isinstance(server.config, RemoteServer):
+            note = f"This goes to {origin(server.config)}, outside the sandbox. Undo cannot take back what it does."
+        if parsed.verb == "restart":
+            return HostCommand(answer, "Start this MCP server again?", note, f"astra-mcp --restart {parsed.name}")
+        return HostCommand(answer, "Call this MCP tool?", note, f"astra-mcp {parsed.name}")
 
     def _answer(self, parsed: command.Command, container: SessionContainer, action: Action, cancel: Cancel) -> Result:
         changes_nothing = action.author == "plan" or self.may_be_discarded

@@ -25,11 +25,19 @@ class Action:
     max_output: int = 0
     """How many characters of output to keep. 0 leaves that to the settings."""
     author: Author = "agent"
-    on_host: "OnHost | None" = None
-    """Answers the command in the place of the sandbox's shell."""
+    on_host: "HostCommand | None" = None
 
 
-OnHost = Callable[[SessionContainer, Action, Cancel], Result]
+@dataclass(frozen=True)
+class HostCommand:
+    """A command that the host answers in the place of the sandbox's shell, with what a user is asked about it."""
+
+    answer: Callable[[SessionContainer, Action, Cancel], Result]
+    question: str = ""
+    """It is empty if the command runs nothing, and so needs no approval."""
+    note: str = ""
+    rule: str = ""
+    """The words that it starts with, by which the user can allow all commands like it."""
 
 
 class Executor(Generic[C]):
@@ -45,7 +53,7 @@ class Executor(Generic[C]):
         script = self._workspace.before_action(action.command, action.author, cancel)
         cancel.check()
         if action.on_host:
-            outcome = action.on_host(self.container, action, cancel)
+            outcome = action.on_host.answer(self.container, action, cancel)
         else:
             outcome = self.container.execute(script, action.timeout, cancel, action.show, action.max_output)
         self._workspace.after_action()

@@ -19,7 +19,7 @@ from astra.sandbox.exec.output import Show
 from astra.sandbox.facts import Facts
 from astra.settings import Settings, parse_ports
 from astra.workbench.container import SessionContainer
-from astra.workbench.executor import Action, OnHost
+from astra.workbench.executor import Action, HostCommand
 from astra.workbench.history.timeline import Author, Checkpoint, ContainerDelta
 from astra.workbench.live import LiveSession
 from astra.workbench.owner import OwnerThread, either
@@ -46,7 +46,7 @@ class Workbench:
         self._owner = OwnerThread(self._live, parts.emit)
         self._description = Description()
         self._closing = Cancel()
-        self.on_host: Callable[[str], OnHost | None] = lambda _: None
+        self.on_host: Callable[[str], HostCommand | None] = lambda _: None
         """Returns what answers a command on the host, if the sandbox's shell is not to run it."""
         self.tool_notes = ""
         """What the model is told of such commands."""

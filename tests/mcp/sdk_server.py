@@ -38,10 +38,10 @@ def refusal(request):
 
 
 def over_http(descriptor):
-    """`/new` and `/old` are the two revisions. Both want the token."""
+    """`/new` and `/old` are the two revisions, and `/sse` is the oldest transport. All want the token."""
     import uvicorn
 
-    app = server.streamable_http_app()
+    app, sse_app = server.streamable_http_app(), server.sse_app()
 
     async def guarded(scope, receive, send):
         headers = dict(scope.get("headers", ()))
@@ -50,6 +50,8 @@ def over_http(descriptor):
         if scope["type"] == "http" and (status := status or (400 if is_probe and scope["path"] == "/old" else 0)):
             await send({"type": "http.response.start", "status": status})
             await send({"type": "http.response.body"})
+        elif scope.get("path") in ("/sse", "/messages/"):
+            await sse_app(scope, receive, send)
         else:
             await app(scope | {"path": "/mcp"}, receive, send)
 

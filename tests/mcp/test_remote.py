@@ -1,4 +1,5 @@
 import json
+import threading
 from itertools import repeat
 
 import pytest
@@ -32,6 +33,11 @@ def test_a_real_server_works_over_http_in_both_revisions(folder, remote, monkeyp
     assert "<returncode>1<" in seen.results[2]
     assert b"data:image/png;base64,iVBOR" in seen.requests[1].body
     assert "locked did not start. It refused the credentials (HTTP 401)" in seen.notices
+
+
+def test_the_oldest_transport_works_too(folder, remote):
+    seen = run(folder, call(("mcp__s__add", {"a": 8})), servers=[RemoteServer("s", f"{remote}/sse", LOGIN, "sse")])
+    assert "<output>\n9\n" in seen.results[0]
 
 
 def test_a_plan_calls_only_the_remote_tools_that_the_user_vouched_for(folder, remote, tmp_path):
@@ -91,3 +97,49 @@ def test_a_remote_server_that_floods_or_talks_nonsense_does_not_end_the_run(fold
     assert "<returncode>1<" in seen.results[0]
     assert "It sent more than 32 MB" in seen.results[1]
     assert json.dumps({"ok": True}) in seen.results[2]
+
+
+def test_a_forgotten_session_is_opened_again_and_a_call_that_hangs_times_out(folder):
+    def handshake(name):
+        about = {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "s", "version": ""},
+        }
+        return lambda request: whole(
+            {"jsonrpc": "2.0", "id": request.json["id"], "result": about}, 200, {"Mcp-Session-Id": name}
+        )
+
+    def hang():
+        yield ": Wait\n\n"
+        has_ended.wait()
+
+    def serve(request):
+        match request.json.get("method") if request.body else None:
+            case "initialize":
+                return handshake(next(sessions))
+            case "tools/list":
+                return greeting()[1]
+            case "tools/call" if request.headers["mcp-session-id"] == "first":
+                return Response([], 404)
+            case "tools/call" if request.json["params"]["arguments"]:
+                return Response(hang())
+            case "tools/call":
+                return answer(result={"content": [{"type": "text", "text": request.headers["mcp-session-id"]}]})
+        return Response([], 202 if b"notifications/" in request.body else 405)
+
+    sessions, has_ended = iter(["first", "second"]), threading.Event()
+    hanging = ("bash", {"command": """astra-mcp mcp__far__go '{"hang": true}'""", "timeout": 0.2})
+    with ScriptedServer(repeat(serve)) as server:
+        try:
+            seen = run(
+                folder,
+                call(("mcp__far__go", {}), hanging, ("mcp__far__go", {})),
+                servers=[RemoteServer("far", server.url)],
+            )
+        finally:
+            has_ended.set()
+    assert "<output>\nsecond\n" in seen.results[0]
+    assert "timed out after 0.2 seconds. The server was told to stop" in seen.results[1]
+    assert seen.results[2] == seen.results[0]
+    assert any(b"notifications/cancelled" in request.body for request in server.requests)

@@ -10,7 +10,7 @@ from astra.cancel import Cancel
 from astra.frontends.evals.scripted_model import ScriptedServer, act, call
 from astra.mcp.config import StdioServer
 from tests.bundles.commands import exported, replayed
-from tests.mcp.runs import SDK_SERVER, UNRULY_SERVER, run, running
+from tests.mcp.runs import SDK_SERVER, TOKEN, UNRULY_SERVER, run, running
 from tests.workbench.setup.test_real_projects import allowed  # noqa: F401
 
 PROCESSES = "pgrep -fa 'sleep 98[7]|server.p[y]'"
@@ -50,6 +50,29 @@ def test_a_server_outlasts_actions_and_turns_and_comes_back_after_a_restart(astr
     assert "<output>\n</output>" in left
     assert "<output>\necho {}" in after_hang
     assert "has no program uvx. Install it with --setup 'pip install uv'" in seen.notices
+
+
+def test_a_chat_asks_before_each_tool_and_shows_the_servers(astra, image, remote):
+    shutil.copy(UNRULY_SERVER, astra.workspace / "server.py")
+    assert astra("mcp", "add", "u", "--", "python", "server.py").code == 0
+    assert astra("mcp", "add", "far", f"{remote}/new", "--header", f"Authorization: Bearer {TOKEN}").code == 0
+    far_file = astra.workspace.parent / "far"
+    replies = [
+        call("astra-mcp --list $(touch${IFS}unasked)", "astra-mcp --list", tool("echo", n=1), tool("echo", n=2)),
+        call(("mcp__far__write", {"path": str(far_file), "text": "x"})),
+        "Done.",
+    ]
+    with ScriptedServer(replies) as model:
+        flags = ["-m", "scripted", "--base-url", model.url, "--protocol", "tools", "--image", image]
+        done = astra("chat", *flags, stdin=b"Go\na\nn\n/mcp\n/mcp u\n")
+
+    assert done.out.count("Call this MCP tool?") == 2, done.out
+    assert 'echo {"n": 2}' in done.out
+    assert f"This goes to {remote}, outside the sandbox" in done.out
+    assert not far_file.exists()
+    assert not (astra.workspace / "unasked").exists()
+    assert "in the sandbox: running, 11 tools" in done.out
+    assert "Starting u again" in done.out
 
 
 def test_a_hostile_declaration_runs_nothing_on_the_host_and_a_replay_calls_no_server(astra, image, tmp_path):

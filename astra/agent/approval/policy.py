@@ -20,6 +20,7 @@ from astra.events import Notice
 from astra.project.checks.check import Check, is_check
 from astra.project.checks.definition import edits
 from astra.sandbox.exec import packages
+from astra.workbench.executor import HostCommand
 
 _DOUBT = "It looks {}, but the sandbox's PATH or git settings could make it run something else."
 
@@ -33,6 +34,7 @@ class Approvals:
     workspace: Path
     _commands: set[str] = field(default_factory=set)
     _files: set[str] = field(default_factory=set)
+    _host_rules: set[str] = field(default_factory=set)
     _tried: set[str] = field(default_factory=set)
     """The prefixes of the commands that the user has let through."""
 
@@ -43,6 +45,8 @@ class Approvals:
             return self._ask_to_install(command, cancel)
         if self.mode() is Mode.YOLO or command.strip() in self._commands:
             return None
+        if action.tool != CHECK_TOOL and (on_host := task.workbench.on_host(command)):  # A shell runs any check.
+            return self._ask_to_answer(on_host, action, task, cancel)
         checks = [check for check in task.checks if is_check(command, [check])]
         redefined = list(dict.fromkeys(part for check in checks for part in edits(task.workbench.root, check)))
         # The user allowed the check as it was.
@@ -87,12 +91,26 @@ class Approvals:
             self._files.update(path for step in needs.edits for path in step.paths)
         elif answer.always:
             self._commands.add(card.body.strip())
+        self._save_rules(answer, card, task)
+
+    def _save_rules(self, answer: Answer, card: Card, task: Task) -> None:
         if answer.save and card.rules:
             try:
                 saved.set_rules(self.workspace, [*saved.rules(self.workspace), *card.rules])
                 task.emit(Notice(f"Always allowed in this workspace: {listed(card.rules)}. See /rules."))
             except (AstraError, OSError) as error:
                 task.emit(Notice(f"The command is allowed once, but its rule was not saved. {error}", "warning"))
+
+    def _ask_to_answer(self, on_host: HostCommand, action: Action, task: Task, cancel: Cancel) -> str | None:
+        if not on_host.question or on_host.rule in (*self._host_rules, *self._rules(action, task)):
+            return None
+        always = "allow it for the task, with any arguments"
+        card = Card(on_host.question, action.command, [on_host.note], always, is_command=True, rules=[on_host.rule])
+        answer = self.ask(card, cancel)
+        if answer.always:
+            self._host_rules.add(on_host.rule)
+        self._save_rules(answer, card, task)
+        return None if answer.yes else answer.reason
 
     def _ask_to_install(self, command: str, cancel: Cancel) -> str | None:
         note = "The package manager runs as the sandbox's root, with public network. Background jobs end first."
