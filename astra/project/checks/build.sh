@@ -87,8 +87,20 @@ configure_copy() {
         autoreconf -fi || return
     fi
     has_old_build=$(ls config.status 2>/dev/null)
-    chmod +x configure && ./configure && { [ -z "$has_old_build" ] || make clean; }
+    chmod +x configure && run_configure && { [ -z "$has_old_build" ] || make clean; }
 }
+
+# GCC 14 refuses the old C of many of configure's probes, which then take a function for missing and silently build
+# without it. So the probes get a lenient compiler, while the project's own code gets the usual one.
+run_configure() (
+    if gcc -fpermissive -Werror -fsyntax-only -xc - </dev/null 2>/dev/null; then
+        mkdir -p "$build.bin"
+        printf '#!/bin/sh\nexec %s -fpermissive "$@"\n' "$(command -v gcc)" >"$build.bin/gcc"
+        chmod +x "$build.bin/gcc"
+        PATH=$build.bin:$PATH
+    fi
+    ./configure
+)
 
 # Runs find over the files that a Python project's compiled parts are made from.
 find_compiled_sources() {

@@ -64,3 +64,15 @@ def test_automake_is_known_to_go_on_even_where_make_does_not_say_so(tmp_path):
 
     report = read_outcome(check, done.returncode, done.stdout).report
     assert (report.failing, report.is_complete) == (["a"], True)
+
+
+def test_only_the_probes_of_configure_get_a_lenient_compiler(tmp_path):
+    files = {"configure": "#!/bin/sh\ngcc probe; cp Makefile.in Makefile", "Makefile.in": "all:\n\tgcc own\ncheck:\n"}
+    project, tools = write(tmp_path / "calc", files), write(tmp_path / "bin", {"gcc": '#!/bin/sh\necho "$@" >>$CALLS'})
+    (tools / "gcc").chmod(0o755)
+    command = discover(project)[0].command.replace("/tmp/astra-build", str(tmp_path / "build"))
+    env = {"PATH": f"{tools}:{os.defpath}", "CALLS": str(tmp_path / "calls")}
+
+    subprocess.run(["/bin/sh", "-c", command], cwd=project, env=env, capture_output=True, check=True)
+
+    assert (tmp_path / "calls").read_text().splitlines()[-2:] == ["-fpermissive probe", "own"]
