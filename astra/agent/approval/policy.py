@@ -150,8 +150,8 @@ def _jev_approves(command: str, task: Task, cancel: Cancel) -> bool:
 
 
 def _check_in(command: str, task: Task) -> Check | None:
-    """Find the check that this command matches exactly, as a person would type it or as the model was told it."""
+    """Find the check that this command matches exactly."""
     for check in task.checks:
-        if command.strip() in (check.in_folder(label).strip() for label in (check.label, check.label_for_model)):
+        if command.strip() == check.plain_command.strip():
             return check
     return None

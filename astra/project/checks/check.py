@@ -59,10 +59,6 @@ class Check:
         return self.in_folder(self.label)
 
     @property
-    def label_for_model(self) -> str:
-        return self.label
-
-    @property
     def command(self) -> str:
         """The full command, for a POSIX shell that starts in /workspace."""
         if not self.build:
