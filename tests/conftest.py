@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from astra.sandbox.engine.client import Engine
 from tests import images as test_images
 from tests.driver import Astra, clean_up
 from tests.fake_container import fake_containers, fake_workbench, folder  # noqa: F401
+from tests.fork_server import ForkServer
 
 os.environ.setdefault("TESTCONTAINERS_RYUK_DISABLED", "true")  # Its helper is an image that may be out of reach.
 
@@ -80,9 +82,15 @@ def busybox_image(engine, image):
         return test_images.busybox(engine, image)
 
 
+@pytest.fixture(scope="session")
+def fork_server():
+    with closing(ForkServer()) as server:
+        yield server
+
+
 @pytest.fixture
-def astra(engine, home, tmp_path, busybox_image):
+def astra(engine, home, tmp_path, busybox_image, fork_server):
     """The command, on BusyBox unless a run is given `image=image`."""
     (tmp_path / "workspace").mkdir()
-    yield Astra(engine, home, tmp_path / "workspace", busybox_image)
+    yield Astra(engine, home, tmp_path / "workspace", busybox_image, fork_server)
     clean_up(engine, home)

@@ -4,9 +4,10 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from signal import SIGKILL
 
@@ -17,6 +18,7 @@ from astra.frontends.evals.scripted_model import ScriptedServer, act
 
 KEY = "sk-test-0123456789abcdef"
 SUBMIT = act(f"echo {SENTINEL}; echo All done.")
+_READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ")
 
 
 @dataclass
@@ -37,37 +39,47 @@ class Finished:
 
 
 class Astra:
-    """One user, with a home and a workspace. Runs use `image` unless told otherwise."""
+    """One user, with a home and a workspace. Runs use `image` unless told otherwise.
+
+    With a `fork_server`, commands start from that, unless a test gives its own `COMMAND`, input or Python settings.
+    """
 
     COMMAND = (sys.executable, "-P", "-m", "astra")
 
-    def __init__(self, engine, home, workspace, image):
+    def __init__(self, engine, home, workspace, image, fork_server=None):
         self.engine, self.home, self.workspace, self.image = engine, home, workspace, image
         self.env = {"ASTRA_GATEWAY_API_KEY": KEY}
-        self.process, self.patience = None, 300
+        self.process, self.patience, self._fork_server = None, 300, fork_server
 
     def __call__(self, *words, stdin=None):
         """Run any command. Unless `stdin` is given, standard input is an open and silent pipe."""
-        reader, writer = os.pipe()
-        with (
-            open(writer, "wb"),
-            open(reader, "rb") as silent,
-            subprocess.Popen(
-                [*self.COMMAND, *map(str, words)],
-                cwd=self.workspace,
-                env=os.environ | self.env,
-                stdin=silent if stdin is None else subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-            ) as process,
-        ):
-            self.process = process
-            try:
-                out, err = process.communicate(stdin, timeout=self.patience)
-            finally:
-                process.kill()
+        words, (reader, writer) = [*map(str, words)], os.pipe()
+        is_special = "COMMAND" in vars(self) or any(name.startswith(_READ_AT_START) for name in self.env)
+        with open(writer, "wb"), open(reader, "rb") as silent:
+            if self._fork_server and stdin is None and not is_special:
+                out, err = self._forked(words, silent)
+            else:
+                out, err = self._spawned(words, silent if stdin is None else subprocess.PIPE, stdin)
         assert b"Traceback (most recent call last)" not in err.replace("│ Traceback".encode(), b""), err.decode()
-        return Finished(process.returncode, out.decode(errors="replace"), err.decode(errors="replace"), [])
+        return Finished(self.process.returncode, out.decode(errors="replace"), err.decode(errors="replace"), [])
+
+    def _forked(self, words, stdin):
+        with tempfile.TemporaryFile("a+b") as out, tempfile.TemporaryFile("a+b") as err:
+            self.process = self._fork_server.start(words, self.workspace, os.environ | self.env, (stdin, out, err))
+            with closing(self.process):
+                self.process.wait(self.patience)
+            out.seek(0)
+            err.seek(0)
+            return out.read(), err.read()
+
+    def _spawned(self, words, stdin, data):
+        pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        self.process = subprocess.Popen([*self.COMMAND, *words], cwd=self.workspace, env=os.environ | self.env, **pipes)
+        with self.process:
+            try:
+                return self.process.communicate(data, timeout=self.patience)
+            finally:
+                self.process.kill()
 
     def scripted(self, words, replies):
         """Run a command with a model that gives `replies` and then submits."""
