@@ -93,7 +93,7 @@ def parse_entry(name: str, entry: object) -> Server | None:
         )
     command, arguments = fields.get("command"), fields.get("args") or []
     if isinstance(command, str):  # With no `args`, people put the whole command line here.
-        command = [command] if arguments else shlex.split(command)
+        command = [command.strip()] if arguments else shlex.split(command)
     if not (command and isinstance(command, list) and command[0]):
         raise ValueError('it needs a "command" or a "url"')
     words = [*map(_as_text, arguments)] if isinstance(arguments, list) else arguments

@@ -31,6 +31,7 @@ def read(data):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "// Ours\n" + CLEAN.replace('"3000"', "3000, /* the usual */"),
         CLEAN.replace("mcpServers", "servers").replace("command", "Command"),
+        CLEAN.replace("npx", " npx "),
         json.dumps({"a": ENTRY | {"type": "STDIO"}, "b": ENTRY | {"disabled": True}}),
         json.dumps({"mcpServers": {"a": {"command": "npx -y a-server", "env": ENTRY["env"]}}}),
     ],
