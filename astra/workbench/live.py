@@ -76,6 +76,12 @@ class LiveSession:
         if container := self.container:
             container.services = settings.service
 
+    def remount(self) -> None:
+        """Restart the container, if a change of mode calls for other mounts."""
+        if self.state is not State.STOPPED and self._workspace.needs_restart():
+            with self.acting() as executor:
+                executor.get_ready(Cancel())
+
     def execute(self, action: Action, cancel: Cancel, *, may_install: bool) -> Result:
         if action.author == "agent" and self._workspace.plan_mode:
             action = replace(action, author="plan")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from astra.base.callbacks import discard
+from astra.base.threads import wait_for
 from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop
 from astra.info import SandboxInfo
@@ -46,6 +47,7 @@ class Workbench:
         self._owner = OwnerThread(self._live, parts.emit)
         self._description = Description()
         self._closing = Cancel()
+        self._remounting: Future[None] | None = None
         self.on_host: Callable[[str], HostCommand | None] = lambda _: None
         """Returns what answers a command on the host, if the sandbox's shell is not to run it."""
         self.tool_notes = ""
@@ -119,6 +121,9 @@ class Workbench:
             with either(cancel, self._closing) as stop:
                 return self._live.execute(action, stop, may_install=installs)
 
+        if self.settings.mount:  # A restart cannot be cut short, so a cancellation leaves it running by itself.
+            self._remounting = self._owner.submit(self._live.remount)
+            wait_for(self._remounting, cancel)
         return self._owner.ask(execute, cancel)
 
     def checkpoints(self, cancel: Cancel, *, everything: bool = False) -> list[Checkpoint]:
@@ -147,14 +152,16 @@ class Workbench:
 
     def end_turn(self, *, end_jobs: bool) -> str:
         """Hand over the turn's changes. Return why a person should review them, if they should."""
-        return self._owner.ask(partial(self._live.end_turn, end_jobs=end_jobs), Cancel())
+        ending = self._owner.submit(partial(self._live.end_turn, end_jobs=end_jobs))
+        # The turn was cancelled during a restart. With --mount, its changes are in the user's folder already.
+        return "" if self._remounting and not self._remounting.done() else ending.result()
 
     def patch(self) -> bytes:
         """Return the agent's changes, for `git apply`."""
         return self._when_recorded(lambda _: self._workspace.patch(), Cancel(), everything=True)
 
     def preview(self, plan: Callable[[HostWorkspace], T], cancel: Cancel) -> T:
-        """Call `plan` on the workspace. An undo or a rewind may only be shown, as it needs the sandbox stopped."""
+        """Call `plan` on the workspace. A rewind may only be shown, as it needs the sandbox stopped."""
         workspace = self._workspace
         assert isinstance(workspace, HostWorkspace)
         return self._when_recorded(lambda _: plan(workspace), cancel)

@@ -1,6 +1,7 @@
 """Modes, rules, an edit's diff, examples and a plan's questions, through the app."""
 
 import json
+import threading
 
 import pytest
 
@@ -8,6 +9,7 @@ from astra.agent.approval.modes import Mode
 from astra.base.config import read_config
 from astra.frontends.evals.scripted_model import act, call
 from astra.sandbox.exec import helpers
+from astra.sandbox.sandbox import Sandbox
 from tests.frontends.tui.support import opened, piloted
 from tests.frontends.tui.test_approvals import write
 
@@ -101,11 +103,11 @@ async def test_no_edit_is_accepted_outside_the_project(astra):
 
 
 @piloted
-@pytest.mark.parametrize(("protocol", "mount"), [("text", False), ("tools", True)])
-async def test_a_plan_waits_for_an_answer_and_escape_ends_the_first_action(astra, protocol, mount):
+@pytest.mark.parametrize("protocol", ["text", "tools"])
+async def test_a_plan_waits_for_an_answer_and_escape_ends_the_first_action(astra, protocol):
     slow = (act if protocol == "text" else call)("echo be''gun; sleep 600")
     script = [slow, "Which name do you want? I would take b.", PLAN, slow]
-    async with opened(astra, *script, protocol=protocol, mount=mount, yolo=True, timeout=0) as screen:
+    async with opened(astra, *script, protocol=protocol, yolo=True, timeout=0) as screen:
 
         async def escape(line, times):
             await screen.send(line)
@@ -120,3 +122,26 @@ async def test_a_plan_waits_for_an_answer_and_escape_ends_the_first_action(astra
         assert ("Which name" in asked, "plan is ready" in asked) == (True, False)
         assert "The plan is ready" in await screen.do("Take b")
         await escape("/build", 2)
+
+
+@piloted
+async def test_escape_does_not_wait_for_the_restart_that_a_mounted_folder_needs(astra, monkeypatch):
+    restart, has_begun, may_end = Sandbox.restart, threading.Event(), threading.Event()
+
+    def slow_restart(sandbox, reason):
+        has_begun.set()
+        may_end.wait()
+        return restart(sandbox, reason)
+
+    monkeypatch.setattr(Sandbox, "restart", slow_restart)
+    async with opened(astra, act("echo never"), act("touch a"), PLAN, mount=True, yolo=True) as screen:
+        try:
+            await screen.do("/plan")
+            await screen.send("Plan it")
+            await screen.until(has_begun.is_set)
+            await screen.press("escape")
+            await screen.idle()
+            assert "Cancelled." in screen.transcript
+        finally:
+            may_end.set()
+        assert "Read-only file system" in await screen.do("Go on")
