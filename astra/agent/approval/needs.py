@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from astra.agent.approval.rules import allows, prefix_of
+from astra.agent.approval.rules import allows, rule_for
 from astra.agent.approval.steps import Step, Write
 from astra.cancel import Cancel
 from astra.errors import SandboxError
@@ -58,8 +58,8 @@ class Needs:
     def missing_rules(self) -> list[str]:
         """The rules that would allow its commands, or none if any of them can have no rule."""
         doubted = [step for step in self._open if "git" in (step.programs or ())] if self.is_in_doubt else []
-        prefixes = [prefix_of(step.words) for step in self._commands or doubted]
-        return list(dict.fromkeys(filter(None, prefixes))) if all(prefixes) else []
+        rules = [rule_for(step.words) for step in self._commands or doubted]
+        return list(dict.fromkeys(filter(None, rules))) if all(rules) else []
 
     @cached_property
     def _are_programs_standard(self) -> bool:

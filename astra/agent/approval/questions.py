@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+EXACTLY = " $"
+"""A rule that ends with this allows no further words."""
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -49,7 +52,8 @@ class Card:
     @property
     def save(self) -> str:
         """The label of the choice that saves `rules`, or nothing if that is not offered."""
-        return f"always allow {', '.join(f'`{rule}`' for rule in self.rules)} here" if self.rules else ""
+        named = (f"{'exactly ' * rule.endswith(EXACTLY)}`{rule.removesuffix(EXACTLY)}`" for rule in self.rules)
+        return f"always allow {', '.join(named)} here" if self.rules else ""
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class Step:
     programs: frozenset[str] | None
     """The programs that it starts, if they only read or edit. Otherwise only a rule or the user can allow it."""
     words: Sequence[str] = ()
-    """The command, for a rule to match. There are none if the shell would expand any."""
+    """The command, for a rule to match. There are none if the shell would expand any, or would feed it text."""
     paths: Sequence[str] = ()
     """The places in the workspace that it writes or works in. No link may lie on the way to them."""
     is_edit: bool = False
@@ -52,7 +52,8 @@ def steps_of(command: str) -> list[Step] | None:
         if (found := _steps_of_part(part, folder)) is None:
             return None
         if "cd" in (found[0].programs or ()):
-            folder = _inside(folder, part.words[1]) if len(part.words) == 2 else None
+            is_plain = len(part.words) == 2 and part.words[0].written == "cd"
+            folder = _inside(folder, part.words[1]) if is_plain else None
             has_moved |= folder != "."
         # Only the workspace's own repository is vetted, as it is now. Any other folder could pass for one.
         if "git" in (found[0].programs or ()) and (has_moved or any(step.is_edit for step in steps)):
@@ -91,6 +92,9 @@ def _steps_of_part(part: Part, folder: str | None) -> list[Step] | None:
     match literal:
         case ["astra-terminal", "start", _, inner] | ["astra-terminal", "--wait", _, "start", _, inner]:
             return _on_terminal(inner) if folder == "." else None
+    # Many programs can be made to run their input, as a debugger does. A commit only takes its message from there.
+    if (part.joint == "|" or part.heredoc is not None) and literal[:2] != ["git", "commit"]:
+        literal = []
     return [Step(None, literal, paths), *([Step(frozenset(wrappers))] if wrappers else [])]
 
 

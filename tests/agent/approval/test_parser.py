@@ -347,6 +347,7 @@ def test_every_call_of_the_edit_tool_is_an_edit(text):
         ("cd /workspace/web && astra-edit a <<'E'\nE", ["web/a"]),
         ("cd web; cat > a <<'E'\nE", None),
         ("cd web | cat > a <<'E'\nE", None),
+        ("CI=1 cd && cat > .bashrc <<'E'\nE", None),
         ("cd /tmp && cat > a <<'E'\nE", None),
         ("cd .git && cat > config <<'E'\nE", None),
         ("mkdir -m 777 a", None),

@@ -2,14 +2,17 @@ import json
 import shlex
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from astra.agent.approval import saved
-from astra.agent.approval.rules import allows, prefix_of
+from astra.agent.approval.rules import allows, rule_for
 from astra.agent.approval.steps import steps_of
 from astra.base.config import config_path, read_config, update_config
 from astra.errors import UsageError
 
-RULES = ["npm test", "git commit", "python -m pytest", "make test", "npm run dev", "go test"]
+RULES = ["npm test", "git commit", "python -m pytest", "make test", "npm run dev", "go test", "just test", "hugo -D $"]
+RULES += ["/usr/bin/make", "node --test", "pylint", "flask run", "mvn test", "tox", "dotnet build", "cmake --build"]
 
 
 def is_allowed(command):
@@ -34,10 +37,18 @@ def is_allowed(command):
         ("node server.js 3000", "node server.js"),
         ("./scripts/test.sh fast", "./scripts/test.sh"),
         ("make test", "make test"),
+        ("./run-tests.sh -v", "./run-tests.sh"),
+        ("./run-tests -v", "./run-tests"),
+        ("bin/test a", "bin/test"),
+        ("just test cart", "just test"),
+        ("bundle exec rake db:migrate", "bundle exec rake db:migrate"),
+        ("hugo --minify", "hugo --minify $"),
+        ("just", "just $"),
+        (".venv/bin/ipython a.py", ".venv/bin/ipython a.py $"),
     ],
 )
 def test_the_rule_that_is_offered(command, rule):
-    assert prefix_of(shlex.split(command)) == rule
+    assert rule_for(shlex.split(command)) == rule
 
 
 @pytest.mark.parametrize(
@@ -63,10 +74,11 @@ def test_the_rule_that_is_offered(command, rule):
             "uv run bash",
         ),
         *("uv run python", "python manage.py shell", "npm run", "npm", "git", "make test SHELL=a", ""),
+        *("source a", ". a", "pushd /tmp", "PATH=./bin ls", "while true", "astra-terminal send a b", "foo 'a b'"),
     ],
 )
 def test_no_rule_is_offered_for_what_runs_anything(command):
-    assert prefix_of(shlex.split(command)) is None
+    assert rule_for(shlex.split(command)) is None
 
 
 @pytest.mark.parametrize(
@@ -76,7 +88,9 @@ def test_no_rule_is_offered_for_what_runs_anything(command):
         "cd web && CI=1 timeout 60 npm test -- a.js 2>&1 | tail -20",
         "npm run test && git commit -am 'a; $(b)'",
         "git commit -m \"$(cat <<'EOF'\nAdd `a`\n\nIt's $5.\nEOF\n)\"",
-        "python3 -m pytest -q; pytest",
+        "python3 -m pytest -q; pytest -k 'a and (b or c)'",
+        "git commit -F - <<'EOF'\nCall a('b')\nEOF",
+        "just test tests/a.py && hugo -D 2>&1 | tail",
         "astra-terminal start web 'cd web && npm run dev'",
     ],
 )
@@ -97,10 +111,27 @@ def test_a_rule_allows(command):
         "git commit -m \"$(cat <<'EOF'\na\nEOF\nrm a)\"",
         "astra-terminal start web 'npm run dev; sh'",
         "astra-terminal send web 'npm test'",
+        *("hugo", "hugo -D -d /tmp", "hugo -D '$'", "just test 'a; rm b'", "just test A=b", "just test --command sh"),
+        *("echo 'import os' | pytest --trace", "pytest --pdb <<'E'\nimport os\nE", "pytest --basetemp=src"),
+        *("/usr/bin/make SHELL=a", "node --test --import data:text/javascript,1", "pylint --init-hook 'import a' b"),
+        *("flask run -A 'os:system(\"a\")'", "mvn test exec:exec", "tox -x testenv.commands=a"),
+        *("dotnet build -p:PreBuildEvent=a", "cmake --build . -- SHELL=a", "CI=1 cd && npm test"),
     ],
 )
 def test_nothing_gets_past_a_rule(command):
     assert not is_allowed(command)
+
+
+WORDS = "npm npx run test exec just make python -m a.py ./a bin/a git uv hugo sh $ -c a=b".split()  # noqa: SIM905
+
+
+@given(st.lists(st.sampled_from(WORDS) | st.text(max_size=3), max_size=7))
+def test_an_offered_rule_allows_its_command_after_it_is_saved_and_no_shell(words):
+    if rule := rule_for(words):
+        assert allows(" ".join(rule.split()), words)
+        assert not any(
+            allows(rule, [*start, "sh", "-c", "a"]) for start in ([], ["npx"], ["npm", "exec"], ["uv", "run"])
+        )
 
 
 def test_rules_are_kept_for_one_workspace_beside_its_other_settings(tmp_path):
