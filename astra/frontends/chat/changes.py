@@ -25,7 +25,7 @@ _MAX_FILES, _MAX_BYTES, _MAX_LINES = 50, 1 << 20, 1000
 class ChangePresenter:
     """Shows what each action changed.
 
-    The diff is made while the model thinks, and appears before the next reply or action.
+    The diff is made while the model thinks, and appears before the next reply, card or action.
     """
 
     def __init__(self, workbench: "Workbench", emit: Emit) -> None:

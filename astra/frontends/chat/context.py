@@ -81,10 +81,10 @@ class ChatContext:
         run.workbench.begin_turn(run.settings)
         self._presenter = presenter = ChangePresenter(run.workbench, self.emit)
         try:
-            yield run
+            with self.user.task(presenter.wait):
+                yield run
         finally:
             self._presenter = None
-            self.user.end_task()
             # The task may have been routed to plan mode. Between tasks, the user's own mode applies to background jobs.
             run.workbench.begin_turn(run.settings)
             presenter.wait()

@@ -1,5 +1,7 @@
 """Puts questions from the agent, the set-up and the network proxy to the user of a chat."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from astra.agent.approval import saved
@@ -27,6 +29,7 @@ class InteractiveUser:
         self._active = active
         self._approvals: Approvals | None = None
         self._waiting_edit: Asked | None = None
+        self._catch_up: Callable[[], None] = lambda: None
 
     @property
     def wants_plan(self) -> bool:
@@ -58,22 +61,25 @@ class InteractiveUser:
         """Return None if the action may run, or else the user's reason for declining, which may be empty."""
         from astra.agent.approval.policy import Approvals
 
+        self._catch_up()
         self._approvals = self._approvals or Approvals(self.ask, self._mode, self._active.launch.workspace)
         if (reason := self._approvals.objection(action, task, cancel)) is not None:
             self._emit(Declined(action.command, reason))
         return reason
 
     def reconsider(self) -> None:
-        """Approve a waiting edit if the mode now accepts it.
-
-        Any other card stays, because Shift+Tab passes through yolo on its way to plan mode.
-        """
+        """Approve a waiting edit if the mode now accepts it. Any other card stays until it is answered."""
         if (asked := self._waiting_edit) and self._mode() is not Mode.ASK:
             asked.answer(Answer(True))
 
-    def end_task(self) -> None:
-        """Forget the approvals that were given during the task."""
-        self._approvals = None
+    @contextmanager
+    def task(self, catch_up: Callable[[], None]) -> Iterator[None]:
+        """Approvals last until the block ends. `catch_up` shows what has happened, before an action is judged."""
+        self._catch_up = catch_up
+        try:
+            yield
+        finally:
+            self._approvals = None
 
     def allows_host(self, host: str, port: int) -> bool:
         active, rule = self._active, str(Rule(host, port))

@@ -26,6 +26,7 @@ from astra.frontends.tui.bars import Activity, Footer
 from astra.frontends.tui.dialogs import Dialog, dialog_for
 from astra.frontends.tui.driver import Driver
 from astra.frontends.tui.feed import Feed
+from astra.frontends.tui.mode_key import ModeKey
 from astra.frontends.tui.paint import POINTER
 from astra.frontends.tui.palette import Palette
 from astra.frontends.tui.prompt import Prompt
@@ -50,7 +51,8 @@ class Astra(App[int], inherit_bindings=False):
         self.theme = "ansi-dark"  # Despite its name, this theme uses the terminal's own colours.
         self.chat, self.feed, self.palette = chat, Feed(), Palette(chat)
         self.transcript = Transcript(self.feed.blocks)
-        self.activity, self.footer = Activity(chat, self.feed, self.transcript), Footer(chat)
+        self._mode_key = ModeKey(chat)
+        self.activity, self.footer = Activity(chat, self.feed, self.transcript), Footer(chat, self._mode_key)
         self.prompt = Prompt(self.palette, self._intercept_input, self._send)
         self.dialog: Dialog | None = None
         self._entry = Horizontal(Static(POINTER), self.prompt, id="entry")
@@ -85,7 +87,6 @@ class Astra(App[int], inherit_bindings=False):
 
     def on_events_queued(self) -> None:
         # Textual's `set_timer` skips a callback that is already overdue, after which no event would ever be shown.
-        # good.
         asyncio.get_running_loop().call_later(self.FRAME_SECONDS, self.call_next, self._drain_events)
 
     def _notify_of_events(self, *_: object) -> None:
@@ -133,6 +134,7 @@ class Astra(App[int], inherit_bindings=False):
     def _tick(self) -> None:
         if self._stop.reason:
             self.exit(self._stop.reason.exit_code)
+        self._mode_key.apply_if_due()
         if self.palette.word.startswith("@") and not self._has_listed_files:
             self._has_listed_files = True
             self._scope.start(self._list_files)
@@ -163,6 +165,7 @@ class Astra(App[int], inherit_bindings=False):
 
     def _send(self, text: str) -> None:
         self.transcript.follow()
+        self._mode_key.apply()
         self.chat.submit(text)
 
     def _intercept_input(self, event: events.Key | events.Paste) -> bool:
@@ -179,7 +182,7 @@ class Astra(App[int], inherit_bindings=False):
             "ctrl+c": self._handle_ctrl_c,
             "ctrl+o": self._toggle_detail,
             "ctrl+z": self.action_suspend_process,
-            "shift+tab": lambda: self.chat.set_mode(self.chat.mode.following),
+            "shift+tab": self._mode_key.press,
             "pageup": lambda: self.transcript.scroll_lines(-page),
             "pagedown": lambda: self.transcript.scroll_lines(page),
             **({} if self.prompt.text else {"ctrl+d": self.exit}),

@@ -10,6 +10,7 @@ from astra.agent.approval.modes import Mode
 from astra.frontends.chat.controller import Chat
 from astra.frontends.chat.status import ChatStatus
 from astra.frontends.tui.feed import Feed
+from astra.frontends.tui.mode_key import ModeKey
 from astra.frontends.tui.paint import BLANK, Canvas, keys, one_line, row
 from astra.frontends.tui.transcript import Transcript
 
@@ -58,13 +59,13 @@ class Activity(Canvas):
 
 
 class Footer(Canvas):
-    def __init__(self, chat: Chat) -> None:
+    def __init__(self, chat: Chat, mode_key: ModeKey) -> None:
         super().__init__()
-        self._chat = chat
+        self._chat, self._mode_key = chat, mode_key
 
     def draw(self, width: int) -> list[Strip]:
         status, is_wide = ChatStatus.of(self._chat.active), width >= 96
-        mode = Text(status.mode)
+        mode = Text(chosen.label if (chosen := self._mode_key.chosen) else status.mode)
         for each, style in _MODES.items():
             mode.highlight_words([each.label], style)
         mode.append(" (shift+tab)" if is_wide else "", "dim")

@@ -1,13 +1,16 @@
 """Modes, rules, an edit's diff, examples and a plan's questions, through the app."""
 
 import json
+import math
 import threading
 
 import pytest
 
 from astra.agent.approval.modes import Mode
 from astra.base.config import read_config
+from astra.frontends.chat import changes
 from astra.frontends.evals.scripted_model import act, call
+from astra.frontends.tui import mode_key
 from astra.sandbox.exec import helpers
 from astra.sandbox.sandbox import Sandbox
 from tests.frontends.tui.support import opened, piloted
@@ -88,6 +91,45 @@ async def test_a_card_has_the_real_diff_and_follows_the_mode(astra):
         await screen.do("/plan")
         await screen.until("plan + accept edits")
     assert {path.name: path.read_text() for path in astra.workspace.iterdir()} == {"a": "whole\n", "b": "new\n"}
+
+
+@piloted
+async def test_nothing_runs_unasked_on_the_way_to_plan_mode(user, monkeypatch):
+    monkeypatch.setattr(mode_key, "REST_SECONDS", dict.fromkeys(mode_key.REST_SECONDS, math.inf))
+    may_reply = threading.Event()
+    script = [lambda _: may_reply.wait() and act("touch a"), write("b", "x"), PLAN]
+    async with opened(user, *script) as screen:
+        try:
+            await screen.send("Go")
+            await screen.press("shift+tab", "shift+tab")
+            await screen.until("· yolo ·")
+        finally:
+            may_reply.set()
+        await screen.answer("touch a", "n")
+        await screen.until(lambda: len(screen.server.requests) == 2 and screen.app.dialog)
+        await screen.press("shift+tab")
+        await screen.until("· plan ·")
+        await screen.answer("no, and say why", "n")
+        await screen.idle()
+    assert not any(user.workspace.iterdir())
+
+
+@piloted
+async def test_an_actions_diff_comes_before_the_next_card(user, monkeypatch):
+    file_changes, wait, is_awaited = changes.file_changes, changes.ChangePresenter.wait, threading.Event()
+
+    def wait_and_tell(presenter):
+        if presenter._pending:
+            is_awaited.set()
+        wait(presenter)
+
+    monkeypatch.setattr(changes.ChangePresenter, "wait", wait_and_tell)
+    monkeypatch.setattr(changes, "file_changes", lambda *given: is_awaited.wait() and file_changes(*given))
+    async with opened(user, call("echo one >a", "touch b"), "Done.", protocol="tools") as screen:
+        await screen.send("Go")
+        await screen.answer("echo one", "y")
+        assert "+ one" in await screen.answer("touch b", "n")
+        await screen.idle()
 
 
 @piloted
