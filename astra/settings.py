@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from astra.base.config import config_path, read_config
 from astra.errors import UsageError
@@ -67,10 +66,10 @@ CommaSeparated = BeforeValidator(lambda value: value.replace(",", " ").split() i
 OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
-class Settings(BaseSettings):
+class Settings(BaseModel):
     """Each field is the flag of the same name. The command reference says what they do."""
 
-    model_config = SettingsConfigDict(env_prefix="ASTRA_", env_ignore_empty=True, frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
 
     model: str | None = None
     base_url: str | None = None
@@ -104,9 +103,9 @@ class Settings(BaseSettings):
     user: Annotated[str, BeforeValidator(str), AfterValidator(_user)] | None = None
     runtime: Text | None = None
 
-    allow_host: Annotated[list[str], NoDecode, CommaSeparated] = []
+    allow_host: Annotated[list[str], CommaSeparated] = []
     network: Annotated[Literal["allowlist", "public"], Lower] = "allowlist"
-    publish: Annotated[list[str], NoDecode, BeforeValidator(_published)] = []
+    publish: Annotated[list[str], BeforeValidator(_published)] = []
     setup: Text | None = None
     devcontainer: bool | None = None
     compose: bool | None = None
@@ -114,9 +113,9 @@ class Settings(BaseSettings):
     """For these three, True counts only as a flag, since a stored consent would pass to files that have changed."""
     allow_install: bool = False
     own_skills: bool = True
-    service: Annotated[list[Text], NoDecode, OneOrMany] = []
-    env: Annotated[list[Annotated[str, AfterValidator(_variable)]], NoDecode, OneOrMany] = Field([], repr=False)
-    expose: Annotated[list[Text], NoDecode, OneOrMany] = []
+    service: Annotated[list[Text], OneOrMany] = []
+    env: Annotated[list[Annotated[str, AfterValidator(_variable)]], OneOrMany] = Field([], repr=False)
+    expose: Annotated[list[Text], OneOrMany] = []
     on_copy: bool = False
     """This is `--copy`. pydantic has a method of that name, so the field cannot have it."""
     mount: bool = False
@@ -131,7 +130,7 @@ class Settings(BaseSettings):
             if isinstance(places, dict)
             else ()
         )
-        variables = EnvSettingsSource(cls)() | _by_field({"copy": os.environ.get("ASTRA_COPY") or None})
+        variables = _by_field(_astra_variables())
         layers = [config, *map(_by_field, local), variables, _by_field(stored), _by_field(flags)]
         try:
             return cls(**{name: value for layer in layers for name, value in layer.items() if name in cls.model_fields})
@@ -169,6 +168,12 @@ class Settings(BaseSettings):
             raise UsageError(f"--env {unset[0]}: that variable is not set here. Export it, or give NAME=VALUE.")
         entries = (entry.partition("=") for entry in self.env)
         return {name: value if equals else os.environ[name] for name, equals, value in entries}
+
+
+def _astra_variables() -> dict[str, str]:
+    """Return the ASTRA_* variables that are not empty, by the rest of their names."""
+    named = ((name.upper(), value) for name, value in os.environ.items() if value)
+    return {name.removeprefix("ASTRA_"): value for name, value in named if name.startswith("ASTRA_")}
 
 
 def _by_field(values: object) -> dict[str, Any]:

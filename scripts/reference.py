@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-import typer
-
 from astra.cli import options
-from astra.cli.app import app
+from astra.cli.app import root_command
 
 SHARED = {"Model options": options.MODEL, "Loop options": options.LOOP, "Sandbox options": options.SANDBOX}
 INTRODUCTION = """# Commands
@@ -27,7 +25,7 @@ and says where on standard error. `ASTRA_DEBUG=1` does the same.
 
 
 def reference() -> str:
-    root: Any = typer.main.get_command(app)
+    root = root_command()
     parts = [INTRODUCTION, *(text for name, command in root.commands.items() for text in _sections(name, command))]
     for title, table in SHARED.items():
         parts.append(f"## {title}\n\n{_table([p for p in root.commands['sandbox'].params if p.name in table])}")

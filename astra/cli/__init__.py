@@ -17,7 +17,8 @@ def main() -> None:
         return
     if isinstance(sys.stdout, io.TextIOWrapper):  # Escape what the terminal cannot encode, instead of failing.
         sys.stdout.reconfigure(errors="backslashreplace")
-    gc.set_threshold(50_000, 50)  # Collect rarely: imports and large file listings make many objects and no garbage.
+    gc.set_threshold(400_000, 10)  # Collect rarely: imports and large file listings make many objects and no garbage.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Looking for them reads every installed package's metadata.
     if sys.argv[1:2] == ["--complete"]:
         from astra.cli.candidates import completions
 

@@ -26,6 +26,3 @@ def acp(flags: Flags) -> None:
 def _is_pipe(descriptor: int) -> bool:
     mode = os.fstat(descriptor).st_mode
     return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
-
-
-COMMANDS = (acp,)

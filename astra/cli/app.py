@@ -1,52 +1,54 @@
 """Registers the commands, expands their short forms, and turns errors into exit codes."""
 
 import re
+from importlib import import_module
+from typing import Any
 
 import typer
 
-from astra.cli import (
-    acp,
-    ask,
-    auth,
-    batch,
-    bundles,
-    chat,
-    check,
-    completion,
-    evals,
-    history,
-    land,
-    maintenance,
-    mcp,
-    models,
-    sandbox,
-    sessions,
-)
 from astra.cli.common import say
 from astra.cli.debug import with_debug
 from astra.cli.options import DECLARED, LOOP, MODEL, SANDBOX
 from astra.errors import AstraError
 
-_GROUPS = (sandbox, chat, acp, ask, check, history, land, bundles, batch, models, maintenance, completion)
-_SUBCOMMANDS = {"sessions": sessions.app, "auth": auth.app, "eval": evals.app, "mcp": mcp.app}
+_COMMANDS = {
+    **dict.fromkeys(("sandbox", "resume", "fork"), "sandbox"),
+    **{name: name for name in ("chat", "acp", "ask", "check")},
+    **dict.fromkeys(("diff", "undo", "rewind", "apply", "shell"), "history"),
+    "land": "land",
+    **dict.fromkeys(("record", "export", "replay"), "bundles"),
+    **{name: name for name in ("batch", "models")},
+    **dict.fromkeys(("doctor", "gc"), "maintenance"),
+    **{name: name for name in ("completion", "sessions", "auth")},
+    "eval": "evals",
+    "mcp": "mcp",
+}
+"""The module of each command. That has a function of the command's name, or an `app` with its subcommands."""
 
-app = typer.Typer(
-    help="A coding agent that you can leave alone with a repository you do not trust.",
-    context_settings={"help_option_names": ["-h", "--help"]},
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for group in _GROUPS:
-    for command in group.COMMANDS:
-        app.command(cls=sandbox.COMMAND_CLASSES.get(command))(command)
-for name, subcommands in _SUBCOMMANDS.items():
-    app.add_typer(subcommands, name=name)
+
+def root_command(only: str | None = None) -> Any:
+    """Return the command `astra`, with all the commands beneath it or `only` one, which is much quicker to make."""
+    app = typer.Typer(
+        help="A coding agent that you can leave alone with a repository you do not trust.",
+        context_settings={"help_option_names": ["-h", "--help"]},
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for name in [only] if only else _COMMANDS:
+        module = vars(import_module(f"astra.cli.{_COMMANDS[name]}"))
+        if "app" in module:
+            app.add_typer(module["app"], name=name)
+        else:
+            app.command(cls=module.get("COMMAND_CLASSES", {}).get(name))(module[name])
+    return typer.main.get_group(app)
 
 
 def run(words: list[str]) -> int:
+    words = expand(words)
+    first = next(word for word in words if word != "--debug")
     try:
-        with_debug(app)(expand(words), prog_name="astra")
+        with_debug(root_command(first if first in _COMMANDS else None))(words, prog_name="astra")
     except SystemExit as end:
         return int(end.code or 0)
     except AstraError as error:
@@ -67,10 +69,9 @@ def run(words: list[str]) -> int:
 
 def expand(words: list[str]) -> list[str]:
     """Spell out the short forms: `astra [WORKSPACE]`, `astra -t TASK`, `astra --resume ID` and `astra --sessions`."""
-    commands = {command.__name__ for group in _GROUPS for command in group.COMMANDS} | _SUBCOMMANDS.keys()
     if words[:1] == ["--debug"]:
         return ["--debug", *expand(words[1:])]
-    if words and words[0] in (*commands, "-h", "--help"):
+    if words and words[0] in (*_COMMANDS, "-h", "--help"):
         return words
     if "--sessions" in words:
         return ["sessions", "list", *(word for word in words if word != "--sessions")]

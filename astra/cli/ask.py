@@ -47,6 +47,3 @@ def ask(
     escape_ci_commands_in_output()
     flags, files = flags | {"plan": True, "question": True}, deliverables(output, None)
     UnattendedCommand(flags, read_question, cwd, files, quiet, as_json, attach or ()).run(None)
-
-
-COMMANDS = (ask,)

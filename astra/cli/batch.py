@@ -46,6 +46,3 @@ def batch(
     code = Batch(tasks, folder, flags, print_notice, jobs, cwd, max_task_cost, ray, quiet).run(interruptible)
     show(str(folder / "results.jsonl"))
     raise typer.Exit(code)
-
-
-COMMANDS = (batch,)

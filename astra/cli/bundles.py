@@ -137,6 +137,3 @@ def _print_output_and_notices(event: "Event") -> None:
         sys.stdout.write(visible(event.text.replace("\r\n", "\n")))
         sys.stdout.flush()
     print_notice(event)
-
-
-COMMANDS = (record, export, replay)

@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any
 
-import typer
-
 from astra.base.text import visible
-from astra.cli.app import app, expand
+from astra.cli.app import expand, root_command
 from astra.errors import AstraError
 
 _UNLISTED_VALUES = {
@@ -40,7 +38,7 @@ def completions(words: list[str]) -> str:
 
 
 def _candidates(before: list[str], typed: str) -> tuple[str, dict[str, str]]:
-    root: Any = typer.main.get_command(app)
+    root = root_command()
     if not before and not typed.startswith("-"):
         return "folders" if typed else "none", _subcommands(root)
     if before[-1:] == ["--resume"]:

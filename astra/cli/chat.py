@@ -80,6 +80,3 @@ def run_chat(
             with interruptible():
                 close_chat(conversation, say)
     raise typer.Exit(code)
-
-
-COMMANDS = (chat,)

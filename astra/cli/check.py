@@ -85,6 +85,3 @@ def _as_json(found: "ProjectChecks", state: str, advice: list[str]) -> str:
         for check, outcome in found.outcomes
     ]
     return json.dumps({"state": state, "exit_code": _EXIT_CODES[state], "checks": checks, "advice": advice}, indent=2)
-
-
-COMMANDS = (check,)

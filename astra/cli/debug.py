@@ -12,15 +12,14 @@ Debug = Annotated[
 ]
 
 
-def with_debug(app: typer.Typer) -> Any:
-    """Return the app's root command, with --debug added to it and to every command beneath it."""
+def with_debug(root: Any) -> Any:
+    """Return the root command, with --debug added to it and to every command beneath it."""
     holder = typer.Typer(add_completion=False)
 
     @holder.command()
     def declare(debug: Debug = False) -> None:
         """Typer makes options only from a function's parameters."""
 
-    root = typer.main.get_command(app)
     _add_everywhere(typer.main.get_command(holder).params[0], root)
     return root
 

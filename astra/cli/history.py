@@ -159,6 +159,3 @@ def _confirm_and_perform(
     if clashes or failed:
         raise typer.Exit(1)
     return None
-
-
-COMMANDS = (diff, undo, rewind, apply, shell)

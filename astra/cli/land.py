@@ -28,6 +28,3 @@ def land(
         outcome = proposal.carry_out()
     say(outcome.text)
     show("\n".join(f"  {command}" for command in outcome.commands))
-
-
-COMMANDS = (land,)

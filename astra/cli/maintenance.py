@@ -38,6 +38,3 @@ def gc(
         home.finish_cut_off_writes(print_notice, lambda _: True)
         freed = housekeeping.tidy_up(home, engine, days)
     say(f"Freed {size(freed)} of checkpoints, and what no session needs in Docker.")
-
-
-COMMANDS = (doctor, gc)

@@ -62,6 +62,3 @@ def _table(listings: "list[ListedModel]") -> str:
         rows.append((" ".join(visible(listing.name).split()), rates[0], rates[1], window, listing.base_url or ""))
     width = min(60, max(len(row[0]) for row in rows))
     return "\n".join("{:{width}}  {:>7}  {:>7}  {:>10}  {}".format(*row, width=width).rstrip() for row in rows)
-
-
-COMMANDS = (models,)

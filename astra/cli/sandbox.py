@@ -208,5 +208,4 @@ def checked_task(text: str) -> str:
     return text.strip()
 
 
-COMMANDS = (sandbox, resume, fork)
-COMMAND_CLASSES = {sandbox: _FileWritingCommand, resume: _FileWritingCommand}
+COMMAND_CLASSES = {"sandbox": _FileWritingCommand, "resume": _FileWritingCommand}

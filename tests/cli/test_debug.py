@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from astra import __version__
 from astra.base import debug, redaction
-from astra.cli.app import app, expand
+from astra.cli.app import expand, root_command
 from astra.cli.debug import with_debug
 from astra.frontends.evals.scripted_model import act, whole
 from scripts.reference import reference
@@ -99,7 +99,7 @@ def test_where_the_option_counts(home, words, is_on):
 
 
 def test_every_command_takes_it_and_the_help_says_so():
-    commands = [with_debug(app)]
+    commands = [with_debug(root_command())]
     for command in commands:
         commands += getattr(command, "commands", {}).values()
         assert [each.opts for each in command.params].count(["--debug"]) == 1
