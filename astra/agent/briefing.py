@@ -8,7 +8,7 @@ from astra.base.text import size
 from astra.base.untrusted.checkout import find_checkout
 from astra.messages import Message
 from astra.project.checks.check import Check
-from astra.sandbox.engine.container import clamp
+from astra.sandbox.engine.limits import clamp
 from astra.sandbox.exec import helpers
 from astra.settings import Settings
 from astra.workbench.workbench import Workbench

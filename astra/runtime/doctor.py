@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 from astra.base.callbacks import discard
 from astra.base.text import size
-from astra.errors import AstraError, SandboxError, UsageError
+from astra.errors import AstraError, SandboxError
 from astra.models.catalog import check_key
 from astra.runtime.launch import endpoint_for
-from astra.sandbox.engine import images
-from astra.sandbox.engine.client import Engine, address
-from astra.sandbox.engine.container import clamp, unenforced
+from astra.sandbox.engine import images, limits
+from astra.sandbox.engine.client import Engine
 from astra.sandbox.exec.shell import scratch_root_shell
 from astra.sandbox.spec import Spec
 from astra.settings import Settings
@@ -36,10 +35,8 @@ def examine(flags: Mapping[str, Any]) -> Iterator[Finding]:
         yield Finding("engine", False, str(error))
     else:
         with closing(engine):
-            info, rootless = engine.info, ", rootless" if engine.has("rootless") else ""
-            yield Finding("engine", True, f"Docker {info['ServerVersion']} at {address()} ({info['Driver']}{rootless})")
-            yield _finding("image", lambda: _image(engine, settings))
-            yield _finding("limits", lambda: _limits(engine, settings))
+            yield Finding("engine", True, _describe(engine))
+            yield from _sandbox(engine, settings)
     git = shutil.which("git")
     yield Finding("git", bool(git), git or "Install git: diffs, patches and the agent's history need it.")
     yield _finding("key", lambda: _key(settings, flags))
@@ -52,27 +49,33 @@ def _finding(topic: str, check: Callable[[], str]) -> Finding:
         return Finding(topic, False, str(error))
 
 
-def _image(engine: Engine, settings: Settings) -> str:
-    name = settings.image or images.default_name()
-    if not engine.image(name):
-        return f"{name} is not here yet. The first run {'pulls' if settings.image else 'builds'} it."
-    with Home() as home:
-        spec = Spec(
-            home.identity(f"doctor-{secrets.token_hex(4)}"), resources=resources_of(settings), runtime=settings.runtime
-        )
-        with scratch_root_shell(engine, spec, name) as root_shell:
-            return f"{name} starts ({root_shell.call('system').decode(errors='replace').strip()})"
+def _describe(engine: Engine) -> str:
+    info, name = engine.info, "Podman" if engine.is_podman else "Docker"
+    traits = [info["Driver"], f"cgroup v{info.get('CgroupVersion') or 1}", *filter(engine.has, ["rootless"])]
+    return f"{name} {info['ServerVersion']} at {engine.address} ({', '.join(traits)})"
 
 
-def _limits(engine: Engine, settings: Settings) -> str:
-    if lacking := unenforced(engine):
-        raise UsageError(
-            f"The engine cannot enforce the {' or '.join(lacking)} limit. Rootless Docker needs cgroup v2."
-        )
-    limits = clamp(engine, resources_of(settings))
-    return (
-        f"{size(limits.memory)} of memory, {limits.cpus:g} CPUs, {limits.pids} processes, {size(limits.disk)} of disk"
+def _sandbox(engine: Engine, settings: Settings) -> list[Finding]:
+    """Start a container as a run would, and read which limits it has."""
+    name, wanted = settings.image or images.default_name(), limits.clamp(engine, resources_of(settings))
+    listed = (
+        f"{size(wanted.memory)} of memory, {wanted.cpus:g} CPUs, {wanted.pids} processes, {size(wanted.disk)} of disk"
     )
+    try:
+        if not engine.image(name):
+            absent = f"{name} is not here yet. The first run {'pulls' if settings.image else 'builds'} it."
+            return [Finding("image", True, absent), Finding("limits", True, f"{listed}, untested without an image")]
+        with Home() as home:
+            spec = Spec(home.identity(f"doctor-{secrets.token_hex(4)}"), resources=wanted, runtime=settings.runtime)
+            with scratch_root_shell(engine, spec, name) as root_shell:
+                system = root_shell.call("system").decode(errors="replace").strip()
+                lacking = limits.unenforced(engine, wanted, root_shell)
+    except AstraError as error:
+        return [Finding("image", False, str(error))]
+    return [
+        Finding("image", True, f"{name} starts ({system})"),
+        Finding("limits", not lacking, limits.explain(engine, lacking) if lacking else listed),
+    ]
 
 
 def _key(settings: Settings, flags: Mapping[str, Any]) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from astra.base.callbacks import discard
 from astra.base.mounts import EXTRA_MOUNTS, WORKSPACE
 from astra.base.text import size
+from astra.base.threads import background
 from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop
 from astra.events import Emit, Notice
@@ -16,7 +17,7 @@ from astra.sandbox.changes.layer import Layer
 from astra.sandbox.changes.tracker import track
 from astra.sandbox.disk import DiskWatch, written_since
 from astra.sandbox.engine.client import Engine
-from astra.sandbox.engine.container import unenforced
+from astra.sandbox.engine.limits import warn_if_unenforced
 from astra.sandbox.engine.provision import ProvisionedContainer, provision_container
 from astra.sandbox.engine.snapshots import Snapshots
 from astra.sandbox.engine.volumes import Volumes
@@ -59,8 +60,6 @@ class Sandbox:
 
     def start(self, cancel: Cancel, base: str | None = None, on_facts: Callable[[Facts], object] = discard) -> None:
         """`base` is the image to use if the session has no snapshot. `on_facts` is called as early as it can be."""
-        if lacking := unenforced(self.engine):
-            self._emit(Notice(f"This engine cannot enforce the {' or '.join(lacking)} limit.", "warning"))
         self._start_container(cancel, base, on_facts)
         is_local = self.engine.is_local
         disks = [self._hooks.workspace_folder, *([Path(self.engine.info["DockerRootDir"])] if is_local else [])]
@@ -69,6 +68,7 @@ class Sandbox:
         )
         self._track_changes()
         self._hooks.after_start(cancel)
+        background(warn_if_unenforced, self.engine, self.spec.resources, self.running.root_shell, self._emit)
 
     def revive(self) -> str:
         """Make sure that an action can run, by a restart if need be. Return what to tell the model, if anything."""

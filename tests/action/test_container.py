@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from astra.frontends.evals.scripted_model import ScriptedServer, act
-from astra.sandbox.engine.client import address
+from astra.sandbox.engine.address import address
 from tests.driver import KEY, SUBMIT, clean_up
 
 # The checkout is made in the container, at a path that the engine's machine does not have.

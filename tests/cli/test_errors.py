@@ -18,7 +18,7 @@ from astra.errors import SandboxError
 from astra.frontends.evals.scripted_model import act
 from astra.models import keys
 from astra.sandbox.engine.client import Engine
-from astra.sandbox.engine.container import _limits, unenforced
+from astra.sandbox.engine.limits import to_request
 from astra.sandbox.exec.running_container import choose_user
 from astra.sandbox.spec import Resources
 
@@ -125,7 +125,7 @@ def test_the_current_context_is_honoured(tmp_path, monkeypatch):
         engine.close()
         server.shutdown()
     assert choose_user(SimpleNamespace(user=None), tmp_path, rootless=engine.has("rootless")) == "0:0"
-    assert (unenforced(engine), _limits(engine, Resources())) == (["memory"], {"NanoCpus": 10**9, "PidsLimit": 1024})
+    assert to_request(engine, Resources()) == {"NanoCpus": 10**9, "PidsLimit": 1024}
     monkeypatch.setenv("DOCKER_CONTEXT", "misspelt")
     with pytest.raises(SandboxError, match="misspelt"):
         Engine()

@@ -10,7 +10,7 @@ from docker.errors import APIError
 from testcontainers.core.container import DockerContainer
 
 from astra.base.threads import background
-from astra.sandbox.engine.client import address
+from astra.sandbox.engine.address import address
 
 
 @contextmanager

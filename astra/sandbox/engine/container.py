@@ -8,10 +8,11 @@ from typing import IO, Any, Self
 from docker.errors import APIError, NotFound
 
 from astra.base.mounts import PRIVATE
+from astra.sandbox.engine import limits
 from astra.sandbox.engine.channel import Channel
 from astra.sandbox.engine.client import Engine, asking
 from astra.sandbox.exec.scripts import script
-from astra.sandbox.spec import Resources, Spec
+from astra.sandbox.spec import Spec
 
 _CAPABILITIES_FOR_DPKG = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETUID", "SETGID"]
 
@@ -33,6 +34,7 @@ class Container:
             "OpenStdin": True,
             "StdinOnce": True,
             "User": "0:0",  # With any other user, some engines give a root exec no capabilities.
+            "StopSignal": "SIGKILL",  # Before a removal, Podman sends this and waits ten seconds.
             "WorkingDir": "/",
             "Hostname": "sandbox",
             # Without the engine's network set-up a start takes half the time. runc brings up the loopback by itself.
@@ -53,7 +55,7 @@ class Container:
                 "ShmSize": 512 << 20,
                 "Ulimits": [{"Name": "core", "Soft": 0, "Hard": 0}],
                 "LogConfig": {"Type": "none"},
-                **_limits(engine, spec.resources),
+                **limits.to_request(engine, spec.resources),
             },
         }
         name = f"astra-{spec.identity.session}-{secrets.token_hex(2)}"
@@ -116,25 +118,3 @@ class Container:
         if lifeline := self._lifeline:
             self._lifeline = None
             lifeline.close()
-
-
-def clamp(engine: Engine, wanted: Resources) -> Resources:
-    """Lower the memory and CPU limits to what the engine's machine has."""
-    memory = min(wanted.memory, engine.info.get("MemTotal") or wanted.memory)
-    return Resources(memory, min(wanted.cpus, engine.info.get("NCPU") or wanted.cpus), wanted.pids, wanted.disk)
-
-
-def unenforced(engine: Engine) -> list[str]:
-    """Name the limits that this engine cannot apply. A rootless engine on cgroup v1 can apply none."""
-    features = {"memory": "MemoryLimit", "CPU": "CpuCfsQuota", "process": "PidsLimit"}
-    return [limit for limit, feature in features.items() if engine.info.get(feature) is False]
-
-
-def _limits(engine: Engine, wanted: Resources) -> dict[str, int]:
-    resources = clamp(engine, wanted)
-    limits = {
-        "memory": {"Memory": resources.memory, "MemorySwap": resources.memory},
-        "CPU": {"NanoCpus": int(resources.cpus * 1e9)},
-        "process": {"PidsLimit": resources.pids},
-    }
-    return {key: value for name in limits.keys() - unenforced(engine) for key, value in limits[name].items()}

@@ -160,7 +160,7 @@ def _show_progress(progress: Iterable[dict[str, Any]], purpose: str, emit: Emit,
     shown, unfinished = set(), ""
     for update in progress:
         if "error" in update:
-            parts = [f"Docker could not {purpose}:", *recent, unfinished, update["error"], remedy]
+            parts = [f"The engine could not {purpose}:", *recent, unfinished, update["error"], remedy]
             raise SandboxError("\n".join(filter(None, parts)))
         # A build's output comes in coloured pieces of lines, and a pull repeats a layer's status for each part of it.
         *lines, unfinished = (unfinished + _COLOUR.sub("", update.get("stream", ""))).split("\n")

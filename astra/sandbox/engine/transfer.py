@@ -20,10 +20,10 @@ def load(engine: Engine, tar: Iterable[bytes]) -> str:
     with asking("load the image"):
         for update in engine.patient_api.load_image(tar):
             if "error" in update:
-                raise SandboxError(f"Docker could not load the image: {update['error']}")
-            if found := re.search(r"Loaded image ID: (sha256:[0-9a-f]{64})", update.get("stream", "")):
+                raise SandboxError(f"The engine could not load the image: {update['error']}")
+            if found := re.search(r"Loaded image(?: ID)?: (sha256:[0-9a-f]{64})", update.get("stream", "")):
                 return found[1]
-    raise SandboxError("Docker did not say which image it loaded. Upgrade the engine, or name an image with --image.")
+    raise SandboxError("The engine did not say which image it loaded. Upgrade it, or name an image with --image.")
 
 
 def known(engine: Engine) -> set[str]:

@@ -49,8 +49,10 @@ class Volumes:
         self._remove(volume["Name"] for volume in found)
 
     def _volume(self, name: str, target: str, *, from_image: bool = False) -> dict[str, Any]:
-        options = {"Labels": self._identity.labels, "NoCopy": not from_image}
-        return {"Type": "volume", "Source": name, "Target": target, "VolumeOptions": options}
+        """Create the volume unless it exists. Podman would leave the labels off one that only a mount names."""
+        with asking("create a volume"):
+            self._engine.api.create_volume(name, labels=self._identity.labels)
+        return {"Type": "volume", "Source": name, "Target": target, "VolumeOptions": {"NoCopy": not from_image}}
 
     def _fill(self, name: str, tar: Iterable[bytes], image: str) -> None:
         self._remove([name])
