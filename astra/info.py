@@ -76,6 +76,8 @@ class AttemptInfo(Record):
     files: int = 0
     added: int = 0
     removed: int = 0
+    test_lines: int = 0
+    """How many of the added and removed lines are those of tests."""
     new_tests: int | None = None
     """How many tests all the attempts added. This and `new_tests_passed` are None unless it was run against all."""
     new_tests_passed: int | None = None

@@ -30,34 +30,37 @@ class Ledger:
     def __init__(self, cap: float) -> None:
         self._cap = cap or math.inf
         self._spent = 0.0
-        self._highest_cost: float | None = None if cap else 0
+        self._highest_costs: dict[str, float] = {}
+        """For each model, the cost of its most expensive call."""
         self._unpriced = False
-        self._calling: set[str] = set()
+        self._calling: dict[str, str] = {}
+        """For each task whose call is in progress, its model."""
         self._steps: dict[str, int] = {}
         self._paused_until = 0.0
         self._halted: Status | None = None
         self._lock = threading.Lock()
 
-    def admit(self, task: str, step: int) -> float:
+    def admit(self, task: str, step: int, model: str = "") -> float:
         """Return 0 if the task may call the model now, else the seconds until it may ask again (infinity for never).
 
-        Each call in progress is assumed to cost as much as the most expensive so far, so that together they cannot
-        exceed the cap by much more than one call. Until a price is known, only one call is allowed at a time.
+        Each call in progress is assumed to cost as much as its model's most expensive so far, so that together they
+        cannot exceed the cap by much more than one call. Until a model's price is known, it takes one call at a time.
         """
         with self._lock:
-            self._calling.discard(task)
+            self._calling.pop(task, None)
             if self._spent >= self._cap:
                 return math.inf
             if pause := self._pause():
                 return pause
-            expected = math.inf if self._highest_cost is None else self._highest_cost
-            if self._calling and self._spent + len(self._calling) * expected >= self._cap:
+            expected = sum(self._highest_costs.get(each, 0) for each in self._calling.values())
+            awaits_price = model not in self._highest_costs and model in self._calling.values()
+            if self._spent + expected >= self._cap or (awaits_price and self._cap < math.inf):
                 return _POLL_SECONDS
-            self._calling.add(task)
+            self._calling[task] = model
             self._steps[task] = step
             return 0
 
-    def charge(self, task: str, cost: float | None, ends_call: bool) -> None:
+    def charge(self, task: str, cost: float | None, ends_call: bool, model: str = "") -> None:
         """Add a cost, which is None if unknown.
 
         `ends_call` tells the call that was admitted from a side call, such as Jev's.
@@ -66,8 +69,8 @@ class Ledger:
             self._spent = round(self._spent + (cost or 0), 9)
             if ends_call:
                 self._unpriced |= cost is None
-                self._highest_cost = max(self._highest_cost or 0, cost or 0)
-                self._calling.discard(task)
+                self._highest_costs[model] = max(self._highest_costs.get(model, 0), cost or 0)
+                self._calling.pop(task, None)
 
     def back_off(self, seconds: float) -> float:
         """Pause all tasks because one of them was rate limited. Return the seconds that this one should wait."""
@@ -78,7 +81,7 @@ class Ledger:
     def release(self, task: str) -> None:
         """Forget a task that has ended, even in the middle of a call."""
         with self._lock:
-            self._calling.discard(task)
+            self._calling.pop(task, None)
             self._steps.pop(task, None)
 
     def halt(self, status: Status) -> None:

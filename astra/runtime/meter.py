@@ -17,18 +17,19 @@ class Meter:
     `StepStarted` is emitted on the agent's own thread just before the model is called, so waiting here delays the call.
     """
 
-    def __init__(self, task: str, ledger: Ledger, cancel: Cancel, at_limit: str) -> None:
-        """`at_limit` is the reason with which the task stops once the budget is spent."""
+    def __init__(self, task: str, ledger: Ledger, cancel: Cancel, at_limit: str, model: str = "") -> None:
+        """`at_limit` is the reason with which the task stops once the budget is spent. `model` tells prices apart."""
         self.warnings: list[str] = []
         self.hit_cost_limit = False
         self._task, self._ledger, self._cancel, self._at_limit = task, ledger, cancel, at_limit
+        self._model = model
 
     def __call__(self, event: Event) -> None:
         match event:
             case StepStarted(step):
                 self._wait_for_admission(step)
             case Replied(_, usage) | SideUsage(_, usage):
-                self._ledger.charge(self._task, usage.cost, isinstance(event, Replied))
+                self._ledger.charge(self._task, usage.cost, isinstance(event, Replied), self._model)
             case ModelRetry(delay=delay, rate_limited=True):
                 # The model's client then waits for `delay` itself.
                 self._cancel.sleep(max(0, self._ledger.back_off(delay) - delay))
@@ -36,7 +37,7 @@ class Meter:
                 self.warnings.append(text)
 
     def _wait_for_admission(self, step: int) -> None:
-        while wait := self._ledger.admit(self._task, step):
+        while wait := self._ledger.admit(self._task, step, self._model):
             if wait == math.inf:
                 self.hit_cost_limit = True
                 raise Stop(Status.COST_EXCEEDED, self._at_limit)

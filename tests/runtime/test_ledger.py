@@ -49,3 +49,11 @@ def test_only_a_rate_limit_holds_up_the_others():
     assert ledger.admit("b", 1) == 0
     Meter("a", ledger, Hurried(), "Spent.")(ModelRetry("Too many.", 1, 600, rate_limited=True))
     assert ledger.admit("b", 2) > 500
+
+
+def test_a_cheap_models_price_does_not_let_a_dear_one_pass_the_cap():
+    ledger = Ledger(10)
+    ledger.charge("a", 0.01, True, "cheap")
+    assert [bool(ledger.admit(task, 1, "dear")) for task in "bcd"] == [False, True, True]
+    ledger.charge("b", 6, True, "dear")
+    assert [bool(ledger.admit(task, 1, "dear")) for task in "cd"] == [False, True]

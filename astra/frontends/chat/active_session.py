@@ -38,7 +38,7 @@ class ActiveSession:
         """Cancels the work that outlives a single task, such as the sandbox's start, when the sandbox is stopped."""
         self.window: int | None = None
         """The model's context window in tokens. It is None until measured, and 0 if unknown."""
-        self._emit, self._servers = emit, servers
+        self._emit, self.servers = emit, servers
         self._claim, self._running = ExitStack(), ExitStack()
         self.open(flags, folder, resume, choose_endpoint)
 
@@ -74,7 +74,7 @@ class ActiveSession:
         if not self.run:
             self.stopping = Cancel()
             run = Run(
-                self.launch.home, self.session, self.settings, self.endpoint, emit, user, confirm, servers=self._servers
+                self.launch.home, self.session, self.settings, self.endpoint, emit, user, confirm, servers=self.servers
             )
             self.run = self._running.enter_context(run)
         self.run.settings = self.settings

@@ -18,6 +18,7 @@ def table_lines(attempts: Sequence[AttemptInfo]) -> list[str]:
         "Verdict": [each.verdict.replace("_", " ") for each in attempts],
         "New tests": [f"{each.new_tests_passed} of {each.new_tests}" if each.new_tests else "" for each in attempts],
         "Size": [_size(each) for each in attempts],
+        "In tests": [counted(each.test_lines, "line") if each.test_lines else "" for each in attempts],
         "Cost": [str(each.cost).removeprefix("cost ") for each in attempts],
         "Time": [f"{each.seconds:.0f} s" for each in attempts],
     }

@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from astra.cancel import Cancel
 from astra.errors import AstraError, Status
@@ -14,6 +15,7 @@ from astra.messages import Request, Usage
 from astra.models.base import SideUsage
 from astra.models.endpoint import Endpoint
 from astra.runtime.attempts.sessions import fork_for_attempt
+from astra.runtime.attempts.size import measure
 from astra.runtime.deliverables import ending
 from astra.runtime.ledger import Ledger
 from astra.runtime.meter import Meter
@@ -21,12 +23,14 @@ from astra.runtime.run import Run
 from astra.sandbox.engine.client import Engine
 from astra.settings import Settings
 from astra.storage.trees.changes import Change
-from astra.storage.trees.patch import line_counts
 from astra.workbench.history.ignored import ignored
 from astra.workbench.history.timeline import Timeline
 from astra.workbench.home import Home
 from astra.workbench.housekeeping import remove_session
 from astra.workbench.owner import either
+
+if TYPE_CHECKING:
+    from astra.mcp.config import Server
 
 _JUDGED = (Status.SUBMITTED, Status.NEEDS_REVIEW, Status.VERIFICATION_FAILED)
 
@@ -43,6 +47,7 @@ class Shared:
     cancel: Cancel
     listen: Callable[[int, Event], None]
     """Takes an attempt's number and one of its events, on any thread."""
+    servers: Sequence["Server"]
 
 
 class Attempt:
@@ -67,7 +72,8 @@ class Attempt:
         self._engine = resources.enter_context(closing(Engine()))
         self.cancel = resources.enter_context(either(shared.cancel, Cancel()))
         at_limit = f"Reached the cost limit (${shared.settings.cost_limit:g}) that all the attempts share."
-        self._meter = Meter(self._name, shared.ledger, self.cancel, f"{at_limit} Change it with --max-cost.")
+        at_limit += " Change it with --max-cost."
+        self._meter = Meter(self._name, shared.ledger, self.cancel, at_limit, endpoint.name)
         self.session = session = fork_for_attempt(home, source)
         resources.enter_context(home.sessions.claim(session.id))
         self._inherited = len(session.messages)
@@ -75,7 +81,9 @@ class Attempt:
         self._after_step = unfinished.after_step if unfinished else session.info.n_steps
         resources.callback(self._remove_if_unused)
         self._running = resources.enter_context(ExitStack())
-        run = Run(home, session, shared.settings, endpoint, self._emit, confirm=confirm, engine=self._engine)
+        run = Run(
+            home, session, shared.settings, endpoint, self._emit, None, confirm, self._engine, servers=shared.servers
+        )
         self.run = self._running.enter_context(run)
         if run.mcp:
             run.mcp.may_be_discarded = True
@@ -122,13 +130,11 @@ class Attempt:
             self.remove()
 
     def _measure(self) -> None:
-        timeline, result = self.timeline, self.result
+        timeline = self.timeline
         changes = timeline.changes(saved for saved in timeline.checkpoints if saved.step > self._after_step)
         left_out = ignored(timeline, changes)
         self.changes = [change for change in changes if not (change.is_folder or change.path in left_out)]
-        counts = line_counts(timeline.trees, self.changes)
-        result.files = len(counts)
-        result.added, result.removed = sum(each.added for each in counts), sum(each.removed for each in counts)
+        measure(self.result, timeline, self.changes)
 
     def _emit(self, event: Event) -> None:
         if isinstance(event, Replied | SideUsage):

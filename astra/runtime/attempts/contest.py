@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from astra.base.text import counted
 from astra.base.threads import Scope, call_after, wait_for, wait_until_done
@@ -23,6 +24,9 @@ from astra.runtime.launch import Launch
 from astra.runtime.ledger import Ledger
 from astra.workbench.owner import either
 
+if TYPE_CHECKING:
+    from astra.mcp.config import Server
+
 _NO_CHECK = (
     "The project's check chooses among the attempts, and astra found none. Name one with --verify CMD, or in a chat "
     "with /verify CMD. With --no-verify, nothing is applied and you choose."
@@ -38,6 +42,8 @@ class Contest:
     confirm: Callable[[str], bool] | None = None
     files: Deliverables = field(default_factory=Deliverables)
     """While the attempts run, these follow the first. The caller writes them at the end."""
+    servers: Sequence["Server"] = ()
+    """The MCP servers that an editor has brought."""
     _attempts: list[Attempt] = field(default_factory=list)
 
     def run(self, request: Request, cancel: Cancel) -> RunFinished:
@@ -54,7 +60,8 @@ class Contest:
             if settings.publish:
                 launch.emit(Notice("The attempts publish no port. The session does again when it goes on."))
             on_copy = settings.model_copy(update={"on_copy": True, "publish": []})
-            self._set_up(Shared(request, on_copy, Ledger(settings.cost_limit), timed, self._listen), resources)
+            shared = Shared(request, on_copy, Ledger(settings.cost_limit), timed, self._listen, self.servers)
+            self._set_up(shared, resources)
             self._run_attempts(cancel)
             best = self._choose(timed)
             best.result.won = ranking.may_win(best.result) and not cancel.reason

@@ -11,10 +11,16 @@ Failures = Callable[[AttemptInfo, int], int]
 
 
 def leaders(attempts: Sequence[AttemptInfo]) -> list[AttemptInfo]:
-    """Return the attempts that share the best verdict, the smallest change first."""
+    """Return the attempts that share the best verdict, the smallest change first.
+
+    Tests are no part of the size, and break a tie in their author's favour, unless an attempt has changed nothing else.
+    """
     best = min(map(_standing, attempts))
-    tied = (each for each in attempts if _standing(each) == best)
-    return sorted(tied, key=lambda each: (each.added + each.removed, each.files, each.number))
+    tied = [each for each in attempts if _standing(each) == best]
+    tied.sort(key=lambda each: (each.added + each.removed, each.files, each.number))
+    if not any(each.test_lines and not _lines_of_code(each) for each in tied):
+        tied.sort(key=lambda each: (_lines_of_code(each), not each.test_lines))
+    return tied
 
 
 def may_win(attempt: AttemptInfo) -> bool:
@@ -34,6 +40,10 @@ def by_new_tests(tied: Sequence[AttemptInfo], suites: Sequence[int], failures: F
         if done[at] == len(suites):
             tied[at].new_tests, tied[at].new_tests_passed = sum(suites), sum(suites) - failed[at]
     return tied[at]
+
+
+def _lines_of_code(attempt: AttemptInfo) -> int:
+    return attempt.added + attempt.removed - attempt.test_lines
 
 
 def _standing(attempt: AttemptInfo) -> tuple[bool, bool, int, bool]:

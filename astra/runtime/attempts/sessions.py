@@ -1,5 +1,6 @@
 """Forking a session for an attempt, and giving the winner's history back to the origin."""
 
+import shutil
 from contextlib import suppress
 
 from astra.agent.trace import traces
@@ -14,6 +15,7 @@ from astra.workbench.history.timeline import Timeline
 from astra.workbench.home import Home
 from astra.workbench.workspace.copied import CopiedWorkspace
 from astra.workbench.workspace.journal import Transition
+from astra.workbench.workspace.repositories import HELD_COMMITS
 
 
 def fork_for_attempt(home: Home, source: Timeline) -> Session:
@@ -22,14 +24,15 @@ def fork_for_attempt(home: Home, source: Timeline) -> Session:
     A session that has never run gives one that is just as new, so that its first start offers the set-up.
     """
     parent = source.session
-    if not source.checkpoints:
+    if source.checkpoints:
+        session = duplicate(home.sessions, source, home.identity(parent.id)).session
+        session.state.sandbox.commits = dict(parent.state.sandbox.commits)  # Only its own commits need a branch.
+    else:
         session = home.sessions.new(None)
         session.header = parent.header.model_copy(update={"id": session.id}, deep=True)
         if parent.messages:
             session.append(*parent.messages)
-        return session
-    session = duplicate(home.sessions, source, home.identity(parent.id)).session
-    session.state.sandbox.commits = dict(parent.state.sandbox.commits)  # Only an attempt's own commits need a branch.
+    session.state.holds_commits = True
     return session
 
 
@@ -43,6 +46,7 @@ def adopt(launch: Launch, winner: Timeline, title: str) -> None:
     header.title = origin.header.title or title
     header.options = launch.settings.to_store() | {name: header.options[name] for name in ("model", "base_url")}
     header.state.detached, header.state.disk = origin.state.detached, origin.state.disk
+    header.state.holds_commits = origin.state.holds_commits
     header.state.sandbox.container, header.state.sandbox.snapshot = "void", False
     _share_files(home, fork.id, origin.id)
     with home.at_rest(origin, launch.emit) as workspace:
@@ -77,10 +81,12 @@ def hand_over(launch: Launch) -> str:
 
 
 def _share_files(home: Home, fork: str, origin: str) -> None:
-    """Give the origin the fork's git exports, and its log of network requests."""
+    """Give the origin the fork's git exports, its held commits, and its log of network requests."""
     source, target = home.identity(fork).folder, home.identity(origin).folder
     target.mkdir(parents=True, exist_ok=True)
     share_git_exports(source, target)
+    with suppress(FileNotFoundError):
+        shutil.copytree(source / HELD_COMMITS, target / HELD_COMMITS, dirs_exist_ok=True)
     with suppress(FileNotFoundError):
         requests = (source / "network.jsonl").read_bytes()
         with (target / "network.jsonl").open("ab") as log:

@@ -125,7 +125,7 @@ class SandboxState(Record):
     """Its keys are `devcontainer`, `compose` and `mcp`."""
     cached_setup: CachedSetupState | None = Field(default=None, alias="seed")
     commits: dict[str, str] = {}
-    """For each repository, the agent's last commit that was brought back."""
+    """For each repository, the agent's last commit that was brought back, or that is held in the session's folder."""
     branches: list[str] = []
     """The branches that those commits are on, as the user is told of them."""
     stashes: list[str] = []
@@ -168,6 +168,8 @@ class SessionState(Record):
     """The session is a throwaway: it is not listed, and its container's files are not kept."""
     detached: bool = False
     """The user's edits do not reach the session's copy, as in a fork."""
+    holds_commits: bool = False
+    """The agent's commits get a branch in the user's repository only when they land it, as for a losing attempt."""
     time_zone: TimeZone | None = None
     """The user's zone when the session began, which it keeps so that its steps can be replayed. None is UTC."""
     variables: list[str] = []

@@ -49,6 +49,7 @@ def plan_landing(workspace: HostWorkspace, name: str | None, title: str, message
         raise GitError(f"{workspace.folder} is not in a git repository that astra can use. `git init` makes one.")
     if clashes := [step.path for step in outgoing.clashes]:
         raise GitError(f"You and the agent both changed {listed(clashes)}. Run `astra apply {session.id}` first.")
+    workspace.release_commits()
     switch.remove_stale_locks(checkout, session.id)
     config, last = read_user_config(checkout), session.state.landing
     with inspecting_as_user(config) as git:

@@ -153,7 +153,13 @@ class HostWorkspace(Workspace):
                     self.record(self._step, None)
             except SandboxError as error:
                 _log.debug("The sandbox was not asked for its stashes: %s", type(error).__name__)
+        if not self.session.state.holds_commits:
+            self.release_commits()
         return ""
+
+    def release_commits(self) -> None:
+        """Give the commits that an attempt has held their branch in the user's repository."""
+        self._repositories.release_held(self.user_folder, self._store, self.timeline.sides.sandbox)
 
     def patch(self) -> bytes:
         return b"".join(patch_of(self.timeline))

@@ -1,14 +1,14 @@
 """Keeping the sandbox's private git directories up to date with the user's, and bringing the agent's commits out."""
 
-import os
 import tarfile
 import tempfile
 from collections.abc import Callable, Iterator, Set
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from astra.base.files import write_atomically
 from astra.base.mounts import EXTRA_MOUNTS
 from astra.base.threads import Scope
 from astra.base.untrusted.git import GitError
@@ -19,12 +19,15 @@ from astra.sandbox.exec.shell import ShellCallError
 from astra.sandbox.mounts import Mount
 from astra.sandbox.sandbox import Sandbox
 from astra.storage.sessions.session import Session
+from astra.storage.trees.store import Store
 from astra.workbench.git.branch import bring_back
-from astra.workbench.git.lfs import Pointer
+from astra.workbench.git.lfs import Fetch, Pointer
 from astra.workbench.git.private_git import Followed, PrivateGit, write_identity
 from astra.workbench.workspace.folder import UserFolder
 
 EXPORTS = f"{EXTRA_MOUNTS}/git"
+HELD_COMMITS = "commits"
+"""In a session's folder, this has what `git-pack.sh` last printed for each repository whose commits are held."""
 
 
 class Repositories:
@@ -100,29 +103,34 @@ class Repositories:
 
         Commits that cannot be brought back stay in the session, and the end of the next turn tries again.
         """
-        state = self._session.state.sandbox
+        state = self._session.state
         for private in self.found:
-            if not private.checkout or self._session.state.scratch:
+            if not private.checkout or state.scratch:
                 continue
-            try:
-                answer = self.ask(
-                    sandbox,
-                    "git-pack",
-                    private.git_dir,
-                    _exported_git_dir(private),
-                    state.commits.get(private.folder, ""),
-                )
-                tip, _, pack = answer.partition(b"\n")
-                if tip:
-                    fetch = partial(_fetch_lfs_object, sandbox, private)
-                    branch = bring_back(
-                        private, private.checkout, self._session.id, os.fsdecode(tip), pack, hidden, fetch
-                    )
-                    state.commits[private.folder] = tip.decode()
-                    name = f"{branch} in {private.folder}" if private.folder else branch
-                    state.branches = sorted({*state.branches, name})
-            except AstraError as error:
-                self._warn(f"The agent's commits stay in the session for now. {error}")
+            with self._warning_of_failure():
+                known = state.sandbox.commits.get(private.folder, "")
+                answer = self.ask(sandbox, "git-pack", private.git_dir, _exported_git_dir(private), known)
+                if not (tip := _tip_of(answer)):
+                    continue
+                if state.holds_commits:
+                    write_atomically(self._held(private), answer)
+                else:
+                    self._put_on_branch(private, answer, hidden, partial(_fetch_lfs_object, sandbox, private))
+                state.sandbox.commits[private.folder] = tip
+
+    def release_held(self, user_folder: UserFolder, store: Store, files: str) -> None:
+        """Put the commits that were held on a branch. This needs no sandbox, but only the tree of its `files`."""
+        if not (self._state / HELD_COMMITS).is_dir():
+            return
+        self.wait()
+        self._find(user_folder)
+        for private in self.found:
+            if private.checkout and (file := self._held(private)).exists():
+                with self._warning_of_failure():
+                    if _tip_of(answer := file.read_bytes()) == self._session.state.sandbox.commits.get(private.folder):
+                        fetch = partial(_read_lfs_object, store, files, private)
+                        self._put_on_branch(private, answer, user_folder.hidden, fetch)
+                    file.unlink()
 
     def ask(self, sandbox: Sandbox, script: str, *arguments: str) -> bytes:
         """Run one of the `git-*.sh` scripts in the sandbox, and return its output."""
@@ -130,6 +138,22 @@ class Repositories:
 
     def close(self) -> None:
         self._scope.join()
+
+    def _held(self, private: PrivateGit) -> Path:
+        return self._state / HELD_COMMITS / private.export.name
+
+    def _put_on_branch(self, private: PrivateGit, answer: bytes, hidden: Set[str], fetch: Fetch) -> None:
+        assert private.checkout
+        state, pack = self._session.state.sandbox, answer.partition(b"\n")[2]
+        branch = bring_back(private, private.checkout, self._session.id, _tip_of(answer), pack, hidden, fetch)
+        state.branches = sorted({*state.branches, f"{branch} in {private.folder}" if private.folder else branch})
+
+    @contextmanager
+    def _warning_of_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except AstraError as error:
+            self._warn(f"The agent's commits stay in the session for now. {error}")
 
     def _find(self, user_folder: UserFolder) -> None:
         checkouts = {prefix[:-1]: checkout for prefix, checkout in sorted(user_folder.index.checkouts.items())}
@@ -171,6 +195,19 @@ class Repositories:
 
 def _exported_git_dir(private: PrivateGit) -> str:
     return f"{private.export_mount}/repository"
+
+
+def _tip_of(answer: bytes) -> str:
+    return answer[:100].partition(b"\n")[0].decode(errors="replace")
+
+
+def _read_lfs_object(
+    store: Store, files: str, private: PrivateGit, pointer: Pointer, sink: Callable[[bytes], None]
+) -> None:
+    """An object that is missing gives nothing, which then fails the check of its hash."""
+    entry = store.find(files, f"{private.dot_git}/lfs/{pointer.path}")
+    for chunk in store.chunks(entry.id) if entry and entry.is_file and entry.id else ():
+        sink(chunk)
 
 
 def _fetch_lfs_object(sandbox: Sandbox, private: PrivateGit, pointer: Pointer, sink: Callable[[bytes], None]) -> None:

@@ -121,6 +121,15 @@ def test_the_new_tests_of_all_attempts_outweigh_size(folder):
     assert len(sessions()) == 3
 
 
+def test_the_same_fix_wins_with_its_tests_and_those_in_a_rust_file_count_as_tests(folder):
+    (folder / "lib.rs").write_text("fn a() {}\n")
+    fix, tests = "echo right >answer; echo 'fn b() {}' >>lib.rs", r"#[cfg(test)]\nmod tests {\n#[test] fn t() {}\n}\n"
+
+    end = contest(folder, {"bare": [act(fix)], "tested": [act(f"{fix}; printf '{tests}' >>lib.rs")]})
+
+    assert [(each.added, each.test_lines, each.won) for each in end.attempts] == [(2, 0, False), (6, 4, True)]
+
+
 def test_one_budget_holds_for_all(folder):
     steps, told = count(), []
 

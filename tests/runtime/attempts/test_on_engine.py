@@ -45,6 +45,29 @@ def test_the_winner_is_a_session_like_any_other(astra, image, tmp_path):
     assert "test_negative" in (astra.workspace / "test_calc.py").read_text()
 
 
+def test_only_the_winners_commits_reach_the_repository_until_a_loser_is_landed(astra, image):
+    astra.commit({"answer": "none\n"})
+
+    def commit(text):
+        return act(f"echo {text} >answer; git -c user.name=A -c user.email=a@example.org commit -qam 'Say {text}'")
+
+    def commit_meanwhile(_):
+        git(astra.workspace, "commit", "--allow-empty", "-qm", "Mine")
+        return act("true")
+
+    with models(a=[commit("wrong")], b=[commit("right"), commit_meanwhile]) as service:
+        flags = ["--base-url", service.url, "--image", image, "--verify", CHECK, "--json"]
+        run = astra("-t", "Do it.", "--attempts", 2, "-m", "a,b", *flags)
+
+    end = json.loads(run.out.splitlines()[-1])
+    branch = f"astra/{end['session']}"
+    assert git(astra.workspace, "branch", "--format=%(refname:short) %(subject)") == f"{branch} Say right\nmain Mine\n"
+    assert (end["info"]["sandbox"]["branches"], git(astra.workspace, "fsck", "--unreachable")) == ([branch], "")
+    assert astra("undo", "last", "-y").code == 0
+    assert astra("land", end["attempts"][0]["session"], "-y").code == 0
+    assert git(astra.workspace, "log", "--format=%s") == "Say wrong\nMine\nStart\n"
+
+
 @pytest.mark.usefixtures("image")
 def test_a_chat_goes_on_from_the_winner(astra):
     scripts = {

@@ -41,6 +41,15 @@ def test_the_order_of_verdicts():
 
 
 @pytest.mark.parametrize(
+    "best_first",
+    [[(12, 10), (3, 0)], [(7, 5), (12, 10), (2, 0)], [(2, 0), (4, 1)], [(10, 10), (51, 50)], [(3, 0), (9, 9)]],
+)
+def test_tests_do_not_make_a_change_larger_unless_they_are_all_of_one(best_first):
+    attempts = [AttemptInfo(number=1, files=1, added=lines, test_lines=tests) for lines, tests in best_first]
+    assert ranking.leaders(attempts[::-1]) == attempts
+
+
+@pytest.mark.parametrize(
     ("report", "passed"),
     [
         (Report(failing=["t.py::test_a[1]"], passing=["t.py::test_a[2]", "t.py::test_b", "t.py::test_old"]), 1),

@@ -70,7 +70,8 @@ def _run_contest(chat: ChatContext, endpoints: Sequence[Endpoint], request: Requ
     if not session.entries("checkpoint"):  # The stop has dropped a session in which nothing had happened.
         session.state.sandbox = SandboxState(declared=session.state.sandbox.declared)
     launch = replace(active.launch, settings=active.settings.model_copy(update={"auto": is_auto}), emit=emit)
-    end = Contest(launch, endpoints, None if chat.is_piped else confirm).run(request, chat.cancel)
+    contest = Contest(launch, endpoints, None if chat.is_piped else confirm, servers=active.servers)
+    end = contest.run(request, chat.cancel)
     if end.session == session.id:
         session.info.mode = "interactive"
         session.save()
