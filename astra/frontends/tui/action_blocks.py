@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 from rich.text import Text
 from textual.strip import Strip
@@ -69,13 +70,14 @@ class ActionBlock(Block):
         ]
         return Text(" · ".join(filter(None, parts)), "dim")
 
+    @cached_property
     def headline(self) -> Text:
         first, *rest = self.command.strip().split("\n")
         more = Text(f"  +{counted(len(rest), 'line')}" if rest else "", "dim")
         return Text.assemble(self._prompt, code(first[:300].replace("\t", " "), "bash"), more)
 
     def draw(self, width: int, expanded: bool) -> Iterator[Strip]:
-        headline = Text.assemble(self.mark, " ", self.headline())
+        headline = Text.assemble(self.mark, " ", self.headline)
         yield row(headline, width, self.outcome)
         is_cut = "\n" in self.command.strip() or headline.cell_len + self.outcome.cell_len + 2 > width
         if is_cut and (expanded or self.is_by_user):
@@ -107,12 +109,16 @@ class ActionBlock(Block):
             earlier = f"… {'over ' if self.has_gaps else ''}{counted(hidden, 'earlier line')}"
             yield row(Text.assemble(_OUTPUT_MARGIN, (earlier, "dim italic")), width)
         for line in lines:
-            text = plain(_last_frame(line)[:1000].expandtabs(), "" if self.is_by_user else "dim")
-            yield from (
-                paint(text, width, _OUTPUT_MARGIN, _OUTPUT_MARGIN)
-                if max_lines > 8
-                else [row(Text.assemble(_OUTPUT_MARGIN, text), width)]
-            )
+            style = "" if self.is_by_user else "dim"
+            yield from _output_line(_last_frame(line)[:1000], style, width, wraps=max_lines > 8)
+
+
+@lru_cache(maxsize=128)  # Most lines of running output were in the last frame too.
+def _output_line(line: str, style: str, width: int, *, wraps: bool) -> list[Strip]:
+    text = plain(line.expandtabs(), style)
+    if wraps:
+        return paint(text, width, _OUTPUT_MARGIN, _OUTPUT_MARGIN)
+    return [row(Text.assemble(_OUTPUT_MARGIN, text), width)]
 
 
 def _last_frame(line: str) -> str:

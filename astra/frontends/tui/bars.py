@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
 
 from rich.text import Text
 from textual.strip import Strip
@@ -55,7 +57,7 @@ class Activity(Canvas):
         steps = self._feed.steps
         yield row(Text("Timeline" if steps else "Timeline: no steps yet", "bold"), width, keys(("ctrl+o", "collapse")))
         for step in steps[-max(2, self.app.size.height // 4) :]:
-            yield row(Text.assemble((f"{step.step:>3} ", "dim"), step.mark, " ", step.headline()), width, step.outcome)
+            yield row(Text.assemble((f"{step.step:>3} ", "dim"), step.mark, " ", step.headline), width, step.outcome)
 
 
 class Footer(Canvas):
@@ -64,19 +66,25 @@ class Footer(Canvas):
         self._chat, self._mode_key = chat, mode_key
 
     def draw(self, width: int) -> list[Strip]:
-        status, is_wide = ChatStatus.of(self._chat.active), width >= 96
-        mode = Text(chosen.label if (chosen := self._mode_key.chosen) else status.mode)
-        for each, style in _MODES.items():
-            mode.highlight_words([each.label], style)
-        mode.append(" (shift+tab)" if is_wide else "", "dim")
-        sandbox = f" sandbox {status.sandbox}" if is_wide or status.sandbox != "ready" else " sandbox"
-        parts = [
-            Text(" ").join([mode, *(Text(badge, "bold magenta") for badge in status.badges)]),
-            Text(f"{'context' if is_wide else 'ctx'} {status.context}", "dim"),
-            Text(status.cost if is_wide else status.cost.replace("unknown", "?").replace(" or more", "+"), "dim"),
-        ]
-        facts = Text.assemble(*(piece for part in parts for piece in ((" · ", "dim"), part)))
-        right = Text.assemble(_SANDBOX[status.sandbox], (f"{sandbox} · net {status.network}", "dim"))
-        model = one_line(status.model, "blue")
-        model.truncate(max(8, width - facts.cell_len - right.cell_len - 2), overflow="ellipsis")
-        return [row(Text.assemble(model, facts), width, right)]
+        status, chosen = ChatStatus.of(self._chat.active), self._mode_key.chosen
+        return [_status_line(replace(status, mode=chosen.label) if chosen else status, width)]
+
+
+@lru_cache(maxsize=1)  # It is asked for in every frame, and seldom changes.
+def _status_line(status: ChatStatus, width: int) -> Strip:
+    is_wide = width >= 96
+    mode = Text(status.mode)
+    for each, style in _MODES.items():
+        mode.highlight_words([each.label], style)
+    mode.append(" (shift+tab)" if is_wide else "", "dim")
+    sandbox = f" sandbox {status.sandbox}" if is_wide or status.sandbox != "ready" else " sandbox"
+    parts = [
+        Text(" ").join([mode, *(Text(badge, "bold magenta") for badge in status.badges)]),
+        Text(f"{'context' if is_wide else 'ctx'} {status.context}", "dim"),
+        Text(status.cost if is_wide else status.cost.replace("unknown", "?").replace(" or more", "+"), "dim"),
+    ]
+    facts = Text.assemble(*(piece for part in parts for piece in ((" · ", "dim"), part)))
+    right = Text.assemble(_SANDBOX[status.sandbox], (f"{sandbox} · net {status.network}", "dim"))
+    model = one_line(status.model, "blue")
+    model.truncate(max(8, width - facts.cell_len - right.cell_len - 2), overflow="ellipsis")
+    return row(Text.assemble(model, facts), width, right)
