@@ -19,7 +19,7 @@ Control = (
     | schema.SessionInfoUpdate
 )
 
-UNAVAILABLE = {
+_INSTEAD = {
     **dict.fromkeys(["/new", "/resume", "/history"], "Use the editor's own list of threads."),
     **dict.fromkeys(["/cancel", "/copy", "/exit", "/quit"], "Use the editor's own button."),
     **{f"/{name}": f"Close this thread, and run `astra {name}` in a terminal." for name in ("rewind", "fork")},
@@ -27,10 +27,7 @@ UNAVAILABLE = {
     "/jev": "Use it in a terminal, where a key can be typed unseen.",
 }
 """These commands need a terminal, or would leave the editor showing another conversation than the session's."""
-
-
-def offered(chat: Chat) -> list[Command]:
-    return [command for command in chat.commands if command.name not in UNAVAILABLE]
+UNAVAILABLE = {name: f"is not available in an editor. {advice}" for name, advice in _INSTEAD.items()}
 
 
 def modes(chat: Chat) -> schema.SessionModeState:
@@ -57,7 +54,7 @@ class Controls:
     def _current(self) -> Iterator[Control]:
         active, info = self._chat.active, self._chat.active.session.info
         yield schema.CurrentModeUpdate(current_mode_id=self._chat.mode.value)
-        yield schema.AvailableCommandsUpdate(available_commands=[*map(_available, offered(self._chat))])
+        yield schema.AvailableCommandsUpdate(available_commands=[*map(_available, self._chat.commands)])
         if title := active.session.header.title:
             yield schema.SessionInfoUpdate(title=visible(title))
         if window := active.window:

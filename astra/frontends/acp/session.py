@@ -13,15 +13,15 @@ from acp import Client, schema
 
 from astra import events
 from astra.errors import AstraError, Status, UsageError
-from astra.frontends.acp.controls import UNAVAILABLE, Control, Controls, offered
+from astra.frontends.acp.controls import UNAVAILABLE, Control, Controls
+from astra.frontends.acp.history import history_with_diffs
 from astra.frontends.acp.paths import Paths
 from astra.frontends.acp.prompts import Block, read_prompt
 from astra.frontends.acp.questions import Questions
 from astra.frontends.acp.tool_calls import ToolCalls
 from astra.frontends.acp.transcript import Transcript, Update
 from astra.frontends.chat.controller import Chat
-from astra.frontends.chat.events import Asked, Failure, Opened, Report, StatusChanged
-from astra.frontends.chat.turn import history_events
+from astra.frontends.chat.events import Asked, Failure, Opened, StatusChanged
 from astra.mcp.config import Server
 from astra.messages import Image, Request
 from astra.runtime.launch import Launch
@@ -50,7 +50,9 @@ class EditorSession:
     def __init__(
         self, editor: Client, flags: Mapping[str, Any], cwd: Path, resume: str | None, servers: Sequence[Server]
     ) -> None:
-        self.chat = Chat(flags, cwd, resume, Launch.endpoint, servers=servers, attached=self._images)
+        self.chat = Chat(
+            flags, cwd, resume, Launch.endpoint, servers=servers, attached=self._images, unavailable=UNAVAILABLE
+        )
         self.id, self._editor = resume or self.chat.active.session.id, editor
         self._paths = Paths(cwd, self.chat.active.launch.workspace)
         self._calls = ToolCalls(self.chat.active, self._paths)
@@ -80,7 +82,7 @@ class EditorSession:
         self._backlog = deque(event for event in self._backlog if not isinstance(event, Opened))
 
     async def replay(self) -> None:
-        history = await asyncio.to_thread(lambda: list(history_events(self.chat.active.session.messages)))
+        history = await asyncio.to_thread(history_with_diffs, self.chat.active)
         await self._send(Transcript(ToolCalls(self.chat.active, self._paths), self._paths).replay(history))
 
     def relay_after_response(self) -> None:
@@ -94,7 +96,9 @@ class EditorSession:
         self._turn = turn = _Turn(request)
         stored = len(session.messages)
         try:
-            self._submit(request.text)
+            for asked in self._questions.take_dismissed():
+                self.chat.emit(asked)
+            self.chat.submit(request.text)
             await turn.ended.wait()
         except asyncio.CancelledError:
             self.cancel()
@@ -134,16 +138,6 @@ class EditorSession:
         """Say whether the reply that is streaming can hold neither an action nor a plan."""
         run = self.chat.active.run
         return bool(run and run.model.protocol == "tools" and not run.workbench.settings.plan)
-
-    def _submit(self, line: str) -> None:
-        for asked in self._questions.take_dismissed():
-            self.chat.emit(asked)
-        if advice := UNAVAILABLE.get(name := line.split(maxsplit=1)[0].lower()):
-            self.chat.emit(Failure(f"{name} is not available in an editor. {advice}"))
-        elif name == "/help":
-            self.chat.emit(Report("Commands", [(command.usage, command.summary) for command in offered(self.chat)]))
-        else:
-            self.chat.submit(line)
 
     async def _keep_relaying(self, request: asyncio.Task[Any] | None) -> None:
         if request:

@@ -44,6 +44,8 @@ class ChatContext:
     """Whether both input and output are a terminal, as /shell needs."""
     attached: Callable[[], Sequence[Image]] | None = None
     """Gives a message's images, for a front end whose messages quote files. No path in those may be opened."""
+    unavailable: Mapping[str, str] = field(default_factory=dict)
+    """The commands that this front end lacks, each with the rest of a sentence that says so."""
     exit_code: int = 0
     """The code that the last task would have exited with, had it run unattended."""
     _presenter: ChangePresenter | None = field(default=None, init=False)

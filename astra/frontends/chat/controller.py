@@ -42,8 +42,9 @@ class Chat:
         has_terminal: bool = False,
         servers: Sequence["Server"] = (),
         attached: Callable[[], Sequence[Image]] | None = None,
+        unavailable: Mapping[str, str] | None = None,
     ) -> None:
-        """An editor brings MCP `servers` of its own, and `attached` gives the images that came with its message."""
+        """An editor brings MCP `servers` of its own. `ChatContext` describes `attached` and `unavailable`."""
         self.events: SimpleQueue[Event] = SimpleQueue()
         self._wake: Callable[[], object] | None = None
         self._worker: Future[None] | None = None
@@ -52,7 +53,9 @@ class Chat:
         """The commands to offer for completion. The worker adds the skills, at the start and after each line."""
         self.active = ActiveSession(self.emit, flags, folder, resume, choose_endpoint, servers)
         user = InteractiveUser(self.emit, self.active)
-        self._context = ChatContext(flags, self.active, user, self._inbox, self.emit, is_piped, has_terminal, attached)
+        self._context = ChatContext(
+            flags, self.active, user, self._inbox, self.emit, is_piped, has_terminal, attached, unavailable or {}
+        )
 
     @property
     def busy(self) -> bool:

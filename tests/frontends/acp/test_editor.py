@@ -12,7 +12,8 @@ from astra.frontends.evals.scripted_model import Response, ScriptedServer, act, 
 from astra.models import keys
 from tests.driver import SUBMIT
 from tests.frontends.acp.editor import diffs, editing, texts
-from tests.mcp.runs import UNRULY_SERVER
+from tests.mcp.runs import TOKEN, UNRULY_SERVER
+from tests.runtime.attempts.support import models
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 PLAN = {"goal": "Greet", "steps": [{"action": "Write hello.txt"}]}
@@ -94,7 +95,8 @@ def test_a_whole_task_with_an_approval_a_diff_a_mode_a_cancel_and_a_resume(astra
             assert loaded.modes.current_mode_id == "yolo"
             assert editor.text("user_message_chunk") == f"Change {folder}/app.txtWait."
             assert "All done." in editor.text()
-            assert editor.call("Edit app.txt").status == "completed"
+            assert diffs(editor.call("Edit app.txt")) == [(f"{folder}/app.txt", "old\n", "new\n")]
+            assert (f"{folder}/made.txt", None, "made\n") in diffs(editor.call("ln -s"))
             assert await editor.say(session, "What does it say?") == "end_turn"
             read = editor.call("cat made.txt")
             assert (read.kind, read.locations[0].path, texts(read)) == (
@@ -178,6 +180,8 @@ def test_two_sessions_with_a_server_consent_context_a_plan_and_a_kill(astra, ima
                 await editor.say(two, "/build")
             with pytest.raises(RequestError, match="astra shell"):
                 await editor.say(two, "/shell")
+            with pytest.raises(RequestError, match="See /help"):
+                await editor.say(two, "/cnacel")
 
             assert await editor.say(one, "Go on and on.") == "max_turn_requests"
             assert await editor.say(one, "/clear") == "end_turn"
@@ -194,6 +198,46 @@ def test_two_sessions_with_a_server_consent_context_a_plan_and_a_kill(astra, ima
         assert time.monotonic() < deadline, "The sandbox outlived astra."
         time.sleep(0.05)
     assert len(astra.sessions()) == 2
+
+
+@pytest.mark.slow
+def test_attempts_with_the_editors_servers_a_lasting_yes_and_a_resume(astra, image, remote):
+    shutil.copy(UNRULY_SERVER, astra.workspace / "server.py")
+    login = [schema.HttpHeader(name="Authorization", value=f"Bearer {TOKEN}")]
+    servers = [
+        schema.HttpMcpServer(name="far", url=f"{remote}/new", headers=login),
+        schema.McpServerStdio(name="u", command="python3", args=["server.py"], env=[]),
+    ]
+    add, serve = call(("mcp__far__add", {"a": 41})), call(("mcp__u__write", {"path": "served"}))
+    scripts = {"chat": [add, call(("mcp__far__add", {"a": 6})), "Added.", call("env; cat served"), "Seen."]}
+    scripts |= {"a": [call("touch lost"), "Done.", "Done.", "Done."], "b": [add, serve, "Served."]}
+
+    async def drive(server):
+        options = *flags(server, image), "-m", "chat", "--protocol", "tools", "--verify", "test -e served"
+        async with editing(*options) as editor:
+            session = (await editor.agent.new_session(cwd=str(astra.workspace), mcp_servers=servers)).session_id
+            editor.answers = ["always", "yes"]
+            assert await editor.say(session, "Add. " + "x" * 200_000) == "end_turn"
+            assert (len(editor.asked), editor.has_output("42"), editor.has_output("7")) == (1, True, True)
+            assert await editor.say(session, "/attempts 2 -m a,b Serve.") == "end_turn"
+            assert "Attempt 2 won" in editor.text()
+            assert [path for path, *_ in diffs(editor.call("Changes"))] == [f"{astra.workspace}/served"]
+            assert all(each.status in ("completed", "failed") for each in editor.calls.values())
+        async with editing(*options) as editor:
+            await editor.agent.resume_session(cwd=str(astra.workspace), session_id=session, mcp_servers=servers)
+            editor.answers = ["yes"]
+            assert await editor.say(session, "Look.") == "end_turn"
+            assert (editor.text("user_message_chunk"), editor.has_output("PATH=")) == ("", True)
+
+    with models(**scripts) as server:
+        asyncio.run(drive(server))
+    assert any(b"Nothing ran: far acts outside the sandbox" in request.body for request in server.requests)
+    assert not any(TOKEN.encode() in request.body for request in server.requests)
+    assert not any(TOKEN.encode() in file.read_bytes() for file in astra.home.rglob("*") if file.is_file())
+    assert (sorted(path.name for path in astra.workspace.iterdir()), astra.containers()) == (
+        ["served", "server.py"],
+        [],
+    )
 
 
 @pytest.mark.thorough

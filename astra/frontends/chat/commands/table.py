@@ -51,7 +51,7 @@ class Command:
 
 def _help(chat: ChatContext) -> None:
     offers, warnings = custom.offers(chat.active, _NAMES)
-    rows = [(command.usage, command.summary) for command in COMMANDS]
+    rows = [(command.usage, command.summary) for command in _built_in(chat)]
     chat.emit(Report("Commands", [*rows, ("!COMMAND", "Run it in the sandbox yourself; the model hears of it")]))
     if offers:
         chat.emit(Report("Skills and custom commands", [(offer.usage, offer.summary) for offer in offers]))
@@ -104,11 +104,15 @@ COMMANDS = (
 _NAMES = frozenset(command.name for command in COMMANDS)
 
 
+def _built_in(chat: ChatContext) -> list[Command]:
+    return [command for command in COMMANDS if command.name not in chat.unavailable]
+
+
 def available(chat: ChatContext) -> list[Command]:
     """Return the built-in commands, followed by the skills and custom commands as their files now are."""
     offers, _ = custom.offers(chat.active, _NAMES)
     return [
-        *COMMANDS,
+        *_built_in(chat),
         *(Command(usage, summary, partial(custom.invoke, usage.split()[0])) for usage, summary in offers),
     ]
 
@@ -129,6 +133,8 @@ def run(chat: ChatContext, line: str) -> None:
         shell.run_command(chat, line[1:].strip())
         return
     name, *argument = line.split(maxsplit=1)
+    if refusal := chat.unavailable.get(name.lower()):
+        raise UsageError(f"{name} {refusal}")
     commands = COMMANDS if name.lower() in _NAMES else available(chat)
     if not (command := find(line, commands)):
         check_invocation(line, chat.active.launch.workspace, chat.active.settings)

@@ -1,0 +1,3 @@
+from tests.mcp.conftest import remote
+
+__all__ = ["remote"]
