@@ -59,10 +59,15 @@ def secrets_of(server: Server) -> set[str]:
     found = set()
     for name, value in _named_values(server):
         found |= set(_URL_PASSWORD.findall(value))
-        is_random = not all(part.isalpha() for part in _RANDOM_PART.findall(value))
-        if (SECRET_NAME.search(name) or is_random) and not value.startswith("/"):
-            found |= {value.strip(), *value.split()[-1:]}  # A server may quote a token without its `Bearer`.
+        is_path = value.startswith("/") and not isinstance(server, RemoteServer)
+        if (SECRET_NAME.search(name) or _looks_random(value)) and not is_path:
+            # A server may quote a token without its `Bearer`, or one of several cookies.
+            found |= {value.strip(), *value.split()[-1:], *filter(_looks_random, re.split(r'[\s;,="]', value))}
     return {secret for secret in found if not _PLACEHOLDER.fullmatch(secret)}
+
+
+def _looks_random(text: str) -> bool:
+    return not all(part.isalpha() for part in _RANDOM_PART.findall(text))
 
 
 def _named_values(server: Server) -> Iterator[tuple[str, str]]:

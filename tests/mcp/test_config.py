@@ -73,6 +73,9 @@ def test_credentials_are_known_by_name_or_shape_and_ordinary_values_are_not():
     assert not secrets & {"production", "issues", "mcp"}
     assert variables.origin(remote) == "https://host.test"
 
+    headers = {"X-Api-Key": "/base64+starts/so", "Cookie": "sid=0a1b2c3d4e5f6a7b8c; theme=dark"}
+    assert {"/base64+starts/so", "0a1b2c3d4e5f6a7b8c"} <= variables.secrets_of(RemoteServer("r", url, headers))
+
     env = {"API_TOKEN": "in-env", "MODEL": "text-embedding-3-small", "KEY_FILE": "/workspace/key"}
     command = ["x", "--api-key", "after-flag", "--token=joined", "--port", "80", "postgres://u:in-url@db/x"]
     assert variables.secrets_of(StdioServer("s", command, env)) == {"in-env", "after-flag", "joined", "in-url"}

@@ -73,7 +73,8 @@ class Contest:
         launch, settings, count = self.launch, shared.settings, len(self.endpoints)
         origin = launch.home.settled(launch.session, launch.emit)
         first = Attempt(1, self.endpoints[0], origin, shared, resources, self.confirm)
-        launch.session.state.setup_given = False  # It was given for this start, which is the fork's.
+        # These were given for this start, which is the fork's.
+        launch.session.state.setup_given, launch.session.state.declared_given = False, []
         workbench = first.run.workbench
         wait_for(first.run.start(first.cancel), first.cancel)
         workbench.describe(first.cancel)
