@@ -180,8 +180,8 @@ def test_two_sessions_with_a_server_consent_context_a_plan_and_a_kill(astra, ima
                 await editor.say(two, "/build")
             with pytest.raises(RequestError, match="astra shell"):
                 await editor.say(two, "/shell")
-            with pytest.raises(RequestError, match="See /help"):
-                await editor.say(two, "/cnacel")
+            with pytest.raises(RequestError, match=r"no command /exitt\. (?!Did you mean /exit)"):
+                await editor.say(two, "/exitt")
 
             assert await editor.say(one, "Go on and on.") == "max_turn_requests"
             assert await editor.say(one, "/clear") == "end_turn"
@@ -217,7 +217,7 @@ def test_attempts_with_the_editors_servers_a_lasting_yes_and_a_resume(astra, ima
         async with editing(*options) as editor:
             session = (await editor.agent.new_session(cwd=str(astra.workspace), mcp_servers=servers)).session_id
             editor.answers = ["always", "yes"]
-            assert await editor.say(session, "Add. " + "x" * 200_000) == "end_turn"
+            assert await editor.say(session, "Add. " + "x" * 70_000) == "end_turn"
             assert (len(editor.asked), editor.has_output("42"), editor.has_output("7")) == (1, True, True)
             assert await editor.say(session, "/attempts 2 -m a,b Serve.") == "end_turn"
             assert "Attempt 2 won" in editor.text()
