@@ -9,6 +9,8 @@ import unicodedata
 from typing import Any
 
 _MAX_NODES, _MAX_DEPTH, _MAX_DESCRIPTION = 500, 8, 1000
+_MAX_READ = 500_000
+"""This many characters of a schema are gone through, counting a part each time that a reference leads to it."""
 _TYPES = ("string", "number", "integer", "boolean", "array", "object")
 _TOLD_IN_WORDS = ("enum", "const", "default", "format", "pattern", "minimum", "maximum", "minItems", "maxItems")
 _PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
@@ -41,7 +43,7 @@ def plain_schema(schema: Schema) -> Schema | None:
 
 class _Rewriter:
     def __init__(self, root: Schema) -> None:
-        self._root, self._nodes = root, 0
+        self._root, self._nodes, self._read = root, 0, 0
 
     def rewrite(self, node: object, depth: int, within: tuple[object, ...] = ()) -> Schema:
         """`within` lists the references that led here. One that leads back to itself is not followed again."""
@@ -82,8 +84,8 @@ class _Rewriter:
 
     def _flattened(self, node: object, hops: int) -> Schema:
         """Merge into a node what its `$ref` and `allOf` name. A reference to another document is never fetched."""
-        self._nodes += 1
-        if self._nodes > _MAX_NODES:
+        self._nodes, self._read = self._nodes + 1, self._read + len(str(node))
+        if self._nodes > _MAX_NODES or self._read > _MAX_READ:
             raise _UnfitError
         own = _table(node)
         parts = [self._target(own["$ref"])] if "$ref" in own else []

@@ -95,3 +95,8 @@ def test_what_cannot_be_shown_of_a_result_is_named():
         "[A link to file:///etc/passwd: users]",
         json.dumps({"n": 1}),
     ]
+
+
+def test_references_cannot_multiply_a_long_list():
+    long = {"type": "string", "enum": [str(number) for number in range(10_000)]}
+    assert plain_schema({"properties": {f"p{number}": {"$ref": "#/a"} for number in range(200)}, "a": long}) is None

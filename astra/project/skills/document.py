@@ -43,7 +43,7 @@ def parse(data: bytes) -> Document:
         raise BadDocumentError("its front matter is larger than 16 kB. Shorten it.")
     source = _UNQUOTED.sub(
         lambda line: f"{line[1]} {json.dumps(line[2].strip(), ensure_ascii=False)}",
-        text[opening.end() : closing.start()],
+        text[opening.end() : closing.start()].replace("\xa0", " "),
     )
     try:
         return Document(dict(_top_level_texts(source)), text[closing.end() :].strip())

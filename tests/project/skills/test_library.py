@@ -28,6 +28,7 @@ def put(path, content=SKILL, *, link=None):
     [
         ("pdf/SKILL.md", SKILL),
         ("pdf/SKILL.md", "\ufeff\n" + SKILL.replace("\n", "\r\n")),
+        ("pdf/SKILL.md", SKILL.replace(": ", ":\xa0")),
         ("PDF/Skill.MD", SKILL.replace("name: pdf\ndescription", "Description")),
         ("other/skill.md", SKILL.replace("Fills in", ">\n  Fills\n  in").replace("---\n", "--- \n")),
     ],
