@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo check test lint test-slow test-live soak bench docs image install
+.PHONY: demo check test lint test-slow test-engines test-live soak bench docs image install
 
 demo: image  ## Fix a bug in a real container: with your model if one is set, else with a scripted one.
 	$(BIN)/python -m scripts.demo
@@ -21,6 +21,9 @@ lint: install
 
 test-slow: image  ## The longest tests, and those that fetch packages.
 	$(BIN)/pytest -q -m slow
+
+test-engines: install  ## The sandbox's contract and a session's whole life on each engine in ENGINES. See docs/engines.md.
+	$(BIN)/python -m tests.on_engines $(ENGINES)
 
 test-live: image  ## astra against a real llama.cpp server. Needs micromamba.
 	tests/models/live.sh

@@ -43,6 +43,8 @@ def home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("ASTRA_HOME", str(home))
+    if runtime := os.environ.get("TEST_RUNTIME"):
+        monkeypatch.setenv("ASTRA_RUNTIME", runtime)
     monkeypatch.setenv("CLOUDSDK_CONFIG", str(home / "gcloud"))
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     return home

@@ -21,7 +21,7 @@ def tar_of(files, links=(), folders=()):
 
         def add(name, data=b"", **fields):
             entry = tarfile.TarInfo(name)
-            entry.size, entry.mode = len(data), 0o1777 if name == "tmp" else 0o755
+            entry.size, entry.mode = len(data), 0o1777 if name in ("tmp", "var/tmp") else 0o755
             for field, value in fields.items():
                 setattr(entry, field, value)
             tar.addfile(entry, io.BytesIO(data))

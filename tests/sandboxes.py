@@ -16,6 +16,7 @@ from tests.driver import clean_up
 
 STRANGER = 54321 if os.getuid() == 0 else os.getuid()
 """A user that no image knows."""
+RUNTIME = os.environ.get("TEST_RUNTIME") or None
 
 
 @dataclass
@@ -33,7 +34,8 @@ class Box:
     def __init__(self, engine, folder, image, name="workspace", owner=STRANGER, **spec):
         self.workspace, self.notices = folder / name, []
         self.workspace.mkdir(mode=0o700)
-        os.chown(self.workspace, owner, -1)
+        os.chown(self.workspace, os.getuid() if engine.has("rootless") else owner, -1)
+        spec.setdefault("runtime", RUNTIME)
         self.engine, self.spec = engine, Spec(SessionIdentity(folder, "test", secrets.token_hex(4)), image, **spec)
 
     def start(self):

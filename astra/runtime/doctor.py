@@ -3,7 +3,7 @@
 import secrets
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,8 @@ from astra.models.catalog import check_key
 from astra.runtime.launch import endpoint_for
 from astra.sandbox.engine import images, limits
 from astra.sandbox.engine.client import Engine
-from astra.sandbox.exec.shell import scratch_root_shell
+from astra.sandbox.engine.container import Container
+from astra.sandbox.exec.shell import ROOT, Shell
 from astra.sandbox.spec import Spec
 from astra.settings import Settings
 from astra.workbench.assemble import resources_of
@@ -67,9 +68,13 @@ def _sandbox(engine: Engine, settings: Settings) -> list[Finding]:
             return [Finding("image", True, absent), Finding("limits", True, f"{listed}, untested without an image")]
         with Home() as home:
             spec = Spec(home.identity(f"doctor-{secrets.token_hex(4)}"), resources=wanted, runtime=settings.runtime)
-            with scratch_root_shell(engine, spec, name) as root_shell:
+            with ExitStack() as stack:
+                container = Container.create(engine, spec, name, [])
+                stack.callback(container.remove)
+                container.start()
+                root_shell = stack.enter_context(closing(Shell(container, ROOT, "root-shell")))
                 system = root_shell.call("system").decode(errors="replace").strip()
-                lacking = limits.unenforced(engine, wanted, root_shell)
+                lacking = limits.unenforced(container, wanted, root_shell)
     except AstraError as error:
         return [Finding("image", False, str(error))]
     return [

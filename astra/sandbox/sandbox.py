@@ -68,7 +68,7 @@ class Sandbox:
         )
         self._track_changes()
         self._hooks.after_start(cancel)
-        background(warn_if_unenforced, self.engine, self.spec.resources, self.running.root_shell, self._emit)
+        background(warn_if_unenforced, self.running.container, self.spec.resources, self.running.root_shell, self._emit)
 
     def revive(self) -> str:
         """Make sure that an action can run, by a restart if need be. Return what to tell the model, if anything."""

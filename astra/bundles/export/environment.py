@@ -52,7 +52,10 @@ class SessionEnvironment:
         """Build the manifest's `environment`. This starts a scratch sandbox to list the installed packages."""
         settings, found, setup = self._settings, self._image or {}, self._state.sandbox.setup or SetupState()
         # A replay that was kept names its image by id.
-        is_default = not settings.image or images.default_name() in (settings.image, *(found.get("RepoTags") or ()))
+        tags = [
+            tag.removeprefix("localhost/").removeprefix("docker.io/library/") for tag in found.get("RepoTags") or ()
+        ]
+        is_default = not settings.image or images.default_name() in (settings.image, *tags)
         environment = Environment(
             image=Image(
                 name=None if is_default else settings.image,

@@ -5,6 +5,7 @@ import hashlib
 import json
 import tarfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import IO, Any
 
@@ -68,6 +69,16 @@ def check_image(bundle: Bundle) -> list[str]:
         raise BadBundleError(f"its image carries {labels[0][:100]}, a label that only astra may set")
     check_layers([(expected, bundle.pieces(_layer(number))) for number, expected in enumerate(layers)])
     return layers
+
+
+def is_included(bundle: Bundle, found: Mapping[str, Any]) -> bool:
+    """Say whether an image has the files and variables of the bundle's own. Its id depends on the engine's store."""
+    if bundle.manifest.environment.image.included:
+        with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            fields = json.loads(bundle.read(CONFIG, _MAX_CONFIG))
+            included = (fields["rootfs"]["diff_ids"], (fields.get("config") or {}).get("Env") or [])
+            return included == (found["RootFS"]["Layers"], (found.get("Config") or {}).get("Env") or [])
+    return False
 
 
 def check_layers(layers: Sequence[tuple[str, Iterable[bytes]]]) -> None:

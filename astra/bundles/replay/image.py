@@ -52,9 +52,10 @@ def obtain_image(
         yield found
 
 
-def differences(wanted: Image, found: _ImageDetails, engine: Engine) -> Iterator[str]:
+def differences(bundle: Bundle, found: _ImageDetails, engine: Engine) -> Iterator[str]:
     """Describe how the replay's image and platform differ from the recorded ones."""
-    if wanted.id and found["Id"] not in (wanted.id, wanted.included) and not _has_digest(found, wanted):
+    wanted = bundle.manifest.environment.image
+    if wanted.id and not (found["Id"] == wanted.id or _has_digest(found, wanted) or image.is_included(bundle, found)):
         name = next(iter(found.get("RepoTags") or ()), "an image with no name")
         was = wanted.name or "astra's own"
         yield f"The image was {was} ({wanted.id[7:19]}), and is {name} ({found['Id'][7:19]})."

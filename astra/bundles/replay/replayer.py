@@ -54,7 +54,7 @@ def replay(
             files.make_mount_points(workspace)
         users_images = transfer.known(engine) - loaded_images(home) if keep else set()
         image = image_stack.enter_context(obtain_image(engine, bundle, consent, emit, cancel, keep=keep))
-        report.environment[:0] = differences(environment.image, image, engine)
+        report.environment[:0] = differences(bundle, image, engine)
         if keep:
             session.state.scratch = False
             if image["Id"] not in users_images and environment.image.included and "image" not in consent.flags:

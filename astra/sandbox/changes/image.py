@@ -2,23 +2,24 @@
 
 import hashlib
 import json
-import posixpath
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from astra.base.files import write_atomically
-from astra.base.mounts import EXTRA_MOUNTS, WORKSPACE
+from astra.base.mounts import EXTRA_MOUNTS, TMP_PLACEHOLDER, WORKSPACE
 from astra.errors import SandboxError
 from astra.sandbox.changes import listing
 from astra.sandbox.changes.listing import Listing
 from astra.sandbox.engine.client import Engine
+from astra.sandbox.engine.images import declared_volumes
 from astra.sandbox.exec.shell import scratch_root_shell
 from astra.sandbox.spec import Spec
 
 UNTRACKED_PATHS = (
     *("/dev", "/proc", "/sys", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/.dockerenv"),
-    *("/sbin/docker-init", "/usr/sbin/docker-init", EXTRA_MOUNTS, WORKSPACE),
+    *("/sbin/docker-init", "/usr/sbin/docker-init", "/run/podman-init", "/run/.containerenv"),
+    *(EXTRA_MOUNTS, TMP_PLACEHOLDER, WORKSPACE),
     "/tmp/astra-build",  # A check builds there, and starts afresh in each new container.
 )
 """These paths are the engine's, the kernel's or astra's, and are never part of the container's own files."""
@@ -51,8 +52,3 @@ def _cache_file(spec: Spec, image: dict[str, Any], root: str) -> Path:
 
 def image_cache_folder(home: Path) -> Path:
     return home / "cache/images"
-
-
-def declared_volumes(image: dict[str, Any]) -> list[str]:
-    """Return the paths that the image's Dockerfile names with VOLUME."""
-    return [posixpath.normpath(f"/{path.lstrip('/')}") for path in (image.get("Config") or {}).get("Volumes") or {}]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from astra.sandbox.changes import listing
 from astra.sandbox.changes.listing import ChangedPaths, Listing
-from astra.sandbox.changes.overlay import Overlay
+from astra.sandbox.changes.overlay import EngineDiff, Overlay
 from astra.sandbox.exec.shell import Shell
 
 _MAX_SCAN_ROOTS = 30
@@ -65,7 +65,7 @@ class OverlayLayer(Layer):
         root_shell: Shell,
         skip: Sequence[str],
         since: bytes,
-        overlay: Overlay,
+        overlay: Overlay | EngineDiff,
         in_image: Callable[[list[str]], Listing],
     ) -> None:
         super().__init__(root_shell, "/", skip, since, first=["/tmp"])

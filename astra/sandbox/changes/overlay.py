@@ -12,8 +12,10 @@ from datetime import datetime
 from typing import Self
 
 from astra.sandbox.changes import listing
+from astra.sandbox.engine.container import Container
 from astra.sandbox.exec.shell import Shell, ShellCallError
 
+_PATHS_A_CALL = 200
 _MARGIN_SECONDS = 2
 """File times lag behind the clock by which the engine dates a container, and some filesystems round them."""
 
@@ -39,7 +41,31 @@ class Overlay:
             root_shell.call("refresh_folders", str(self.before_creation), *listing.pruning(skip), timeout=600)
         new_or_top_level = f"( -newerct @{self.before_creation} -o -prune ! -path /*/* )".split()
         found = listing.parse(listing.list_files(root_shell, ["/", "-mindepth", "1"], skip, *new_or_top_level))
-        rows = defaultdict(set)
-        for path, entry in found.items():
-            rows[path.split(b"/", 2)[1]].add((path, entry))
-        return {f"/{os.fsdecode(name)}": hash(frozenset(entries)) for name, entries in rows.items()}
+        return _by_top_level(found)
+
+
+@dataclass(frozen=True)
+class EngineDiff:
+    """Stands in for `Overlay` under a runtime with a kernel of its own, so the engine has to say where to look.
+
+    Such a kernel never learns that the host has copied a folder up, and takes long to list a whole image.
+    """
+
+    container: Container
+
+    def fingerprints(self, root_shell: Shell, skip: Sequence[str]) -> dict[str, int]:
+        found = dict.fromkeys(map(os.fsencode, self.container.differing_paths()), b"absent")
+        # JSON cannot carry a name that is not UTF-8, so each folder is listed with all that lies directly in it.
+        paths = [os.fsdecode(path) for path in sorted(found.keys() - listing.within(found, skip).keys())]
+        found = {os.fsencode(path): b"absent" for path in paths}
+        for start in range(0, len(paths), _PATHS_A_CALL):
+            roots = [*paths[start : start + _PATHS_A_CALL], "-maxdepth", "1"]
+            found |= listing.parse(listing.list_files(root_shell, roots, skip))
+        return _by_top_level(found)
+
+
+def _by_top_level(found: listing.Listing) -> dict[str, int]:
+    rows = defaultdict(set)
+    for path, entry in found.items():
+        rows[path.split(b"/", 2)[1]].add((path, entry))
+    return {f"/{os.fsdecode(name)}": hash(frozenset(entries)) for name, entries in rows.items()}

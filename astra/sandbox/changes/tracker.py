@@ -7,7 +7,7 @@ from functools import partial
 from astra.sandbox.changes import listing
 from astra.sandbox.changes.image import UNTRACKED_PATHS, image_listing
 from astra.sandbox.changes.layer import Layer, OverlayLayer
-from astra.sandbox.changes.overlay import Overlay
+from astra.sandbox.changes.overlay import EngineDiff, Overlay
 from astra.sandbox.engine.provision import ProvisionedContainer
 from astra.sandbox.exec.running_container import RunningContainer
 from astra.sandbox.spec import Spec
@@ -27,12 +27,15 @@ def track(running: RunningContainer, spec: Spec, provisioned: ProvisionedContain
         return [mount["Destination"] for mount in mounts if mount["Destination"].startswith(root.rstrip("/") + "/")]
 
     untracked = [*UNTRACKED_PATHS, *mounts_under("/")]
-    if details and (overlay := Overlay.find(root_shell, details["Created"])):
+    overlay: Overlay | EngineDiff | None = EngineDiff(container)
+    if not container.has_own_kernel:
+        overlay = Overlay.find(root_shell, details["Created"]) if details else None
+    if overlay:
         in_image = partial(image_listing, container.engine, spec, provisioned.image)
         layers: list[Layer] = [OverlayLayer(root_shell, untracked, since, overlay, in_image)]
     else:
         layers = [Layer(root_shell, "/", untracked, since)]
-    volumes = [mount["Destination"] for mount in mounts if mount["Type"] == "volume"]
+    volumes = [mount["Destination"] for mount in mounts if mount["Type"] == "volume" and mount["RW"]]
     layers += [Layer(root_shell, root, mounts_under(root), since) for root in volumes if root not in skip]
     # File times advance in ticks, so wait one out: every later change must have a time after `since`.
     time.sleep(max(0, stamped + _CLOCK_TICK - time.monotonic()))

@@ -8,7 +8,7 @@ from typing import IO, Any, Self
 from docker.errors import APIError, NotFound
 
 from astra.base.mounts import PRIVATE
-from astra.sandbox.engine import limits
+from astra.sandbox.engine import limits, podman, runtimes
 from astra.sandbox.engine.channel import Channel
 from astra.sandbox.engine.client import Engine, asking
 from astra.sandbox.exec.scripts import script
@@ -18,15 +18,18 @@ _CAPABILITIES_FOR_DPKG = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETUID", "SETGID"]
 
 
 class Container:
-    def __init__(self, engine: Engine, container_id: str) -> None:
+    def __init__(self, engine: Engine, container_id: str, *, has_own_kernel: bool = False) -> None:
         self.engine = engine
         self.id = container_id
+        self.has_own_kernel = has_own_kernel
+        """Its runtime is one such as gVisor, which shares neither a cache of files nor a loopback with others."""
         self._lifeline: Channel | None = None
         """The input of the container's main process. When this connection closes, the container stops."""
 
     @classmethod
     def create(cls, engine: Engine, spec: Spec, image: str, mounts: Iterable[Mapping[str, Any]], **labels: str) -> Self:
         """Create a container without starting it. Each of `labels` gets the prefix `astra.`."""
+        has_own_kernel = runtimes.has_own_kernel(engine, spec.runtime)
         config = {
             "Image": image,
             "Entrypoint": ["/bin/sh", "-c", script("lifeline")],
@@ -50,7 +53,8 @@ class Container:
                 "CapAdd": _CAPABILITIES_FOR_DPKG,
                 "SecurityOpt": ["no-new-privileges"],
                 "Runtime": spec.runtime or "",
-                "Mounts": list(mounts),
+                "Annotations": runtimes.ANNOTATIONS if has_own_kernel else {},
+                **(podman.mount_settings(mounts) if engine.is_podman else {"Mounts": list(mounts)}),
                 "Tmpfs": {PRIVATE: "exec,size=64m,mode=755"},
                 "ShmSize": 512 << 20,
                 "Ulimits": [{"Name": "core", "Soft": 0, "Hard": 0}],
@@ -60,13 +64,19 @@ class Container:
         }
         name = f"astra-{spec.identity.session}-{secrets.token_hex(2)}"
         with asking("create the sandbox"):
-            return cls(engine, engine.api.create_container_from_config(config, name)["Id"])
+            return cls(
+                engine, engine.api.create_container_from_config(config, name)["Id"], has_own_kernel=has_own_kernel
+            )
 
     def start(self) -> None:
         self._close_lifeline()
+        if self.has_own_kernel:
+            runtimes.occupy_tmp(self)
         with asking("start the sandbox, which needs /bin/sh in its image"):
             self._lifeline = Channel(self.engine.api.attach_socket(self.id, {"stdin": 1, "stdout": 1, "stream": 1}))
             self.engine.api.start(self.id)
+        if self.has_own_kernel:
+            runtimes.check_files_are_kept(self)
 
     def open(self, command: list[str], user: str, env: Mapping[str, str] | None = None) -> Channel:
         """Start a process with `docker exec`. It must print nothing until asked, as the SDK drops early output."""
@@ -82,13 +92,21 @@ class Container:
 
     def unpack(self, tar: IO[bytes] | Iterable[bytes], folder: str) -> None:
         """Extract a tar into a folder of the container."""
-        with asking("copy files into the sandbox"):
-            self.engine.patient_api.put_archive(self.id, folder, tar)
+        if self.has_own_kernel and self._lifeline:
+            runtimes.unpack_from_inside(self, tar, folder)
+        else:
+            with asking("copy files into the sandbox"):
+                self.engine.patient_api.put_archive(self.id, folder, tar)
 
     def archive(self, path: str) -> Iterator[bytes]:
         """Yield a tar of a path in the container."""
         with asking("copy files out of the sandbox"):
             yield from self.engine.patient_api.get_archive(self.id, path)[0]
+
+    def differing_paths(self) -> list[str]:
+        """Return the paths outside the mounts that differ from the image's. On some engines this takes seconds."""
+        with asking("compare the sandbox with its image"):
+            return [row["Path"] for row in self.engine.patient_api.diff(self.id) or ()]
 
     def written(self) -> int:
         """Return the apparent size of what has been written outside the mounts."""

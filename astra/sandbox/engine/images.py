@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import posixpath
 import re
 import shutil
 import subprocess
@@ -58,6 +59,11 @@ def default_name() -> str:
 def repository(name: str) -> str:
     """Return an image's name without its tag and digest."""
     return str(parse_repository_tag(name.partition("@")[0])[0])
+
+
+def declared_volumes(image: dict[str, Any]) -> list[str]:
+    """Return the paths that the image's Dockerfile names with VOLUME."""
+    return [posixpath.normpath(f"/{path.lstrip('/')}") for path in (image.get("Config") or {}).get("Volumes") or {}]
 
 
 def ensure(engine: Engine, name: str | None, emit: Emit) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """The limits that a container asks for, and those that it really has. What an engine says of itself may be wrong."""
 
+import posixpath
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from astra.errors import SandboxError
@@ -9,6 +11,7 @@ from astra.sandbox.engine.client import Engine
 from astra.sandbox.spec import Resources
 
 if TYPE_CHECKING:
+    from astra.sandbox.engine.container import Container
     from astra.sandbox.exec.shell import Shell
 
 _FILES = (
@@ -39,9 +42,29 @@ def to_request(engine: Engine, wanted: Resources) -> dict[str, int]:
     return {key: value for name in limits.keys() & engine.controllers for key, value in limits[name].items()}
 
 
-def unenforced(engine: Engine, wanted: Resources, root_shell: "Shell") -> list[str]:
-    """Name the limits that a running container's own cgroup files do not show."""
-    return missing_from(root_shell.call("eval", _READ).decode(errors="replace"), clamp(engine, wanted))
+def unenforced(container: "Container", wanted: Resources, root_shell: "Shell") -> list[str]:
+    """Name the limits that a running container's cgroup files do not show."""
+    if not container.has_own_kernel:
+        files = root_shell.call("eval", _READ).decode(errors="replace")
+    elif not (files := _read_on_the_host(container)):
+        return []
+    return missing_from(files, clamp(container.engine, wanted))
+
+
+def _read_on_the_host(container: "Container") -> str:
+    """Read the limits around a runtime's own kernel, whose files show none. That works only for a local engine."""
+    if not (container.engine.is_local and (details := container.inspect())):
+        return ""
+    lines = []
+    with suppress(OSError):
+        for row in Path(f"/proc/{details['State']['Pid']}/cgroup").read_text().splitlines():
+            _, controllers, own = row.split(":", 2)
+            for file in _FILES:
+                controller, name = posixpath.split(file)
+                path = Path(f"/sys/fs/cgroup/{controller}{own}/{name}")
+                if controller in controllers.split(",") and path.exists():
+                    lines.append(f"{file} {path.read_text()}")
+    return "".join(lines)
 
 
 def missing_from(files: str, wanted: Resources) -> list[str]:
@@ -61,10 +84,11 @@ def missing_from(files: str, wanted: Resources) -> list[str]:
 
 def explain(engine: Engine, lacking: list[str]) -> str:
     remedy = " A rootless engine needs cgroup v2, with those controllers delegated." if engine.has("rootless") else ""
-    return f"The sandbox has no {' or '.join(lacking)} limit, as this engine or runtime applies none.{remedy}"
+    names = " or ".join(filter(None, [", ".join(lacking[:-1]), lacking[-1]]))
+    return f"The sandbox has no {names} limit, as this engine or runtime applies none.{remedy}"
 
 
-def warn_if_unenforced(engine: Engine, wanted: Resources, root_shell: "Shell", emit: Emit) -> None:
+def warn_if_unenforced(container: "Container", wanted: Resources, root_shell: "Shell", emit: Emit) -> None:
     with suppress(SandboxError):  # The container has stopped already.
-        if lacking := unenforced(engine, wanted, root_shell):
-            emit(Notice(explain(engine, lacking), "warning"))
+        if lacking := unenforced(container, wanted, root_shell):
+            emit(Notice(explain(container.engine, lacking), "warning"))

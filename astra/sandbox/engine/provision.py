@@ -6,8 +6,7 @@ from typing import Any
 
 from astra.errors import SandboxError
 from astra.events import Emit
-from astra.sandbox.changes.image import declared_volumes
-from astra.sandbox.engine import images
+from astra.sandbox.engine import images, runtimes
 from astra.sandbox.engine.client import Engine
 from astra.sandbox.engine.container import Container
 from astra.sandbox.engine.snapshots import Snapshots
@@ -50,7 +49,7 @@ def provision_container(
         labels = details["Config"]["Labels"] if details else {}
         if reusable and details and (labels["astra.role"], labels.get("astra.shape")) == ("sandbox", config_hash):
             return ProvisionedContainer(
-                leftover,
+                Container(engine, leftover.id, has_own_kernel=runtimes.has_own_kernel(engine, spec.runtime)),
                 engine.image(details["Image"]) or {},
                 labels["astra.base"],
                 reused=True,
@@ -67,7 +66,7 @@ def provision_container(
         base = str(image["Id"])
 
     volumes = Volumes(engine, spec)
-    declared = set(declared_volumes(image)) - {mount.target for mount in mounts}
+    declared = set(images.declared_volumes(image)) - {mount.target for mount in mounts}
     described = [volumes.describe(mount, image["Id"]) for mount in mounts]
     described += [volumes.describe(Mount(path), image["Id"], from_image=True) for path in sorted(declared)]
     try:

@@ -8,6 +8,7 @@ from docker.errors import APIError
 
 from astra.sandbox.engine.client import Engine, asking
 from astra.sandbox.engine.container import Container
+from astra.sandbox.engine.images import declared_volumes
 from astra.sandbox.engine.volumes import Volumes
 from astra.sandbox.spec import SessionIdentity, Spec
 
@@ -49,11 +50,12 @@ class Snapshots:
         state = container.inspect()
         has_files = bool(state and state["Config"]["Labels"].get("astra.role") == "sandbox")
         if state and has_files:
+            volumes = declared_volumes(self._engine.image(state["Image"]) or {})
             with asking("snapshot the sandbox"):
                 if self._needs_flattening(state["Image"]):
-                    self._flatten(container, state["Config"])
+                    self._flatten(container, state["Config"], volumes)
                 else:
-                    self._commit(container.id)
+                    self._commit(container.id, volumes)
         container.remove()
         self.prune()
         return has_files
@@ -70,8 +72,8 @@ class Snapshots:
         latest = self.latest() if keep_latest else None
         with asking("remove old snapshots"):
             rows = self._engine.api.images(all=True, filters=self._identity.filters)
-            parents = {row["Id"]: row["ParentId"] for row in rows}
-            kept = latest["Id"] if latest else None
+            parents = {_bare(row["Id"]): _bare(row["ParentId"]) for row in rows}
+            kept = _bare(latest["Id"]) if latest else None
             while kept in parents:
                 kept = parents.pop(kept)
             while leaves := parents.keys() - parents.values():
@@ -84,7 +86,10 @@ class Snapshots:
     def _needs_flattening(self, image: str) -> bool:
         """Say whether a chain of snapshots is near the layer limit, or may consist mostly of old versions of files."""
         history = self._engine.api.history(image)
-        snapshot_sizes = [entry["Size"] for entry in history if entry.get("Comment") == _COMMENT]
+        commits = []
+        if self._engine.is_podman:  # Its history has other comments than those that it was given.
+            commits = self._engine.api.images(all=True, quiet=True, filters={"label": "astra.role"})
+        snapshot_sizes = [row["Size"] for row in history if row.get("Comment") == _COMMENT or row["Id"] in commits]
         maybe_superseded = sum(snapshot_sizes) - max(snapshot_sizes, default=0)
         surely_needed = sum(entry["Size"] for entry in history) - maybe_superseded
         layers = self._engine.api.inspect_image(image)["RootFS"]["Layers"]
@@ -92,10 +97,12 @@ class Snapshots:
             surely_needed, _TOLERATED_WASTE
         )
 
-    def _commit(self, container: str) -> None:
-        self._engine.patient_api.commit(container, _REPOSITORY, self._identity.session, _COMMENT)
+    def _commit(self, container: str, volumes: list[str]) -> None:
+        """Podman would drop the image's `volumes`, and the next start would then not mount their files."""
+        changes = [f"VOLUME {json.dumps(volumes)}"] if volumes and self._engine.is_podman else None
+        self._engine.patient_api.commit(container, _REPOSITORY, self._identity.session, _COMMENT, changes=changes)
 
-    def _flatten(self, container: Container, config: dict[str, Any]) -> None:
+    def _flatten(self, container: Container, config: dict[str, Any], volumes: list[str]) -> None:
         """Make the container the snapshot as a single layer, by exporting it and importing it again."""
         api = self._engine.patient_api
         labels = [f"LABEL {name}={_quoted(value)}" for name, value in self._identity.labels.items()]
@@ -107,9 +114,14 @@ class Snapshots:
         overrides = {"Image": flat, "Labels": config["Labels"] | {"astra.role": "scaffold"}}
         created = api.create_container_from_config(config | overrides)["Id"]
         try:
-            self._commit(created)
+            self._commit(created, volumes)
         finally:
             Container(self._engine, created).remove()
+
+
+def _bare(image: str) -> str:
+    """Return an id without its prefix, which Podman leaves off a parent's."""
+    return image.removeprefix("sha256:")
 
 
 def _quoted(value: str) -> str:

@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from docker.errors import APIError, NotFound
+from docker.utils import version_lt
 
 from astra.base.mounts import EXTRA_MOUNTS
+from astra.errors import SandboxError
+from astra.sandbox.engine import podman, runtimes
 from astra.sandbox.engine.client import Engine, asking
 from astra.sandbox.engine.container import Container
 from astra.sandbox.mounts import Mount
@@ -28,7 +31,9 @@ class Volumes:
         With `from_image`, a new volume starts with the files that the image has at that path.
         """
         if mount.source and not mount.carried:
-            source = self._utf8_path_to(mount.source)
+            source = self._plain_path_to(mount.source)
+            if mount.read_only and runtimes.has_own_kernel(self._engine, self._spec.runtime):
+                return self._read_only_on_the_host(Path(source), mount.target)
             return {"Type": "bind", "Source": source, "Target": mount.target, "ReadOnly": mount.read_only}
         name = _volume_name(self._identity, mount.target)
         if mount.carried:
@@ -54,6 +59,26 @@ class Volumes:
             self._engine.api.create_volume(name, labels=self._identity.labels)
         return {"Type": "volume", "Source": name, "Target": target, "VolumeOptions": {"NoCopy": not from_image}}
 
+    def _read_only_on_the_host(self, source: Path, target: str) -> dict[str, Any]:
+        """Show a file or folder through a volume that the host's own kernel keeps read-only.
+
+        gVisor empties a file that is opened for overwriting, and only then notices that its mount is read-only.
+        """
+        part = {}
+        if not source.is_dir():
+            if version_lt(self._engine.api.api_version, "1.45"):
+                raise SandboxError(
+                    f"This runtime could damage {source}, which has to be mounted read-only. "
+                    "Use Docker 26 or later, or another runtime."
+                )
+            source, part = source.resolve().parent, {"Subpath": source.resolve().name}
+        name = f"{_volume_name(self._identity, str(source))}-host"
+        options = {"type": "none", "o": "bind,ro", "device": str(source)}
+        with asking("create a volume"):
+            self._engine.api.create_volume(name, "local", options, self._identity.labels)
+        mount = {"Type": "volume", "Source": name, "Target": target, "ReadOnly": True}
+        return mount | {"VolumeOptions": {"NoCopy": True, **part}}
+
     def _fill(self, name: str, tar: Iterable[bytes], image: str) -> None:
         self._remove([name])
         loader = Container.create(self._engine, self._spec, image, [self._volume(name, EXTRA_MOUNTS)])
@@ -72,9 +97,10 @@ class Volumes:
             with asking("remove a volume"), suppress(APIError):  # It is gone already, or something still uses it.
                 self._engine.api.remove_volume(name)
 
-    def _utf8_path_to(self, source: Path) -> str:
-        """Return the path, or a link to it if it is not UTF-8, which the engine's JSON API could not carry."""
-        if os.fsencode(source).decode(errors="replace") == str(source):
+    def _plain_path_to(self, source: Path) -> str:
+        """Return the path, or a link to it if it is not UTF-8, which JSON cannot carry, or Podman would misread it."""
+        is_misread = self._engine.is_podman and podman.MISREAD.search(str(source))
+        if os.fsencode(source).decode(errors="replace") == str(source) and not is_misread:
             return str(source)
         link = self._identity.folder / "links" / _digest(str(source))
         link.parent.mkdir(parents=True, exist_ok=True)

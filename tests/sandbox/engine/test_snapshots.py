@@ -16,10 +16,11 @@ from tests.sandboxes import running
 
 
 @contextmanager
-def derived(engine, base, extra_layers=0, **config):
+def derived(engine, base, extra_layers=0, folders=(), **config):
     """BusyBox with other settings, and with as many more layers as asked for."""
     container = engine.api.create_container(base, "true")["Id"]
     layers = [b"".join(engine.api.export(container)), *(tar_of({f"layer{n}": b""}) for n in range(extra_layers))]
+    layers += [tar_of({}, folders=folders)] if folders else []
     engine.api.remove_container(container)
     name, ids = f"astra-test-derived:{secrets.token_hex(4)}", [hashlib.sha256(layer).hexdigest() for layer in layers]
     rootfs = {"type": "layers", "diff_ids": [f"sha256:{digest}" for digest in ids]}
