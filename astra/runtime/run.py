@@ -55,6 +55,7 @@ class Run:
     With a `user` it is a conversation, and takes any number of requests. `confirm` asks a question about set-up.
     An `engine` that is given is shared, and stays open. `repository` is the project's path, if it lies in the image.
     `servers` are MCP servers of the user's besides those of the config file, such as an editor's.
+    A `repo_context` is one that the caller has started early, and will close.
     """
 
     def __init__(
@@ -69,6 +70,7 @@ class Run:
         engine: Engine | None = None,
         repository: str | None = None,
         servers: Sequence["Server"] = (),
+        repo_context: RepoContext | None = None,
     ) -> None:
         self.home, self.session, self.settings, self.endpoint, self.user = home, session, settings, endpoint, user
         self.jev = Jev(Switches.from_config(), self.emit)
@@ -87,6 +89,8 @@ class Run:
         allows_host = user.allows_host if user else None
         self._context = assemble.RunContext(home, engine or Engine(), self.emit, redactor, allows_host, confirm)
         self.workbench = assemble.assemble(self._context, session, settings, repository)
+        if repo_context:
+            self.repo_context = repo_context
         self.ports = PortOffers(self.workbench, self.emit)
         self.workbench.network.on_listening = self.ports.update if user else None
         if self.mcp:
@@ -218,7 +222,7 @@ class Run:
 
     @cached_property
     def repo_context(self) -> RepoContext:
-        return self._open_repo_context(self.home.folder / "cache/profiles")
+        return self._open_repo_context(self.home.profiles)
 
     def _open_repo_context(self, cache: Path) -> RepoContext:
         repo_context = RepoContext(self.workbench.source, cache, self.emit, lambda: self.workbench.hidden)
@@ -236,6 +240,8 @@ class Run:
         self.start(cancel)
         if not self.settings.on_copy:  # The map's worker starts early, unless it has to wait for a copy.
             self.repo_context  # noqa: B018
+        if not self.settings.auto:  # Importing the model's client would slow the copy, which the container waits for.
+            self.workbench.wait_for_copy(cancel)
         if self.mcp and self.mcp.gather(cancel):
             vars(self).pop("model", None)
         if (choose := getattr(self.model, "choose", None)) and not (plans or is_direct):

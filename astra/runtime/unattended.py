@@ -1,8 +1,9 @@
 """A run with no one at the keyboard."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from astra.agent.plan import Plan
 from astra.agent.prompts import prompt
@@ -12,10 +13,14 @@ from astra.events import Event, RunFinished, StepFinished
 from astra.messages import Request
 from astra.models.endpoint import Endpoint
 from astra.models.routing.jev import Route
+from astra.project.map.context import RepoContext
 from astra.runtime.attachments import attach
 from astra.runtime.deliverables import Deliverables
 from astra.runtime.launch import Launch
 from astra.runtime.skills import check_invocation
+
+if TYPE_CHECKING:
+    from astra.runtime.run import Run
 
 
 class Unattended:
@@ -66,10 +71,8 @@ class Unattended:
         return end
 
     def _run_one(self, endpoint: Endpoint, cancel: Cancel, confirm: Callable[[str], bool] | None) -> RunFinished:
-        from astra.runtime.run import Run
-
-        launch, session = self._launch, self._session
-        with Run(launch.home, session, launch.settings, endpoint, self._emit, confirm=confirm) as run:
+        launch = self._launch
+        with self._open_run(endpoint, confirm) as run:
             # A CI runner kills a few seconds after its signal. Closing can take longer, so the files come first.
             try:
                 status = run.request(self._task, cancel, self._route, images=self._images)
@@ -81,6 +84,20 @@ class Unattended:
                     run.workbench.checkpoints(Cancel())
                     self._files.write(run.summary(), final=False)
         return run.summary()
+
+    @contextmanager
+    def _open_run(self, endpoint: Endpoint, confirm: Callable[[str], bool] | None) -> Iterator["Run"]:
+        """Start the repository map first, so that its worker reads the files while the rest of astra is imported."""
+        launch, repo_context = self._launch, None
+        home, settings = launch.home, launch.settings
+        with ExitStack() as stack:
+            if not settings.on_copy:
+                repo_context = RepoContext(launch.workspace, home.profiles, self._emit, lambda: run.workbench.hidden)
+                stack.callback(repo_context.close)
+            from astra.runtime.run import Run
+
+            run = Run(home, launch.session, settings, endpoint, self._emit, confirm=confirm, repo_context=repo_context)
+            yield stack.enter_context(run)
 
     def _run_attempts(self, first: Endpoint, cancel: Cancel, confirm: Callable[[str], bool] | None) -> RunFinished:
         from astra.runtime.attempts import entrants

@@ -1,10 +1,13 @@
-"""astra's home folder, with all that it has stored for one user."""
+"""astra's home folder, with all that it has stored for one user.
+
+The workspaces are imported late, as they bring in the Docker SDK, which opening a session does not need.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from astra.base import config
 from astra.base.files import remove_tree
@@ -17,16 +20,17 @@ from astra.storage.sessions.session import Header, Session
 from astra.storage.sessions.store import SessionStore
 from astra.storage.trees.store import Store
 from astra.workbench.history.timeline import JOURNAL, Timeline
-from astra.workbench.workspace import migration
-from astra.workbench.workspace.copied import CopiedWorkspace
-from astra.workbench.workspace.host import HostWorkspace
-from astra.workbench.workspace.mounted import MountedWorkspace
+
+if TYPE_CHECKING:
+    from astra.workbench.workspace.host import HostWorkspace
 
 
 class Home:
     def __init__(self) -> None:
         self.folder = config.home()
         self.sessions = SessionStore(self.folder)
+        self.profiles = self.folder / "cache/profiles"
+        """The folder in which the repository map keeps what it has read."""
 
     def __enter__(self) -> Self:
         return self
@@ -63,13 +67,16 @@ class Home:
             finally:
                 self.forget(session.id)
 
-    def workspace(self, session: Session, emit: Emit) -> HostWorkspace:
+    def workspace(self, session: Session, emit: Emit) -> "HostWorkspace":
         """Return a session's workspace. The caller holds the session's claim, and closes the workspace."""
+        from astra.workbench.workspace.copied import CopiedWorkspace
+        from astra.workbench.workspace.mounted import MountedWorkspace
+
         kind = MountedWorkspace if session.header.options.get("mount") else CopiedWorkspace
         return kind(Timeline(session, self.trees), self.identity(session.id), emit)
 
     @contextmanager
-    def at_rest(self, session: Session, emit: Emit) -> Iterator[HostWorkspace]:
+    def at_rest(self, session: Session, emit: Emit) -> Iterator["HostWorkspace"]:
         """Give the workspace of a claimed session that has no sandbox running."""
         with closing(self.workspace(session, emit)) as workspace:
             yield workspace
@@ -80,6 +87,8 @@ class Home:
 
         Both need the user's folder. While that is missing, the checkpoints are returned as they are.
         """
+        from astra.workbench.workspace import migration
+
         timeline, folder = Timeline(session, self.trees), session.header.workspace
         has_crashed = (
             session.state.sandbox.container == "open"
@@ -109,4 +118,6 @@ class Home:
 
     def _crashed_under_0_1(self) -> list[str]:
         """Return the sessions whose last run, under version 0.1, was killed."""
+        from astra.workbench.workspace import migration
+
         return [path.parent.name for path in self.identity().folder.glob(f"*/{migration.CRASH_MARK}")]

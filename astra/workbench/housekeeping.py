@@ -111,7 +111,7 @@ def tidy_up(home: Home, engine: Engine, days: float) -> int:
             workspace_data, lambda slot: time.time() - updated.get(slot.status.session, 0) > days * _DAY
         )
     prune_image_cache(engine, home.folder)
-    for profile in (home.folder / "cache/profiles").glob("*"):
+    for profile in home.profiles.glob("*"):
         if _age(profile) > days * _DAY:
             profile.unlink(missing_ok=True)
     home.sessions.database.shrink()

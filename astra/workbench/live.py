@@ -51,6 +51,8 @@ class LiveSession:
             # If this start fails, the next one skips a setup that has finished, and so needs the spec that it gave.
             self._parts = replace(self._parts, spec=prepared.spec)
             self._dependency_check = description.dependency_check = prepared.dependency_check
+            self._workspace.fill(cancel)
+            description.copied.set_result(None)
             self._executor = executor = Executor(self._parts, self._make_container(self._parts))
             # Steps that are still to run add to the setup's notes, so the model is not told of its sandbox early.
             executor.container.start(cancel, discard if prepared.remaining_steps else description.set_facts)

@@ -20,6 +20,8 @@ class Description:
 
     def __init__(self) -> None:
         self._facts: Future[Facts] = Future()
+        self.copied: Future[None] = Future()
+        """This is done once the workspace's files are in place, or the start has failed before that."""
         self.dependency_check: Future[None] | None = None
         """The check of what the project lacks, which adds to the setup's notes. It is set before the facts are."""
 
@@ -28,6 +30,8 @@ class Description:
             self._facts.set_result(facts)
 
     def fail(self, error: BaseException) -> None:
+        if not self.copied.done():
+            self.copied.set_result(None)
         if not self._facts.done():
             self._facts.set_exception(error)
 

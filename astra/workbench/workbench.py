@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from astra.base.callbacks import discard
 from astra.base.threads import wait_for
+from astra.base.threads import wait_for
 from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop
 from astra.info import SandboxInfo
@@ -92,6 +93,10 @@ class Workbench:
                 self._live.start(stop, description)
 
         return self._owner.submit(start)
+
+    def wait_for_copy(self, cancel: Cancel) -> None:
+        """Wait for the part of the start that keeps the interpreter busy. The rest mostly waits for the engine."""
+        wait_for(self._description.copied, cancel)
 
     def describe(self, cancel: Cancel) -> Facts:
         """Wait until the model can be told about its sandbox, which is often before that has started."""

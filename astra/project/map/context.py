@@ -88,6 +88,7 @@ class RepoContext:
 
         This waits at most `wait` seconds for the index to catch up.
         """
+        self.index.rest(0)
         self.index.wait(self.index.is_idle, time.monotonic() + wait)
         return links.tests_for(set(changed), self.index.profile.entries.copy())
 

@@ -21,6 +21,8 @@ from astra.project.map.worker import WorkerError, WorkerProcess
 MAX_READ_FILES, MAX_READ_BYTES = 50_000, 128 << 20
 _READ_ORDER = {"source": 0, "manifest": 1, "build": 1, "ci": 1, "test": 2, "docs": 3, "config": 4}
 _BATCH_FILES, _BATCH_BYTES = 200, 128 << 10
+_PARSE_BATCH_BYTES = 32 << 10
+"""Parsing is slow, and an urgent file has to wait for the batch that is under way."""
 _MAX_NEW_PATHS = 200
 _MAX_CRASHES = 8
 
@@ -42,6 +44,7 @@ class Indexer:
         self._unparsed: deque[str] = deque()
         self._current_job: Callable[[], None] | None = self._start
         self._crashes = 0
+        self._rests_until = 0.0
         self._stopped = False
         self._progress = threading.Condition()
         # `git status` can be slow, and must not hold up the listing.
@@ -76,6 +79,12 @@ class Indexer:
         """Read these files before the others, unless they have already reached `stage`."""
         with self._progress:
             self._urgent.extend(path for path in paths if self._needs_reading(path, stage))
+            self._progress.notify_all()
+
+    def rest(self, seconds: float) -> None:
+        """Put off the parsing that nobody has asked for by this long. 0 ends a rest."""
+        with self._progress:
+            self._rests_until = time.monotonic() + seconds
             self._progress.notify_all()
 
     def close(self) -> None:
@@ -134,6 +143,8 @@ class Indexer:
             self.loaded = True
             self._progress.notify_all()
         self._list_all_files()
+        if len(self._unparsed) > _BATCH_FILES:  # The briefing cannot wait for so many, and the sandbox is starting.
+            self.rest(1)
 
     def _list_all_files(self, rewritten: Iterable[str] = ()) -> None:
         ((summary, stamps),) = self._worker.ask("survey")
@@ -208,7 +219,12 @@ class Indexer:
         self._scan(self._take_batch(self._unscanned, SCANNED))
 
     def _parse_next(self) -> None:
-        self._parse(self._take_batch(self._unparsed, PARSED))
+        with self._progress:
+            if (rest := self._rests_until - time.monotonic()) > 0:
+                if not self._stopped and self._next_job() == self._parse_next:
+                    self._progress.wait(rest)
+                return
+        self._parse(self._take_batch(self._unparsed, PARSED, bytes_left=_PARSE_BATCH_BYTES))
 
     def _scan(self, paths: list[str]) -> None:
         batch = {path: self.profile.entries[path] for path in paths if self._needs_reading(path, SCANNED)}

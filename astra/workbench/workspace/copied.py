@@ -73,13 +73,23 @@ class CopiedWorkspace(HostWorkspace):
         self.bring_in()
         self.notes = self._reporter.at_start(self._read_only)
         if not self.syncs_out:
-            self._fill(cancel)
+            self.fill(cancel)
 
     def bring_in(self) -> None:
         self._sync(syncs_out=False)
 
+    def fill(self, cancel: Cancel) -> None:
+        """Claim a folder for the copy and write the session's files there, unless it has them already."""
+        self._copy = copy = self._copy or Copy(
+            Slot.claim(self.data.folder / "copies", self.identity.folder), self.timeline, self.user_folder
+        )
+        self.root = copy.root
+        if not copy.is_live or copy.slot.status.owner != str(self._user):
+            with notices.showing_progress(self.emit, lambda: f"Copying the workspace: {counted(copy.written, 'file')}"):
+                copy.fill(self.timeline.sides.sandbox, self._user, cancel)
+
     def prepare_mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
-        self._fill(cancel)
+        self.fill(cancel)
         if self._volume:
             return [self._volume.prepare_mount(is_restart=is_restart), self._repositories.prepare_mount(carried=True)]
         # The engine follows links, and by a restart the agent may have put one where a large file's folder was.
@@ -135,7 +145,7 @@ class CopiedWorkspace(HostWorkspace):
         if not self.syncs_out:  # The user is told where the copy is, and may look there.
             uid, gid = map(int, self.default_user().split(":"))
             self._user = uid, gid
-            self._fill(Cancel())
+            self.fill(Cancel())
         return self.end_turn()
 
     def describe(self, info: SandboxInfo) -> SandboxInfo:
@@ -171,16 +181,6 @@ class CopiedWorkspace(HostWorkspace):
         if not self._copy:
             slot = Slot.held_by(self.session.id, self.identity.folder) if self.syncs_out else Slot(self.identity.folder)
             self._copy = Copy(slot, self.timeline, self.user_folder) if slot else None
-
-    def _fill(self, cancel: Cancel) -> None:
-        """Claim a folder for the copy and write the session's files there, unless it has them already."""
-        self._copy = copy = self._copy or Copy(
-            Slot.claim(self.data.folder / "copies", self.identity.folder), self.timeline, self.user_folder
-        )
-        self.root = copy.root
-        if not copy.is_live or copy.slot.status.owner != str(self._user):
-            with notices.showing_progress(self.emit, lambda: f"Copying the workspace: {counted(copy.written, 'file')}"):
-                copy.fill(self.timeline.sides.sandbox, self._user, cancel)
 
     def _write_copy(self, old: str, new: str, draft: str) -> dict[str, str]:
         """Only a live copy is written to. Any other is brought up to date when it is next filled."""

@@ -58,6 +58,9 @@ class Workspace(ABC):
         """Return a tree of the private files that a setup has written since the copy had the tree `sandbox`."""
         return EMPTY
 
+    def fill(self, cancel: Cancel) -> None:  # noqa: B027
+        """Write the session's files to its copy, if it works on one that lacks them."""
+
     @abstractmethod
     def prepare_mounts(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
         """Put the files in place for a container that is about to start, and return the mounts that it needs."""
