@@ -1,12 +1,13 @@
 """A run with no one at the keyboard."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from astra.agent.plan import Plan
 from astra.agent.prompts import prompt
+from astra.base.threads import background
 from astra.cancel import Cancel
 from astra.errors import AstraError, Status, Stop, UsageError
 from astra.events import Event, RunFinished, StepFinished
@@ -87,16 +88,22 @@ class Unattended:
 
     @contextmanager
     def _open_run(self, endpoint: Endpoint, confirm: Callable[[str], bool] | None) -> Iterator["Run"]:
-        """Start the repository map first, so that its worker reads the files while the rest of astra is imported."""
+        """Set the map's worker and the engine to work first, so that the slow imports overlap the wait for them."""
         launch, repo_context = self._launch, None
-        home, settings = launch.home, launch.settings
+        home, session, settings = launch.home, launch.session, launch.settings
         with ExitStack() as stack:
             if not settings.on_copy:
                 repo_context = RepoContext(launch.workspace, home.profiles, self._emit, lambda: run.workbench.hidden)
                 stack.callback(repo_context.close)
+            from astra.sandbox.engine.client import Engine
+
+            connecting = background(Engine)
             from astra.runtime.run import Run
 
-            run = Run(home, launch.session, settings, endpoint, self._emit, confirm=confirm, repo_context=repo_context)
+            engine = stack.enter_context(closing(connecting.result()))
+            run = Run(
+                home, session, settings, endpoint, self._emit, confirm=confirm, engine=engine, repo_context=repo_context
+            )
             yield stack.enter_context(run)
 
     def _run_attempts(self, first: Endpoint, cancel: Cancel, confirm: Callable[[str], bool] | None) -> RunFinished:

@@ -234,3 +234,14 @@ def test_worker_ends_with_a_killed_parent_and_runs_nothing_from_the_workspace(wo
     assert has_ended(pid)
     assert not Path(scratch).exists()
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_resting_indexer_still_does_what_is_asked_of_it(workspace, open_context):
+    write(workspace, SHOP)
+    repo_context = open_context()
+    repo_context.index.rest(600)
+    write(workspace, added := {"shop/zoo.py": "def zebra():\n    pass\n", "tests/test_x.py": "import shop.zoo\n"})
+    repo_context.refresh(added)
+
+    assert "shop/zoo.py: zebra 1" in repo_context.briefing("zebra")
+    assert repo_context.tests_for(["shop/zoo.py"], wait=60) == ["tests/test_x.py"]
