@@ -68,9 +68,9 @@ class Executor(Generic[C]):
         blocked = [str(host) for host in self._network.take_blocked()]
         return f"The network is closed to {listed(blocked)}. Only the user can allow a host." if blocked else ""
 
-    def record(self, step: int, *, everything: bool = False) -> None:
-        """Take a checkpoint of the container's files and the workspace."""
-        delta = self.container.take_delta()
+    def record(self, step: int, *, everything: bool = False, with_delta: bool = True) -> None:
+        """Take a checkpoint of the workspace, and `with_delta` also of the container's other files."""
+        delta = self.container.take_delta() if with_delta else None
         try:
             self._workspace.record(step, delta, everything=everything)
         except BaseException:

@@ -36,6 +36,8 @@ class LiveSession:
         """The step under which the next checkpoint is filed."""
         self._has_jobs = False
         """Background jobs were running at the last checkpoint, so it may lack their files outside the workspace."""
+        self._has_programs = False
+        """`with_container` may have started programs, which are not jobs, but can write at any time as jobs can."""
         self._has_acted_since_full_scan = False
         self._is_turn_open = False
 
@@ -105,6 +107,7 @@ class LiveSession:
             if restart_note := executor.get_ready(cancel):
                 self._workspace.news.append(restart_note)
             self._workspace.before_action("", "plan" if self._workspace.plan_mode else "agent", cancel)
+            self._has_programs = True
             return work(executor.container)
 
     @contextmanager
@@ -133,12 +136,13 @@ class LiveSession:
 
     def record(self, *, everything: bool = False) -> None:
         assert self._executor
+        has_run = self.state is not State.IDLE or self._has_jobs or self._has_programs
         self._enter(State.RECORDING)
         try:
             self._has_jobs = self._executor.container.has_jobs()
         except SandboxError:
             self._has_jobs = True  # A container that does not answer may well have some.
-        self._executor.record(self._step, everything=everything)
+        self._executor.record(self._step, everything=everything, with_delta=has_run or self._has_jobs)
         self._has_acted_since_full_scan &= not everything
         self._enter(State.IDLE)
 

@@ -10,7 +10,6 @@ from typing import TypeVar
 
 from astra.base.callbacks import discard
 from astra.base.threads import wait_for
-from astra.base.threads import wait_for
 from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop
 from astra.info import SandboxInfo

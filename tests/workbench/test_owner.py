@@ -133,6 +133,19 @@ def test_a_container_that_dies_mid_action_is_restarted_before_its_checkpoint(fak
     assert (folder / "last").exists()
 
 
+@pytest.mark.parametrize("writer", ["nobody", "a job", "a program"])
+def test_the_last_look_scans_the_container_only_if_it_may_have_changed(fake_workbench, fake_containers, writer):
+    if writer == "a program":
+        fake_workbench.with_container(discard, Cancel())
+    run(fake_workbench, "sleep 300 &" if writer == "a job" else "true")
+    fake_workbench.checkpoints(Cancel())
+    fake_containers[0].take_delta = take_delta = Mock(return_value=None)
+
+    fake_workbench.checkpoints(Cancel(), everything=True)
+
+    assert take_delta.called == (writer != "nobody")
+
+
 def test_the_model_can_be_told_of_its_sandbox_while_that_is_still_starting(fake_containers, folder, monkeypatch):
     gate, start = threading.Event(), FakeContainer.start
     monkeypatch.setattr(FakeContainer, "start", lambda *arguments: (start(*arguments), gate.wait(60)))

@@ -3,7 +3,7 @@
 # Fills a private git directory from the export of the user's repository.
 # Later calls bring over only what the user has changed since. With `stay`, the refs, HEAD, index and
 # operation in progress are left alone.
-export GIT_DIR="$1"
+export GIT_DIR="$1" LC_ALL=C # Loading a locale takes each of these programs as long as its work.
 exported=$2
 
 # Replaces a file with the export's in one step, or removes it if the export has none. git needs the index's time kept.

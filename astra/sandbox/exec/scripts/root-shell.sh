@@ -74,7 +74,8 @@ stamp() {
 # list FIND-ARGUMENT...
 # Prints "CTIME MTIME SIZE MODE:UID:GID PATH" and a NUL for all that find finds.
 list() {
-    if find / -maxdepth 0 -printf '' 2>/dev/null; then
+    if [ -n "${has_printf:-}" ] || find / -maxdepth 0 -printf '' 2>/dev/null; then
+        has_printf=yes
         find "$@" -printf '%C@ %Ts %s %M:%U:%G %p\0' 2>/dev/null
     else
         # BusyBox's find has no -printf. Dates in one time zone sort like the times that they stand for.

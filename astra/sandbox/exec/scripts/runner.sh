@@ -16,7 +16,7 @@ astra_reset_fifo() {
         wait "$astra_relay" && [ -p "$astra_fifo" ] && return
         (LC_ALL=C cat <&4 >/dev/null &)
     fi 2>/dev/null
-    rm -f "$astra_fifo" "$astra_private/run/action" && mkfifo "$astra_fifo"
+    LC_ALL=C rm -f "$astra_fifo" "$astra_private/run/action" && LC_ALL=C mkfifo "$astra_fifo"
 }
 
 # Tells the helpers that the host has stopped listening. See call-host.sh.
