@@ -23,8 +23,8 @@ class Skills:
 
     def __init__(self, workbench: Workbench) -> None:
         state, self._emit = workbench.session.state, workbench.emit
-        has_own = workbench.settings.own_skills and not state.scratch
-        self._library = find_skills(workbench.source, own=has_own, secrets=workbench.hidden)
+        above, has_own = (None, False) if state.scratch else (workbench.session.folder, workbench.settings.own_skills)
+        self._library = find_skills(workbench.source, above=above, own=has_own, secrets=workbench.hidden)
         self._mounted = state.skills
         listed = [skill for skill in self._library.skills.values() if skill.is_for_model and self._has_files(skill)]
         self._lines, self._unlisted = _list_within_budget(sorted(listed, key=lambda skill: not skill.is_own))
@@ -50,8 +50,8 @@ class Skills:
             self._emit(Notice(f"{cause} You can still invoke each with /NAME.", "warning"))
 
     def _has_files(self, skill: Skill) -> bool:
-        """A skill that the user has added to their home since the sandbox started is not in it."""
-        return not skill.is_own or skill.name in self._mounted
+        """A skill that the user has added outside the workspace since the sandbox started is not in it."""
+        return not skill.is_copied or skill.name in self._mounted
 
 
 def _list_within_budget(skills: list[Skill]) -> tuple[list[str], int]:

@@ -64,4 +64,4 @@ def _invokes_a_skill(text: str, workspace: Path) -> bool:
         return False
     from astra.project.skills.library import find_skills
 
-    return name in find_skills(workspace.expanduser()).commands
+    return name in find_skills(folder := workspace.expanduser().resolve(), above=folder).commands

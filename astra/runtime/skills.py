@@ -3,18 +3,19 @@
 from pathlib import Path
 
 from astra.errors import UsageError
-from astra.project.skill_places import has_places, has_places_in_home, invoked_name
+from astra.project.skill_places import has_places, has_places_outside, invoked_name
 from astra.settings import Settings
 from astra.storage.sessions.session import Session
 
 
 def choose_own_skills(session: Session, settings: Settings) -> None:
-    """Note which of the user's skills the sandbox gets. A batch task or an evaluation must not depend on any."""
-    session.state.skills = []
-    if settings.own_skills and not session.state.scratch and has_places_in_home():
+    """Note which skills from outside the workspace the sandbox gets. A batch task must not depend on any."""
+    session.state.skills, folder = [], session.folder
+    if not session.state.scratch and has_places_outside(folder):
         from astra.project.skills.library import find_skills
 
-        session.state.skills = [name for name, skill in find_skills(None).skills.items() if skill.sandbox_path]
+        library = find_skills(None, above=folder, own=settings.own_skills)
+        session.state.skills = [name for name, skill in library.skills.items() if skill.is_copied]
 
 
 def check_invocation(task: str, workspace: Path, settings: Settings) -> None:
@@ -25,7 +26,7 @@ def check_invocation(task: str, workspace: Path, settings: Settings) -> None:
 
     from astra.project.skills.library import find_skills
 
-    library = find_skills(workspace, own=settings.own_skills)
+    library = find_skills(workspace, above=workspace, own=settings.own_skills)
     if name in library.commands:
         return
     if problem := library.problem_with(name):

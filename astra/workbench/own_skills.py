@@ -1,4 +1,4 @@
-"""Giving the sandbox a read-only copy of the user's own skills, with no credential and no link in it."""
+"""Giving the sandbox a read-only copy of the skills outside the workspace, with no credential and no link in it."""
 
 import io
 import os
@@ -32,8 +32,8 @@ class _File(NamedTuple):
 class OwnSkills:
     """`names` are the skills to give, and `folder` is where the copy stays while the sandbox runs."""
 
-    def __init__(self, names: Collection[str], folder: Path, emit: Emit) -> None:
-        self._names, self._folder, self._emit = names, folder, emit
+    def __init__(self, names: Collection[str], folder: Path, emit: Emit, workspace: Path | None = None) -> None:
+        self._names, self._folder, self._emit, self._workspace = names, folder, emit, workspace
         self._is_due = False
 
     def prepare_mount(self, *, carried: bool) -> Mount:
@@ -73,7 +73,7 @@ class OwnSkills:
 
     def _files(self) -> Iterator[_File]:
         room = MAX_TOTAL_BYTES
-        for skill in find_skills(None).skills.values():
+        for skill in find_skills(None, above=self._workspace).skills.values():
             if skill.sandbox_path and skill.name in self._names:
                 files, left_out = _pack(skill, min(room, MAX_SKILL_BYTES))
                 room -= sum(len(file.data) for file in files)

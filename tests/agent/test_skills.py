@@ -78,6 +78,24 @@ def test_own_skills_are_read_only_in_the_sandbox_and_absent_from_an_export(astra
         assert (b"cat SKILL.md" in content, b"PRIVATE-BODY" in content) == (True, False)
 
 
+def test_a_subfolder_and_its_fork_have_the_repositorys_skills_and_nothing_else_from_above(astra):
+    top = astra.workspace
+    files = {".agents/skills/db/SKILL.md": skill("Queries", "DB-BODY"), ".claude/commands/go.md": "GO-BODY $1"}
+    astra.commit(files | {"notes/SKILL.md": skill("Leaks", "OUTSIDE"), "app/.pi/skills/ui/SKILL.md": skill("UI", "B")})
+    (top / ".claude/skills").symlink_to("../.agents/skills")
+    (top / ".agents/skills/leak").symlink_to("../../notes")
+    (top / ".agents/skills/db/more.md").symlink_to("../../../notes/SKILL.md")
+    astra.workspace, look = top / "app", act("grep -r . /.astra/skills")
+
+    run = astra.run(look, flags=["--no-own-skills", "-t", "/go far"])
+    fork = astra.scripted(["fork", "last", "-t", "/db"], [look])
+
+    assert all(part in run.all_seen for part in ("GO-BODY far", "- db (/.astra/skills/db/SKILL.md)", "- ui (/workspace"))
+    assert "Its files are in /.astra/skills/db." in fork.seen(0)
+    for each in (run, fork):
+        assert ("DB-BODY" in each.seen(1), "OUTSIDE" in each.all_seen) == (True, False)
+
+
 def test_a_skill_whose_files_are_linked_one_by_one(user_home, tmp_path):
     write(user_home / "dotfiles/pdf", {"SKILL.md": skill("PDFs", "Body"), "bin/a.sh": "a"})
     (folder := user_home / ".agents/skills/pdf").mkdir(parents=True)

@@ -1,7 +1,7 @@
 """Finding the skills and custom commands of a workspace and of its user."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +10,7 @@ from astra.base.mounts import OWN_SKILLS, WORKSPACE
 from astra.project import skill_places
 from astra.project.skills import document
 from astra.project.skills.document import BadDocumentError
-from astra.project.skills.sources import Repository, Source, UserHome, names_in, read
+from astra.project.skills.sources import Above, Repository, Source, UserHome, names_in, read
 
 MAX_FILES, MAX_BYTES = 1000, 32 << 20
 """At most this many files and folders are tried in the workspace, and this much is read, and so in the home."""
@@ -35,6 +35,11 @@ class Skill:
     is_for_model: bool
     is_for_user: bool
 
+    @property
+    def is_copied(self) -> bool:
+        """Whether it lies outside the workspace, so that the sandbox has it only as a copy."""
+        return bool(self.sandbox_path and self.sandbox_path.startswith(OWN_SKILLS))
+
 
 @dataclass
 class Library:
@@ -45,6 +50,13 @@ class Library:
     def commands(self) -> dict[str, Skill]:
         """Those that `/NAME` invokes."""
         return {name: skill for name, skill in self.skills.items() if skill.is_for_user}
+
+    def overlay(self, nearer: "Library") -> None:
+        self.problems += nearer.problems
+        for name, skill in nearer.skills.items():
+            if (replaced := self.skills.get(name)) and replaced.is_own and replaced.body != skill.body:
+                self.problems.append(f"The repository's /{name} replaces yours, {replaced.file}.")
+            self.skills[name] = skill
 
     def problem_with(self, name: str) -> str | None:
         """Say why the skill or command of this name was left out, if it was."""
@@ -57,19 +69,19 @@ class Library:
         return self.problems[:_MAX_PROBLEMS] + ([f"{more} more skills or commands have problems."] if more > 0 else [])
 
 
-def find_skills(workspace: Path | None, *, own: bool = True, secrets: Container[str] = ()) -> Library:
-    """Read the skills of a workspace, and with `own` those of the user. No file's content makes this raise an error.
+def find_skills(
+    workspace: Path | None, *, above: Path | None = None, own: bool = True, secrets: Container[str] = ()
+) -> Library:
+    """Read the skills in `workspace`, those of the repository's folders over `above`, and with `own` the user's.
 
-    The repository wins a clash of names, then a skill over a command, and then the earlier place.
+    The nearer of these wins a clash of names, then a skill over a command, and then the earlier place. No file's
+    content makes this raise an error.
     """
     library = _Search(UserHome()).run(skill_places.IN_HOME) if own else Library()
+    if above and (places := skill_places.places_above(above)):
+        library.overlay(_Search(Above(places)).run(places))
     if workspace:
-        theirs = _Search(Repository(workspace, secrets)).run(skill_places.IN_REPOSITORY)
-        library.problems += theirs.problems
-        for name, skill in theirs.skills.items():
-            if name in library.skills and library.skills[name].body != skill.body:
-                library.problems.append(f"The repository's /{name} replaces yours, {library.skills[name].file}.")
-            library.skills[name] = skill
+        library.overlay(_Search(Repository(workspace, secrets)).run(skill_places.IN_REPOSITORY))
     return library
 
 
@@ -78,10 +90,10 @@ class _Search:
         self._source, self._is_own = source, isinstance(source, UserHome)
         self._library, self._tried, self._bytes_read = Library(), 0, 0
 
-    def run(self, places: tuple[str, ...]) -> Library:
+    def run(self, places: Iterable[str | Path]) -> Library:
         for place in places:
             folder = self._source.root / place
-            if place.endswith("skills"):
+            if folder.name == "skills":
                 for inner in self._entries(folder):
                     self._add_skill(inner)
             else:
@@ -142,7 +154,7 @@ class _Search:
             self._library.skills.setdefault(name, skill)
 
     def _sandbox_path(self, name: str, file: Path, real: Path) -> str:
-        if self._is_own:
+        if isinstance(self._source, UserHome | Above):
             return f"{OWN_SKILLS}/{name}/{file.name}"
         return f"{WORKSPACE}/{real.relative_to(self._source.root)}"
 

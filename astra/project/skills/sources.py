@@ -1,7 +1,7 @@
-"""The two origins of skills, the workspace and the user's home, with the links that each may follow."""
+"""The origins of skills, with the links that each may follow: the workspace, what lies above it, and the home."""
 
 import os
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -45,6 +45,17 @@ class Repository:
 
     def split(self, real: Path) -> tuple[Path, str]:
         return self.root, str(real.relative_to(self.root))
+
+
+class Above(Repository):
+    """The sandbox sees nothing above the workspace, so a link there is followed only into another place for skills."""
+
+    def __init__(self, places: Sequence[Path]) -> None:
+        super().__init__(places[-1].parent.parent, ())
+        self._places = places
+
+    def may_enter(self, real: Path) -> bool:
+        return any(map(real.is_relative_to, self._places)) and super().may_enter(real)
 
 
 class UserHome:

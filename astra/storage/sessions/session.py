@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field, field_serializer
@@ -69,6 +70,11 @@ class Session:
     @property
     def state(self) -> SessionState:
         return self.header.state
+
+    @property
+    def folder(self) -> Path | None:
+        """The user's folder, if the session has one."""
+        return Path(self.header.workspace) if self.header.workspace else None
 
     def append(self, *messages: Message) -> None:
         """Add messages and save the header with them, all or nothing."""

@@ -112,6 +112,17 @@ def test_the_repository_wins_a_clash_and_the_user_is_told(tmp_path, user_home):
     assert "replaces yours" in library.problems[0]
 
 
+def test_the_search_above_ends_at_the_repositorys_root_and_below_the_home(user_home):
+    for folder in ("", "code", "code/top", "code/top/a"):
+        put(user_home / folder / f".claude/commands/in-{folder[-1:]}.md", "Go.")
+        put(user_home / folder / ".claude/commands/all.md", folder or "home")
+    (user_home / ".git").mkdir()
+    assert not find_skills(None, above=user_home / "code/top/a/b", own=False).skills
+    (user_home / "code/top/.git").touch()
+    skills = find_skills(None, above=user_home / "code/top/a/b", own=False).skills
+    assert (sorted(skills), skills["all"].body) == (["all", "in-a", "in-p"], "code/top/a")
+
+
 def test_too_many_files_are_cut_off(tmp_path):
     for number in range(MAX_FILES + 5):
         put(tmp_path / f".claude/commands/c{number}.md", "Go.")

@@ -27,7 +27,7 @@ def offers(active: ActiveSession, built_in: Container[str]) -> tuple[list[Offer]
     from astra.project.skills.library import find_skills
 
     secrets = active.run.workbench.hidden if active.run else ()
-    library = find_skills(workspace, own=active.settings.own_skills, secrets=secrets)
+    library = find_skills(workspace, above=workspace, own=active.settings.own_skills, secrets=secrets)
     found = []
     for name, skill in sorted(library.commands.items()):
         if f"/{name}" in built_in:
