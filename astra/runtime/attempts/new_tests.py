@@ -13,6 +13,7 @@ from astra.project.checks.failures import CheckOutcome
 from astra.project.checks.reports.report import merged
 from astra.project.checks.suite_edits import SuiteEdits, may_concern_tests, read_edits
 from astra.project.checks.weakening import naming
+from astra.project.roles import is_test
 from astra.runtime.attempts.attempt import Attempt
 from astra.storage.trees.changes import Change, between, reverse
 from astra.storage.trees.store import Store
@@ -48,11 +49,12 @@ class Suite:
 
 def suite_of(attempt: Attempt) -> Suite | None:
     """Return None if the attempt has neither added nor changed a test."""
+    trees, kept = attempt.timeline.trees, {change.path for change in attempt.changes if change.after}
+    if not (paths := sorted(kept.intersection(_suite_edits(trees, attempt.changes).tests))):
+        return None
     # Read backwards, a test that was added is one that has no successor.
-    edits = _suite_edits(attempt.timeline.trees, reverse(attempt.changes))
-    kept = {change.path for change in attempt.changes if change.after}
-    names = [name for name, successor in edits.successors.items() if successor is None]
-    return Suite(attempt, paths, names) if (paths := sorted(kept.intersection(edits.tests))) else None
+    successors = _suite_edits(trees, reverse(attempt.changes)).successors
+    return Suite(attempt, paths, [name for name, successor in successors.items() if successor is None])
 
 
 def count_passed(names: Sequence[str], outcomes: Sequence[CheckOutcome]) -> int:
@@ -67,5 +69,7 @@ def count_passed(names: Sequence[str], outcomes: Sequence[CheckOutcome]) -> int:
 
 
 def _suite_edits(trees: Store, changes: Sequence[Change]) -> SuiteEdits:
+    """A build file that has only gained the names of new source files belongs with the code, and not the tests."""
+    sources = [change.path for change in changes if not (change.before or is_test(change.path))]
     concerned = (change for change in changes if not change.is_folder and may_concern_tests(change.path))
-    return read_edits([as_edit(trees, change) for change in concerned], (), ())
+    return read_edits([as_edit(trees, change) for change in concerned], (), sources)

@@ -130,6 +130,19 @@ def test_the_same_fix_wins_with_its_tests_and_those_in_a_rust_file_count_as_test
     assert [(each.added, each.test_lines, each.won) for each in end.attempts] == [(2, 0, False), (6, 4, True)]
 
 
+def test_an_attempt_keeps_its_new_source_files_in_the_build_for_anothers_tests(folder):
+    (folder / "CMakeLists.txt").write_text("main.c\n")
+    (folder / "main.c").touch()
+    scripts = {
+        "inline": [act("seq 9 >main.c; echo right >>main.c; mkdir tests; echo : >tests/test_it.sh")],
+        "apart": [act("echo right >util.c; echo util.c >>CMakeLists.txt")],
+    }
+
+    end = contest(folder, scripts, verify="grep -q right $(cat CMakeLists.txt)")
+
+    assert [(each.won, each.new_tests_passed, each.new_tests) for each in end.attempts][1] == (True, 1, 1)
+
+
 def test_one_budget_holds_for_all(folder):
     steps, told = count(), []
 
