@@ -178,4 +178,4 @@ def _own_skills(parts: Parts) -> "OwnSkills | None":
         return None
     from astra.workbench.own_skills import OwnSkills
 
-    return OwnSkills(names, parts.spec.identity.folder / "skills", parts.emit)
+    return OwnSkills(names, parts.spec.identity.folder / "skills", parts.emit, parts.workspace.session.folder)

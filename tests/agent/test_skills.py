@@ -90,7 +90,9 @@ def test_a_subfolder_and_its_fork_have_the_repositorys_skills_and_nothing_else_f
     run = astra.run(look, flags=["--no-own-skills", "-t", "/go far"])
     fork = astra.scripted(["fork", "last", "-t", "/db"], [look])
 
-    assert all(part in run.all_seen for part in ("GO-BODY far", "- db (/.astra/skills/db/SKILL.md)", "- ui (/workspace"))
+    assert all(
+        part in run.all_seen for part in ("GO-BODY far", "- db (/.astra/skills/db/SKILL.md)", "- ui (/workspace")
+    )
     assert "Its files are in /.astra/skills/db." in fork.seen(0)
     for each in (run, fork):
         assert ("DB-BODY" in each.seen(1), "OUTSIDE" in each.all_seen) == (True, False)
