@@ -26,6 +26,9 @@ class MountOneFolder:
     def before_start(self, cancel, *, is_restart):
         return [Mount(WORKSPACE, self.workspace_folder)]
 
+    def once_running(self):
+        pass
+
     def after_start(self, cancel):
         pass
 

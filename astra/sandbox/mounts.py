@@ -32,5 +32,8 @@ class StartHooks(Protocol):
     def before_start(self, cancel: Cancel, *, is_restart: bool) -> list[Mount]:
         """Put the files that are to be mounted in place, and return the mounts. Nothing is running meanwhile."""
 
+    def once_running(self) -> None:
+        """Begin the background work that needs the container, and changes none of its files."""
+
     def after_start(self, cancel: Cancel) -> None:
         """Make the container, which has just started, ready for its first action."""

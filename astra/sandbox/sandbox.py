@@ -106,7 +106,8 @@ class Sandbox:
     def stop(self, *, commit: bool = True) -> bool:
         """End every process, keep the image's volumes, and say whether the root filesystem had changed.
 
-        With `commit`, a changed root filesystem becomes the session's snapshot. Otherwise it is dropped.
+        With `commit`, a changed root filesystem becomes the session's snapshot. Otherwise it is dropped, and only the
+        changes that a scan has already found count.
         """
         if self._watchdog:
             self._watchdog.close()
@@ -116,7 +117,8 @@ class Sandbox:
             return False
         changed = True
         with suppress(SandboxError):
-            changed = self._has_root_changed()
+            self.running.end_jobs()
+            changed = self._has_root_changed(scan=commit)
         self.is_running = False
         self.running.close()
         if changed and commit:
@@ -153,11 +155,11 @@ class Sandbox:
             self._emit(Notice("Saving the sandbox's files", "progress"))
             Snapshots(self.engine, self.spec.identity).take(container)
 
-    def _has_root_changed(self) -> bool:
-        self.running.end_jobs()
+    def _has_root_changed(self, *, scan: bool) -> bool:
         if not self.layers:
             return True
-        self.layers["/"].scan(self.running.root_shell)
+        if scan:
+            self.layers["/"].scan(self.running.root_shell)
         return self._has_inherited_changes or self.layers["/"].changed
 
     def _start_container(
@@ -186,18 +188,20 @@ class Sandbox:
         user = choose_user(self.spec, self._hooks.workspace_folder, rootless=self.engine.has("rootless"))
         self.running = RunningContainer(self.provisioned.container, self.spec, user)
         cache = FactsCache(self.spec, self.provisioned, user)
-        if cached := cache.read():
-            on_facts(cached)
-        self._open(check_mount=is_new)
+        if known := cache.read():
+            on_facts(known)
+        self._open(known, check_mount=is_new)
         self.is_running = True
-        if not cached:
+        self._hooks.once_running()
+        if not known:
             on_facts(self.facts)
             cache.write(self.facts)
 
-    def _open(self, *, check_mount: bool) -> None:
+    def _open(self, known: Facts | None, *, check_mount: bool) -> None:
         """Start the container and its shells. If that fails, it is removed, unless it has an earlier run's files."""
         try:
-            self.facts = self.running.open([m.target for m in self._mounts if m.is_volume and not m.read_only])
+            self.running.open([m.target for m in self._mounts if m.is_volume and not m.read_only])
+            self.facts = known or self.running.read_facts()
             if check_mount and self._mounts and (workspace := self._mounts[0]).source and not workspace.is_volume:
                 self.running.check_mount(workspace.source, writable=not workspace.read_only)
         except BaseException:

@@ -138,7 +138,7 @@ class DockerContainer:
         if self._own_skills:
             self._own_skills.remove()
 
-    # The sandbox calls the next three, which make up `StartHooks`.
+    # The sandbox calls the next four, which make up `StartHooks`.
 
     @property
     def workspace_folder(self) -> Path:
@@ -150,9 +150,11 @@ class DockerContainer:
             return [*mounts, self._own_skills.prepare_mount(carried=all(mount.is_volume for mount in mounts))]
         return mounts
 
+    def once_running(self) -> None:
+        self._network.attach(self.sandbox.running.container)
+
     def after_start(self, cancel: Cancel) -> None:
         running = self.sandbox.running
-        self._network.attach(running.container)
         if self._persistence:
             self._persistence.after_start()
         for path, data in self._network.files.items():

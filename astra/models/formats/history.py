@@ -79,9 +79,11 @@ def _images(message: Message) -> list[Image]:
 
 
 def _portable(call: ToolCall, call_id: str) -> ToolCall:
-    """Copy a call with this id, replacing a bad name or malformed arguments, which several services refuse."""
+    """Return a call with this id, replacing a bad name or malformed arguments, which several services refuse."""
     name = call.name if re.fullmatch(r"[\w-]{1,64}", call.name, re.ASCII) else "unknown"
     arguments = call.arguments if isinstance(parse(call.arguments), dict) else "{}"
+    if (call_id, name, arguments) == (call.id, call.name, call.arguments):  # This runs for every call in each request.
+        return call
     return call.model_copy(update={"id": call_id, "name": name, "arguments": arguments})
 
 

@@ -62,7 +62,7 @@ class RunningContainer:
 
     def __init__(self, container: Container, spec: Spec, user: str) -> None:
         self.container = container
-        self.user, self.home = user, "/"
+        self.user, self.name, self.home = user, "", "/"
         quiet = sorted(_NON_INTERACTIVE_ENV.keys() - _KEPT_FOR_CHECKS - spec.env.keys())
         self.env = _NON_INTERACTIVE_ENV | {"ASTRA_QUIET_VARIABLES": " ".join(quiet)} | dict(spec.env)
         self.root_shell = Shell(container, ROOT, "root-shell")
@@ -81,7 +81,7 @@ class RunningContainer:
         self._spec = spec
         self._opening_shells = Scope()
 
-    def open(self, volumes: list[str]) -> Facts:
+    def open(self, volumes: list[str]) -> None:
         """Start the container and its shells, and give the user a name, a home and the mount points in `volumes`."""
         self.container.start()
         runner = self._opening_shells.start(self.runner.shell.open)
@@ -92,15 +92,17 @@ class RunningContainer:
         runner.result()
         # This shell is opened before it is needed, because no exec can start during a process flood.
         self._opening_shells.start(self.process_control.shell.open)
-        self.home = home
+        self.name, self.home = name, home
         self.runner.log_in(name, home)
         if zone := self._spec.time_zone:
             self.runner.profile += f"; {export_command(zone)}"
         self.runner.ensure_ready()
+
+    def read_facts(self) -> Facts:
         tools = self.runner.query(
             f"for tool in {_TOOLS_TO_REPORT}; do command -v $tool >/dev/null && echo $tool; done"
         ).split()
-        return Facts(self.root_shell.call("system").decode(errors="replace").strip()[:80], name, tools)
+        return Facts(self.root_shell.call("system").decode(errors="replace").strip()[:80], self.name, tools)
 
     def check_mount(self, folder: Path, *, writable: bool) -> None:
         """Raise MountError unless the container can use the host's folder.
