@@ -1,6 +1,7 @@
 """The command and the chat, on the real engine, with scripted models."""
 
 import json
+import shutil
 import signal
 import threading
 
@@ -66,6 +67,25 @@ def test_only_the_winners_commits_reach_the_repository_until_a_loser_is_landed(a
     assert astra("undo", "last", "-y").code == 0
     assert astra("land", end["attempts"][0]["session"], "-y").code == 0
     assert git(astra.workspace, "log", "--format=%s") == "Say wrong\nMine\nStart\n"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed.")
+def test_the_winners_commits_in_a_subfolder_bring_their_lfs_objects(astra, image):
+    top = astra.workspace
+    git(top, "init", "-qb", "main")
+    git(top, "lfs", "install", "--local")
+    astra.commit({".gitattributes": "answer filter=lfs -text\n", "app/answer": "none\n"})
+    astra.workspace, commit = top / "app", "git -c user.name=A -c user.email=a@example.org commit -qam Answer"
+
+    with models(a=[act(f"echo wrong >answer; {commit}")], b=[act(f"echo right >answer; {commit}")]) as service:
+        flags = ["--base-url", service.url, "--image", image, "--verify", CHECK]
+        run = astra("-t", "Do it.", "--attempts", 2, "-m", "a,b", *flags)
+
+    assert sorted(file.read_text() for file in top.glob(".git/lfs/objects/*/*/*")) == ["none\n", "right\n"], run.err
+    assert (
+        git(top, "log", "--branches=astra", "--not", "main", "--format=%s", "--name-only") == "Answer\n\napp/answer\n"
+    )
 
 
 @pytest.mark.usefixtures("image")
