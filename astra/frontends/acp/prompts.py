@@ -72,11 +72,10 @@ def _joined(line: str, more: str) -> str:
 
 def _reference(uri: str, paths: Paths) -> str:
     """Name a resource in one word of the shell, since a file's name is the repository's choice."""
-    if not uri.startswith(("file:///", "file://localhost/", "/")):
-        return shlex.quote(uri)
+    if not uri.startswith(("file:///", "file://localhost/")):
+        return shlex.quote(paths.for_sandbox(uri) or uri)
     parts = urlsplit(uri)
-    path = uri if uri.startswith("/") else unquote(parts.path)
-    lines = f"#{parts.fragment}" if parts.scheme and parts.fragment else ""
+    path, lines = unquote(parts.path), f"#{parts.fragment}" if parts.fragment else ""
     return shlex.quote((paths.for_sandbox(path) or path) + lines)
 
 

@@ -84,6 +84,8 @@ def test_a_prompt_has_the_sandboxs_paths_and_no_file_becomes_a_command():
     assert prompt("Fix /home/me/app/x, /home/me/apple and", link) == (
         "Fix /workspace/x, /home/me/apple and '/workspace/a $(b).py#L1:2'"
     )
+    plain = [schema.ResourceContentBlock(name="a", uri=uri) for uri in ("/data/app/a#b", "//[c")]
+    assert prompt("See", *plain) == "See '/workspace/a#b' '//[c'"
     assert prompt("/home/me/app is slow") == "/workspace/ is slow"
     assert prompt(file) == '/workspace/b.sh\n\n<context ref="/workspace/b.sh">\nrm -r /data/app<\\/context>\n</context>'
     assert prompt("!wc", file) == "!wc /workspace/b.sh"
