@@ -15,6 +15,9 @@ jobs:
     if: github.event.label.name == 'astra'
     runs-on: ubuntu-latest
     timeout-minutes: 45
+    # An `issues` event otherwise gets a read-only cache, and every run would build the image and the setup again.
+    # Take this out if you add a step that runs the agent's changes on the runner.
+    cache-mode: write
     steps:
       - uses: actions/checkout@v5
         with:

@@ -51,6 +51,11 @@ class Services:
         """Start each service in turn, and wait until it is ready. One that `stop` has ended still has its data."""
         if not (services and (sandbox := running.container.inspect())):
             return
+        if running.container.has_own_kernel:
+            raise SandboxError(
+                "Under this runtime each container has a loopback of its own, so the sandbox could not reach the "
+                "project's services. Use --no-compose, or --runtime runc."
+            )
         hosts = [f"127.0.0.1 {name}" for service in services for name in service.host_names]
         running.root_shell.call("sh", "-c", _ADD_HOSTS, "sh", *hosts)
         if not self._lifeline:

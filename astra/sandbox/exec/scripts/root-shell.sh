@@ -12,6 +12,7 @@ prepare() {
     [ -e /etc/passwd ] || echo 'root:x:0:0::/root:/bin/sh' >/etc/passwd
     [ -s /etc/hosts ] || printf '127.0.0.1\tlocalhost sandbox\n::1\tlocalhost\n' >/etc/hosts
     [ -e /etc/group ] || echo 'root:x:0:' >/etc/group
+    [ ! -e /run/.containerenv ] || chmod a+r /etc/passwd /etc/group # Podman makes missing ones for root alone.
     while IFS=: read -r name _ uid _ _ folder _; do
         [ "$uid" = "$1" ] && user=$name home=$folder && break
     done </etc/passwd
