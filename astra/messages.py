@@ -54,6 +54,15 @@ class CheckRun(Record):
     output: str
 
 
+class UserCommand(Record):
+    """A command that the user ran in a chat's sandbox."""
+
+    command: str
+    returncode: int
+    output: str
+    exception: str = ""
+
+
 class Extra(Record):
     """What astra stores with a message besides its text. Each kind of message uses only some of the fields."""
 
@@ -80,6 +89,7 @@ class Extra(Record):
     checks: list[CheckRun] | None = None
     # On what the user asked for.
     request: str | None = None
+    ran: list[UserCommand] | None = None
     # On a summary, which stands for all but the opening messages and those from this position on.
     keeps_from: int | None = None
     # On the exit.

@@ -6,7 +6,7 @@ from astra.agent.prompts import prompt
 from astra.agent.requests import news_of_undos
 from astra.agent.task import Task
 from astra.errors import Status
-from astra.messages import Message, Request
+from astra.messages import Message, Request, Result
 from astra.project.skill_places import has_places
 
 _LIMITS = (Status.LIMITS_EXCEEDED, Status.COST_EXCEEDED, Status.TIME_EXCEEDED)
@@ -33,8 +33,9 @@ def open_turn(task: Task, request: Request, system: Message, *, resumed: bool, d
     parts += [prompt("limits-renewed")] if seen and seen[-1].extra.exit_status in _LIMITS else []
     parts += [prompt("removed")] if state.removed else []
     parts += [prompt("undone", requests="every request")] if state.undone else []
-    parts += [*state.ran, news_of_undos(task.workbench.timeline)]
-    parts += [state.news, *task.workbench.take_news()]
+    parts += [transcript.user_ran(ran.command, Result(ran.output, ran.returncode, ran.exception)) for ran in state.ran]
+    extra = request.as_extra().model_copy(update={"ran": state.ran or None})
+    parts += [news_of_undos(task.workbench.timeline), state.news, *task.workbench.take_news()]
     state.removed, state.undone, state.news, state.ran = False, False, "", []
     parts += [prompt("answer" if direct else "task", request=request.text), invoked] if request.text else []
     if is_new or resumed:
@@ -51,4 +52,4 @@ def open_turn(task: Task, request: Request, system: Message, *, resumed: bool, d
         parts.append(rules)
     before = transcript.answers_after_crash(seen) if session.messages else [system]
     text = "\n\n".join(filter(None, parts))
-    session.append(*before, *([Message(role="user", content=text, extra=request.as_extra())] if text else []))
+    session.append(*before, *([Message(role="user", content=text, extra=extra)] if text else []))

@@ -48,6 +48,10 @@ def observation(action: Action, result: Result, *additions: str) -> Message:
     return Message(role="user", content="\n\n".join(filter(None, (text, *additions))), extra=extra)
 
 
+def user_ran(command: str, result: Result) -> str:
+    return prompt("user-ran", command=command, observation=observation(Action(command), result).content)
+
+
 def declined(action: Action, reason: str) -> Message:
     extra = _about(action).model_copy(update={"declined": True})
     return Message(role="user", content=prompt("declined", reason=reason), extra=extra)

@@ -1,6 +1,7 @@
 """Going back to a step: in the session itself, or in a new one."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from astra.settings import Settings
 from astra.storage.sessions.session import Session
 from astra.workbench.history import deltas
 from astra.workbench.history.fork import Point, base_of_fork, duplicate, sides_at, truncate
+from astra.workbench.history.timeline import Timeline
 from astra.workbench.history.undos import latest
 from astra.workbench.home import Home
 from astra.workbench.workspace import migration, operations
@@ -55,14 +57,7 @@ def plan_rewind(
 ) -> operations.Operation:
     """Plan to go back to just after a step, or to just before a request."""
     timeline, session = workspace.timeline, workspace.session
-
-    def find() -> Point:
-        if isinstance(to, int):
-            kept = timeline.until(to)
-            return Point(to, length_after(session.messages, to), kept)
-        step = to.steps.start - 1
-        # The system message came with the first request.
-        return Point(step, to.position if to.position > 1 else 0, timeline.until(step, to.position))
+    find = partial(_point, timeline, to)
 
     def once_kept(backup: str) -> None:
         kept_as(backup)
@@ -76,6 +71,21 @@ def plan_rewind(
             Notice("The container's files at that step could not be recorded. It will have older ones.", "warning")
         )
     return operations.rewind(workspace, home.sessions, find, once_kept)
+
+
+def typed_after(timeline: Timeline, to: int | PastRequest) -> list[str]:
+    """Return the paths in which a rewind would take back the work of the user's own commands."""
+    later = timeline.checkpoints[len(_point(timeline, to).checkpoints) :]
+    return [change.path for change in timeline.changes(each for each in later if each.by_user) if not change.is_folder]
+
+
+def _point(timeline: Timeline, to: int | PastRequest) -> Point:
+    if isinstance(to, int):
+        kept = timeline.until(to)
+        return Point(to, length_after(timeline.session.messages, to), kept)
+    step = to.steps.start - 1
+    # The system message came with the first request.
+    return Point(step, to.position if to.position > 1 else 0, timeline.until(step, to.position))
 
 
 def _forget_later_plan(session: Session, length: int) -> None:

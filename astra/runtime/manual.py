@@ -8,14 +8,13 @@ from functools import partial
 
 from astra.agent import briefing, transcript
 from astra.agent.acting import run_with_events
-from astra.agent.prompts import prompt
 from astra.agent.tools.base import Action
 from astra.base.redaction import Redactor
 from astra.base.threads import wait_for
 from astra.cancel import Cancel
 from astra.errors import Status
 from astra.events import BY_USER, ActionStarted, StepStarted
-from astra.messages import Extra, Message, Result
+from astra.messages import Extra, Message, Result, UserCommand
 from astra.runtime.launch import Launch
 from astra.sandbox.engine.client import Engine
 from astra.sandbox.exec.output import clipped
@@ -108,8 +107,9 @@ def run_for_user(workbench: Workbench, command: str, cancel: Cancel) -> Result:
     """Run a command of the user's, with no time limit. The model hears of it with the next request."""
     run = partial(workbench.execute, command, None, cancel, may_install=True)
     result = run_with_events(ActionStarted(command, BY_USER), run, workbench.emit)
-    session, seen = workbench.session, transcript.observation(Action(command), result).content
-    news = session.redact(prompt("user-ran", command=command, observation=seen))
-    session.state.conversation.ran = [*session.state.conversation.ran, news][-_MAX_UNHEARD:]
+    session = workbench.session
+    command, output, exception = map(session.redact, (command, result.output, result.exception))
+    ran = UserCommand(command=command, returncode=result.returncode, output=output, exception=exception)
+    session.state.conversation.ran = [*session.state.conversation.ran, ran][-_MAX_UNHEARD:]
     session.save()
     return result

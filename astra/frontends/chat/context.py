@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from astra.agent.plan import is_plan
 from astra.agent.requests import PastRequest, undone_tasks
+from astra.agent.task_input import without_input
 from astra.base.text import listed
 from astra.base.threads import background, wait_for
 from astra.cancel import Cancel
@@ -60,7 +61,8 @@ class ChatContext:
 
     def show_session(self) -> None:
         session = self.active.session
-        self.emit(Opened(session.id, str(self.active.launch.workspace), list(history_events(session.messages))))
+        history = list(history_events(session.messages, session.state.conversation.ran))
+        self.emit(Opened(session.id, str(self.active.launch.workspace), history))
         if undone := [f'"{task.label}"' for task in self.undone_tasks()]:
             self.emit(Notice(f"You have undone {listed(undone)}. /redo takes back the last undo."))
 
@@ -124,7 +126,8 @@ class ChatContext:
         return [*map(self.with_images, self.inbox.take_messages())]
 
     def with_images(self, line: str) -> Request:
-        images = self.attached() if self.attached else mentioned(line, self.active.launch.workspace, self.emit)
+        words = without_input(line)  # What was piped in must not name a picture on the host.
+        images = self.attached() if self.attached else mentioned(words, self.active.launch.workspace, self.emit)
         return Request(line, images)
 
     def _ensure_key(self) -> None:

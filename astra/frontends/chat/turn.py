@@ -1,7 +1,7 @@
 """The events that report how a request ended, and those that show a stored conversation again."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
@@ -13,7 +13,7 @@ from astra.base.text import counted, listed
 from astra.errors import Status
 from astra.events import Event, Notice, Replied, Requested
 from astra.frontends.chat.events import CANCELLED, Declined, Failure, Report
-from astra.messages import Message, Usage
+from astra.messages import Message, Usage, UserCommand
 
 if TYPE_CHECKING:
     from astra.runtime.run import Run
@@ -62,9 +62,12 @@ class Turn:
             yield "Land", "commit the changes on a new branch: /land"
 
 
-def history_events(messages: list[Message]) -> Iterator[Event]:
-    """Turn stored messages into the events that were shown when they happened."""
-    from astra.frontends.console.replay import as_events
+def history_events(messages: list[Message], unheard: Sequence[UserCommand] = ()) -> Iterator[Event]:
+    """Turn stored messages into the events that were shown when they happened.
+
+    `unheard` are the commands that the user has run since the last message.
+    """
+    from astra.frontends.console.replay import as_events, user_commands
 
     if len(messages) > _MAX_REPLAYED:
         yield Notice("Earlier messages are left out. `astra sessions show` has them all.")
@@ -80,3 +83,4 @@ def history_events(messages: list[Message]) -> Iterator[Event]:
         # A plan is stored as the model's JSON, and a report may be a command's output. Both are shown as text.
         if (submission := message.extra.submission) and submission != prose:
             yield Replied(submission, Usage())
+    yield from user_commands(unheard)

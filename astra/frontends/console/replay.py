@@ -1,12 +1,12 @@
 """Prints a stored session the way it was shown live."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from astra import events
 from astra.agent import transcript
 from astra.errors import Status
 from astra.frontends.console.progress import Progress
-from astra.messages import Message, Usage
+from astra.messages import Message, Usage, UserCommand
 from astra.storage.sessions.session import Session
 
 
@@ -20,6 +20,7 @@ def print_session(session: Session) -> None:
 def as_events(messages: list[Message]) -> Iterator[events.Event]:
     step = 0
     for index, message in enumerate(messages):
+        yield from user_commands(message.extra.ran or ())
         if message.role == "assistant":
             step += 1
             yield events.StepStarted(step)
@@ -36,6 +37,13 @@ def as_events(messages: list[Message]) -> Iterator[events.Event]:
             yield from (events.Notice(f"Attached {image.name}.") for image in message.extra.images or ())
         elif message.role == "user" and message.extra.request is None and message.extra.keeps_from is None:
             yield events.Notice(f"Told the model: {message.content}")
+
+
+def user_commands(commands: Iterable[UserCommand]) -> Iterator[events.Event]:
+    for ran in commands:
+        yield events.ActionStarted(ran.command, events.BY_USER)
+        yield events.ActionOutput(ran.output)
+        yield events.ActionFinished(ran.returncode, ran.exception)
 
 
 def _as_run_finished(session: Session) -> events.RunFinished:

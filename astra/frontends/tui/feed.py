@@ -93,7 +93,7 @@ class Feed:
     def _take_action(self, event: events.Event) -> None:
         match event, self._action:
             case events.ActionStarted(command, events.BY_USER), _:
-                if self.blocks and isinstance(self.blocks[-1], RequestBlock):
+                if self.blocks and isinstance(last := self.blocks[-1], RequestBlock) and last.text.startswith("!"):
                     del self.blocks[-1]  # The action shows the same command.
                 self._action, self.activity = self._add_step(ActionBlock(command, is_by_user=True)), "Running"
             case events.ActionStarted(command), _:

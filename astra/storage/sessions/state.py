@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
-from astra.messages import Record
+from astra.messages import Record, UserCommand
 
 
 class TaskState(Record):
@@ -32,8 +32,8 @@ class ConversationState(Record):
     """The model has not had the repository described yet."""
     undone: bool = False
     """The model has yet to hear of an undo that an earlier version made. Later ones are read from the checkpoints."""
-    ran: list[str] = []
-    """What the model has yet to hear of the commands that the user ran in the sandbox."""
+    ran: list[UserCommand] = []
+    """The commands that the user has run since their last message, of which the model has yet to hear."""
     removed: bool = False
     """The model has yet to hear that its container was removed. A start sets this before the loop begins."""
     news: str = ""

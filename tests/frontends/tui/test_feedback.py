@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from astra.agent.task_input import with_input
 from astra.base.config import update_config
 from astra.frontends.evals.scripted_model import Response, act, events
 from tests.driver import KEY
@@ -104,7 +105,7 @@ async def test_a_card_and_a_finished_task_ring_and_set_the_title(user, bell):
 @piloted
 async def test_copy_init_and_an_image(user):
     (user.workspace / "shot.png").write_bytes(png(2, 2))
-    script = [act("echo Run make. >AGENTS.md"), "Wrote **it**.\x1b[201~", "A picture.", "Another."]
+    script = [act("echo Run make. >AGENTS.md"), "Wrote **it**.\x1b[201~", "A picture.", "Another.", "Fine."]
     async with opened(user, *script, yolo=True, has_terminal=True) as screen:
         assert "no answer" in await screen.do("/copy")
         await screen.do("/init")
@@ -120,3 +121,4 @@ async def test_copy_init_and_an_image(user):
         assert screen.told[-1]["image_url"]["url"].startswith("data:image/png;base64,")
         assert "Attached" in await screen.do(f"And '{user.workspace}/shot.png'")
         assert screen.told[-1]["type"] == "image_url"
+        assert "Attached" not in await screen.do(with_input("Review this", "+ See shot.png for more"))

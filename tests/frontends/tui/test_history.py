@@ -161,6 +161,25 @@ async def test_an_undo_holds_across_a_resume_a_rewind_and_a_fork(user):
 
 
 @piloted
+async def test_the_users_commands_outlast_a_resume_and_a_rewind_names_those_that_it_takes_back(user):
+    async with opened(user, act("touch a"), "Done.", yolo=True) as screen:
+        await screen.do("!echo one$((1)) | tee before")
+        await screen.do("First")
+        await screen.do("!echo two$((2)) | tee after; exit 3")
+    async with opened(user, "Yes.", resume="last") as screen:
+        places = [screen.transcript.index(text) for text in ("! echo one", "│ one1", "First", "! echo two", "│ two2")]
+        assert places == sorted(places)
+        await screen.send("/rewind")
+        await screen.answer("just before a message", "enter")
+        await screen.answer("with ! or /shell: after", "y")
+        await screen.idle()
+        assert (files(user), "two2" in screen.transcript) == ({"before": "one1\n"}, False)
+        await screen.press("enter")
+        await screen.until("Yes.")
+        assert ("one1" in screen.told, "two2" in screen.told) == (True, False)
+
+
+@piloted
 async def test_the_command_line_takes_back_all_that_is_left(user):
     async with opened(user, act("touch a"), "Done.", act("touch b"), "Done.", yolo=True) as screen:
         await screen.do("First")

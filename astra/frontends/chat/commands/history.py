@@ -1,12 +1,12 @@
 """/rewind and /fork, and what the other commands on a session's history share with them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from astra.agent import transcript
 from astra.agent.approval.questions import Card, Menu
 from astra.agent.requests import PastRequest, as_typed, requests
-from astra.base.text import counted
+from astra.base.text import counted, listed
 from astra.base.threads import wait_until_done
 from astra.errors import UsageError
 from astra.events import Notice
@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 
 def rewind(chat: ChatContext, step: str = "") -> None:
-    from astra.runtime.forking import plan_rewind
+    from astra.runtime.forking import plan_rewind, typed_after
 
     def plan(workspace: "HostWorkspace") -> "Operation":
         assert target is not None
@@ -36,8 +36,13 @@ def rewind(chat: ChatContext, step: str = "") -> None:
     kept: list[str] = []
     last = chat.active.session.info.n_steps
     place = f"step {target}" if isinstance(target, int) else f'just before "{target.label}"'
-    if confirm(chat, f"Rewind to {place}?", on_workspace(chat, plan)):
+    shown, typed = on_workspace(chat, lambda workspace: (plan(workspace), typed_after(workspace.timeline, target)))
+    notes = [f"This also takes back what you changed with ! or /shell: {listed(typed)}"] if typed else []
+    # The commands that came before a message stay, so the model has to hear of them again.
+    ran = None if isinstance(target, int) else chat.active.session.messages[target.position].extra.ran
+    if confirm(chat, f"Rewind to {place}?", shown, notes):
         unchanged = with_sandbox_stopped(chat, lambda workspace: carry_out(plan(workspace)))
+        chat.active.session.state.conversation.ran = ran or []
         chat.show_session()
         chat.emit(outcome(f"Rewound to {place}", unchanged))
         chat.emit(Notice(f"All as it was is kept: `astra rewind {kept[0]} --step {last}` brings it back."))
@@ -89,11 +94,11 @@ def with_sandbox_stopped(chat: ChatContext, work: "Callable[[HostWorkspace], T]"
             chat.warm_up()
 
 
-def confirm(chat: ChatContext, question: str, operation: "Operation") -> bool:
+def confirm(chat: ChatContext, question: str, operation: "Operation", notes: Sequence[str] = ()) -> bool:
     from astra.frontends.console.diff import plan_lines
 
     paths = "\n".join(line.strip() for line in plan_lines(operation.steps)) or "No file changes."
-    if not (is_confirmed := chat.user.ask(Card(question, paths), chat.cancel).yes):
+    if not (is_confirmed := chat.user.ask(Card(question, paths, notes), chat.cancel).yes):
         chat.emit(Notice("Nothing was changed."))
     return is_confirmed
 

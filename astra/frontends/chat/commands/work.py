@@ -58,11 +58,9 @@ def _run_check(chat: ChatContext, task: "Task", check: "Check") -> bool | None:
     ) is None:
         return None
     chat.cancel.check()
-    session, seen = chat.active.session, transcript.observation(action, result).content
+    session = chat.active.session
     if result.returncode or not session.state.conversation.news:
-        session.state.conversation.news = session.redact(
-            prompt("user-ran", command=check.plain_command, observation=seen)
-        )
+        session.state.conversation.news = session.redact(transcript.user_ran(check.plain_command, result))
     return result.returncode == 0
 
 
