@@ -16,12 +16,12 @@ import time
 from contextlib import ExitStack, closing, contextmanager, suppress
 from types import SimpleNamespace
 
-import docker
 import pytest
 
 from astra.base.callbacks import discard
 from astra.cancel import Cancel
 from astra.messages import Result
+from astra.sandbox.engine import client
 from astra.sandbox.engine.client import Engine
 from astra.sandbox.exec.output import Output
 from astra.sandbox.exec.piped_program import MissingProgramError
@@ -212,6 +212,7 @@ def fake_containers(monkeypatch):
     made = []
     api = SimpleNamespace(
         api_version="fake",
+        negotiate=dict,
         info=lambda: {"OSType": "linux"},
         inspect_image=lambda _: {"Id": "sha256:fake"},
         containers=lambda **_: [],
@@ -220,7 +221,7 @@ def fake_containers(monkeypatch):
         send=discard,
         close=discard,
     )
-    monkeypatch.setattr(docker, "from_env", lambda **_: SimpleNamespace(api=api))
+    monkeypatch.setattr(client, "_Client", lambda *_, **__: api)
     monkeypatch.setattr(assemble, "DockerContainer", lambda parts: made.append(FakeContainer(parts)) or made[-1])
     yield made
     for container in made:
