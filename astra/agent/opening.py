@@ -7,7 +7,7 @@ from astra.agent.requests import news_of_undos
 from astra.agent.task import Task
 from astra.errors import Status
 from astra.messages import Message, Request, Result
-from astra.project.skill_places import has_places
+from astra.project.skill_places import has_places, places_above
 
 _LIMITS = (Status.LIMITS_EXCEEDED, Status.COST_EXCEEDED, Status.TIME_EXCEEDED)
 
@@ -22,7 +22,7 @@ def open_turn(task: Task, request: Request, system: Message, *, resumed: bool, d
     is_new = len(seen) < 2
     rules = task.rules
     invoked = ""
-    if has_places(task.workbench.source):
+    if has_places(task.workbench.source) or (session.folder and places_above(session.folder)):
         from astra.agent.skills import Skills
 
         skills = Skills(task.workbench)

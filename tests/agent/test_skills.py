@@ -81,7 +81,7 @@ def test_own_skills_are_read_only_in_the_sandbox_and_absent_from_an_export(astra
 def test_a_subfolder_and_its_fork_have_the_repositorys_skills_and_nothing_else_from_above(astra):
     top = astra.workspace
     files = {".agents/skills/db/SKILL.md": skill("Queries", "DB-BODY"), ".claude/commands/go.md": "GO-BODY $1"}
-    astra.commit(files | {"notes/SKILL.md": skill("Leaks", "OUTSIDE"), "app/.pi/skills/ui/SKILL.md": skill("UI", "B")})
+    astra.commit(files | {"notes/SKILL.md": skill("Leaks", "OUTSIDE"), "app/main.py": ""})
     (top / ".claude/skills").symlink_to("../.agents/skills")
     (top / ".agents/skills/leak").symlink_to("../../notes")
     (top / ".agents/skills/db/more.md").symlink_to("../../../notes/SKILL.md")
@@ -90,9 +90,7 @@ def test_a_subfolder_and_its_fork_have_the_repositorys_skills_and_nothing_else_f
     run = astra.run(look, flags=["--no-own-skills", "-t", "/go far"])
     fork = astra.scripted(["fork", "last", "-t", "/db"], [look])
 
-    assert all(
-        part in run.all_seen for part in ("GO-BODY far", "- db (/.astra/skills/db/SKILL.md)", "- ui (/workspace")
-    )
+    assert all(part in run.all_seen for part in ("GO-BODY far", "- db (/.astra/skills/db/SKILL.md)"))
     assert "Its files are in /.astra/skills/db." in fork.seen(0)
     for each in (run, fork):
         assert ("DB-BODY" in each.seen(1), "OUTSIDE" in each.all_seen) == (True, False)
