@@ -48,6 +48,10 @@ if TYPE_CHECKING:
     from astra.mcp.config import Server
     from astra.runtime.mcp import McpTools
 
+_COPY_GOES_FIRST_SECONDS = 0.25
+"""The container waits for the copy, which importing the model's client would slow. A long set-up is not waited for, so
+that a fault in the model's settings shows at once."""
+
 
 class Run:
     """A session with its sandbox and its model, from a start to a stop. The caller holds the session's claim.
@@ -240,8 +244,7 @@ class Run:
         self.start(cancel)
         if not self.settings.on_copy:  # The map's worker starts early, unless it has to wait for a copy.
             self.repo_context  # noqa: B018
-        if not self.settings.auto:  # Importing the model's client would slow the copy, which the container waits for.
-            self.workbench.wait_for_copy(cancel)
+        self.workbench.wait_for_copy(cancel, _COPY_GOES_FIRST_SECONDS)
         if self.mcp and self.mcp.gather(cancel):
             vars(self).pop("model", None)
         if (choose := getattr(self.model, "choose", None)) and not (plans or is_direct):

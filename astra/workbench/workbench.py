@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from astra.base.callbacks import discard
-from astra.base.threads import wait_for
+from astra.base.threads import wait_for, wait_until_done
 from astra.cancel import Cancel
 from astra.errors import SandboxError, Status, Stop
 from astra.info import SandboxInfo
@@ -93,9 +93,9 @@ class Workbench:
 
         return self._owner.submit(start)
 
-    def wait_for_copy(self, cancel: Cancel) -> None:
+    def wait_for_copy(self, cancel: Cancel, timeout: float) -> None:
         """Wait for the part of the start that keeps the interpreter busy. The rest mostly waits for the engine."""
-        wait_for(self._description.copied, cancel)
+        wait_until_done(self._description.copied, cancel, timeout)
 
     def describe(self, cancel: Cancel) -> Facts:
         """Wait until the model can be told about its sandbox, which is often before that has started."""
