@@ -14,7 +14,9 @@ from signal import SIGKILL
 from docker.errors import APIError
 
 from astra.agent.parse.actions import SENTINEL
+from astra.errors import SandboxError
 from astra.frontends.evals.scripted_model import ScriptedServer, act
+from astra.sandbox.engine.container import Container
 
 KEY = "sk-test-0123456789abcdef"
 SUBMIT = act(f"echo {SENTINEL}; echo All done.")
@@ -160,8 +162,8 @@ def clean_up(engine, home):
     """Remove what the engine holds for one test's home."""
     api, ours = engine.api, _ours(home)
     for container in api.containers(all=True, filters=ours):
-        with suppress(APIError):
-            api.remove_container(container["Id"], force=True)
+        with suppress(SandboxError):
+            Container(engine, container["Id"]).remove()
     for image in api.images(all=True, quiet=True, filters=ours):
         with suppress(APIError):
             api.remove_image(image, force=True)

@@ -12,7 +12,7 @@ from astra.events import Emit, Notice
 from astra.sandbox import port_forwarder
 from astra.sandbox.engine import images
 from astra.sandbox.engine.client import Engine, asking
-from astra.sandbox.engine.container import Container
+from astra.sandbox.engine.container import CAPABILITIES_FOR_DPKG, Container
 from astra.sandbox.exec.running_container import RunningContainer
 from astra.sandbox.network.relay import PORT, listening_ports
 from astra.sandbox.service_files import put_files, restore_volumes, save_volumes
@@ -130,7 +130,7 @@ class Services:
             "HostConfig": {
                 **{name: sandbox["HostConfig"].get(name) for name in _SAME_AS_SANDBOX},
                 "CapDrop": ["ALL"],
-                "CapAdd": [*sandbox["HostConfig"]["CapAdd"], "NET_BIND_SERVICE"],
+                "CapAdd": [*CAPABILITIES_FOR_DPKG, "NET_BIND_SERVICE"],
                 "NetworkMode": f"container:{sandbox['Id']}",
                 "PidMode": f"container:{lifeline.id}",
                 "LogConfig": {"Type": "json-file", "Config": {"max-size": "1m"}},

@@ -14,7 +14,7 @@ from astra.sandbox.engine.client import Engine, asking
 from astra.sandbox.exec.scripts import script
 from astra.sandbox.spec import Spec
 
-_CAPABILITIES_FOR_DPKG = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETUID", "SETGID"]
+CAPABILITIES_FOR_DPKG = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETUID", "SETGID"]
 
 
 class Container:
@@ -37,7 +37,7 @@ class Container:
             "OpenStdin": True,
             "StdinOnce": True,
             "User": "0:0",  # With any other user, some engines give a root exec no capabilities.
-            "StopSignal": "SIGKILL",  # Before a removal, Podman sends this and waits ten seconds.
+            "StopSignal": "SIGKILL",  # It ignores TERM, so `podman rm -f` would wait ten seconds.
             "WorkingDir": "/",
             "Hostname": "sandbox",
             # Without the engine's network set-up a start takes half the time. runc brings up the loopback by itself.
@@ -50,7 +50,7 @@ class Container:
                 "Init": True,
                 "NetworkMode": "none",
                 "CapDrop": ["ALL"],
-                "CapAdd": _CAPABILITIES_FOR_DPKG,
+                "CapAdd": CAPABILITIES_FOR_DPKG,
                 "SecurityOpt": ["no-new-privileges"],
                 "Runtime": spec.runtime or "",
                 "Annotations": runtimes.ANNOTATIONS if has_own_kernel else {},
@@ -95,6 +95,7 @@ class Container:
         if self.has_own_kernel and self._lifeline:
             runtimes.unpack_from_inside(self, tar, folder)
         else:
+            tar = podman.without_padding(tar) if self.engine.is_podman else tar
             with asking("copy files into the sandbox"):
                 self.engine.patient_api.put_archive(self.id, folder, tar)
 
@@ -128,7 +129,10 @@ class Container:
     def remove(self) -> None:
         try:
             with asking("remove the sandbox"), suppress(NotFound):
-                self.engine.api.remove_container(self.id, force=True, v=True)
+                if self.engine.is_podman:
+                    podman.remove(self.engine, self.id)
+                else:
+                    self.engine.api.remove_container(self.id, force=True, v=True)
         finally:
             self._close_lifeline()
 

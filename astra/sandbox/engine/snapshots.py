@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from operator import itemgetter
 from typing import Any
 
 from docker.errors import APIError
@@ -40,6 +41,7 @@ class Snapshots:
         """Return the session's containers, oldest first. After a crash, one of them holds its newest files."""
         with asking("list the session's containers"):
             rows = self._engine.api.containers(all=True, filters=self._identity.filters)
+        rows.sort(key=itemgetter("Created"), reverse=True)  # This is Docker's order already, to less than a second.
         return [Container(self._engine, row["Id"]) for row in reversed(rows)]
 
     def take(self, container: Container) -> bool:

@@ -18,6 +18,7 @@ from astra.runtime.doctor import examine
 from astra.sandbox.engine import address, limits, podman, ssh
 from astra.sandbox.engine.client import Engine
 from astra.sandbox.spec import Resources
+from tests.images import tar_of
 from tests.sandboxes import running
 
 PODMAN = {
@@ -113,6 +114,11 @@ def test_no_name_can_choose_the_options_of_a_podman_mount():
     assert podman.mount_settings([mount]) == {"Mounts": [], "Binds": ["/a:/workspace/x,source=/etc:ro"]}
     with pytest.raises(SandboxError, match="Rename"):
         podman.mount_settings([mount | {"Target": "/workspace/x:rw,source=/etc"}])
+
+
+@pytest.mark.parametrize(("files", "blocks"), [({}, 2), ({"zeros": bytes(1500)}, 6)])
+def test_podman_gets_a_whole_tar_and_nothing_after_it(files, blocks):
+    assert b"".join(podman.without_padding([tar_of(files)])) == tar_of(files)[: blocks * 512]
 
 
 @pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])

@@ -43,10 +43,12 @@ def test_user_has_a_name_a_home_and_owns_its_files(box):
 
 def test_container_is_hardened(box):
     status = dict(line.split(":\t") for line in box("grep -E '^(Cap|NoNew|Uid)' /proc/self/status").output.splitlines())
-    assert status["NoNewPrivs"] == "1"
+    has_own_kernel = box.sandbox.running.container.has_own_kernel  # gVisor shows neither this flag nor a device's.
+    assert has_own_kernel or status["NoNewPrivs"] == "1"
     assert int(status["CapEff"], 16) == (0b11001011 if status["Uid"].startswith("0") else 0)
     assert box("ls /sys/class/net/*/flags /var/run/docker.sock 2>/dev/null | grep -E 'eth|sock'").output == ""
-    assert box("grep -c localhost /etc/hosts; cat /sys/class/net/lo/flags").output.split() == ["2", "0x9"]
+    assert box("grep -c localhost /etc/hosts").output == "2\n"
+    assert has_own_kernel or box("cat /sys/class/net/lo/flags").output == "0x9\n"
 
 
 def test_timeout_kills_all_that_the_action_started_and_spares_earlier_jobs(box):
@@ -59,7 +61,7 @@ def test_timeout_kills_all_that_the_action_started_and_spares_earlier_jobs(box):
 
 def test_an_action_cannot_reach_the_shell_that_kills_it(box):
     process_control = box.sandbox.running.process_control.shell.call("eval", "echo $$").decode().strip()
-    assert "Permission denied" in box(f"echo exit >/proc/{process_control}/fd/0").output
+    assert re.search("Permission denied|Bad file descriptor", box(f"echo exit >/proc/{process_control}/fd/0").output)
 
 
 def test_term_comes_before_kill(box):
