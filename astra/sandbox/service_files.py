@@ -40,6 +40,7 @@ def restore_volumes(container: Container, service: Service, folder: Path) -> Non
 
 def _volumes(container: Container, service: Service, folder: Path) -> Iterator[tuple[str, Path]]:
     details = container.inspect() or {}
-    for volume in sorted(mount["Destination"].rstrip("/") for mount in details.get("Mounts") or ()):
+    mounts = (mount for mount in details.get("Mounts") or () if mount["Type"] == "volume")
+    for volume in sorted(mount["Destination"].rstrip("/") for mount in mounts):
         name = hashlib.sha256(ascii((service.name, details["Image"], volume)).encode()).hexdigest()[:32]
         yield volume, folder / "services" / f"{name}.tar"

@@ -6,14 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from astra.base.files import write_atomically
 from astra.cancel import Cancel
 from astra.errors import SandboxError
 from astra.events import Emit, Notice
 from astra.sandbox import port_forwarder
-from astra.sandbox.engine import images
+from astra.sandbox.engine import images, podman
 from astra.sandbox.engine.client import Engine, asking
 from astra.sandbox.engine.container import CAPABILITIES_FOR_DPKG, Container
+from astra.sandbox.engine.volumes import Volumes
 from astra.sandbox.exec.running_container import RunningContainer
+from astra.sandbox.mounts import Mount
 from astra.sandbox.network.relay import PORT, listening_ports
 from astra.sandbox.service_files import put_files, restore_volumes, save_volumes
 from astra.sandbox.spec import SessionIdentity, Spec
@@ -134,14 +137,25 @@ class Services:
                 "NetworkMode": f"container:{sandbox['Id']}",
                 "PidMode": f"container:{lifeline.id}",
                 "LogConfig": {"Type": "json-file", "Config": {"max-size": "1m"}},
+                **(self._hosts_mount(hosts, service.image) if self._engine.is_podman else {}),
             },
         }
         container = Container(self._engine, self._engine.api.create_container_from_config(config)["Id"])
         if setup := self._spec.cached_setup:
             restore_volumes(container, service, setup.folder)
         # The engine gives it the sandbox's hosts file, if that has one.
-        put_files(container, service.files if sandbox.get("HostsPath") else [*service.files, _hosts_file(hosts)])
+        has_hosts = sandbox.get("HostsPath") or self._engine.is_podman
+        put_files(container, service.files if has_hosts else [*service.files, _hosts_file(hosts)])
         return container
+
+    def _hosts_mount(self, hosts: list[str], image: str) -> dict[str, list[Any]]:
+        """Podman covers a service's /etc/hosts with one of its own, unless a file is mounted there."""
+        path = self._spec.identity.folder / "hosts"
+        write_atomically(path, base64.b64decode(_hosts_file(hosts).base64))
+        path.chmod(0o644)
+        return podman.mount_settings(
+            [Volumes(self._engine, self._spec).describe(Mount("/etc/hosts", path, True), image)]
+        )
 
     def _wait_until_ready(self, service: Service, running: RunningContainer, before: set[int], cancel: Cancel) -> None:
         """A database that is still setting itself up may pass its check, so this first waits for a port to open."""

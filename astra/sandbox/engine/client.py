@@ -31,8 +31,9 @@ class Engine:
         self.address = address()
         try:
             _check_context()
-            self.api = _Client(self.address, timeout=60)
-            version = self.api.negotiate()
+            client = _Client(self.address, timeout=60)
+            version = client.negotiate()
+            self.api: docker.APIClient = client
             self.info: dict[str, Any] = self.api.info()
         except _SDK_ERRORS as error:
             raise SandboxError(why_unreachable(self.address, _root_cause(error))) from error

@@ -38,7 +38,11 @@ class SshAdapter(UnixHTTPAdapter):
             try:
                 # In a session of its own, ssh is spared the Ctrl-C that astra has yet to clean up after.
                 ssh = subprocess.Popen(
-                    self._command, stdin=far, stdout=far, stderr=subprocess.PIPE, start_new_session=True
+                    self._command,
+                    stdin=far.fileno(),
+                    stdout=far.fileno(),
+                    stderr=subprocess.PIPE,
+                    start_new_session=True,
                 )
             except OSError:
                 near.close()
@@ -70,7 +74,7 @@ class _Pool(UnixHTTPConnectionPool):
         super().__init__("http+docker://localhost", "", timeout)
         self._adapter, self._seconds = adapter, timeout
 
-    def _new_conn(self) -> _Connection:
+    def _new_conn(self) -> Any:
         connection = _Connection(self.base_url, "", self._seconds)
         connection.adapter = self._adapter
         return connection

@@ -12,7 +12,7 @@ from tests.sandboxes import STRANGER, running
 
 @pytest.fixture(
     scope="module",
-    params=[("image", STRANGER), ("image", os.getuid()), ("busybox_image", STRANGER), ("busybox_image", os.getuid())],
+    params=[(image, owner) for image in ("image", "busybox_image") for owner in dict.fromkeys([STRANGER, os.getuid()])],
     ids=str,
 )
 def box(request, engine, tmp_path_factory):
