@@ -12,13 +12,14 @@ INTRODUCTION = """# Commands
 `make docs` writes this page from the commands' own help. `-h` works everywhere, and `--version` prints the version.
 An ID is a session's id, a unique prefix of it, or `last`.
 
-Every command takes `--debug`, before or after its name. It writes a log without secrets under `$ASTRA_HOME/logs/`,
-and says where on standard error. `ASTRA_DEBUG=1` does the same.
+Every command takes [`--debug`](runs.md#the-debug-log), before or after its name. The model, loop and sandbox options
+can also be [saved, or set by variables](runs.md#settings).
 
 | Short form | Stands for |
 |---|---|
 | `astra -t TASK` | `astra sandbox -t TASK` |
 | `astra [WORKSPACE]` | `astra chat [WORKSPACE]` |
+| `astra "SEVERAL WORDS"` | `astra chat "SEVERAL WORDS"`, which sends them as the first message |
 | `astra --resume ID` | `astra resume ID` |
 | `astra --sessions` | `astra sessions list` |
 """
@@ -43,7 +44,7 @@ def _sections(name: str, command: Any) -> Iterator[str]:
         ]
         arguments = [p.metavar or p.name.upper() for p in command.params if p.param_type_name == "argument"]
         links = ", ".join(f"[{title.lower()}](#{title.lower().replace(' ', '-')})" for title in shared)
-        text = " ".join(command.help.split()) + (f" It takes the {links}." if links else "")
+        text = " ".join(command.help.split()) + (f" It also takes: {links}." if links else "")
         yield f"## astra {' '.join([name, *arguments])}\n\n{text}\n" + (f"\n{_table(own)}" if own else "")
     for inner, subcommand in subcommands.items():
         yield from _sections(f"{name} {inner}", subcommand)
@@ -53,7 +54,8 @@ def _table(parameters: list[Any]) -> str:
     rows = ["| Option | Meaning |", "|---|---|"]
     for parameter in parameters:
         flag = f"{', '.join(parameter.opts + parameter.secondary_opts)} {parameter.metavar or ''}".strip()
-        cells = (f"`{flag}`", " ".join((parameter.help or "").split()))
+        default = f" [default: {parameter.default}]" if parameter.default else ""
+        cells = (f"`{flag}`", " ".join((parameter.help or "").split()) + default)
         rows.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
     return "\n".join(rows) + "\n"
 

@@ -29,7 +29,8 @@ _COMMANDS = {
 def root_command(only: str | None = None) -> Any:
     """Return the command `astra`, with all the commands beneath it or `only` one, which is much quicker to make."""
     app = typer.Typer(
-        help="A coding agent that you can leave alone with a repository you do not trust.",
+        help="A coding agent that you can leave alone with a repository you do not trust.\n\n"
+        'With no command, astra starts a chat in this folder. `astra -t "TASK"` works unattended.',
         context_settings={"help_option_names": ["-h", "--help"]},
         add_completion=False,
         pretty_exceptions_enable=False,

@@ -15,7 +15,7 @@ _SANDBOX = {name: row for name, row in SANDBOX.items() if name != "copy"}
 Question = Annotated[list[str] | None, typer.Argument(metavar="QUESTION", show_default=False)]
 InputFile = Annotated[
     str | None,
-    typer.Option("-f", "--file", metavar="FILE", help="Send this file along; - waits for all of standard input."),
+    typer.Option("-f", "--file", metavar="FILE", help="Send this file along. With -, wait for all of standard input."),
 ]
 
 

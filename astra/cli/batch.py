@@ -12,9 +12,8 @@ from astra.cli.options import LOOP, MODEL, SANDBOX, Flags, with_flags
 _SETTINGS = {
     name: row
     for name, row in (MODEL | LOOP | SANDBOX).items()
-    if name not in ("auto", "plan", "copy", "mount", "publish")
+    if name not in ("auto", "plan", "copy", "mount", "publish", "own_skills", "accept_edits")
 } | {
-    "wall": (float, "-w --wall", "SECONDS", "The most time for one task."),
     "max_cost": (float, "--max-cost", "USD", "The most for all tasks together to spend."),
 }
 

@@ -23,9 +23,14 @@ if TYPE_CHECKING:
 
 _RECORD = {name: LOOP[name] for name in ("long_timeout", "max_output")} | SANDBOX
 _REPLAY = {name: LOOP[name] for name in ("timeout", "long_timeout")} | {
-    name: flag for name, flag in SANDBOX.items() if name not in ("service", "expose", "copy", "mount", "publish")
+    name: flag
+    for name, flag in SANDBOX.items()
+    if name not in ("service", "expose", "copy", "mount", "publish", "own_skills")
 }
-_REPLAY["timeout"] = (*LOOP["timeout"][:3], "For one action.  [default: as recorded, up to --long-timeout]")
+_REPLAY["timeout"] = (
+    *LOOP["timeout"][:3],
+    "The most time for one action.  [default: as recorded, up to --long-timeout]",
+)
 _REPLAY["image"] = (*SANDBOX["image"][:3], "Use this image instead of the recorded one.")
 _SHOWN_OUTPUT = 20_000_000
 _SHOWN_PATHS = 40
@@ -37,7 +42,7 @@ def record(
     command: Annotated[list[str], typer.Argument(metavar="-- CMD", help="A program and its arguments, or one script.")],
     cwd: Annotated[Path | None, typer.Option("-C", "--cwd", metavar="FOLDER", help="The workspace.")] = None,
 ) -> None:
-    """Run a command in the sandbox with no model, as a session that can be exported. Exits with 1 if it fails."""
+    """Run a command in the sandbox, with no model. Its session can be exported. Exits with 1 if it fails."""
     from astra.runtime.launch import launching
     from astra.runtime.manual import manual_session
 
@@ -59,7 +64,8 @@ def export(
     session: Id,
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="The same as -o.")] = None,
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help="[default: ID.astra, or ID.html]")
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="Where to write it.  [default: ID.astra, or ID.html]"),
     ] = None,
     with_image: Annotated[
         bool, typer.Option("--with-image", help="Add the image and all that was installed, to replay offline.")
@@ -104,7 +110,7 @@ def replay(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run a bundle in a fresh sandbox with no model, and compare each step. Exits with 1 if one differs."""
+    """Run a bundle again, with no model. Each step is compared with its record. Exits with 1 if one differs."""
     from astra.bundles.replay.consent import Consent
     from astra.bundles.replay.replayer import replay as play
 

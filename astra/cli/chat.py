@@ -35,7 +35,7 @@ def chat(
     plain: Plain = False,
     resume: Resume = None,
 ) -> None:
-    """Work with the agent, approving what it does. `astra [WORKSPACE]` is the same."""
+    """Work with the agent, approving what it does. `astra [WORKSPACE] ["FIRST MESSAGE"]` is the same."""
     from astra.cli.first_words import folder_and_message
 
     workspace, message = folder_and_message(words or (), cwd, list(_command_names(context.find_root().command)))

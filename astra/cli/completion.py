@@ -9,5 +9,5 @@ from astra.cli.common import show
 
 
 def completion(shell: Annotated[Literal["bash", "zsh", "fish"], typer.Argument(metavar="bash|zsh|fish")]) -> None:
-    """Print a script that completes commands, options and session ids. For bash: eval "$(astra completion bash)"."""
+    """Print a shell's script for tab completion. For bash: eval "$(astra completion bash)"."""
     show((Path(__file__).parent / "shells" / f"astra.{shell}").read_text().rstrip())

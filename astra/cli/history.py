@@ -59,7 +59,7 @@ def rewind(
     step: Annotated[int, typer.Option(metavar="N", help="The last step to keep. 0 is the start.")],
     yes: Yes = False,
 ) -> None:
-    """Put the conversation, the agent's changes and the container back to just after a step."""
+    """Go back to just after a step. That covers the conversation, the agent's changes and the container."""
     from astra.runtime.forking import plan_rewind
 
     with claimed(session) as (home, workspace):
@@ -83,7 +83,7 @@ def apply(
     ] = False,
     yes: Yes = False,
 ) -> None:
-    """Bring a copy's changes, or the files that were held back, into the workspace: all of them, or none."""
+    """Bring what waits in a session into your folder. It writes all of a copy's changes or held files, or none."""
     from astra.frontends.console.diff import plan_lines
     from astra.workbench.workspace.applying import MARKED, apply_changes
 

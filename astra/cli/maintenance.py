@@ -37,4 +37,4 @@ def gc(
         engine = Engine()
         home.finish_cut_off_writes(print_notice, lambda _: True)
         freed = housekeeping.tidy_up(home, engine, days)
-    say(f"Freed {size(freed)} of checkpoints, and what no session needs in Docker.")
+    say(f"Freed {size(freed)} of checkpoints, and what no session needs in the engine.")

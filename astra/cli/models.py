@@ -21,7 +21,7 @@ def models(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON array.")] = False,
 ) -> None:
-    """List the models that your keys can reach, with price and context window."""
+    """List the models that your keys can reach. Each has its price and context window."""
     from astra.base.threads import background
     from astra.models import accounts, catalog
     from astra.models.endpoint import Endpoint, NoKeyError

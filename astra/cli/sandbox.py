@@ -27,7 +27,7 @@ TaskFile = Annotated[
         "-f",
         "--task-file",
         metavar="FILE",
-        help="Read it from a file; with -t, send that along. - is standard input.",
+        help="Read the task from this file, or with -t send it along. - is standard input.",
     ),
 ]
 Attach = Annotated[
@@ -123,7 +123,7 @@ def sandbox(flags: Flags, options: RunOptions) -> None:
 
 @with_flags(MODEL, LOOP, SANDBOX, DECLARED)
 def resume(flags: Flags, session: Id, options: RunOptions, plain: Plain = False) -> None:
-    """Go on with a session, keeping its options unless given new ones. Without a task, a chat goes on as a chat."""
+    """Go on with a session. It keeps its options unless given new ones. Without a task, a chat goes on as a chat."""
     from astra.storage.sessions.listing import is_interactive
 
     if options.fit_a_chat and (plain or is_interactive(session)):
@@ -153,7 +153,7 @@ def fork(
     quiet: Quiet = False,
     as_json: Events = False,
 ) -> None:
-    """Start a new session from a step of another, on a copy of its own. With a task or a model, it runs at once."""
+    """Start a new session from a step of another. It has its own copy, and with a task or a model it runs at once."""
     from astra.cli.unattended import UnattendedCommand, deliverables
     from astra.runtime.forking import fork_session
     from astra.workbench.home import Home
