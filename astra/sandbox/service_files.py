@@ -28,14 +28,15 @@ def put_files(container: Container, files: Iterable[ServiceFile]) -> None:
 def save_volumes(container: Container, service: Service, folder: Path) -> None:
     """Keep the data of a stopped service, as tars that the host never opens."""
     for volume, tar in _volumes(container, service, folder):
-        write_atomically(tar, container.archive(volume))
+        write_atomically(tar, container.archive(f"{volume}/." if container.engine.is_podman else volume))
 
 
 def restore_volumes(container: Container, service: Service, folder: Path) -> None:
     """Give a new container the data that was kept of the same service, if there is any."""
     for volume, tar in _volumes(container, service, folder):
         with suppress(FileNotFoundError), tar.open("rb") as data:
-            container.unpack(data, posixpath.dirname(volume))
+            # Until a container runs, Podman reaches a volume only by a path that lies in it.
+            container.unpack(data, volume if container.engine.is_podman else posixpath.dirname(volume))
 
 
 def _volumes(container: Container, service: Service, folder: Path) -> Iterator[tuple[str, Path]]:
