@@ -12,8 +12,8 @@ INTRODUCTION = """# Commands
 `make docs` writes this page from the commands' own help. `-h` works everywhere, and `--version` prints the version.
 An ID is a session's id, a unique prefix of it, or `last`.
 
-Every command takes [`--debug`](settings.md#the-debug-log), before or after its name. The model, loop and sandbox options
-can also be [saved, or set by variables](settings.md).
+Every command takes [`--debug`](settings.md#the-debug-log), before or after its name. The model, loop and sandbox
+options can also be [saved, or set by variables](settings.md).
 
 | Short form | Stands for |
 |---|---|
