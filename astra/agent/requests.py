@@ -71,9 +71,19 @@ def undone_tasks(messages: Sequence[Message], checkpoints: Sequence[Checkpoint])
     """Return the tasks that changed files and have been undone."""
     if not (undos := in_force(checkpoints)):
         return []
-    changing = {each.step for each in checkpoints if each.is_agents and each.before != each.after}
-    undone = {step for step in changing if any(undo.covers(step) for undo in undos)}
+    undone = {step for step in _changing_steps(checkpoints) if any(undo.covers(step) for undo in undos)}
     return [task for task in tasks(messages) if task.has_acted and not undone.isdisjoint(task.steps)]
+
+
+def standing_work(messages: Sequence[Message], checkpoints: Sequence[Checkpoint]) -> list[PastRequest]:
+    """Return the tasks whose changes stand. Questions are left out, unless no task changed a file."""
+    undone, changing = undone_tasks(messages, checkpoints), _changing_steps(checkpoints)
+    standing = [task for task in tasks(messages) if task not in undone]
+    return [task for task in standing if task.has_acted and not changing.isdisjoint(task.steps)] or standing
+
+
+def _changing_steps(checkpoints: Sequence[Checkpoint]) -> set[int]:
+    return {each.step for each in checkpoints if each.is_agents and each.before != each.after}
 
 
 def news_of_undos(timeline: Timeline) -> str:

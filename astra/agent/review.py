@@ -59,7 +59,10 @@ class Reviewer:
         """Record the verdict on `files`. Then accept the work, ask for a repair, or stop."""
         if self._is_unchanged(files):
             self._repairs -= 1  # The model did not take up the last one.
-        verdict.repairs, self.runs.workbench.session.info.verification = self._repairs, verdict
+        session = self.runs.workbench.session
+        verdict.repairs, session.info.verification = self._repairs, verdict
+        if verdict.state != "unchanged":
+            session.state.conversation.verdicts[session.info.n_steps] = verdict
         if verdict.state in _NOTICES and may_repair and self._may_repair(files):
             self._sent_back = (files, self.runs.installs)
             return self._ask_for_repair(verdict)

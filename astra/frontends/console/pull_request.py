@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
-from astra.agent.requests import tasks, undone_tasks
+from astra.agent.requests import standing_work, tasks
 from astra.base.redaction import Redactor, remembered
 from astra.base.text import visible
 from astra.base.untrusted import paths
@@ -25,9 +25,20 @@ _CODE_OR_MARKUP = re.compile(r"(^```.*?^```|`[^`\n]+`)|<(?=[A-Za-z/!?])|!(?=\[)|
 class PullRequest:
     def __init__(self, workspace: HostWorkspace) -> None:
         session, self._redact = workspace.session, _redactor(workspace)
-        self._info, self._has_landed = session.info, bool(session.state.landing)
-        requests, self._submission = _standing_work(workspace)
-        self._tasks = list(dict.fromkeys(self._plain(text) for text in requests if text and text.strip()))
+        self._has_landed, info = bool(session.state.landing), session.info
+        work = standing_work(session.messages, workspace.timeline.checkpoints)
+        if work[-1:] == tasks(session.messages)[-1:]:
+            self._status, self._verdict = info.exit_status, info.verification
+            self._submission = "" if info.planned else info.submission or ""
+        else:  # The session's outcome is that of a later question, or of a task that was undone.
+            verdicts = session.state.conversation.verdicts
+            own = [verdict for step, verdict in verdicts.items() if work and step in work[-1].steps]
+            self._status, self._verdict = None, own[-1] if own else None
+            self._submission = work[-1].report if work else ""
+        requests = [*filter(None, (session.messages[task.position].extra.request for task in work))] or [
+            info.task or ""
+        ]
+        self._tasks = list(dict.fromkeys(self._plain(text) for text in requests if text.strip()))
         self.task_title = _title(self._tasks[0] if self._tasks else "")
 
     def title(self, subjects: Sequence[str]) -> str:
@@ -54,12 +65,12 @@ class PullRequest:
         return "\n\n".join([title, *(f"## {name}\n\n{text}" for name, text in sections.items() if text)]) + "\n"
 
     def _report(self) -> str:
-        return "" if self._info.planned else _cut(self._plain(self._submission))
+        return _cut(self._plain(self._submission))
 
     def _check(self) -> Iterator[str]:
-        if (status := self._info.exit_status) and status != "Submitted":
+        if (status := self._status) and status != "Submitted":
             yield f"- The run ended as {_code(status)}."
-        if not (verdict := self._info.verification) or verdict.state not in _VERDICTS:
+        if not (verdict := self._verdict) or verdict.state not in _VERDICTS:
             yield "- No check was run."
         else:
             yield f"- {_code(self._plain(verdict.check or 'The check'))} {_VERDICTS[verdict.state]}."
@@ -68,20 +79,10 @@ class PullRequest:
         for label, value in verification_rows(verdict):
             if value and label != "Check":
                 yield f"- {label}: {_code(self._plain(value))}"
-        yield "\nThis is the verdict on the session's files at the end of its last task, not on the branch alone."
+        yield "\nThis is the verdict on the session's files at the end of that work, not on the branch alone."
 
     def _plain(self, text: str) -> str:
         return visible(self._redact(text).replace("\r\n", "\n")).strip()
-
-
-def _standing_work(workspace: HostWorkspace) -> tuple[list[str | None], str]:
-    """Return the user's requests and the agent's last report, leaving out the tasks that were undone."""
-    session = workspace.session
-    if not (undone := undone_tasks(session.messages, workspace.timeline.checkpoints)):
-        requests = [message.extra.request for message in session.messages]
-        return [*requests, session.info.task], session.info.submission or ""
-    standing = [task for task in tasks(session.messages) if task not in undone]
-    return [task.text for task in standing], standing[-1].report if standing else ""
 
 
 def _redactor(workspace: HostWorkspace) -> Redactor:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
+from astra.info import Verification
 from astra.messages import Record, UserCommand
 
 
@@ -24,6 +25,8 @@ class ConversationState(Record):
 
     task: TaskState | None = None
     plan: dict[str, Any] | None = None
+    verdicts: dict[int, Verification] = {}
+    """The verdict that was given after each step that submitted changes."""
     is_question: bool = False
     """The session is one of `astra ask`, in which plan mode asks for an answer and not for a plan."""
     rules: str = ""

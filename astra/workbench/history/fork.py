@@ -47,6 +47,7 @@ def truncate(timeline: Timeline, point: Point, sides: Sides) -> None:
     session.header.info = Info.model_validate(fields | {"n_steps": step})
     if (task := state.conversation.task) and task.after_step > step:
         task.after_step = 0  # That step was part of an earlier task, whose work may never have been checked.
+    state.conversation.verdicts = {at: each for at, each in state.conversation.verdicts.items() if at <= step}
     state.conversation.rules, state.conversation.undone, state.conversation.ran = "", False, []
     state.sandbox.container, state.sandbox.stashes, state.sandbox.branches = "void", [], []
     session.truncate(length)

@@ -227,12 +227,14 @@ async def test_an_undo_reaches_the_running_container_in_each_kind_of_workspace(a
 
 
 @piloted
-async def test_an_undo_in_a_running_container_is_not_landed(astra, image):
+async def test_neither_an_undone_task_nor_a_question_is_landed(astra, image):
     astra.commit({"README": "Hello\n"})
     made = "mkdir -p app/__pycache__ app/node_modules; touch app/b app/__pycache__/b.pyc app/node_modules/m"
     second = act(f"{made}; git add app/b; git commit -qm 'Add the app'; sleep 987 &")
-    async with opened(astra, act("touch a"), "Made a.", second, "Made b.", yolo=True, image=image) as screen:
+    replies = (act("touch a"), "Made a.", act("ls"), "It is empty.", second, "Made b.")
+    async with opened(astra, *replies, yolo=True, image=image, verify="test -e a") as screen:
         await screen.do("First")
+        await screen.do("What is in it?")
         await screen.do("Second")
         await agree(screen, "/undo", '"Second"')
         assert 'Took back "Second". /redo' in screen.transcript
@@ -241,3 +243,6 @@ async def test_an_undo_in_a_running_container_is_not_landed(astra, image):
         assert screen.app.feed.steps[-1].output == "1\n"
         await agree(screen, "/land", "Land")
     assert git(astra.workspace, "log", "--format=%B", "--name-only", "main..").split() == ["First", "Made", "a.", "a"]
+    text = next(astra.home.glob("state/*/pull-request.md")).read_text()
+    assert "## Task\n\nFirst\n\n## " in text
+    assert "- `test -e a` passed." in text
