@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 _EXIT_CODES = {"failed": 4, "blocked": 4, "unchecked": 5, "passed": 0}
 _OUTCOMES = {"passed": "Passed", "failed": "Failed", "blocked": "Could not start"}
+_NOT_FOR_A_CHECK = ("publish", "copy", "mount", "own_skills", "mcp")
 
 
 @with_flags(
     {name: LOOP[name] for name in ("verify", "long_timeout")},
-    {name: row for name, row in SANDBOX.items() if name != "publish"},
-    DECLARED,
+    {name: row for name, row in (SANDBOX | DECLARED).items() if name not in _NOT_FOR_A_CHECK},
 )
 def check(flags: Flags, cwd: Workspace = None, as_json: AsJson = False) -> None:
     """Set the project up and run its check, with no model. Your folder stays as it is."""

@@ -10,7 +10,7 @@ from astra.agent.acting import run_with_events
 from astra.base.redaction import Redactor
 from astra.base.threads import wait_for
 from astra.cancel import Cancel
-from astra.errors import SandboxError, UsageError
+from astra.errors import SandboxError
 from astra.events import CheckStarted, Emit
 from astra.messages import Result
 from astra.project.checks.check import Check
@@ -37,10 +37,8 @@ def check_project(
     flags: Mapping[str, Any], folder: Path | None, emit: Emit, cancel: Cancel, confirm: Callable[[str], bool] | None
 ) -> ProjectChecks:
     """Run every check of the project on a copy of its folder. Only the cached setup is kept."""
-    if flags.get("mount"):
-        raise UsageError("`astra check` works on a copy, so that your folder stays as it is. Leave out --mount.")
     with ExitStack() as stack:
-        launch = stack.enter_context(launching({**flags, "copy": True}, folder, None, emit))
+        launch = stack.enter_context(launching({**flags, "copy": True, "mcp": False}, folder, None, emit))
         session, settings, engine = launch.session, launch.settings, stack.enter_context(closing(Engine()))
         session.state.scratch, session.header.options = True, settings.to_store()
         session.redact = redactor = Redactor(settings.variables())

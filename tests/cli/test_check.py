@@ -27,10 +27,10 @@ def test_no_check_and_a_blocked_one_do_not_pass(astra):
     assert "--setup auto" in blocked.out
 
 
-def test_mount_is_refused(astra):
-    refused = astra("check", "--mount")
-    assert refused.code == 2
-    assert "Leave out --mount" in refused.err
+def test_help_lists_only_the_flags_that_a_check_can_use(astra):
+    words = astra("check", "--help").out.split()
+    assert "--setup" in words
+    assert {"--mount", "--copy", "--own-skills", "--mcp"}.isdisjoint(words)
 
 
 def test_check_uses_the_projects_container_files_when_told_to(astra):
