@@ -37,7 +37,42 @@ build_cmake() {
     if [ -d /usr/src/googletest ]; then
         for name in GOOGLETEST GTEST; do set -- "-DFETCHCONTENT_SOURCE_DIR_$name=/usr/src/googletest" "$@"; done
     fi
-    quietly cmake -S . -B "$build" "$@" && quietly cmake --build "$build" --parallel "$jobs" && cd "$build" || return
+    { quietly configure_cmake "$@" || name_missing_part; } &&
+        quietly cmake --build "$build" --parallel "$jobs" && cd "$build" || return
+}
+
+# A clone without its submodules lacks the GoogleTest that a project bundles. The system's then stands in for it.
+configure_cmake() {
+    cmake -S . -B "$build" "$@" && return
+    grep -q add_subdirectory "$build.log" && [ -d /usr/include/gmock ] || return
+    cat >"$build.cmake" <<'END'
+include_guard(GLOBAL)
+macro(add_subdirectory source)
+  get_filename_component(astra_source "${source}" ABSOLUTE)
+  if(EXISTS "${astra_source}/CMakeLists.txt" OR NOT astra_source MATCHES "/(g|google)(test|mock)[-.0-9]*$")
+    _add_subdirectory("${source}" ${ARGN})
+  elseif(NOT TARGET gtest)
+    file(TOUCH "${CMAKE_BINARY_DIR}/astra-empty.cc")
+    foreach(astra_name gtest gtest_main gmock gmock_main)
+      add_library(${astra_name} STATIC "${CMAKE_BINARY_DIR}/astra-empty.cc")
+      set_target_properties(${astra_name} PROPERTIES OUTPUT_NAME astra_${astra_name})
+      target_compile_features(${astra_name} PUBLIC cxx_std_14)
+      target_link_libraries(${astra_name} PUBLIC -l${astra_name} -lgmock -lgtest -pthread)
+      add_library(GTest::${astra_name} ALIAS ${astra_name})
+    endforeach()
+  endif()
+endmacro()
+END
+    cmake -S . -B "$build" "-DCMAKE_PROJECT_INCLUDE=$build.cmake" "$@"
+}
+
+# Fails, and says so if the log shows that a folder of the project's build is missing or empty.
+name_missing_part() {
+    tr -s ' \n' ' ' <"$build.log" | grep -Eq -e 'not an existing directory|does not contain a CMakeLists|no meson\.build' \
+        -e 'Nonexistent build file|Neither a subproject directory|is the internet available' &&
+        echo "A folder that the build needs is missing or empty. If it is a bundled library, fetch it first, as with" \
+            "'git submodule update --init' or 'meson subprojects download'. Or name another check with --verify."
+    return 1
 }
 
 # build_for_ctest TEST_FOLDER TARGET OPTION...
@@ -53,7 +88,7 @@ build_for_ctest() {
 # build_meson OPTION...
 build_meson() {
     open_build
-    { [ -e "$build/build.ninja" ] || quietly meson setup "$build" "$@"; } &&
+    { [ -e "$build/build.ninja" ] || quietly meson setup "$build" "$@" || name_missing_part; } &&
         quietly meson compile -C "$build" -j "$jobs" &&
         cd "$build" &&
         { meson introspect --tests . | grep -q '"name"' || no_tests; }

@@ -16,6 +16,10 @@ _FOREIGN_VARIABLE = (
     r"|\w*(?:CACHE|CACHE_DIR|_HOME)|(?:PIP|UV|TOX|POETRY|PDM|HATCH|COV|COVERAGE|CARGO|RUSTUP|LD|GITHUB|ASTRA)_\w*"
 )
 _INSTALL = r"(?:uv )?pip[\d.]* (?:install|sync)|(?:uv|pdm|poetry) (?:sync|install)"
+# pytest runs what these run. Their own arguments mean nothing to it.
+_OTHER_RUNNER = (
+    r"(?:python -m )?(?:nosetests|nose2?|green|stestr run)(?: |$)|python setup\.py (?:-q )?(?:py)?test(?: |$)"
+)
 _OPTION_FIELDS = {
     **dict.fromkeys(("-r", "--requirement", "--with-requirements"), "requirement_files"),
     **dict.fromkeys(("-E", "--extra", "--extras"), "extras"),
@@ -67,6 +71,9 @@ class Declaration:
             _extend(self.system_packages, (name for name in names if re.fullmatch(r"[a-z\d][a-z\d.+-]+", name)))
         elif words[0] == "cd" and words[1:]:
             self.change_folder(words[1])
+        elif re.match(_OTHER_RUNNER, line):
+            self.add_variables(assigned)
+            self.add_command(["pytest"])
         elif runner_of(words) and len(self.commands) < MAX_ITEMS:
             self.add_variables(assigned)
             self.commands.append(words)

@@ -66,6 +66,10 @@ _CAUSES = {
     r"in sync|OUTDATED_LOCKFILE|lockfile needs to be updated|changed significantly since": Cause(
         "The lock file does not match the manifest. Update it, or install without it by --setup CMD."
     ),
+    r"for the requirement `[^`]+` \(locked to": Cause(
+        "The registry lacks a version that Cargo.lock names, as a mirror may for a recent release. Check your mirror, "
+        "or lock the versions that it has with --setup 'cargo update && cargo fetch', which changes Cargo.lock."
+    ),
     r"ResolutionImpossible|ERESOLVE|version solving failed|failed to select a version": Cause(
         "The declared versions conflict. Mend them, or choose what to install with --setup CMD."
     ),

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from astra.project.declared import Declaration, declarations
-from astra.project.manifests import Folder
+from astra.project.manifests import Folder, as_table
 from astra.project.recipes.recipe import locate, tables, texts
 from astra.project.recipes.requirements import is_includable
 
@@ -108,8 +108,22 @@ class Project:
     def build_requirements(self) -> list[str]:
         """List what is needed to build the project, including what the usual backends ask for only once they run."""
         lines = (texts(self.value("build-system requires")) or ["setuptools"]) + self._to_build
+        lines += self._hook_requirements() + texts(self.value("tool scikit-build build requires"))
+        lines += ["setuptools"] if self.value("tool pdm build run-setuptools") else []
         asked = {"setuptools": "wheel", "hatchling": "editables", "pdm-backend": "editables"}
         return lines + [asked[name] for name in map(name_in, lines) if name in asked]
+
+    def _hook_requirements(self) -> list[str]:
+        """List what Hatch's build hooks and its wheel target ask for, which may include the project's own needs."""
+        build = self.table("tool hatch build") | self.folder.table("hatch.toml", "build")
+        wheel = as_table(as_table(build.get("targets")).get("wheel"))
+        lines = []
+        for part in (build, wheel, *tables(build.get("hooks")), *tables(wheel.get("hooks"))):
+            lines += texts(part.get("dependencies"))
+            extras = texts(part.get("require-runtime-features"))
+            if extras or part.get("require-runtime-dependencies"):
+                lines += self.requirements(extras, to_test=False)
+        return lines
 
     def _names_this_project(self, line: str) -> bool:
         return bool(self.name) and name_in(line) == self.name

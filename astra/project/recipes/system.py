@@ -87,6 +87,7 @@ _FOR_C = {
 _C_DEPENDENCY = (
     r"(?:find_package|find_program|dependency|pkg_check_modules(?=\s*\(\[?\w))\s*\(([^)]{1,200})"
     r"|(?:ac_check_lib|fetchcontent_declare)\s*\(\s*\[?([\w.-]+)|a[cm]_prog_(lex|yacc)|(am_gnu_gettext|am_path_check)"
+    r"|add_subdirectory\s*\(\s*[^\s)]{0,200}?\b(gtest|googletest)\b"
 )
 
 

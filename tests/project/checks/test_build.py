@@ -76,3 +76,17 @@ def test_only_the_probes_of_configure_get_a_lenient_compiler(tmp_path):
     subprocess.run(["/bin/sh", "-c", command], cwd=project, env=env, capture_output=True, check=True)
 
     assert (tmp_path / "calls").read_text().splitlines()[-2:] == ["-fpermissive probe", "own"]
+
+
+def test_an_empty_submodule_is_named_as_the_cause(tmp_path):
+    cmake = "#!/bin/sh\nprintf '  /w/extern/catch\\n\\n  does not contain a\\n  CMakeLists.txt file.\\n'; exit 1"
+    project = write(tmp_path / "calc", {"CMakeLists.txt": "project(a)\nenable_testing()\nadd_test(a a)"})
+    (write(tmp_path / "bin", {"cmake": cmake}) / "cmake").chmod(0o755)
+    command = discover(project)[0].command.replace("/tmp/astra-build", str(tmp_path / "build"))
+    env = {"PATH": f"{tmp_path / 'bin'}:{os.defpath}"}
+
+    done = subprocess.run(["/bin/sh", "-c", command], cwd=project, env=env, capture_output=True, text=True)
+
+    assert done.returncode == 1
+    assert "extern/catch" in done.stdout
+    assert "git submodule update --init" in done.stdout

@@ -2,9 +2,11 @@
 
 import pytest
 
+from astra.project.manifests import Folder
 from astra.project.recipes.causes import likely_cause
 from astra.project.recipes.discovery import derive
 from astra.project.recipes.installed_tools import InstalledTools
+from astra.project.recipes.metadata import Project
 from astra.project.recipes.needed import NeededParts
 from tests.project.recipes.test_recipes import write
 
@@ -20,6 +22,7 @@ NODE = {"dependencies": {"a": "1"}}
     [
         ({"CMakeLists.txt": "find_package(ZLIB REQUIRED)\n# find_package(Boost)"}, "cmake ninja-build zlib1g-dev"),
         ({"meson.build": "ffi = dependency('libffi')"}, "meson ninja-build libffi-dev"),
+        ({"CMakeLists.txt": 'add_subdirectory("${TOP}/gtest-1.10")'}, "cmake ninja-build libgmock-dev libgtest-dev"),
         ({"configure.ac": ""}, "automake autoconf autoconf-archive autopoint libtool"),
         ({"requirements.txt": "Psycopg2==2.9"}, "libpq-dev"),
         ({"requirements.txt": "psycopg2-binary\npsycopg[binary]"}, ""),
@@ -39,6 +42,7 @@ def test_build_tools_and_headers(tmp_path, files, packages):
         ({"tox.ini": "[testenv]\ndeps =\n  a\n  -r ci/pins.txt\ncommands = pytest", "ci/pins.txt": "b"}, "a b"),
         ({"tox.ini": "[testenv]\ndeps = -r passwords.txt\ncommands = pytest", "passwords.txt": "hush"}, ""),
         ({"pyproject.toml": "[tool.pdm.dev-dependencies]\ntest = ['a', '-e file:///x']\ndocs = ['no']"}, "a"),
+        ({"tox.ini": "[testenv]\ndeps = a\ncommands = python setup.py test"}, "a"),
         ({"setup.cfg": "", "tests/requirements.txt": "a"}, "a"),
         (
             {
@@ -52,6 +56,20 @@ def test_build_tools_and_headers(tmp_path, files, packages):
 )
 def test_what_is_declared_for_the_tests_is_fetched(tmp_path, files, wanted):
     assert sorted(set(derive(write(tmp_path, files)).requirements)) == wanted.split()
+
+
+def test_what_hatchs_build_hooks_need_is_fetched(tmp_path):
+    manifest = """
+    project = { dependencies = ["c"], optional-dependencies = { more = ["d"], other = ["no"] } }
+    build-system.requires = ["hatchling"]
+    [tool.hatch.build]
+    hooks.custom.dependencies = ["a"]
+    targets.wheel.hooks.mypyc = { dependencies = ["b"], require-runtime-features = ["more"] }
+    targets.sdist.hooks.custom.dependencies = ["no"]
+    """
+    project = Project(Folder(write(tmp_path, {"pyproject.toml": manifest})))
+
+    assert project.build_requirements() == ["hatchling", "a", "b", "c", "d", "editables"]
 
 
 def test_pdms_lock_file_constrains_pip(tmp_path):
@@ -91,6 +109,7 @@ def test_a_part_is_needed_if_it_is_tested_or_is_all_there_is(tmp_path, files, ne
         ("ERROR: No matching distribution found for a==9", "PIP_INDEX_URL"),
         ("NewConnectionError(...)\nERROR: No matching distribution found for a", "could not be reached"),
         ("`npm ci` can only install packages when your package.json and package-lock.json are in sync.", "lock file"),
+        ('failed to select a version for the requirement `a = "^1"` (locked to 1.2.0)', "cargo update"),
         ("OSError: [Errno 28] No space left on device", "--disk"),
         ("ERROR: Failed building wheel for a", "astra-install NAME"),
     ],
