@@ -73,6 +73,11 @@ class Check:
         return not self.folder or path.startswith(self.folder + "/")
 
 
+def pytest_options(*words: str) -> str:
+    """Return an assignment that gives pytest these options. As arguments, the tests would find them in `sys.argv`."""
+    return f'PYTEST_ADDOPTS="$PYTEST_ADDOPTS "{shlex.quote(shlex.join(words))}'
+
+
 def shell_functions(name: str) -> str:
     return Path(__file__).with_name(f"{name}.sh").read_text()
 

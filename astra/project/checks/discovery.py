@@ -36,8 +36,9 @@ def discover(workspace: Path) -> list[Check]:
         if not inner and folder.first(*python.MANIFESTS):
             inner = python.implied(folder)
         checks += [check for check in inner if not any(_takes_in(workspace, outer, check) for outer in checks)]
-    if not any(_family(check) in ("python", "make") for check in checks):
-        checks += python.implied(root) if not checks or root.first(*python.MANIFESTS) else []
+    tested = [check.folder for check in checks if _family(check) in ("python", "make")]
+    if "" not in tested and (not checks or root.first(*python.MANIFESTS)):
+        checks += python.implied(root, apart_from=tested)
     checks = checks or _native_projects(workspace)
     checks.sort(key=lambda check: check.folder)
     return [replace(check, definition=fingerprint(workspace, check)) for check in checks]

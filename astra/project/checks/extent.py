@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from astra.project.checks.check import Check, kinds_in
+from astra.project.checks.check import Check, kinds_in, pytest_options
 from astra.project.checks.definition import PYTEST_SECTIONS
 from astra.project.command_hints import simple_commands
 from astra.project.manifests import Folder, make_rules, node_scripts, strings
@@ -40,9 +40,10 @@ def invocation(workspace: Path, check: Check) -> Invocation:
     if check.kind == "pytest" or is_only(r"(?:[\w./-]*/)?(?:python[\d.]* -m )?pytest"):
         folder = Folder(workspace, check.folder)
         settings = " ".join([check.run, *strings([folder.value(*section) for section in PYTEST_SECTIONS])])
-        if "no:junitxml" not in settings and " -- " not in check.run:
+        if "no:junitxml" not in settings:
             report = f"{_REPORT_PREFIX}-{secrets.token_hex(4)}.xml"
-            return Invocation(f"{check.command} {_PYTEST_OPTIONS} --junitxml={report}", report)
+            options = pytest_options(*_PYTEST_OPTIONS.split(), f"--junitxml={report}")
+            return Invocation(f"export {options}; {check.command}", report)
     elif is_only("cargo test") and "--no-fail-fast" not in check.run:
         return Invocation(f"{check.command} --no-fail-fast")
     return Invocation(check.command)

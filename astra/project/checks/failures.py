@@ -54,12 +54,21 @@ def read_outcome(check: Check, returncode: int, output: str, xml: str = "") -> C
     lines = [line[:_MAX_LINE].rstrip() for line in without_colour(output).splitlines()]
     report = read_report(lines, xml, is_cut=is_cut)
     report.is_complete &= 0 <= returncode < _FIRST_SIGNAL_CODE
-    if returncode == 0:
+    if returncode == 0 and not (check.kind == "unittest" and _unittest_failed(lines)):
         report.is_cut_short |= not (report.is_understood or is_cut) and _gives_totals(check)
         return CheckOutcome("passed", report)
     if reason := blocker(check.needs, "\n".join(lines)):
         return CheckOutcome("blocked", summary=reason)
     return CheckOutcome("failed", report, _summarise(tuple(dict.fromkeys(report.failing)), lines))
+
+
+def _unittest_failed(lines: list[str]) -> bool:
+    """Whether unittest's last totals tell of a failure or of no test.
+
+    A script that calls the runner often ignores its result, and before Python 3.12 finding no test counts as a pass.
+    """
+    totals = re.findall(r"(?m)^Ran (\d+) tests? in [\d.]+s\n+(OK|FAILED|NO TESTS RAN)(.*)", "\n".join(lines))
+    return any(result == "FAILED" or (count == "0" and not details) for count, result, details in totals[-1:])
 
 
 def _gives_totals(check: Check) -> bool:

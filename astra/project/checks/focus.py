@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from astra.project.checks.check import PYTEST, Check
+from astra.project.checks.check import PYTEST, Check, pytest_options
 from astra.project.checks.definition import PYTEST_SECTIONS
 from astra.project.command_hints import simple_commands
 from astra.project.manifests import Folder, as_table, strings
@@ -26,10 +26,12 @@ def focused(workspace: Path, check: Check, tests: Sequence[str]) -> Check | None
         return None
     # The narrower places take the place of those that the check names.
     named = "./..." if check.kind == "go" else shlex.join(_named_places(check))
-    label, run = (
-        f"{command.removesuffix(f' {named}')} {shlex.join(arguments)}" for command in (check.label, check.run)
-    )
-    return replace(check, label=label, run=run)
+    label, run = (command.removesuffix(f" {named}") for command in (check.label, check.run))
+    if check.kind == "pytest":
+        run = f"export {pytest_options('-o', f'testpaths={shlex.join(arguments)}')} && {run}"
+    else:
+        run = f"{run} {shlex.join(arguments)}"
+    return replace(check, label=f"{label} {shlex.join(arguments)}", run=run)
 
 
 def _matching(pattern: str, tests: list[str]) -> list[str]:

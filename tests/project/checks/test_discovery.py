@@ -143,14 +143,14 @@ def test_focused_names_stay_text(tmp_path):
 @pytest.mark.parametrize(
     ("files", "tests", "ending"),
     [
-        (PYTEST, "tests/conftest.py tests/test_a.py a.test.js", "-rfE ./tests/test_a.py"),
+        (PYTEST, "tests/conftest.py tests/test_a.py a.test.js", "pytest ./tests/test_a.py"),
         (TEST | {"pytest.ini": "[pytest]\ntestpaths = tests\n"}, "slow/test_b.py", None),
         (TEST | {"pytest.ini": "[pytest]\naddopts = --ignore=slow\n"}, "slow/test_b.py", None),
-        (DJANGO, "shop/tests.py", "--noinput shop.tests"),
+        (DJANGO, "shop/tests.py", "manage.py test shop.tests"),
         ({"web/package.json": package("vitest run")}, "web/a.test.ts b.test.ts", "npm test -- ./a.test.ts"),
         ({"package.json": package("tsc && node run.js")}, "a.test.js", None),
         ({"go.mod": "", "m/go.mod": ""}, "a_test.go p/a_test.go p/b_test.go m/a_test.go", "go test ./ ./p"),
-        ({"Cargo.toml": ""}, "tests/flow.rs tests/common/mod.rs", "--no-fail-fast --test=flow"),
+        ({"Cargo.toml": ""}, "tests/flow.rs tests/common/mod.rs", "cargo test --test=flow"),
         ({"pom.xml": ""}, "src/test/java/a/ATest.java", "-DfailIfNoTests=false"),
         ({"build.gradle": ""}, "src/test/java/a/ATest.java", " test --tests=ATest"),
         ({"Makefile": "test:\n\t./t\n"}, "tests/test_a.py", None),
@@ -158,7 +158,7 @@ def test_focused_names_stay_text(tmp_path):
 )
 def test_focus(tmp_path, files, tests, ending):
     narrow = focused(tmp_path, discover(write(tmp_path, files))[0], tests.split())
-    assert narrow.command.endswith(ending) if ending else narrow is None
+    assert narrow.label.endswith(ending) if ending else narrow is None
 
 
 NODE = {"package.json": package("npm run unit", scripts={"unit": "node run.js"}), "run.js": "a"}

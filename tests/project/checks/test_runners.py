@@ -19,6 +19,7 @@ MESON = {
     "meson_options.txt": "option('tests', type: 'feature')\noption('fuzz-tests', type: 'boolean')\n",
 }
 TOOLS = "option(CALC_BUILD_TESTS a OFF)\noption(CALC_CUDA_TEST a OFF)\noption(DISABLE_TESTS a OFF)\n"
+HATCH = {"hatch.toml": """envs.test.scripts.test = 'python -m unittest discover -s a -p "*tests.py"'"""}
 
 
 def tox(*commands, more=""):
@@ -42,6 +43,13 @@ PROJECTS = [
     (tox("pytest", more="changedir = tests") | TEST, "cd ./tests && python3 -m pytest"),
     (tox("pytest", more="changedir = {envtmpdir}") | TEST, "python3 -m pytest"),
     (tox("python -m unittest discover -s tests") | TEST, "python3 -m unittest discover -s tests"),
+    (HATCH | {"pyproject.toml": "", "a/b/c_tests.py": CASE}, "python3 -m unittest discover -s a -p '*tests.py'"),
+    (tox("make docs check", "python -m unittest -v -k '*.py' tests") | TEST, "python3 -m unittest -v -k '*.py' tests"),
+    (tox("python -m unittest tests/*.py") | TEST, "python3 -m pytest"),
+    (tox("python -m unittest discover -s src/gone") | TEST, "python3 -m pytest"),
+    (tox("nose2 -v -s .") | TEST, "python3 -m pytest"),
+    ({"requirements.txt": "", "Makefile": "check:\n\tpre-commit run\n"} | TEST, "python3 -m pytest"),
+    ({"setup.py": "", "Makefile": "check:\n\tpython tests/all.py\n"} | TEST, "make check"),
     (tox("django-admin test shop") | TEST, "python3 -m django test shop"),
     (tox("python -c 'import a; a.test()'") | TEST, "python3 -m pytest"),
     (
@@ -52,7 +60,7 @@ PROJECTS = [
     ({"examples/test_b.py": ""} | TEST, "python3 -m pytest --ignore=examples"),
     ({"tests.py": CASE}, "python3 -m unittest"),
     ({"src/a/__init__.py": "", "src/a/tests.py": CASE}, "python3 -m unittest discover -s src"),
-    ({"tests.py": "def test_a(): pass"}, "python3 -m pytest tests.py"),
+    ({"tests.py": "def test_a(): pass"}, "python3 -m pytest -o 'python_files=test_*.py tests.py'"),
     ({"CMakeLists.txt": CMAKE, "Makefile": "test:\n\t./demo\n"} | MESON, BUILD.format("")),
     ({"CMakeLists.txt": CMAKE + TOOLS}, BUILD.format(" -DCALC_BUILD_TESTS=ON")),
     ({"CMakeLists.txt": CMAKE + "if(${PROJECT_NAME}_BuildTests)"}, BUILD.format(" -Dcalc_BuildTests=ON")),
@@ -104,7 +112,7 @@ def test_project_without_tests_has_no_check(tmp_path, files):
 
 def test_narrowing_replaces_the_declared_places(tmp_path):
     (check,) = discover(write(tmp_path, tox("pytest tests") | TEST))
-    assert focused(tmp_path, check, ["slow/test_b.py", "tests/test_a.py"]).run.endswith("-rfE ./tests/test_a.py")
+    assert focused(tmp_path, check, ["slow/test_b.py", "tests/test_a.py"]).label.endswith("pytest ./tests/test_a.py")
 
 
 @pytest.mark.parametrize(
@@ -126,6 +134,12 @@ def test_change_runs_every_check_that_it_could_affect(tmp_path, changed, folders
 def test_project_outside_the_roots_test_paths_keeps_its_check(tmp_path):
     files = TEST | {"pytest.ini": "[pytest]\ntestpaths = tests", "plugin/setup.py": "", "plugin/test_b.py": ""}
     assert [check.folder for check in discover(write(tmp_path, files))] == ["", "plugin"]
+
+
+def test_roots_tests_are_run_beside_those_of_a_project_below_it(tmp_path):
+    files = {"setup.py": "", "plugin/setup.py": "", "plugin/test_b.py": "def test_b(): pass"}
+    assert [check.folder for check in discover(write(tmp_path, files))] == ["plugin"]
+    assert discover(write(tmp_path, TEST))[0].label == "python3 -m pytest --ignore=plugin"
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=100, deadline=None)

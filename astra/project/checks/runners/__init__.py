@@ -20,6 +20,6 @@ def declared(folder: Folder) -> list[Check]:
 def from_makefile(folder: Folder) -> list[Check]:
     """Return the check that a Makefile's target is, or that it stands for in a Python project."""
     made = [*make.find(folder)]
-    if made and folder.first(*python.PACKAGE_MANIFESTS) and make.only_wraps_python(folder, made[0]):
+    if made and folder.first(*python.MANIFESTS) and make.only_wraps_python(folder, made[0]):
         return python.implied(folder) or made
     return made

@@ -20,10 +20,12 @@ def find(folder: Folder) -> Iterator[Check]:
 
 
 def only_wraps_python(folder: Folder, check: Check) -> bool:
-    """Whether the target starts Python's tests through a tool that the sandbox may lack, or only starts linters."""
-    rules = " ".join(manifests.make_rules(folder, check.label.split()[-1]).values())
+    """Whether the target starts Python's tests through a tool that the sandbox may lack, or starts no tests at all."""
+    target = check.label.split()[-1]
+    rules = "\n".join(manifests.make_rules(folder, target).values())
     wrappers, linters = (
         r"\b(?:tox|nox|hatch|uv|poetry|pdm|pipenv|docker|venv)\b",
         r"\b(?:ruff|flake8|mypy|black|pylint)\b",
     )
-    return bool(re.search(f"{wrappers}|{linters}|setup.py test|nosetests", rules))
+    names_tests = target != "check" or re.search(r"(?im)^(?:\t(?!@?echo\b)|[^:\n]*=).*test", rules)
+    return not names_tests or bool(re.search(f"{wrappers}|{linters}|setup.py test|nosetests", rules))

@@ -1,28 +1,25 @@
 """The check of a Python project: pytest, Django's runner or unittest, in the way that the project runs it."""
 
-import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 
 from astra.project import manifests
-from astra.project.checks.check import PYTEST, Check
+from astra.project.checks.check import PYTEST, Check, pytest_options
 from astra.project.checks.definition import PYTEST_SECTIONS
-from astra.project.checks.runners.base import files_named, find_file, new_check
+from astra.project.checks.runners import python_suite
+from astra.project.checks.runners.base import find_file, new_check
 from astra.project.checks.runners.pytest_arguments import shared_arguments
+from astra.project.checks.runners.python_suite import TEST_FILE, left_out
 from astra.project.command_hints import runner_of
 from astra.project.declared import Declaration, declarations
 from astra.project.declared.declaration import is_literal
 from astra.project.manifests import Folder
 
-PACKAGE_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
-MANIFESTS = (*PACKAGE_MANIFESTS, "Pipfile", "requirements.txt")
-_TEST_FILE = r"test_.*\.py|.*_test\.py"
-_NOT_THE_SUITE = ("example", "examples", "samples", "doc", "docs", "bench", "benchmark", "benchmarks", "third_party")
+MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "requirements.txt")
 # python3 is the virtualenv's, if one is first on PATH. Where it lacks pytest, a `pytest` on PATH is next best.
-_PYTEST_AS_RUN = "$(python3 -c 'import _pytest' 2>/dev/null && echo python3 -m) pytest -q --tb=short -rfE"
+_PYTEST_AS_RUN = "$(python3 -c 'import _pytest' 2>/dev/null && echo python3 -m) pytest"
 _COMPILING_BACKENDS = r"meson-python|scikit.build|maturin|setuptools.rust|py-build-cmake"
 _EXTENSION = r"ext.modules|cythonize|rust_extensions|cffi_modules|[Cc]ython|pybind11|nanobind"
 # These ask for plugins or services that CI has and the sandbox lacks, or turn a dependency's warning into a failure.
@@ -46,33 +43,18 @@ def declared(folder: Folder) -> Iterator[Check]:
             return
     if not evidence and ("pytest-django" if is_django else "pytest") in needs:
         evidence = [f"{folder.first(*MANIFESTS) or 'requirements'}: depends on pytest"]
-    if evidence and (re.search("python_files|doctest", settings) or find_file(folder, _TEST_FILE)):
-        yield _check(folder, "pytest", [] if "testpaths" in settings else _left_out(folder), Declaration(evidence[0]))
+    if evidence and (re.search("python_files|doctest", settings) or find_file(folder, TEST_FILE)):
+        yield _check(folder, "pytest", [] if "testpaths" in settings else left_out(folder), Declaration(evidence[0]))
     elif is_django and find_file(folder, r"test.*\.py"):
         yield _check(folder, "django", ["manage.py", "test"], Declaration("manage.py"))
     elif "django" in folder.text("tests/runtests.py"):
         yield _check(folder, "django", ["tests/runtests.py"], Declaration("tests/runtests.py"))
 
 
-def implied(folder: Folder) -> list[Check]:
-    """Return a check if the folder has test files, even though nothing declares one.
-
-    pytest runs tests written for unittest too, but passes over a file with a name such as `tests.py`.
-    """
-    if test := find_file(folder, _TEST_FILE):
-        return [_check(folder, "pytest", _left_out(folder), Declaration(test))]
-    for test in islice(files_named(folder, r"test\w*\.py"), 20):
-        if test.partition("/")[0] in _NOT_THE_SUITE or not re.fullmatch(r"\w[\w./-]*", test):
-            continue
-        if re.search(r"(?m)^def test", source := folder.text(test)):
-            return [_check(folder, "pytest", [test], Declaration(test))]
-        if re.search(r"(?m)^class \w+\([^)\n]*TestCase", source):
-            start = posixpath.dirname(test)
-            while start and "__init__.py" in folder.child(start).names:
-                start = posixpath.dirname(start)
-            arguments = ["-m", "unittest", *(["discover", "-s", start] if start else [])]
-            return [_check(folder, "unittest", arguments, Declaration(test))]
-    return []
+def implied(folder: Folder, apart_from: Collection[str] = ()) -> list[Check]:
+    """Return a check if the folder has tests outside the folders of `apart_from`, even though nothing declares one."""
+    suite = python_suite.find(folder, apart_from)
+    return [_check(folder, suite.kind, suite.arguments, Declaration(suite.evidence))] if suite else []
 
 
 def has_compiling_backend(folder: Folder) -> bool:
@@ -93,13 +75,6 @@ def _build(folder: Folder) -> list[str]:
     return ["build_python", "*.py"] if "cythonize" in text and ".pyx" not in text else ["build_python"]
 
 
-def _left_out(folder: Folder) -> list[str]:
-    """Return the options that keep pytest out of examples and the like, whose tests have needs of their own."""
-    suites = [folder.child(name) for name in folder.matching("test", "tests")]
-    strays = [name for name in folder.matching(*_NOT_THE_SUITE) if find_file(folder.child(name), _TEST_FILE)]
-    return [f"--ignore={name}" for name in strays if any(find_file(suite, _TEST_FILE) for suite in suites)]
-
-
 def _as_declared(folder: Folder, declaration: Declaration, *, prefers_pytest: bool) -> Check | None:
     """Turn a declaration into a check, unless it runs something other than Python or cannot be followed."""
     if not (declaration.folder and folder.has(declaration.folder)):
@@ -108,19 +83,26 @@ def _as_declared(folder: Folder, declaration: Declaration, *, prefers_pytest: bo
     if commands := [words for words in declaration.commands if runner_of(words) == "pytest"]:
         arguments = shared_arguments(place, commands)
         has_tests = "--doctest" in " ".join(arguments) or any(word.endswith(".py") for word in arguments)
-        if not (has_tests or find_file(folder, _TEST_FILE)):
+        if not (has_tests or find_file(folder, TEST_FILE)):
             return None
-        return _check(folder, "pytest", arguments or ([] if prefers_pytest else _left_out(place)), declaration)
-    words, *more = declaration.commands
+        return _check(folder, "pytest", arguments or ([] if prefers_pytest else left_out(place)), declaration)
+    words, *more = [words for words in declaration.commands if runner_of(words) in ("django", "unittest")] or [[]]
     kind = runner_of(words)
+    if more or not kind or (kind == "unittest" and prefers_pytest):
+        return None
     words = ["python", "-m", "django", *words[1:]] if words[0] == "django-admin" else words
     arguments = words[1:] if words[0] == "python" else words
-    scripts_exist = all(place.has(word) for word in arguments if word.endswith(".py"))
-    # A one-line program prints its tests' results, but often exits with 0 whatever they are.
-    is_plain = not more and "-c" not in arguments and all(map(is_literal, words)) and scripts_exist
-    if is_plain and (kind == "django" or (kind == "unittest" and not prefers_pytest)):
-        return _check(folder, kind, arguments, declaration) if find_file(folder, r".*test.*\.py") else None
+    if _can_follow(place, arguments) and (find_file(folder, r"(?i).*test.*\.py") or python_suite.find(folder)):
+        return _check(folder, kind, arguments, declaration)
     return None
+
+
+def _can_follow(place: Folder, arguments: list[str]) -> bool:
+    """Whether Python's arguments are all known, and the files and folders that they name are there."""
+    line = re.sub(r" (?:-p ?|--pattern[= ]|-k ?)\S+", "", f" {' '.join(arguments)}")
+    paths = re.findall(r"(?<= )\S+\.py(?= |$)", line) + re.findall(r" (?:-s|--start-directory)[= ](\S*/\S*)", line)
+    # A one-line program may start any runner, and exit with 0 whatever the results are.
+    return "-c" not in arguments and all(map(is_literal, arguments)) and all(map(place.has, paths))
 
 
 def _check(folder: Folder, kind: str, arguments: Sequence[str], declaration: Declaration) -> Check:
@@ -131,11 +113,13 @@ def _check(folder: Folder, kind: str, arguments: Sequence[str], declaration: Dec
     named = [*declaration.dependencies, *_build_requirements(folder)]
     needs = manifests.python_dependencies(folder) | {"python3", *(["django"] if kind == "django" else [])}
     needs |= {name.lower() for line in named for name in re.findall(r"^[\w.-]+", line)}
+    variables = _environment(folder, declaration)
+    variables += f" {pytest_options('-q', '--tb=short', '-rfE')}" if kind == "pytest" else ""
     if declaration.folder:
         enter = f"cd {shlex.quote('./' + declaration.folder)} && "
-        label, run = enter + label, f"export {_environment(folder, declaration)} && {enter}{run}"
+        label, run = enter + label, f"export {variables} && {enter}{run}"
     else:
-        run = f"{_environment(folder, declaration)} {run}"
+        run = f"{variables} {run}"
     check = new_check(folder, kind, label, declaration.source, needs, run)
     return replace(check, build=_build(folder))
 
