@@ -1,4 +1,4 @@
-"""The check of a Node project: one of the scripts in its package.json."""
+"""The check of a Node project: one of the scripts in its package.json, or else the runner that it depends on."""
 
 import posixpath
 import re
@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 from astra.project import manifests
 from astra.project.checks.check import Check
-from astra.project.checks.runners.base import new_check, programs
+from astra.project.checks.runners.base import find_file, new_check, programs
 from astra.project.command_hints import simple_commands
 from astra.project.manifests import Folder
 
 _LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
+_RUNNERS = {"vitest": "node_modules/.bin/vitest run", "jest": "node_modules/.bin/jest"}
 
 
 def find(folder: Folder) -> Iterator[Check]:
@@ -24,6 +25,20 @@ def find(folder: Folder) -> Iterator[Check]:
         needs = manifests.node_dependencies(folder) | manifests.node_dependencies(Folder(folder.workspace))
         needs |= {"node", *programs("\n".join(manifests.node_scripts(folder, name).values()))}
         yield new_check(folder, "node", label, f"package.json: scripts.{name}{why}", needs, f"CI=true {label}")
+    elif "package.json" in folder.names:
+        yield from _without_script(folder)
+
+
+def _without_script(folder: Folder) -> Iterator[Check]:
+    """Yield a check if the project has test files, and it is plain which runner they are for."""
+    if not (test := find_file(folder, r".*\.(?:test|spec)\.[cm]?[jt]sx?")):
+        return
+    needs = manifests.node_dependencies(folder)
+    label = next((command for runner, command in _RUNNERS.items() if runner in needs), None)
+    if not label and re.search(r"\.test\.[cm]?js$", test) and "node:test" in folder.text(test):
+        label = "node --test"
+    if label:
+        yield new_check(folder, "node", label, test, needs | {"node"}, f"CI=true {label}")
 
 
 def _runs_tests(script: object) -> bool:
