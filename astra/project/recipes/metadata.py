@@ -14,7 +14,7 @@ from astra.project.manifests import Folder, as_table
 from astra.project.recipes.recipe import locate, tables, texts
 from astra.project.recipes.requirements import is_includable
 
-_TEST_GROUP_NAMES = ("dev", "develop", "development", "test", "tests", "testing")
+_TEST_NAMES, _DEVELOPMENT_NAMES = {"test", "tests", "testing"}, {"dev", "develop", "development"}
 _PYPROJECT = "pyproject.toml"
 
 
@@ -142,8 +142,12 @@ class Project:
 
 
 def _is_for_tests(name: str, declared: list[str]) -> bool:
-    """Whether the tests are likely to need an extra or a group."""
-    return canonical(name) in {*_TEST_GROUP_NAMES, *map(canonical, declared)}
+    """Whether the tests are likely to need an extra or a group, given those that are declared for them.
+
+    The one for development is often large, and is not needed if the project runs its tests with one of their own.
+    """
+    wanted = set(map(canonical, declared))
+    return canonical(name) in wanted | _TEST_NAMES | (set() if wanted & _TEST_NAMES else _DEVELOPMENT_NAMES)
 
 
 def _lines(value: object) -> list[str]:

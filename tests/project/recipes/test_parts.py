@@ -51,6 +51,13 @@ def test_build_tools_and_headers(tmp_path, files, packages):
             },
             "a b",
         ),
+        (
+            {
+                "tox.ini": "[testenv]\ndependency_groups = test\ncommands = pytest",
+                "pyproject.toml": "dependency-groups = { test = ['a'], dev = ['no'] }",
+            },
+            "a",
+        ),
         ({"tox.ini": "[testenv]\ndeps = a\ncommands = pytest", "pyproject.toml": "", "uv.lock": ""}, "a"),
     ],
 )
