@@ -19,6 +19,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(400_000, 10)  # Collect rarely: imports and large file listings make many objects and no garbage.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Looking for them reads every installed package's metadata.
+    # httpx imports its own command line if it can, which takes as long as the rest of it. This makes that import fail.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     if sys.argv[1:2] == ["--complete"]:
         from astra.cli.candidates import completions
 

@@ -192,7 +192,6 @@ class Sandbox:
             on_facts(known)
         self._open(known, check_mount=is_new)
         self.is_running = True
-        self._hooks.once_running()
         if not known:
             on_facts(self.facts)
             cache.write(self.facts)
@@ -200,6 +199,8 @@ class Sandbox:
     def _open(self, known: Facts | None, *, check_mount: bool) -> None:
         """Start the container and its shells. If that fails, it is removed, unless it has an earlier run's files."""
         try:
+            self.running.container.start()
+            self._hooks.once_running()
             self.running.open([m.target for m in self._mounts if m.is_volume and not m.read_only])
             self.facts = known or self.running.read_facts()
             if check_mount and self._mounts and (workspace := self._mounts[0]).source and not workspace.is_volume:

@@ -17,8 +17,7 @@ _CLOCK_TICK = 0.011
 
 def track(running: RunningContainer, spec: Spec, provisioned: ProvisionedContainer, skip: Set[str]) -> dict[str, Layer]:
     """Return a layer for / and for each volume not in `skip`. An image without `find` raises ShellCallError."""
-    container, root_shell = running.container, running.root_shell
-    details = container.inspect() or {}
+    container, root_shell, details = running.container, running.root_shell, provisioned.details
     mounts = details.get("Mounts") or []
     since = listing.change_time(listing.parse(root_shell.call("stamp")).popitem()[1])
     stamped = time.monotonic()

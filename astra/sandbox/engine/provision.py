@@ -19,6 +19,8 @@ from astra.sandbox.spec import Spec
 @dataclass(frozen=True)
 class ProvisionedContainer:
     container: Container
+    details: dict[str, Any]
+    """The engine's description of the container. It is read before the start, as a starting exec holds that call up."""
     image: dict[str, Any]
     """The engine's description of the image that the container was made from."""
     base: str
@@ -50,6 +52,7 @@ def provision_container(
         if reusable and details and (labels["astra.role"], labels.get("astra.shape")) == ("sandbox", config_hash):
             return ProvisionedContainer(
                 Container(engine, leftover.id, has_own_kernel=runtimes.has_own_kernel(engine, spec.runtime)),
+                details,
                 engine.image(details["Image"]) or {},
                 labels["astra.base"],
                 reused=True,
@@ -77,4 +80,6 @@ def provision_container(
         if "source path does not exist" in str(error) or "mounts denied" in str(error).lower():
             raise MountError(str(error)) from error
         raise
-    return ProvisionedContainer(created, image, base, reused=False, has_leftover_files=has_leftover_files)
+    return ProvisionedContainer(
+        created, created.inspect() or {}, image, base, reused=False, has_leftover_files=has_leftover_files
+    )

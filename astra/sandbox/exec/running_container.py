@@ -82,16 +82,15 @@ class RunningContainer:
         self._opening_shells = Scope()
 
     def open(self, volumes: list[str]) -> None:
-        """Start the container and its shells, and give the user a name, a home and the mount points in `volumes`."""
-        self.container.start()
+        """Start the container's shells, and give the user a name, a home and the mount points in `volumes`."""
         runner = self._opening_shells.start(self.runner.shell.open)
+        # This shell is opened before it is needed, because no exec can start during a process flood.
+        self._opening_shells.start(self.process_control.shell.open)
         name, home = (
             self.root_shell.call("prepare", *self.user.split(":"), *volumes).decode(errors="replace").splitlines()
         )
         self.root_shell.call("put_helpers", *map(script, ("astra-edit", "astra-install", "call-host", "astra-mcp")))
         runner.result()
-        # This shell is opened before it is needed, because no exec can start during a process flood.
-        self._opening_shells.start(self.process_control.shell.open)
         self.name, self.home = name, home
         self.runner.log_in(name, home)
         if zone := self._spec.time_zone:
