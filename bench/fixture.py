@@ -1,5 +1,6 @@
 """A generated workspace with a home of its own, in which commands are timed."""
 
+import asyncio
 import os
 import subprocess
 import sys
@@ -7,14 +8,18 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import repeat
 from pathlib import Path
 
+from astra import api
 from astra.agent.parse.actions import SENTINEL
 from astra.frontends.evals.scripted_model import Line, Request, ScriptedServer, act, say
 from astra.workbench.home import Home
+from tests.frontends.acp.editor import editing
 from tests.frontends.chat.terminal import Terminal
 
 THINKING = 0.25
+_GIT_SETTINGS = {"user.name": "bench", "user.email": "bench@example.org", "gc.auto": "0"}
 
 
 class Fixture:
@@ -27,9 +32,9 @@ class Fixture:
             path = self.workspace / source_path(n)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(f"LIMIT = {n}\n\n\ndef scale_{n}(value):\n    return min(value, LIMIT)\n")
-        git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.org", "-c", "gc.auto=0"]
-        for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
-            subprocess.run([*git, *words], cwd=self.workspace, check=True)
+        settings = (["config", *pair] for pair in _GIT_SETTINGS.items())
+        for words in (["init", "-q"], *settings, ["add", "."], ["commit", "-qm", "Start"]):
+            subprocess.run(["git", *words], cwd=self.workspace, check=True)
 
     def time(self, *words: str) -> float:
         began = time.monotonic()
@@ -51,6 +56,31 @@ class Fixture:
         with ScriptedServer(map(delayed_reply, [*commands, f"echo {SENTINEL}"])) as server:
             seconds = self.time(*(words or ["sandbox"]), "-t", "Edit.", "-m", "x", "--base-url", server.url, "-s", "0")
         return seconds - thinking * len(server.requests), server.requests
+
+    def other_runs(self) -> dict[str, float]:
+        """Time the other ways to start a run, each with a model that answers at once and runs no action."""
+        with ScriptedServer(repeat(act(f"echo {SENTINEL}"))) as server:
+            model = ["-m", "x", "--base-url", server.url]
+            began = time.monotonic()
+            api.run_task("Look.", self.workspace, model="x", base_url=server.url)
+            return {
+                "Python API: run_task": time.monotonic() - began,
+                "ask": self.time("ask", "Why?", *model),
+                "check": self.time("check", "--setup", "none", "--verify", "true"),
+                "two attempts": self.time("-t", "Look.", "--attempts", "2", "--verify", "true", *model),
+                "acp: first prompt": asyncio.run(self._first_prompt(model)),
+            }
+
+    async def _first_prompt(self, model: list[str]) -> float:
+        began = time.monotonic()
+        async with editing("-y", *model) as editor:
+            opened = await editor.agent.new_session(cwd=str(self.workspace), mcp_servers=[])
+            await editor.say(opened.session_id, "Look.")
+            return time.monotonic() - began
+
+    def land(self) -> float:
+        self.run(["echo 1 >landed.py"], thinking=0)
+        return self.time("land", "last", "--yes")
 
     def copy(self) -> float:
         """Time `cp -r` as a baseline for a first run. Like astra's copy, it leaves out git's own files."""
@@ -95,11 +125,11 @@ class Fixture:
         return seconds
 
     def app(self, *words: str) -> dict[str, float]:
-        """Time the full-screen app over two requests of one action each, with a model that answers at once."""
-        script = [line for n in (1, 2) for line in (act(f"ls src/part0/unit{n}"), f"Answer{n}")]
+        """Time the full-screen app over two requests of one edit each, with a model that answers at once."""
+        script = [line for n in (1, 2) for line in (act(f"echo '# {n}' >>{source_path(n)}"), f"Answer{n}")]
         with ScriptedServer(script) as server:
             options = ["-y", "-m", "x", "--base-url", server.url, *words]
-            with Terminal(["chat", *options], self.workspace, size=(40, 120)) as terminal:
+            with Terminal(["chat", *options], self.workspace, size=(24, 120)) as terminal:
 
                 def until(text: str, typed: str) -> float:
                     terminal.forget()
@@ -112,6 +142,18 @@ class Fixture:
                 terminal.read(5)
                 figures["app: next request"] = until("Answer2", "Go on\r")
                 terminal.read(5)
+                figures["app: `!echo`"] = until("ready2", "!echo ready$((1+1))\r")
+                terminal.read(1)
+                figures["app: `/diff`"] = until("6 + # 1", "/diff\r")  # The first edit has scrolled out of sight.
+                for command, question, done in (
+                    ("/undo", "Take back", "Took back"),
+                    ("/redo", "Bring back", "Brought back"),
+                ):
+                    terminal.read(1)
+                    asking = until(question, f"{command}\r")
+                    terminal.read(1)  # A card ignores the keys that come at once.
+                    figures[f"app: `{command}`"] = asking + until(done, "y")
+                terminal.read(1)
                 figures["app: first `@` completion"] = until("module77.py", "@unit3/module77")
                 terminal.process.terminate()
                 terminal.wait()

@@ -29,9 +29,9 @@ def by_files(count: int) -> dict[str, float]:
         with api.open_sandbox(fixture.workspace) as sandbox:
             sandbox.run("true")
         figures["Python API: open, run, close"] = time.monotonic() - began
-        figures |= {"record": fixture.time("record", "--", "true")} | fixture.app()
+        figures |= {"record": fixture.time("record", "--", "true")} | fixture.app() | fixture.other_runs()
         figures["wait a step"] = statistics.median(waits(fixture.run(edits(20))[1]))
-        return figures | fixture.history_commands()
+        return figures | fixture.history_commands() | {"land": fixture.land()}
 
 
 def by_steps(count: int) -> dict[str, float]:
@@ -52,6 +52,7 @@ def by_sessions(count: int) -> dict[str, float]:
             for _ in range(count - 1):
                 home.sessions.write_file(duplicate(home.sessions, first, home.identity(first.session.id)).session)
         quick = {"--version": ["--version"], "--help": ["--help"], "sessions list": ["sessions", "list"]}
+        quick["completing a session's id"] = ["--complete", "resume", ""]
         figures = {name: statistics.median(fixture.time(*words) for _ in range(5)) for name, words in quick.items()}
         return figures | fixture.app() | {"one-step run": fixture.run([])[0], "gc": fixture.time("gc")}
 
