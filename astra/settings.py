@@ -11,6 +11,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from astra.base.config import config_path, read_config
 from astra.errors import UsageError
 
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+
 _YEAR = 365 * 86400
 _DEFAULT_MAX_COST = 10
 
@@ -74,7 +76,7 @@ class Settings(BaseModel):
     model: str | None = None
     base_url: str | None = None
     protocol: Annotated[Literal["text", "tools"], Lower] | None = None
-    effort: Annotated[Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"], Lower] | None = None
+    effort: Annotated[Effort, Lower] | None = None
     max_tokens: Annotated[int, Field(gt=0)] | None = None
     context_window: Annotated[int, Field(ge=1000)] | None = None
     auto: bool = False

@@ -4,14 +4,15 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from typing import Any
+from typing import Any, get_args
 
 from astra.base.text import visible
 from astra.cli.app import expand, root_command
 from astra.errors import AstraError
+from astra.settings import Effort
 
 _UNLISTED_VALUES = {
-    "effort": ("none", "minimal", "low", "medium", "high", "xhigh", "max"),
+    "effort": get_args(Effort),
     "accept": ("passed", "no-new-failures"),
 }
 """The fixed values of options whose help shows a placeholder instead."""

@@ -11,7 +11,6 @@ from astra.events import Emit, ModelRetry
 from astra.messages import Message, Reply, Usage
 from astra.models import catalog
 from astra.models.base import Model, SideUsage, ToolSpec
-from astra.models.effort import Effort
 from astra.models.endpoint import Endpoint
 from astra.models.failures import ErrorResponse, Unreachable
 from astra.models.lenient_json import fix_surrogates, get
@@ -19,6 +18,7 @@ from astra.models.prices import Price, Pricing
 from astra.models.requests import Request, Requests
 from astra.models.stream import Timeouts, read_reply
 from astra.models.transport import Transport
+from astra.settings import Effort
 
 _log = logging.getLogger(__name__)
 _BYTES_PER_TOKEN = 3.5

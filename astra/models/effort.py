@@ -6,11 +6,10 @@ the service refuses one.
 
 import re
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from astra.models.endpoint import Endpoint
-
-Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+from astra.settings import Effort
 
 _NEAREST: dict[str, list[str]] = {
     "none": ["minimal", "low"],

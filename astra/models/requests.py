@@ -10,7 +10,6 @@ from astra.events import Emit
 from astra.messages import Message, Reply
 from astra.models.addresses import join
 from astra.models.base import ToolSpec
-from astra.models.effort import Effort
 from astra.models.endpoint import Endpoint
 from astra.models.failures import ErrorResponse
 from astra.models.formats.anthropic import Messages
@@ -22,6 +21,7 @@ from astra.models.lenient_json import encode
 from astra.models.options import Options
 from astra.models.providers import VERTEX, Api
 from astra.models.withholding import ImageFilter, ReasoningFilter
+from astra.settings import Effort
 
 _FORMATS: dict[Api, type[WireFormat]] = {"chat": ChatCompletions, "responses": Responses, "messages": Messages}
 _VERTEX_API_VERSION = "2026-10-21"
