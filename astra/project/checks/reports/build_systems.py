@@ -1,4 +1,7 @@
-"""CTest, Meson and Automake, for which a test is a whole program."""
+"""CTest, Meson and Automake, for which a test is a whole program.
+
+A program that failed before may now crash without a word, so a crash is a symptom too.
+"""
 
 import posixpath
 import re
@@ -11,6 +14,7 @@ _CTEST_TEST = r" *\d+/(\d+) Test +#\d+: (.+?) \.+ *(?:\*\*\*)?([A-Z].*?) +[\d.]+
 _MESON_RESULT = "OK|SKIP|IGNORED|EXPECTEDFAIL|FAIL|UNEXPECTEDPASS|TIMEOUT|ERROR|INTERRUPT"
 _MESON_TEST = rf" *(\d+)/(\d+) (.+?) +({_MESON_RESULT}) +[\d.]+s.*"
 _SYMPTOM = r"(?i)\b(?:fail|error|assert|not ok|abort)"
+_AUTOMAKE_CRASH = r"(?:FAIL|ERROR) (.+) \(exit status: 1[3-5]\d\)"
 _MAKE_ERROR = r"g?make(?:\[\d+\])?: \*\*\* (.*)"
 
 
@@ -22,6 +26,7 @@ def ctest_output(lines: list[str]) -> Report | None:
     for test in tests:
         was_left_out = test[3] in ("Skipped", "Not Run (Disabled)")
         report.add(test[2], failed=test[3] != "Passed" and not was_left_out, passed=test[3] == "Passed")
+    report.symptoms += [f"{test[2]} crashed" for test in tests if test[3].startswith(("Exception", "Subprocess"))]
     counted = total(r"^\d+% tests passed, (\d+) tests? failed", lines)
     report.is_complete = len(tests) == int(tests[0][1]) and counted == len(report.failing)
     return report
@@ -35,6 +40,7 @@ def meson_output(lines: list[str]) -> Report | None:
     report = Report(symptoms=_symptoms(_between(lines, first[0], "^Summary of Failures:|^Ok: ")), names_programs=True)
     for test in tests.values():
         report.add(test[3], failed=test[4] not in ("OK", "SKIP", "IGNORED", "EXPECTEDFAIL"), passed=test[4] == "OK")
+    report.symptoms += [f"{test[3]} crashed" for test in tests.values() if re.search(r"s .*\bsignal \d", test[0])]
     stopped = any(test[4] == "INTERRUPT" for test in tests.values())
     report.is_complete = len(tests) == int(first[2]) and has(r"^Ok: +\d+", lines) and not stopped
     return report
@@ -50,6 +56,7 @@ def automake_output(lines: list[str]) -> Report | None:
             is_in_log = line.startswith(" ")  # With VERBOSE=1 the log is printed, which repeats the results.
         elif is_in_log:
             report.symptoms += _symptoms([line])
+            report.symptoms += [f"{test[1]} crashed" for test in matching(_AUTOMAKE_CRASH, [line])]
         elif entered := re.fullmatch(r"Making check in (\S+)", line):
             folder = entered[1]
         elif test := re.fullmatch(r"(PASS|SKIP|XFAIL|FAIL|XPASS|ERROR): (.+)", line):
