@@ -9,9 +9,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from astra.base.config import config_path, read_config
+from astra.base.effort import Effort
 from astra.errors import UsageError
-
-Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 _YEAR = 365 * 86400
 _DEFAULT_MAX_COST = 10

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any, get_args
 
+from astra.base.effort import Effort
 from astra.base.text import visible
 from astra.cli.app import expand, root_command
 from astra.errors import AstraError
-from astra.settings import Effort
 
 _UNLISTED_VALUES = {
     "effort": get_args(Effort),

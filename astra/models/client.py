@@ -5,6 +5,7 @@ import random
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from astra.base.effort import Effort
 from astra.cancel import Cancel
 from astra.errors import ContextWindowError, RateLimitError, ServerError, Stop
 from astra.events import Emit, ModelRetry
@@ -18,7 +19,6 @@ from astra.models.prices import Price, Pricing
 from astra.models.requests import Request, Requests
 from astra.models.stream import Timeouts, read_reply
 from astra.models.transport import Transport
-from astra.settings import Effort
 
 _log = logging.getLogger(__name__)
 _BYTES_PER_TOKEN = 3.5

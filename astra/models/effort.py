@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from astra.base.effort import Effort
 from astra.models.endpoint import Endpoint
-from astra.settings import Effort
 
 _NEAREST: dict[str, list[str]] = {
     "none": ["minimal", "low"],

@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from astra.base.effort import Effort
 from astra.events import Emit, Notice
 from astra.models.effort import Choice, effort_choices
 from astra.models.endpoint import Endpoint
 from astra.models.failures import ErrorResponse
-from astra.settings import Effort
 
 _DEFAULT_MAX_TOKENS = 32_000
 _SMALLEST_MAX_TOKENS = 2_048

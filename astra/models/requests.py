@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from urllib.parse import quote
 
+from astra.base.effort import Effort
 from astra.errors import ContextWindowError, ModelError, ServerError, Stop
 from astra.events import Emit
 from astra.messages import Message, Reply
@@ -21,7 +22,6 @@ from astra.models.lenient_json import encode
 from astra.models.options import Options
 from astra.models.providers import VERTEX, Api
 from astra.models.withholding import ImageFilter, ReasoningFilter
-from astra.settings import Effort
 
 _FORMATS: dict[Api, type[WireFormat]] = {"chat": ChatCompletions, "responses": Responses, "messages": Messages}
 _VERTEX_API_VERSION = "2026-10-21"
