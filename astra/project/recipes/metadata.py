@@ -35,7 +35,8 @@ class Project:
         names = [self.value("project name"), self.value("tool poetry name"), setup.get("name")]
         self.name = canonical(str(next(filter(None, names), folder.value("setup.cfg", "metadata", "name") or "")))
         self.groups = self.table("dependency-groups")
-        extras = folder.table("setup.cfg", "options.extras_require") | self.table("project optional-dependencies")
+        extras = folder.table("setup.cfg", "extras") | folder.table("setup.cfg", "options.extras_require")
+        extras |= self.table("project optional-dependencies")
         extras |= next(iter(tables([setup.get("extras_require")])), {})
         self.extras = {canonical(name): _lines(lines) for name, lines in extras.items()}
         lists = [self.value("project dependencies"), options.get("install_requires"), setup.get("install_requires")]

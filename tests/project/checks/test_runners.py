@@ -47,6 +47,7 @@ PROJECTS = [
     (tox("make docs check", "python -m unittest -v -k '*.py' tests") | TEST, "python3 -m unittest -v -k '*.py' tests"),
     (tox("python -m unittest tests/*.py") | TEST, "python3 -m pytest"),
     (tox("python -m unittest discover -s src/gone") | TEST, "python3 -m pytest"),
+    (tox("stestr run") | TEST | {".stestr.conf": "[DEFAULT]\ntest_path=./tests\n"}, "python3 -m pytest tests"),
     (tox("nose2 -v -s .") | TEST, "python3 -m pytest"),
     ({"requirements.txt": "", "Makefile": "check:\n\tpre-commit run\n"} | TEST, "python3 -m pytest"),
     ({"setup.py": "", "Makefile": "check:\n\tpython tests/all.py\n"} | TEST, "make check"),

@@ -43,6 +43,7 @@ def test_build_tools_and_headers(tmp_path, files, packages):
         ({"tox.ini": "[testenv]\ndeps = -r passwords.txt\ncommands = pytest", "passwords.txt": "hush"}, ""),
         ({"pyproject.toml": "[tool.pdm.dev-dependencies]\ntest = ['a', '-e file:///x']\ndocs = ['no']"}, "a"),
         ({"tox.ini": "[testenv]\ndeps = a\ncommands = python setup.py test"}, "a"),
+        ({"setup.cfg": "[extras]\ntest = a\ndocs = no"}, "a"),
         ({"setup.cfg": "", "tests/requirements.txt": "a"}, "a"),
         (
             {

@@ -81,7 +81,8 @@ def _as_declared(folder: Folder, declaration: Declaration, *, prefers_pytest: bo
         declaration = replace(declaration, folder="")
     place = folder.child(declaration.folder) if declaration.folder else folder
     if commands := [words for words in declaration.commands if runner_of(words) == "pytest"]:
-        arguments = shared_arguments(place, commands)
+        for_stestr = re.findall(r"(?m)^test_path *= *(\S+)", place.text(".stestr.conf"))
+        arguments = shared_arguments(place, commands) or shared_arguments(place, [["pytest", *for_stestr]])
         has_tests = "--doctest" in " ".join(arguments) or any(word.endswith(".py") for word in arguments)
         if not (has_tests or find_file(folder, TEST_FILE)):
             return None
