@@ -58,7 +58,7 @@ def test_astra_in_a_container_fixes_a_checkout_that_the_engine_cannot_see(engine
             clean_up(engine, home)
 
     assert done.returncode == 0, done.stderr
-    assert "cannot see this machine's files" in done.stderr
+    assert "cannot use this machine's files" in done.stderr
     assert (done.stdout.count("diff --git"), done.stdout.count("-helo\n+hello\n")) == (2, 2)
     seen = model.requests[1].json["messages"][-1]["content"]
     assert "<output>\nls: /var/run/docker.sock: No such file or directory\n</output>" in seen

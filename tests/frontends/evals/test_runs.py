@@ -101,7 +101,8 @@ def test_a_run_that_is_stopped_keeps_its_results(astra, astra_eval, number):
         astra.process.send_signal(number)
         return act("sleep 60")
 
-    with ScriptedServer([write_files_reply(RING.fixed()), SUBMIT, stop]) as server:
+    # The second trial's first action ends its start, during which a kill could leave a temporary folder of git's.
+    with ScriptedServer([write_files_reply(RING.fixed()), SUBMIT, act("true"), stop]) as server:
         code = astra("eval", "live", "-c", RING.name, "--trials", 3, *model(server)).code
     assert code == (130 if number == signal.SIGINT else -number)
     assert outcomes(astra_eval("show", "last", "--json"))[0] == ("passed", "")

@@ -67,7 +67,7 @@ def allowed(engine, image, home):
         hosts.append(index.parent.name.rpartition("-")[0])
         urls += f" {json.loads(index.read_text())['dl']}"
     hosts += [urlsplit(url).hostname for url in re.findall(r"(?m)(?:^[^#\n]*?\s)(https?://\S+)", urls)]
-    hosts += os.environ.get("TEST_REGISTRY_HOSTS", "").split()
+    hosts += os.environ.get("TEST_REGISTRY_HOSTS", "").replace(",", " ").split()
     return [word for host in dict.fromkeys(hosts) for word in ("--allow-host", host)]
 
 
