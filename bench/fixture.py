@@ -126,7 +126,8 @@ class Fixture:
 
     def app(self, *words: str) -> dict[str, float]:
         """Time the full-screen app over two requests of one edit each, with a model that answers at once."""
-        script = [line for n in (1, 2) for line in (act(f"echo '# {n}' >>{source_path(n)}"), f"Answer{n}")]
+        # These files come last in a diff, after those that a resumed session has changed.
+        script = [line for n in (1, 2) for line in (act(f"echo '# {n}' >>{source_path(90 + n)}"), f"Answer{n}")]
         with ScriptedServer(script) as server:
             options = ["-y", "-m", "x", "--base-url", server.url, *words]
             with Terminal(["chat", *options], self.workspace, size=(24, 120)) as terminal:
