@@ -1,4 +1,7 @@
-"""Planning a chat's undo and redo. They go by requests, and spare what the user's own commands changed."""
+"""Planning a chat's undo and redo. They go by requests, and spare what the user's own commands changed.
+
+The caller of each function has called `operations.catch_up`.
+"""
 
 from astra.agent.requests import tasks, undone_tasks
 from astra.errors import UsageError
@@ -11,7 +14,6 @@ from astra.workbench.workspace.operations import Operation
 
 def undo_request(workspace: HostWorkspace) -> Operation | None:
     """Plan to take back the last request whose changes still stand, and what background jobs have written since."""
-    operations.catch_up(workspace)
     session, checkpoints = workspace.session, workspace.timeline.checkpoints
     undos, work = in_force(checkpoints), standing(checkpoints)
     changing = {checkpoint.step for checkpoint in work if checkpoint.before != checkpoint.after}
@@ -29,14 +31,12 @@ def undo_request(workspace: HostWorkspace) -> Operation | None:
 
 
 def undo_all(workspace: HostWorkspace) -> Operation | None:
-    operations.catch_up(workspace)
     checkpoints = [checkpoint for checkpoint in workspace.timeline.checkpoints if not checkpoint.by_user]
     operation = operations.take_back(workspace, "Take back the whole session", checkpoints, Undo(scope="all"))
     return operation if operation.steps else None
 
 
 def redo(workspace: HostWorkspace) -> Operation | None:
-    operations.catch_up(workspace)
     checkpoints = workspace.timeline.checkpoints
     if not (undos := in_force(checkpoints)):
         return None

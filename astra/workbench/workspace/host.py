@@ -99,11 +99,11 @@ class HostWorkspace(Workspace):
             self._record_leftovers(cancel, migration.was_never_recorded if is_adopted else lambda _: False)
         return finished
 
-    def catch_up(self) -> Transition | None:
+    def catch_up(self, *, everything: bool) -> Transition | None:
         """Record all changes on both sides, with or without a running sandbox. Returns what `recover` returns."""
         if not self._sandbox:
             return self.recover(Cancel())
-        self._record(None, background=True, everything=True)
+        self._record(None, background=True, everything=everything)
         return None
 
     def open(self, user: str, cancel: Cancel, *, rootless: bool) -> None:

@@ -115,10 +115,13 @@ def rewind(
     return Operation(f"Rewind {session.id} to step {step}", steps, carry_out)
 
 
-def catch_up(workspace: HostWorkspace) -> Transition | None:
-    """Bring the timeline up to date before planning. Returns the cut-off write that this finished, if there was one."""
+def catch_up(workspace: HostWorkspace, *, everything: bool = True) -> Transition | None:
+    """Bring the timeline up to date before planning. Returns the cut-off write that this finished, if there was one.
+
+    A plan that is only shown can do without `everything`, which checks each file and not just the watchers' events.
+    """
     workspace.timeline.until(None)  # This raises if the session has never run.
-    finished = workspace.catch_up()
+    finished = workspace.catch_up(everything=everything)
     if workspace.syncs_out:
         workspace.bring_in()
     return finished

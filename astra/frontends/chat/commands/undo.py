@@ -35,17 +35,23 @@ def redo(chat: ChatContext) -> None:
 
 def _offer(chat: ChatContext, plan: "Planner", if_nothing: str, did: str, remark: str = "") -> None:
     """Show the plan and carry it out. The sandbox keeps running, so a dev server sees this as it does any edit."""
+    from astra.workbench.workspace.operations import catch_up
+
+    def preview(workspace: "HostWorkspace") -> "Operation | None":
+        catch_up(workspace, everything=False)
+        return plan(workspace)
 
     def carry_out(workspace: "HostWorkspace") -> "list[PlannedChange]":
+        catch_up(workspace)
         if not (operation := plan(workspace)) or operation.title != title:
             raise UsageError("Nothing was done, as files changed while you were asked. Try again.")
         unchanged = history.carry_out(operation)
-        workspace.user_folder.scan(Cancel(), everything=True)
+        workspace.user_folder.scan(Cancel())
         workspace.changed += [step.path for step in operation.steps]
         return unchanged
 
     history.require_steps(chat)
-    if not (shown := history.on_workspace(chat, plan)):
+    if not (shown := history.on_workspace(chat, preview)):
         return chat.emit(Notice(if_nothing))
     if history.confirm(chat, f"{(title := shown.title)}?", shown):
         # A sandbox learns only at its start that a repository has come or gone.
