@@ -145,7 +145,8 @@ class Fixture:
                 terminal.read(5)
                 figures["app: `!echo`"] = until("ready2", "!echo ready$((1+1))\r")
                 terminal.read(1)
-                figures["app: `/diff`"] = until("6 + # 1", "/diff\r")  # The first edit has scrolled out of sight.
+                # The first edit has scrolled out of sight, and even a folded diff names each file.
+                figures["app: `/diff`"] = until("module91.py +1", "/diff\r")
                 for command, question, done in (
                     ("/undo", "Take back", "Took back"),
                     ("/redo", "Bring back", "Brought back"),
