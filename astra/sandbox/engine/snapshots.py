@@ -87,7 +87,7 @@ class Snapshots:
 
     def _needs_flattening(self, image: str) -> bool:
         """Say whether a chain of snapshots is near the layer limit, or may consist mostly of old versions of files."""
-        history = self._engine.api.history(image)
+        history = self._engine.api.history(image) or []  # The containerd store answers null for an empty one.
         commits = []
         if self._engine.is_podman:  # Its history has other comments than those that it was given.
             commits = self._engine.api.images(all=True, quiet=True, filters={"label": "astra.role"})
