@@ -13,8 +13,6 @@ from tests.driver import Astra, clean_up
 from tests.fake_container import fake_containers, fake_workbench, folder  # noqa: F401
 from tests.fork_server import ForkServer
 
-os.environ.setdefault("TESTCONTAINERS_RYUK_DISABLED", "true")  # Its helper is an image that may be out of reach.
-
 pytest.register_assert_rewrite("tests.bundles.commands")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -5,8 +5,6 @@ import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from testcontainers.core.config import testcontainers_config
-
 from astra.sandbox.engine import images
 from astra.sandbox.engine.client import Engine
 from tests.images import busybox
@@ -14,7 +12,6 @@ from tests.soak.trial import Trial
 
 
 def main(first=0, count=200):
-    testcontainers_config.ryuk_disabled = True
     engine = Engine()
     image = busybox(engine, images.default_name())
 
