@@ -15,7 +15,6 @@ from astra.sandbox.exec.processes import ActionStart, Process
 from astra.sandbox.exec.scripts import script
 from astra.sandbox.exec.shell import Shell, ShellLostError, new_marker, send_file
 
-_TICKS_A_SECOND = 100
 _BELL_LENGTH = 12
 """The bell, with which a helper calls the host, is the start of the end marker. Actions are not told the rest."""
 _YIELD_TO_MODEL_CALL = 0.012
@@ -47,11 +46,8 @@ class RunningAction:
         with suppress(ChannelClosedError, ValueError):
             begin = f"astra_begin {marker}; . {file}; exit"
             send_file(channel, file, text.encode(errors="replace"), then=begin, otherwise=f"echo {marker}")
-            kills_before, uptime, newest_pid, stat = channel.read_until(marker.encode(), discard).split(b" ", 3)
-            shell = Process.parse(stat)
-            # gVisor gives every process the start time 0, and then the order of pids has to do.
-            tick = round(float(uptime) * _TICKS_A_SECOND) if shell.started else 0
-            self.begun.set_result(ActionStart(shell, tick, int(newest_pid)))
+            kills_before, tick, newest_pid, stat = channel.read_until(marker.encode(), discard).split(b" ", 3)
+            self.begun.set_result(ActionStart(Process.parse(stat), int(tick), int(newest_pid)))
             bell, rest_of_marker = end_marker[:_BELL_LENGTH], end_marker[_BELL_LENGTH:]
             while not (line := channel.read_until(bell, sink)).startswith(rest_of_marker):
                 if line.isdigit():

@@ -82,6 +82,14 @@ def test_cancel_kills_and_keeps_partial_output(box):
     assert sleepers(box) == []
 
 
+def test_an_actions_first_process_is_killed_and_the_last_job_before_it_is_not(box):
+    for _ in range(10):  # Both start within a clock tick of the action, or nearly, and where in that tick varies.
+        box("sleep 300 &")
+        cancel = Cancel()
+        box("sleep 301 & echo; wait", None, cancel, lambda _, stop=cancel.request: stop(Stop(Status.INTERRUPTED, "")))
+    assert sleepers(box) == ["300"] * 10
+
+
 def test_background_job_neither_blocks_nor_dies_nor_leaks(box):
     assert "started" in box("(while :; do seq 50000; echo x >>/tmp/beats; sleep 0.02; done) & echo started").output
     assert box('a=$(cat /tmp/beats); while [ "$a" = "$(cat /tmp/beats)" ]; do :; done; echo on', 20).output.endswith(

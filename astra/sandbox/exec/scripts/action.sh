@@ -6,13 +6,24 @@
 
 read -r astra_self </proc/$$/stat
 
-# Sends all later output to the FIFO. Since this shell is older than its action, it tells the host the time and the
-# newest pid, by which the host later finds the action's processes.
+# Prints the clock tick at which the calling process started, and its pid.
+astra_birth() {
+    read -r astra_stat </proc/self/stat
+    # shellcheck disable=SC2086 # The fields are wanted one by one.
+    set -- ${astra_stat##*) }
+    echo "${20} ${astra_stat%% *}"
+}
+
+# Sends all later output to the FIFO. Since this shell is older than its action, it tells the host the clock tick and
+# the newest pid, by which the host later finds the action's processes.
 astra_begin() {
     astra_count_kills
     read -r astra_time _ </proc/uptime
     read -r _ _ _ _ astra_newest </proc/loadavg
-    echo "$1$astra_kills $astra_time $astra_newest $$ ${astra_self##*) }"
+    astra_now="${astra_time%.*}${astra_time#*.} $astra_newest"
+    # gVisor names no newest pid, and its uptime can be ahead of its start times, so there a new process tells both.
+    [ "$astra_newest" != 0 ] || astra_now=$(astra_birth)
+    echo "$1$astra_kills $astra_now $$ ${astra_self##*) }"
     exec </dev/null >&3 2>&3 3>&-
-    unset astra_kills astra_file astra_key astra_value astra_self astra_time astra_newest
+    unset astra_kills astra_file astra_key astra_value astra_self astra_time astra_newest astra_now
 }
