@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import closing
 from pathlib import Path
 
@@ -12,6 +13,10 @@ from tests import images as test_images
 from tests.driver import Astra, clean_up
 from tests.fake_container import fake_containers, fake_workbench, folder  # noqa: F401
 from tests.fork_server import ForkServer
+
+# A suite that is started in the background or by nohup ignores these, and so would the programs that the tests signal.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 pytest.register_assert_rewrite("tests.bundles.commands")
 
